@@ -1,0 +1,5 @@
+//! From files to batches.
+
+mod schema;
+
+pub(crate) use schema::*;

@@ -1,0 +1,43 @@
+//! A parameter-server trainer for click-through, ranking and two-tower models.
+
+// A module imports only those that stand above it. The blank lines keep rustfmt from sorting them.
+
+mod error;
+
+mod json;
+
+// mod os;
+
+// mod math;
+
+// mod team;
+
+mod batch;
+
+// mod metrics;
+
+// mod file;
+
+// mod store;
+
+mod data;
+
+// mod ops;
+
+// mod net;
+
+// mod engine;
+
+// mod model;
+
+// mod cluster;
+
+// mod score;
+
+// mod train;
+
+// mod launch;
+
+// mod cli;
+
+pub use error::{Error, ErrorKind};

@@ -1,0 +1,263 @@
+//! Values as little-endian bytes. Decoding checks each length against the bytes in hand.
+
+use std::fmt;
+
+use byteorder::{ByteOrder, LittleEndian};
+
+/// Why some bytes do not hold the value that was expected of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Malformed(pub &'static str);
+
+impl fmt::Display for Malformed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for Malformed {}
+
+/// The bytes that are not decoded yet.
+pub struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    pub fn bytes(&mut self, count: usize) -> Result<&'a [u8], Malformed> {
+        self.0.split_off(..count).ok_or(Malformed("it ends too early"))
+    }
+
+    pub fn take<T: Codec>(&mut self) -> Result<T, Malformed> {
+        T::take(self)
+    }
+
+    /// Fails when bytes are left over.
+    pub fn finish(self) -> Result<(), Malformed> {
+        if self.0.is_empty() { Ok(()) } else { Err(Malformed("bytes follow its end")) }
+    }
+}
+
+/// A value with one encoding, the same on every platform.
+pub trait Codec: Sized {
+    fn put(&self, out: &mut Vec<u8>);
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed>;
+
+    /// Writes the items of a list. Numbers do it in one copy.
+    fn put_all(items: &[Self], out: &mut Vec<u8>) {
+        items.iter().for_each(|item| item.put(out));
+    }
+
+    /// Reads the items of a list, taking memory only for those that are really there.
+    fn take_all(count: usize, reader: &mut Reader<'_>) -> Result<Vec<Self>, Malformed> {
+        (0..count).map(|_| reader.take()).collect()
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.put(&mut out);
+        out
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self, Malformed> {
+        let mut reader = Reader::new(bytes);
+        let value = reader.take()?;
+        reader.finish().map(|()| value)
+    }
+}
+
+macro_rules! numbers {
+    ($($number:ty: $read:ident, $write_all:ident;)*) => {$(
+        impl Codec for $number {
+            fn put(&self, out: &mut Vec<u8>) {
+                out.extend_from_slice(&self.to_le_bytes());
+            }
+
+            fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+                reader.bytes(size_of::<Self>()).map(LittleEndian::$read)
+            }
+
+            fn put_all(items: &[Self], out: &mut Vec<u8>) {
+                let start = out.len();
+                out.resize(start + size_of_val(items), 0);
+                LittleEndian::$write_all(items, &mut out[start..]);
+            }
+
+            fn take_all(count: usize, reader: &mut Reader<'_>) -> Result<Vec<Self>, Malformed> {
+                let bytes = reader.bytes(count.saturating_mul(size_of::<Self>()))?;
+                Ok(bytes.as_chunks().0.iter().map(|item| Self::from_le_bytes(*item)).collect())
+            }
+        }
+    )*};
+}
+
+numbers! {
+    u16: read_u16, write_u16_into;
+    u32: read_u32, write_u32_into;
+    u64: read_u64, write_u64_into;
+    u128: read_u128, write_u128_into;
+    i128: read_i128, write_i128_into;
+    f32: read_f32, write_f32_into;
+    f64: read_f64, write_f64_into;
+}
+
+impl Codec for u8 {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(*self);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok(reader.bytes(1)?[0])
+    }
+
+    fn put_all(items: &[Self], out: &mut Vec<u8>) {
+        out.extend_from_slice(items);
+    }
+
+    fn take_all(count: usize, reader: &mut Reader<'_>) -> Result<Vec<Self>, Malformed> {
+        reader.bytes(count).map(<[u8]>::to_vec)
+    }
+}
+
+/// Travels as a `u64`.
+impl Codec for usize {
+    fn put(&self, out: &mut Vec<u8>) {
+        (*self as u64).put(out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        reader.take::<u64>()?.try_into().map_err(|_| Malformed("a size is too large for this machine"))
+    }
+}
+
+impl Codec for bool {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(u8::from(*self));
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        reader.take::<u8>()?.try_into().map_err(|_| Malformed("a flag is neither 0 nor 1"))
+    }
+}
+
+impl<const N: usize> Codec for [u8; N] {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        reader.bytes(N).map(|bytes| std::array::from_fn(|i| bytes[i]))
+    }
+}
+
+/// A `u32` count, then the items.
+impl<T: Codec> Codec for Vec<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u32).put(out);
+        T::put_all(self, out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let count: u32 = reader.take()?;
+        T::take_all(count as usize, reader)
+    }
+}
+
+impl Codec for String {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u32).put(out);
+        out.extend_from_slice(self.as_bytes());
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        String::from_utf8(reader.take()?).map_err(|_| Malformed("a text is not UTF-8"))
+    }
+}
+
+/// A flag, then the value if the flag is set.
+impl<T: Codec> Codec for Option<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.is_some().put(out);
+        self.iter().for_each(|value| value.put(out));
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        reader.take::<bool>()?.then(|| reader.take()).transpose()
+    }
+}
+
+impl<A: Codec, B: Codec> Codec for (A, B) {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+        self.1.put(out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok((reader.take()?, reader.take()?))
+    }
+}
+
+/// Defines structs that are encoded as their fields, in order.
+#[macro_export]
+macro_rules! record {
+    ($(
+        $(#[$meta:meta])*
+        $vis:vis struct $name:ident { $($(#[$field_meta:meta])* $field_vis:vis $field:ident: $type:ty,)* }
+    )*) => {$(
+        $(#[$meta])*
+        $vis struct $name { $($(#[$field_meta])* $field_vis $field: $type,)* }
+
+        impl $crate::Codec for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                $($crate::Codec::put(&self.$field, out);)*
+            }
+
+            fn take(reader: &mut $crate::Reader<'_>) -> ::std::result::Result<Self, $crate::Malformed> {
+                Ok(Self { $($field: reader.take()?,)* })
+            }
+        }
+    )*};
+}
+
+/// Defines an enum that is encoded as a tag byte, then the variant's fields in order.
+/// A variant is written `1 => Unit`, `2 => Named { field: Type }` or `3 => Wrapped(name: Type)`.
+#[macro_export]
+macro_rules! choice {
+    (
+        $(#[$meta:meta])*
+        $vis:vis enum $name:ident {$(
+            $(#[$variant_meta:meta])*
+            $tag:literal => $variant:ident
+                $({ $($(#[$field_meta:meta])* $field:ident: $type:ty),* $(,)? })?
+                $(($inner:ident: $inner_type:ty))?,
+        )*}
+    ) => {
+        $(#[$meta])*
+        $vis enum $name {$(
+            $(#[$variant_meta])*
+            $variant $({ $($(#[$field_meta])* $field: $type,)* })? $(($inner_type))?,
+        )*}
+
+        impl $crate::Codec for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                match self {$(
+                    Self::$variant $({ $($field,)* })? $(($inner))? => {
+                        out.push($tag);
+                        $($($crate::Codec::put($field, out);)*)?
+                        $($crate::Codec::put($inner, out);)?
+                    }
+                )*}
+            }
+
+            fn take(reader: &mut $crate::Reader<'_>) -> ::std::result::Result<Self, $crate::Malformed> {
+                match reader.take::<u8>()? {
+                    $($tag => Ok(Self::$variant
+                        $({ $($field: reader.take()?,)* })?
+                        $((reader.take::<$inner_type>()?))?),)*
+                    _ => Err($crate::Malformed(concat!("it has an unknown ", stringify!($name), " tag"))),
+                }
+            }
+        }
+    };
+}

@@ -1,5 +1,8 @@
 //! The plain data that passes between the reader, the engine and the store.
 
+use std::cell::RefCell;
+use std::hash::{BuildHasher, RandomState};
+
 /// Keys are spread over this many virtual shards, whatever the number of servers.
 pub(crate) const SHARDS: usize = 256;
 
@@ -62,4 +65,144 @@ pub(crate) struct Gradients {
     pub tables: Vec<Vec<f32>>,
     /// For each table, how often each key occurred. Empty for a table without `min_count`.
     pub counts: Vec<Vec<u32>>,
+}
+
+impl Batch {
+    /// Fills `keys` and `lookups`, given the id inputs of each table.
+    /// Within a shard, keys stand in the order in which they first occur.
+    pub fn find_keys(&mut self, tables: &[Vec<usize>]) {
+        thread_local! {
+            // One a thread rather than one a batch, so that it stays in that core's cache.
+            static FINDER: RefCell<KeyFinder> = RefCell::new(KeyFinder::new());
+        }
+        self.keys.resize_with(tables.len(), Vec::new);
+        self.lookups.resize_with(tables.len(), Lookup::default);
+        for (table, inputs) in tables.iter().enumerate() {
+            let (earlier_keys, keys) = self.keys.split_at_mut(table);
+            let (earlier_lookups, lookups) = self.lookups.split_at_mut(table);
+            let (keys, places) = (&mut keys[0], &mut lookups[0].places);
+            if let Some(twin) = tables[..table].iter().position(|other| other == inputs) {
+                keys.clone_from(&earlier_keys[twin]);
+                places.clone_from(&earlier_lookups[twin].places);
+                continue;
+            }
+            places.resize_with(inputs.len(), Vec::new);
+            let ids = inputs.iter().map(|&input| self.ids.get(input).map_or(&[][..], |bags| &bags.keys));
+            FINDER.with_borrow_mut(|finder| finder.find(ids, keys, places));
+        }
+    }
+}
+
+/// Scratch memory for deduplication.
+struct KeyFinder {
+    /// Random, so that no choice of ids makes probing slow. The result does not depend on it.
+    multiplier: u64,
+    /// An open-addressed set of indices into `distinct`.
+    slots: Vec<u32>,
+    distinct: Vec<u64>,
+    /// Where each of `distinct` stands once grouped by shard.
+    ranks: Vec<u32>,
+}
+
+impl KeyFinder {
+    const EMPTY: u32 = u32::MAX;
+
+    fn new() -> Self {
+        let multiplier = RandomState::new().hash_one(0) | 1;
+        Self { multiplier, slots: Vec::new(), distinct: Vec::new(), ranks: Vec::new() }
+    }
+
+    fn find<'a>(
+        &mut self,
+        inputs: impl Iterator<Item = &'a [u64]> + Clone,
+        keys: &mut Vec<u64>,
+        places: &mut [Vec<u32>],
+    ) {
+        let total: usize = inputs.clone().map(<[u64]>::len).sum();
+        self.slots.clear();
+        self.slots.resize((2 * total).next_power_of_two().max(2), Self::EMPTY);
+        self.distinct.resize(total, 0);
+        let mut count = 0;
+        for (ids, places) in inputs.zip(&mut *places) {
+            places.resize(ids.len(), 0);
+            count = self.number(ids, places, count);
+        }
+        self.group_by_shard(count as usize, keys);
+        let ranks = &self.ranks[..];
+        for places in places {
+            places.iter_mut().for_each(|place| *place = ranks[*place as usize]);
+        }
+    }
+
+    /// Numbers ids by first occurrence, going on from `count`, and returns the new count.
+    fn number(&mut self, ids: &[u64], places: &mut [u32], mut count: u32) -> u32 {
+        let (slots, distinct, multiplier) = (&mut self.slots[..], &mut self.distinct[..], self.multiplier);
+        let (mask, shift) = (slots.len() - 1, 64 - slots.len().trailing_zeros());
+        for (&key, place) in ids.iter().zip(places) {
+            // Whether an id is new cannot be predicted, so both cases take one path:
+            // the key is written down in advance, and an empty slot leads to that copy.
+            distinct[count as usize] = key;
+            let mut at = (key.wrapping_mul(multiplier) >> shift) as usize;
+            loop {
+                let slot = slots[at];
+                let index = slot.min(count);
+                if distinct[index as usize] == key {
+                    (slots[at], *place) = (index, index);
+                    count += u32::from(slot == Self::EMPTY);
+                    break;
+                }
+                at = (at + 1) & mask;
+            }
+        }
+        count
+    }
+
+    fn group_by_shard(&mut self, count: usize, keys: &mut Vec<u64>) {
+        let distinct = &self.distinct[..count];
+        let mut next = [0; SHARDS];
+        distinct.iter().for_each(|&key| next[shard_of(key)] += 1);
+        let mut start = 0;
+        for next in &mut next {
+            start += std::mem::replace(next, start);
+        }
+        keys.resize(count, 0);
+        self.ranks.resize(count, 0);
+        for (&key, rank) in distinct.iter().zip(&mut self.ranks) {
+            *rank = next[shard_of(key)];
+            next[shard_of(key)] += 1;
+            keys[*rank as usize] = key;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand_xoshiro::SplitMix64;
+    use rand_xoshiro::rand_core::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn keys_are_distinct_grouped_by_shard_and_found_again() {
+        let tables = [vec![0, 2], vec![1], vec![0, 2]];
+        let mut random = SplitMix64::seed_from_u64(1);
+        let mut batch = Batch::default();
+        for (ids, vocabulary) in [(3000, 700), (0, 1), (1, 1), (64, 1), (257, 100_000)] {
+            let mut id = || (random.next_u64() % vocabulary).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let mut bags = || Bags { keys: (0..ids).map(|_| id()).collect(), ..Bags::default() };
+            batch.ids = vec![bags(), bags(), bags()];
+            batch.find_keys(&tables);
+            for ((inputs, keys), lookup) in tables.iter().zip(&batch.keys).zip(&batch.lookups) {
+                let mut seen = std::collections::HashSet::new();
+                let all = inputs.iter().flat_map(|&input| batch.ids[input].keys.iter().copied());
+                let mut expected: Vec<u64> = all.filter(|&key| seen.insert(key)).collect();
+                expected.sort_by_key(|&key| shard_of(key));
+                assert_eq!(*keys, expected);
+                for (&input, places) in inputs.iter().zip(&lookup.places) {
+                    let found: Vec<u64> = places.iter().map(|&place| keys[place as usize]).collect();
+                    assert_eq!(found, batch.ids[input].keys);
+                }
+            }
+        }
+    }
 }

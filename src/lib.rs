@@ -38,6 +38,7 @@ mod data;
 
 // mod launch;
 
-// mod cli;
+mod cli;
 
+pub use cli::run_command_line;
 pub use error::{Error, ErrorKind};

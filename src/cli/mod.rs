@@ -1,0 +1,104 @@
+//! The command line: one file a command, which turns flags into a call and holds no logic of its own.
+
+mod flags;
+mod terminal;
+mod values;
+
+use std::process::ExitCode;
+
+use argh::{ArgsInfo, FromArgs};
+
+use crate::error::{Error, ErrorKind, Result};
+use terminal::print;
+
+/// Every command, in the order of `--help`.
+fn commands() -> Vec<Command> {
+    vec![
+        // command("train", train::run),
+
+        // command("eval", eval::run),
+
+        // command("predict", predict::run),
+
+        // command("export", export::run),
+
+        // command("init", init::run),
+
+        // command("check", check::run),
+
+        // command("inspect", inspect::run),
+
+        // command("synth", synth::run),
+
+        // command("launch", launch::run),
+
+        // command("status", status::run),
+
+        // command("serve", serve::run),
+    ]
+}
+
+type Runner = Box<dyn Fn(&[String]) -> Result<()>>;
+
+struct Command {
+    name: &'static str,
+    description: &'static str,
+    run: Runner,
+}
+
+/// A command's `Args` derive both `argh::FromArgs` and `argh::ArgsInfo`.
+fn command<A: FromArgs + ArgsInfo + 'static>(name: &'static str, run: fn(A) -> Result<()>) -> Command {
+    let run = move |words: &[String]| match flags::parse(name, words)? {
+        flags::Parsed::Args(args) => run(args),
+        flags::Parsed::Help(text) => print(text.trim_end()),
+    };
+    Command { name, description: A::get_args_info().description, run: Box::new(run) }
+}
+
+/// The whole of the `sculler` binary. It is not part of the library's API.
+#[doc(hidden)]
+pub fn run_command_line() -> ExitCode {
+    terminal::start_logging();
+    match arguments().and_then(|words| dispatch(&words)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::report(&error);
+            ExitCode::from(if error.kind() == ErrorKind::Input { 2 } else { 1 })
+        }
+    }
+}
+
+fn arguments() -> Result<Vec<String>> {
+    let refuse = |word| {
+        Error::input(format!("the argument {word:?} is not valid Unicode; rename the file or retype it"))
+    };
+    std::env::args_os().skip(1).map(|word| word.into_string().map_err(refuse)).collect()
+}
+
+fn dispatch(words: &[String]) -> Result<()> {
+    let commands = commands();
+    let Some((first, rest)) = words.split_first() else {
+        return Err(Error::input(format!("a command is needed\n\n{}", overview(&commands))));
+    };
+    match (first.as_str(), rest) {
+        ("--version" | "-V", _) => print(concat!("sculler ", env!("CARGO_PKG_VERSION"))),
+        ("--help" | "-h" | "help", []) => print(overview(&commands)),
+        ("--help" | "-h" | "help", [name, ..]) => (find(&commands, name)?.run)(&["--help".into()]),
+        (name, _) => (find(&commands, name)?.run)(rest),
+    }
+}
+
+fn find<'a>(commands: &'a [Command], name: &str) -> Result<&'a Command> {
+    commands.iter().find(|command| command.name == name).ok_or_else(|| {
+        let hint = flags::hint(name, commands.iter().map(|command| command.name));
+        Error::input(format!("`{name}` is not a command.{hint} `sculler --help` lists the commands"))
+    })
+}
+
+fn overview(commands: &[Command]) -> String {
+    let mut text = format!("{}.\n\nUsage: sculler COMMAND [FLAGS]\n\n", env!("CARGO_PKG_DESCRIPTION"));
+    for Command { name, description, .. } in commands {
+        text += &format!("  {name:<9}{}\n", description.lines().next().unwrap_or_default());
+    }
+    text + "\n`sculler COMMAND --help` lists a command's flags, and `sculler --version` prints the version."
+}

@@ -1,0 +1,50 @@
+//! Results go to stdout; logs and errors go to stderr, where users' text cannot drive the terminal.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use log::Level;
+
+use crate::error::{Error, Result};
+
+/// Prints a result and a line break. A reader that has left, as `head` does, is no error.
+pub(super) fn print(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::failure(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Plain lines at level `info`, unless `RUST_LOG` says otherwise.
+pub(super) fn start_logging() {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("info"))
+        .format(|out, record| {
+            let label = match record.level() {
+                Level::Error => "error: ",
+                Level::Warn => "warning: ",
+                Level::Info => "",
+                Level::Debug | Level::Trace => "debug: ",
+            };
+            out.write_all(line(label, record.args()).as_bytes())
+        })
+        .init();
+}
+
+/// Says why the command failed, whatever the log level.
+pub(super) fn report(error: &Error) {
+    let _ = io::stderr().write_all(line("error: ", error).as_bytes());
+}
+
+fn line(label: &str, message: impl Display) -> String {
+    let mut line = String::from(label);
+    for c in message.to_string().chars() {
+        if c.is_control() && !matches!(c, '\n' | '\t') {
+            line.extend(c.escape_default())
+        } else {
+            line.push(c)
+        }
+    }
+    line + "\n"
+}

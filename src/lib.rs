@@ -14,7 +14,7 @@ mod json;
 
 mod batch;
 
-// mod metrics;
+mod metrics;
 
 // mod file;
 
@@ -42,3 +42,4 @@ mod cli;
 
 pub use cli::run_command_line;
 pub use error::{Error, ErrorKind};
+pub use metrics::Figures;

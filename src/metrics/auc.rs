@@ -1,0 +1,165 @@
+//! The area under the ROC curve, in bounded memory.
+//!
+//! Each distinct score has its own bin until there are too many; then keys lose as few low bits as will
+//! do. How many depends only on the set of scores, never on their order, so merging is exact.
+
+use wire::{Codec, Malformed, Reader};
+
+use super::bins::{Area, Bin, Bins, Row, SCORE_KEY_BITS, score_of};
+
+const MAX_BINS: usize = 1 << 15;
+const ROC_POINTS: f64 = 100.0;
+const CALIBRATION_POINTS: f64 = 20.0;
+
+wire::record! {
+    /// Points to draw, each as (x, y).
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub(crate) struct Curves {
+        /// False positive rate and true positive rate, from (0, 0) to (1, 1).
+        pub roc: Vec<(f64, f64)>,
+        /// Mean score and share of positives, for slices of about equal weight.
+        pub calibration: Vec<(f64, f64)>,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Auc {
+    positive_rows: u64,
+    negative_rows: u64,
+    dropped_bits: u32,
+    bins: Bins,
+}
+
+impl Auc {
+    /// Counts `rows`, and leaves them in another order.
+    pub fn add(&mut self, rows: &mut Vec<Row>) {
+        sort_by_score(rows);
+        let needed = bits_to_drop(rows.iter().map(|row| row.score_key()));
+        let dropped_bits = needed.max(self.dropped_bits);
+        let bins = rows.iter().map(|row| row.bin((row.score_key() >> dropped_bits << dropped_bits).into()));
+        let bins = Bins::collect(rows.len().min(MAX_BINS), bins);
+        let positive_rows = rows.iter().filter(|row| row.is_positive()).count() as u64;
+        let added =
+            Self { positive_rows, negative_rows: rows.len() as u64 - positive_rows, dropped_bits, bins };
+        if self.bins.0.is_empty() { *self = added } else { self.merge(&added) }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.positive_rows = self.positive_rows.saturating_add(other.positive_rows);
+        self.negative_rows = self.negative_rows.saturating_add(other.negative_rows);
+        self.dropped_bits = self.dropped_bits.max(other.dropped_bits);
+        self.bins = Bins::merged(&self.bins.0, &other.bins.0, self.dropped_bits);
+        if self.bins.0.len() > MAX_BINS {
+            self.dropped_bits = bits_to_drop(self.bins.0.iter().map(|bin| bin.key as u64));
+            self.bins = Bins::merged(&self.bins.0, &[], self.dropped_bits);
+        }
+    }
+
+    /// The AUC, or why there is none.
+    pub fn value(&self) -> Result<f64, String> {
+        Area::of(&self.bins.0).auc().ok_or_else(|| {
+            let weightless = self.positive_rows > 0 && self.negative_rows > 0;
+            let reason = if weightless { "; one class has no weight" } else { "" };
+            format!("{} positive and {} negative rows{reason}", self.positive_rows, self.negative_rows)
+        })
+    }
+
+    pub fn curves(&self) -> Option<Curves> {
+        let all = Area::of(&self.bins.0);
+        all.auc().map(|_| Curves { roc: self.roc(&all), calibration: self.calibration(&all) })
+    }
+
+    fn roc(&self, all: &Area) -> Vec<(f64, f64)> {
+        let mut points = vec![(0.0, 0.0)];
+        let (mut x, mut y, mut drawn) = (0.0, 0.0, 0.0);
+        for (negative, positive) in self.bins.0[1..].iter().rev().map(Bin::weights) {
+            x += negative / all.negative;
+            y += positive / all.positive;
+            if x + y - drawn >= 2.0 / ROC_POINTS {
+                points.push((x, y));
+                drawn = x + y;
+            }
+        }
+        points.push((1.0, 1.0));
+        points
+    }
+
+    fn calibration(&self, all: &Area) -> Vec<(f64, f64)> {
+        let slice = (all.negative + all.positive) / CALIBRATION_POINTS;
+        let half_bin = (1 << self.dropped_bits) / 2;
+        let mut points = Vec::new();
+        let (mut weight, mut scores, mut positives, mut seen) = (0.0, 0.0, 0.0, 0.0);
+        for (index, bin) in self.bins.0.iter().enumerate() {
+            let (negative, positive) = bin.weights();
+            weight += negative + positive;
+            scores += (negative + positive) * score_of(bin.key | half_bin);
+            positives += positive;
+            let is_full = ((seen + weight) / slice).floor() > (seen / slice).floor();
+            if weight > 0.0 && (is_full || index + 1 == self.bins.0.len()) {
+                points.push((scores / weight, positives / weight));
+                seen += weight;
+                (weight, scores, positives) = (0.0, 0.0, 0.0);
+            }
+        }
+        points
+    }
+}
+
+impl Codec for Auc {
+    fn put(&self, out: &mut Vec<u8>) {
+        ((self.positive_rows, self.negative_rows), self.dropped_bits).put(out);
+        self.bins.put(out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let ((positive_rows, negative_rows), dropped_bits) = reader.take()?;
+        let bins: Bins = reader.take()?;
+        if dropped_bits > SCORE_KEY_BITS || bins.0.last().is_some_and(|bin| bin.key >> SCORE_KEY_BITS != 0) {
+            return Err(Malformed("an AUC's bins are out of range"));
+        }
+        Ok(Self { positive_rows, negative_rows, dropped_bits, bins })
+    }
+}
+
+/// The fewest low bits that sorted keys must lose to leave at most `MAX_BINS` distinct.
+fn bits_to_drop(mut keys: impl Iterator<Item = u64>) -> u32 {
+    // Two neighbours stay apart until their highest differing bit is dropped.
+    let mut pairs_joined_at = [0; 65];
+    let mut previous = keys.next().unwrap_or(0);
+    for key in keys {
+        pairs_joined_at[(u64::BITS - (key ^ previous).leading_zeros()) as usize] += 1;
+        previous = key;
+    }
+    let mut distinct = 1;
+    let too_few_dropped = (1..=u64::BITS).rev().find(|&bits| {
+        distinct += pairs_joined_at[bits as usize];
+        distinct > MAX_BINS
+    });
+    too_few_dropped.unwrap_or(0)
+}
+
+/// A radix sort, which takes a third of the time of a comparison sort here.
+fn sort_by_score(rows: &mut Vec<Row>) {
+    const DIGIT_BITS: usize = 11;
+    let digit =
+        |row: &Row, place: usize| row.rank() as usize >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1);
+    if rows.len() < 1 << 9 {
+        return rows.sort_unstable();
+    }
+    let mut counts = [[0u32; 1 << DIGIT_BITS]; 3];
+    for row in rows.iter() {
+        for (place, counts) in counts.iter_mut().enumerate() {
+            counts[digit(row, place)] += 1;
+        }
+    }
+    let mut spare = vec![Row::default(); rows.len()];
+    for (place, next) in counts.iter_mut().enumerate() {
+        next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        for row in rows.iter() {
+            let slot = &mut next[digit(row, place)];
+            spare[*slot as usize] = *row;
+            *slot += 1;
+        }
+        std::mem::swap(rows, &mut spare);
+    }
+}

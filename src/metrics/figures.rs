@@ -1,0 +1,77 @@
+//! The values of the loss and the metrics, ready to show.
+
+use std::fmt;
+
+use crate::json::{Json, Object};
+
+wire::record! {
+    /// The loss and the net's metrics over some set of rows.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Figures {
+        examples: u64,
+        loss: Option<f64>,
+        metrics: Vec<Figure>,
+    }
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub(super) struct Figure {
+        pub name: String,
+        pub value: Option<f64>,
+        /// Why there is no value, or how it was estimated.
+        pub note: Option<String>,
+    }
+}
+
+impl Figures {
+    pub(super) fn new(examples: u64, loss: Option<f64>, metrics: Vec<Figure>) -> Self {
+        Self { examples, loss, metrics }
+    }
+
+    /// How many rows were measured.
+    pub fn examples(&self) -> u64 {
+        self.examples
+    }
+
+    /// The value of `"loss"` or of a metric. `None` if there is no such metric, or if it is undefined,
+    /// as an AUC is on rows of one class.
+    pub fn get(&self, name: &str) -> Option<f64> {
+        if name == "loss" { self.loss } else { self.metrics().find(|metric| metric.0 == name)?.1 }
+    }
+
+    /// Each metric's name and value, without the loss.
+    pub(crate) fn metrics(&self) -> impl Iterator<Item = (&str, Option<f64>)> {
+        self.metrics.iter().map(|figure| (figure.name.as_str(), figure.value))
+    }
+
+    pub(crate) fn object(&self, with_examples: bool) -> Object {
+        let start =
+            if with_examples { Object::default().with("examples", self.examples) } else { Object::default() };
+        self.metrics().fold(start.with("loss", self.loss), |object, (name, value)| object.with(name, value))
+    }
+}
+
+impl Json for Figures {
+    fn json(&self) -> String {
+        self.object(true).json()
+    }
+}
+
+/// One line, such as `loss 0.44012  auc 0.79130`.
+impl fmt::Display for Figures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let loss = self.loss.map(|loss| format!("loss {}", digits(loss)));
+        let metrics = self.metrics.iter().map(|Figure { name, value, note }| {
+            let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+            format!("{} {}{note}", name.escape_debug(), value.map_or("undefined".into(), digits))
+        });
+        f.write_str(&loss.into_iter().chain(metrics).collect::<Vec<_>>().join("  "))
+    }
+}
+
+fn digits(value: f64) -> String {
+    if value == 0.0 || (1e-3..1e7).contains(&value.abs()) {
+        format!("{value:.5}")
+    } else {
+        format!("{value:.3e}")
+    }
+}

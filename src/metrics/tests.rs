@@ -1,0 +1,220 @@
+use rand_xoshiro::SplitMix64;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use wire::Codec;
+
+use super::*;
+use crate::json::Json;
+
+#[derive(Clone, Default)]
+struct Rows {
+    scores: Vec<f32>,
+    labels: Vec<f32>,
+    weights: Vec<f32>,
+    groups: Vec<u64>,
+}
+
+impl Rows {
+    /// Rows whose chance to be positive is a uniform number, which `score` turns into their score.
+    fn random(count: usize, groups: u64, score: impl Fn(f64, usize) -> f64) -> Self {
+        let mut random = SplitMix64::seed_from_u64(count as u64);
+        let mut uniform = || (random.next_u64() >> 11) as f64 / (1u64 << 53) as f64;
+        let mut rows = Self::default();
+        for row in 0..count {
+            let chance = uniform();
+            rows.scores.push(score(chance, row) as f32);
+            rows.labels.push((uniform() < chance).into());
+            rows.weights.push((uniform() * 3.0) as f32);
+            rows.groups.push((uniform() * groups as f64) as u64);
+        }
+        rows
+    }
+
+    fn of(scores: &[f32], labels: &[f32], weights: &[f32]) -> Self {
+        Self {
+            scores: scores.into(),
+            labels: labels.into(),
+            weights: weights.into(),
+            groups: vec![0; scores.len()],
+        }
+    }
+
+    fn view(&self, rows: std::ops::Range<usize>) -> Scores<'_> {
+        Scores {
+            scores: &self.scores[rows.clone()],
+            labels: &self.labels[rows.clone()],
+            weights: Some(&self.weights[rows.clone()]),
+            groups: Some(&self.groups[rows]),
+        }
+    }
+
+    /// One sheet for each `each` rows, with the scores standing in for losses.
+    fn sheets(&self, kinds: &[Kind], each: usize) -> Vec<Sheet> {
+        let metric = |&kind| Metric { name: format!("{kind:?}").to_lowercase(), kind, slide_steps: 0 };
+        let mut meter = Meter::new(&kinds.iter().map(metric).collect::<Vec<_>>());
+        let sheet = |start: usize| {
+            let end = self.scores.len().min(start + each);
+            for batch in (start..end).step_by(1000).map(|row| row..end.min(row + 1000)) {
+                meter.add_losses(&self.scores[batch.clone()]);
+                (0..kinds.len()).for_each(|index| meter.add(index, self.view(batch.clone())));
+            }
+            meter.take()
+        };
+        (0..self.scores.len()).step_by(each).map(sheet).collect()
+    }
+
+    fn sheet(&self, kinds: &[Kind]) -> Sheet {
+        self.sheets(kinds, self.scores.len()).remove(0)
+    }
+
+    /// The weighted Mann-Whitney statistic of some rows, and their weight.
+    fn exact_auc(&self, mut rows: Vec<usize>) -> (f64, f64) {
+        rows.sort_by(|&a, &b| self.scores[a].total_cmp(&self.scores[b]));
+        let weight = |rows: &[usize], label: f32| -> f64 {
+            rows.iter()
+                .filter(|&&row| self.labels[row] == label)
+                .map(|&row| f64::from(self.weights[row]))
+                .sum()
+        };
+        let (mut below, mut wins) = (0.0, 0.0);
+        for tied in rows.chunk_by(|&a, &b| self.scores[a] == self.scores[b]) {
+            wins += weight(tied, 1.0) * (below + weight(tied, 0.0) / 2.0);
+            below += weight(tied, 0.0);
+        }
+        (wins / below / weight(&rows, 1.0), below + weight(&rows, 1.0))
+    }
+
+    fn exact_gauc(&self) -> f64 {
+        let mut rows: Vec<usize> = (0..self.scores.len()).collect();
+        rows.sort_by_key(|&row| self.groups[row]);
+        let groups =
+            rows.chunk_by(|&a, &b| self.groups[a] == self.groups[b]).map(|rows| self.exact_auc(rows.into()));
+        let defined = groups.filter(|(auc, _)| auc.is_finite());
+        let (total, weights) =
+            defined.fold((0.0, 0.0), |sum, (auc, weight)| (sum.0 + auc * weight, sum.1 + weight));
+        total / weights
+    }
+}
+
+fn merged<'a>(sheets: impl Iterator<Item = &'a Sheet>) -> Sheet {
+    sheets.fold(Sheet::default(), |mut total, sheet| {
+        total.merge(&Sheet::from_bytes(&sheet.to_bytes()).unwrap()).unwrap();
+        total
+    })
+}
+
+#[test]
+fn auc_is_near_exact_wherever_the_scores_lie() {
+    let stray =
+        |u: f64, row: usize, usual: f64| if row.is_multiple_of(5) { (-80.0 * u).exp() } else { usual };
+    let shapes: [&dyn Fn(f64, usize) -> f64; 9] = [
+        &|u, _| u,
+        &|u, _| 0.0001 + u * 1e-6,
+        &|u, _| 0.49 + u * 0.02,
+        &|u, _| (u * 10.0).floor(),
+        &|u, _| (u - 0.5) * 1e30,
+        &|u, _| 1000.0 + u,
+        &|u, _| 1.0 / (1.0 + (60.0 * (0.5 - u)).exp()),
+        &|u, row| stray(u, row, 0.4999 + u * 0.0002),
+        &|u, row| stray(u, row, 1.0 - (1.0 - u) * 1e-4),
+    ];
+    for (index, shape) in shapes.iter().enumerate() {
+        let rows = Rows::random(300_000, 1, shape);
+        let error =
+            rows.sheet(&[Kind::Auc]).figures().get("auc").unwrap() - rows.exact_auc((0..300_000).collect()).0;
+        assert!(error.abs() < 1e-5, "shape {index} is off by {error}");
+    }
+}
+
+#[test]
+fn auc_and_gauc_are_exact_on_few_rows() {
+    let rows = Rows::random(20_000, 3000, |u, _| (u * 5000.0).round() / 1000.0 - 1.0);
+    let figures = rows.sheet(&[Kind::Auc, Kind::Gauc]).figures();
+    assert!((figures.get("auc").unwrap() - rows.exact_auc((0..20_000).collect()).0).abs() < 1e-10);
+    assert!((figures.get("gauc").unwrap() - rows.exact_gauc()).abs() < 1e-10);
+}
+
+#[test]
+fn any_split_and_order_of_merging_gives_the_same_sheet() {
+    let kinds = [Kind::Auc, Kind::Gauc, Kind::Accuracy, Kind::Rmse, Kind::Calibration];
+    let rows = Rows::random(150_000, 500, |u, _| u * u * u);
+    let whole = rows.sheet(&kinds);
+    for each in [7001, 70_000] {
+        let parts = rows.sheets(&kinds, each);
+        assert!(merged(parts.iter()) == whole && merged(parts.iter().rev()) == whole);
+    }
+    assert!(whole.clone().merge(&rows.sheet(&[Kind::Auc])).is_err());
+}
+
+#[test]
+fn gauc_of_very_many_rows_samples_groups_and_says_so() {
+    let rows = Rows::random(1_200_000, 100_000, |u, _| u);
+    let whole = rows.sheet(&[Kind::Gauc]);
+    assert!(merged(rows.sheets(&[Kind::Gauc], 500_000).iter().rev()) == whole);
+    assert!((whole.figures().get("gauc").unwrap() - rows.exact_gauc()).abs() < 2e-3);
+    assert!(whole.figures().to_string().ends_with("(from 1 group in 2)"));
+}
+
+#[test]
+fn an_undefined_metric_says_why() {
+    let figures = Rows::of(&[0.25, 0.75], &[0.0, 0.0], &[1.0, 1.0]).sheet(&[Kind::Auc, Kind::Gauc]).figures();
+    assert_eq!(
+        figures.to_string(),
+        "loss 0.50000  auc undefined (0 positive and 2 negative rows)  \
+         gauc undefined (none of 1 groups has both classes)"
+    );
+    assert_eq!(figures.json(), r#"{"examples": 2, "loss": 0.5, "auc": null, "gauc": null}"#);
+}
+
+#[test]
+fn weighted_means_match_their_definitions() {
+    let rows = Rows::of(&[0.75, 0.25, 0.5], &[1.0, 1.0, 0.0], &[2.0, 1.0, 1.0]);
+    let figures = rows.sheet(&[Kind::Accuracy, Kind::Rmse, Kind::Calibration]).figures();
+    assert_eq!(figures.get("accuracy"), Some(0.75));
+    assert_eq!(figures.get("rmse"), Some(((2.0 * 0.0625 + 0.5625 + 0.25) / 4.0f64).sqrt()));
+    assert_eq!(figures.get("calibration"), Some(2.25 / 3.0));
+    let classes = Rows::of(&[2.0, 1.0, 0.0, 3.0], &[2.0, 2.0, 0.0, 1.0], &[1.0; 4]);
+    assert_eq!(classes.sheet(&[Kind::Accuracy]).figures().get("accuracy"), Some(0.5));
+}
+
+#[test]
+fn the_loss_is_summed_exactly() {
+    let rows = Rows::of(&[1e30, 1e-40, -1e30, 1e-40], &[0.0; 4], &[1.0; 4]);
+    assert_eq!(rows.sheet(&[]).figures().get("loss"), Some(f64::from(1e-40f32) / 2.0));
+}
+
+#[test]
+fn the_window_holds_only_the_latest_steps() {
+    let rows = Rows::random(500, 1, |u, _| u);
+    let mut meter = Meter::new(&[Metric { name: "auc".into(), kind: Kind::Auc, slide_steps: 2 }]);
+    for step in 0..5 {
+        meter.add(0, rows.view(step * 100..(step + 1) * 100));
+        meter.end_step();
+        meter.take();
+    }
+    let sliding = meter.window().figures().get("auc_last_2").unwrap();
+    assert!((sliding - rows.exact_auc((300..500).collect()).0).abs() < 1e-10);
+}
+
+#[test]
+fn the_curves_of_true_probabilities_are_calibrated_and_enclose_the_auc() {
+    let sheet = Rows::random(200_000, 1, |u, _| u).sheet(&[Kind::Auc]);
+    let Curves { roc, calibration } = sheet.curves().unwrap();
+    let area: f64 = roc.windows(2).map(|pair| (pair[1].0 - pair[0].0) * (pair[1].1 + pair[0].1) / 2.0).sum();
+    assert!((area - sheet.figures().get("auc").unwrap()).abs() < 1e-3);
+    assert_eq!(calibration.len(), 20);
+    assert!(calibration.iter().all(|(score, rate)| (score - rate).abs() < 0.02));
+}
+
+#[test]
+fn damaged_bytes_never_cause_a_panic() {
+    let whole = Rows::random(20, 3, |u, _| u).sheet(&[Kind::Auc, Kind::Gauc, Kind::Rmse]);
+    let bytes = whole.to_bytes();
+    for bit in 0..bytes.len() * 8 {
+        let mut damaged = bytes.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        if let Ok(mut sheet) = Sheet::from_bytes(&damaged) {
+            let _ = (sheet.curves(), sheet.merge(&whole), sheet.figures(), sheet.to_bytes());
+        }
+        assert!(Sheet::from_bytes(&bytes[..bit / 8]).is_err());
+    }
+}

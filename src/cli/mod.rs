@@ -1,6 +1,7 @@
 //! The command line: one file a command, which turns flags into a call and holds no logic of its own.
 
 mod flags;
+mod synth;
 mod terminal;
 mod values;
 
@@ -27,9 +28,7 @@ fn commands() -> Vec<Command> {
         // command("check", check::run),
 
         // command("inspect", inspect::run),
-
-        // command("synth", synth::run),
-
+        command("synth", synth::run),
         // command("launch", launch::run),
 
         // command("status", status::run),

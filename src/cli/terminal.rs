@@ -7,9 +7,14 @@ use log::Level;
 
 use crate::error::{Error, Result};
 
-/// Prints a result and a line break. A reader that has left, as `head` does, is no error.
+/// Prints a result and a line break.
 pub(super) fn print(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
+    printed(writeln!(io::stdout(), "{text}"))
+}
+
+/// Judges a write to stdout. A reader that has left, as `head` does, is no error.
+pub(super) fn printed(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::failure(format!("cannot write to standard output: {error}")))
         }

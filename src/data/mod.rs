@@ -1,5 +1,7 @@
 //! From files to batches.
 
 mod schema;
+mod synth;
 
 pub(crate) use schema::*;
+pub(crate) use synth::{SynthLayout, synth};

@@ -30,7 +30,7 @@ mod data;
 
 // mod model;
 
-// mod cluster;
+mod cluster;
 
 // mod score;
 

@@ -1,0 +1,3 @@
+//! Servers, the coordinator, and the client through which a trainer reaches them.
+
+pub(crate) mod role;

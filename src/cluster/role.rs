@@ -1,0 +1,386 @@
+//! Works out what this process is, from its flags and its launcher's environment. Flags win.
+
+mod environment;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
+use environment::Environment;
+
+/// One server a virtual shard, at most.
+pub(crate) const MAX_SERVERS: usize = 256;
+pub(crate) const MAX_TRAINERS: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// The whole job runs inside this process.
+    Local { trainers: usize },
+    /// A process of a cluster whose servers are listed. It serves, trains, or does both.
+    Listed { endpoints: Vec<String>, trainers: usize, server: Option<Listen>, trainer: Option<usize> },
+    /// One of `ranks` processes that learn of each other at the coordinator.
+    Rendezvous {
+        coordinator: String,
+        listen: Option<String>,
+        rank: Option<usize>,
+        ranks: usize,
+        servers: Option<usize>,
+        serves: bool,
+        trains: bool,
+        /// The launcher's name for the job.
+        job: Option<String>,
+    },
+}
+
+/// Which of the listed servers this is, and the address that it binds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Listen {
+    pub index: usize,
+    pub address: String,
+}
+
+/// The value of `--role`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Duty {
+    Server,
+    Trainer,
+    Both,
+}
+
+impl Duty {
+    pub fn serves(self) -> bool {
+        self != Self::Trainer
+    }
+
+    pub fn trains(self) -> bool {
+        self != Self::Server
+    }
+}
+
+impl FromStr for Duty {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "pserver" => Ok(Self::Server),
+            "trainer" => Ok(Self::Trainer),
+            "both" => Ok(Self::Both),
+            _ => Err("a role is pserver, trainer or both".into()),
+        }
+    }
+}
+
+/// The flags of `train` that bear on the role.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Flags {
+    pub role: Option<Duty>,
+    pub endpoints: Option<String>,
+    pub current_endpoint: Option<String>,
+    pub trainer_id: Option<usize>,
+    pub trainers: Option<usize>,
+    pub listen: Option<String>,
+    pub coordinator: Option<String>,
+    pub servers: Option<usize>,
+    /// Paddle's `--is_local`, or the opposite of its `--cloud_train`.
+    pub local: Option<bool>,
+}
+
+impl Flags {
+    /// The first flag that makes sense only in a cluster.
+    fn cluster_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--role", self.role.is_some()),
+            ("--endpoints", self.endpoints.is_some()),
+            ("--coordinator", self.coordinator.is_some()),
+            ("--current-endpoint", self.current_endpoint.is_some()),
+            ("--trainer-id", self.trainer_id.is_some()),
+            ("--listen", self.listen.is_some()),
+            ("--servers", self.servers.is_some()),
+        ];
+        flags.into_iter().find(|(_, given)| *given).map(|(name, _)| name)
+    }
+}
+
+/// The role, and where it came from, for the log.
+pub(crate) fn resolve(flags: &Flags, variables: &BTreeMap<String, String>) -> Result<(Role, String)> {
+    let environment = Environment::new(variables);
+    let role = choose(flags, &environment)?;
+    let mut sources = environment.used();
+    if flags.cluster_flag().is_some() || sources.is_empty() {
+        sources.insert(0, "the flags");
+    }
+    Ok((role, sources.join(", ")))
+}
+
+fn choose(flags: &Flags, environment: &Environment) -> Result<Role> {
+    let local =
+        || Ok(Role::Local { trainers: count("trainers", flags.trainers.unwrap_or(1), MAX_TRAINERS)? });
+    if flags.local == Some(true) {
+        return match flags.cluster_flag() {
+            Some(flag) => Err(Error::input(format!("--is_local 1 contradicts {flag}; drop one of them"))),
+            None => local(),
+        };
+    }
+    match (&flags.endpoints, &flags.coordinator) {
+        (Some(_), Some(_)) => {
+            return Err(Error::input(
+                "--endpoints and --coordinator are two ways to find the servers; give one",
+            ));
+        }
+        (Some(list), None) => {
+            return listed(flags, environment, endpoints(list).map_err(|e| e.at("--endpoints"))?);
+        }
+        (None, Some(at)) => {
+            return rendezvous(flags, environment, endpoint(at).map_err(|e| e.at("--coordinator"))?);
+        }
+        (None, None) => {}
+    }
+    if let Some(endpoints) = environment.endpoints()? {
+        return listed(flags, environment, endpoints);
+    }
+    if let Some(coordinator) = environment.coordinator()? {
+        return rendezvous(flags, environment, coordinator);
+    }
+    let asks = (flags.local == Some(false)).then_some("--is_local 0 or --cloud_train 1");
+    match flags.cluster_flag().or(asks).or(environment.sign_of_cluster()) {
+        Some(sign) => Err(half(format!(
+            "{sign} makes this a process of a cluster, but no server is named. Give --endpoints (or set \
+             PADDLE_PSERVERS_IP_PORT_LIST), or give --coordinator; `--is_local 1` trains alone"
+        ))),
+        None => local(),
+    }
+}
+
+fn listed(flags: &Flags, environment: &Environment, endpoints: Vec<String>) -> Result<Role> {
+    if flags.servers.is_some_and(|servers| servers != endpoints.len()) {
+        return Err(Error::input(format!(
+            "--servers differs from the {} endpoints that are listed",
+            endpoints.len()
+        )));
+    }
+    let Some(duty) = flags.role.map_or_else(|| environment.duty(), |duty| Ok(Some(duty)))? else {
+        return Err(half(
+            "the servers are listed, but this process has no role. Give --role or set TRAINING_ROLE",
+        ));
+    };
+    // Ranks count trainers only when every rank trains.
+    let rank = || if duty.trains() { environment.rank() } else { Ok(None) };
+    let trainers = match flags.trainers.map_or_else(|| environment.trainers(), |given| Ok(Some(given)))? {
+        Some(trainers) => trainers,
+        None => match rank()? {
+            Some((_, ranks)) => ranks,
+            None if flags.role.is_some() => 1,
+            None => {
+                return Err(half(
+                    "the number of trainers is missing. Set PADDLE_TRAINERS_NUM or give --trainers",
+                ));
+            }
+        },
+    };
+    count("trainers", trainers, MAX_TRAINERS)?;
+    let trainer = duty.trains().then(|| trainer_id(flags, environment, trainers)).transpose()?;
+    let own_place = trainer.filter(|_| trainers == endpoints.len());
+    let server = duty.serves().then(|| listen(flags, environment, &endpoints, own_place)).transpose()?;
+    Ok(Role::Listed { endpoints, trainers, server, trainer })
+}
+
+fn trainer_id(flags: &Flags, environment: &Environment, trainers: usize) -> Result<usize> {
+    let id = match flags.trainer_id.map_or_else(|| environment.trainer_id(), |id| Ok(Some(id)))? {
+        Some(id) => id,
+        None if trainers == 1 => 0,
+        None => environment.rank()?.map(|(rank, _)| rank).ok_or_else(|| {
+            half(format!(
+                "which of the {trainers} trainers is this? Give --trainer-id or set PADDLE_TRAINER_ID"
+            ))
+        })?,
+    };
+    if id >= trainers {
+        return Err(Error::input(format!(
+            "there is no trainer {id} among {trainers}: --trainer-id counts from 0, and --trainers gives their number"
+        )));
+    }
+    Ok(id)
+}
+
+/// `own_place` is the server's index when each process is one trainer and one server.
+fn listen(
+    flags: &Flags,
+    environment: &Environment,
+    endpoints: &[String],
+    own_place: Option<usize>,
+) -> Result<Listen> {
+    let place =
+        |current: &str| endpoints.iter().position(|listed| listed.eq_ignore_ascii_case(current.trim()));
+    let current = match &flags.current_endpoint {
+        Some(current) => Some((current.clone(), "--current-endpoint")),
+        None => environment.current_endpoint(endpoints)?,
+    };
+    let index = match current {
+        Some((current, source)) => place(&current).ok_or_else(|| {
+            Error::input(format!(
+                "{source} makes this server {current}, which is not among the endpoints {}. Spell it as the list \
+                 does; --listen binds another address",
+                endpoints.join(",")
+            ))
+        })?,
+        None if endpoints.len() == 1 => 0,
+        None => flags.listen.as_deref().and_then(place).or(own_place).ok_or_else(|| {
+            half("which of the listed servers is this? Give --current-endpoint, or set POD_IP and PADDLE_PORT")
+        })?,
+    };
+    let address = flags.listen.as_deref().map_or(Ok(endpoints[index].clone()), endpoint);
+    Ok(Listen { index, address: address.map_err(|error| error.at("--listen"))? })
+}
+
+fn rendezvous(flags: &Flags, environment: &Environment, coordinator: String) -> Result<Role> {
+    if flags.current_endpoint.is_some() {
+        return Err(Error::input(
+            "--current-endpoint belongs with --endpoints; with a coordinator, give --listen",
+        ));
+    }
+    let duty = flags.role.map_or_else(|| environment.duty(), |duty| Ok(Some(duty)))?;
+    let servers = flags.servers.map(|servers| count("servers", servers, MAX_SERVERS)).transpose()?;
+    let (rank, ranks) = match (environment.rank()?, environment.pods()?) {
+        (Some((rank, ranks)), _) => (Some(rank), ranks),
+        (None, Some(pods)) => (environment.pod_rank(), pods),
+        (None, None) => ranks_from_flags(flags, duty)?,
+    };
+    count("processes", ranks, MAX_TRAINERS + MAX_SERVERS)?;
+    if rank.is_some_and(|rank| rank >= ranks) || servers.is_some_and(|servers| servers > ranks) {
+        return Err(Error::input(format!(
+            "the job has {ranks} processes, too few for this rank or for --servers"
+        )));
+    }
+    let (serves, trains) = match (duty, servers.filter(|&servers| servers < ranks), rank) {
+        (Some(duty @ (Duty::Server | Duty::Trainer)), ..) => (duty.serves(), duty.trains()),
+        (_, None, _) => (true, true),
+        (_, Some(servers), Some(rank)) => {
+            (rank < servers, rank >= servers || duty.is_some() || flags.trainers == Some(ranks))
+        }
+        (_, Some(_), None) => {
+            return Err(half(
+                "--servers picks the first ranks, but this process has no rank. Give --role pserver or --role trainer",
+            ));
+        }
+    };
+    if rank == Some(0) && !serves {
+        return Err(Error::input("rank 0 is the coordinator, so its role must be pserver or both"));
+    }
+    let fits = |trainers| match (duty, servers) {
+        (Some(Duty::Server | Duty::Trainer), None) => trainers < ranks,
+        (Some(Duty::Server | Duty::Trainer), Some(servers)) => trainers == ranks - servers,
+        (None, Some(servers)) => trainers == ranks || trainers == ranks - servers,
+        (None | Some(Duty::Both), _) => trainers == ranks,
+    };
+    if !flags.trainers.is_none_or(fits) {
+        return Err(Error::input(format!(
+            "--trainers does not fit the {ranks} processes that were started; leave it out"
+        )));
+    }
+    let listen =
+        flags.listen.as_deref().map(|text| address(text, 0).map_err(|e| e.at("--listen"))).transpose()?;
+    Ok(Role::Rendezvous { coordinator, listen, rank, ranks, servers, serves, trains, job: environment.job() })
+}
+
+/// The rank and the number of processes of a rendezvous that was started by hand.
+fn ranks_from_flags(flags: &Flags, duty: Option<Duty>) -> Result<(Option<usize>, usize)> {
+    let Some(trainers) = flags.trainers else {
+        return Err(half(
+            "--coordinator needs the number of processes. Start them with mpirun or srun, or give --trainers and --trainer-id",
+        ));
+    };
+    count("trainers", trainers, MAX_TRAINERS)?;
+    match (duty, flags.servers) {
+        (Some(Duty::Both) | None, _) => Ok((flags.trainer_id, trainers)),
+        (Some(Duty::Server), Some(servers)) => Ok((None, servers + trainers)),
+        (Some(Duty::Trainer), Some(servers)) => {
+            Ok((flags.trainer_id.map(|id| id.saturating_add(servers)), servers + trainers))
+        }
+        (Some(_), None) => Err(half("--coordinator with --role pserver or trainer needs --servers")),
+    }
+}
+
+fn half(what: impl fmt::Display) -> Error {
+    Error::input(format!("half a cluster configuration: {what}"))
+}
+
+pub(crate) fn count(what: &str, count: usize, limit: usize) -> Result<usize> {
+    let refuse = || Error::input(format!("a job has 1 to {limit} {what}, not {count}"));
+    Some(count).filter(|count| (1..=limit).contains(count)).ok_or_else(refuse)
+}
+
+/// The endpoints of a comma-separated list.
+pub(crate) fn endpoints(list: &str) -> Result<Vec<String>> {
+    let all: Vec<String> = items(list).map(endpoint).collect::<Result<_>>()?;
+    count("servers", all.len(), MAX_SERVERS)?;
+    match all
+        .iter()
+        .enumerate()
+        .find(|(i, one)| all[..*i].iter().any(|other| other.eq_ignore_ascii_case(one)))
+    {
+        Some((_, twice)) => {
+            Err(Error::input(format!("{twice} is listed twice; each server needs an endpoint of its own")))
+        }
+        None => Ok(all),
+    }
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn endpoint(text: &str) -> Result<String> {
+    address(text, 1)
+}
+
+/// Checks the form `HOST:PORT`. The name is resolved later, and again at each reconnection.
+fn address(text: &str, lowest_port: u16) -> Result<String> {
+    let text = text.trim();
+    let sound = text.rsplit_once(':').is_some_and(|(host, port)| {
+        let bracketed = host.starts_with('[') && host.ends_with(']');
+        let plain = !host.is_empty() && !host.contains(|c: char| ":/,".contains(c) || c.is_whitespace());
+        (bracketed || plain) && port.parse::<u16>().is_ok_and(|port| port >= lowest_port)
+    });
+    if !sound {
+        return Err(Error::input(format!(
+            "{text:?} is not HOST:PORT, as in 10.0.0.5:6000, node1:6000 or [::1]:6000"
+        )));
+    }
+    Ok(text.to_owned())
+}
+
+/// Joins a host and a port, bracketing an IPv6 address.
+pub(crate) fn join(host: &str, port: impl fmt::Display) -> String {
+    if host.contains(':') && !host.starts_with('[') {
+        format!("[{host}]:{port}")
+    } else {
+        format!("{host}:{port}")
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local { trainers: 1 } => write!(f, "local"),
+            Self::Local { trainers } => write!(f, "local, with {trainers} trainers"),
+            Self::Listed { endpoints, trainers, server, trainer } => {
+                let server =
+                    server.as_ref().map(|server| format!("server {} of {}", server.index, endpoints.len()));
+                let trainer = trainer.map(|id| format!("trainer {id} of {trainers}"));
+                f.write_str(&server.into_iter().chain(trainer).collect::<Vec<_>>().join(" and "))
+            }
+            Self::Rendezvous { coordinator, rank, ranks, serves, trains, .. } => {
+                let duty = match (serves, trains) {
+                    (true, true) => "server and trainer",
+                    (true, false) => "server",
+                    (false, _) => "trainer",
+                };
+                let rank = rank.map_or("one".into(), |rank| format!("rank {rank}"));
+                write!(f, "{duty}, {rank} of {ranks} that meet at {coordinator}")
+            }
+        }
+    }
+}

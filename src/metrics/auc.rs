@@ -7,7 +7,7 @@ use wire::{Codec, Malformed, Reader};
 
 use super::bins::{Area, Bin, Bins, Row, SCORE_KEY_BITS, score_of};
 
-const MAX_BINS: usize = 1 << 15;
+const MAX_BINS: usize = 1 << 14;
 const ROC_POINTS: f64 = 100.0;
 const CALIBRATION_POINTS: f64 = 20.0;
 
@@ -31,17 +31,23 @@ pub(super) struct Auc {
 }
 
 impl Auc {
-    /// Counts `rows`, and leaves them in another order.
-    pub fn add(&mut self, rows: &mut Vec<Row>) {
-        sort_by_score(rows);
-        let needed = bits_to_drop(rows.iter().map(|row| row.score_key()));
-        let dropped_bits = needed.max(self.dropped_bits);
-        let bins = rows.iter().map(|row| row.bin((row.score_key() >> dropped_bits << dropped_bits).into()));
-        let bins = Bins::collect(rows.len().min(MAX_BINS), bins);
+    /// Counts `rows`, and leaves them in another order. `expected_bits` is what `dropped_bits` was for
+    /// earlier rows like these: it changes the speed, never the result.
+    pub fn add(&mut self, rows: &mut Vec<Row>, expected_bits: u32) {
+        let tried_bits = expected_bits.saturating_sub(1).max(self.dropped_bits);
+        // Bins that are still too many prove that these bits had to go.
+        let had_to_go = |bins: &Bins| tried_bits == self.dropped_bits || bins.0.len() > MAX_BINS;
+        let (dropped_bits, bins) = match count_unsorted(rows, tried_bits).filter(had_to_go) {
+            Some(bins) => (tried_bits, bins),
+            None => count_sorted(rows, self.dropped_bits),
+        };
         let positive_rows = rows.iter().filter(|row| row.is_positive()).count() as u64;
-        let added =
-            Self { positive_rows, negative_rows: rows.len() as u64 - positive_rows, dropped_bits, bins };
-        if self.bins.0.is_empty() { *self = added } else { self.merge(&added) }
+        let negative_rows = rows.len() as u64 - positive_rows;
+        self.merge(&Self { positive_rows, negative_rows, dropped_bits, bins });
+    }
+
+    pub fn dropped_bits(&self) -> u32 {
+        self.dropped_bits
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -121,6 +127,43 @@ impl Codec for Auc {
     }
 }
 
+/// The quick way, for rows of weight 1 once keys are short: a page of counters for each sign and exponent.
+fn count_unsorted(rows: &[Row], dropped_bits: u32) -> Option<Bins> {
+    const MANTISSA_BITS: u32 = 23;
+    const NO_PAGE: usize = usize::MAX;
+    let page_len = 1 << MANTISSA_BITS.checked_sub(dropped_bits)?;
+    let mut page_starts = [NO_PAGE; 1 << (SCORE_KEY_BITS - MANTISSA_BITS)];
+    let mut counts: Vec<[u32; 2]> = Vec::new();
+    for row in rows {
+        let key = row.score_key() as usize;
+        let start = &mut page_starts[key >> MANTISSA_BITS];
+        if !row.weighs_one() || *start == NO_PAGE && counts.len() + page_len > 4 * rows.len() {
+            return None;
+        }
+        if *start == NO_PAGE {
+            *start = counts.len();
+            counts.resize(counts.len() + page_len, [0; 2]);
+        }
+        counts[*start + (key >> dropped_bits & (page_len - 1))][usize::from(row.is_positive())] += 1;
+    }
+    let mut bins = Vec::with_capacity(2 * MAX_BINS);
+    for (page, &start) in page_starts.iter().enumerate().filter(|&(_, &start)| start != NO_PAGE) {
+        let filled = counts[start..][..page_len].iter().enumerate().filter(|&(_, &count)| count != [0; 2]);
+        bins.extend(
+            filled.map(|(cell, &count)| Bin::of_rows(page << MANTISSA_BITS | cell << dropped_bits, count)),
+        );
+    }
+    Some(Bins(bins))
+}
+
+/// Also returns how many bits it dropped, which are at least `least_bits`.
+fn count_sorted(rows: &mut Vec<Row>, least_bits: u32) -> (u32, Bins) {
+    sort_by_score(rows);
+    let bits = bits_to_drop(rows.iter().map(|row| row.score_key())).max(least_bits);
+    let bins = rows.iter().map(|row| row.bin((row.score_key() >> bits << bits).into()));
+    (bits, Bins::collect(rows.len().min(MAX_BINS), bins))
+}
+
 /// The fewest low bits that sorted keys must lose to leave at most `MAX_BINS` distinct.
 fn bits_to_drop(mut keys: impl Iterator<Item = u64>) -> u32 {
     // Two neighbours stay apart until their highest differing bit is dropped.
@@ -138,7 +181,7 @@ fn bits_to_drop(mut keys: impl Iterator<Item = u64>) -> u32 {
     too_few_dropped.unwrap_or(0)
 }
 
-/// A radix sort, which takes a third of the time of a comparison sort here.
+/// A radix sort.
 fn sort_by_score(rows: &mut Vec<Row>) {
     const DIGIT_BITS: usize = 11;
     let digit =

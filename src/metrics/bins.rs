@@ -47,6 +47,10 @@ impl Row {
         self.0 as u32 & SIGN != 0
     }
 
+    pub fn weighs_one(self) -> bool {
+        self.0 as u32 & !SIGN == 1f32.to_bits()
+    }
+
     pub fn score_key(self) -> u64 {
         let score = unordered(self.rank());
         let zone = ZONE_STARTS.iter().filter(|&&start| score >= start).count();
@@ -72,6 +76,12 @@ pub(super) struct Bin {
 }
 
 impl Bin {
+    /// The bin of so many negative and positive rows of weight 1.
+    pub fn of_rows(key: usize, rows: [u32; 2]) -> Self {
+        let [negative, positive] = rows.map(|rows| u128::from(rows) << FRACTION_BITS);
+        Self { key: key as u128, negative, positive }
+    }
+
     /// The weights of the negative and the positive rows.
     pub fn weights(&self) -> (f64, f64) {
         // Two hardware conversions are several times quicker than one `u128 as f64`.
@@ -135,17 +145,21 @@ impl Bins {
     /// Both lists as one, with `low_bits` cleared in every key.
     pub fn merged(mut a: &[Bin], mut b: &[Bin], low_bits: u32) -> Self {
         let most = a.len() + b.len();
+        let mask = u128::MAX << low_bits;
+        let masked = |bin: &Bin| Bin { key: bin.key & mask, ..*bin };
+        if a.is_empty() || b.is_empty() {
+            return Self::collect(most, if a.is_empty() { b } else { a }.iter().map(masked));
+        }
         let in_order = std::iter::from_fn(|| {
             let from_a = match (a.first(), b.first()) {
                 (Some(x), Some(y)) => x.key <= y.key,
                 (x, _) => x.is_some(),
             };
-            let bin = *std::hint::select_unpredictable(from_a, a, b).first()?;
+            let bin = std::hint::select_unpredictable(from_a, a, b).first()?;
             (a, b) = (&a[usize::from(from_a)..], &b[usize::from(!from_a)..]);
             Some(bin)
         });
-        let mask = u128::MAX << low_bits;
-        Self::collect(most, in_order.map(|bin| Bin { key: bin.key & mask, ..bin }))
+        Self::collect(most, in_order.map(masked))
     }
 }
 
@@ -188,10 +202,11 @@ fn put_varint(mut value: u128, out: &mut Vec<u8>) {
     out.push(value as u8);
 }
 
+#[inline]
 fn take_varint(reader: &mut Reader<'_>) -> Result<u128, Malformed> {
     let mut value = 0;
-    for shift in (0..128).step_by(7) {
-        let byte: u8 = reader.take()?;
+    for shift in (0..19).map(|byte| 7 * byte) {
+        let byte = reader.bytes(1)?[0];
         value |= u128::from(byte & 0x7f) << shift;
         if byte < 0x80 {
             return Ok(value);

@@ -10,7 +10,7 @@ use super::sum::Sum;
 use super::{Kind, Metric, Scores};
 
 /// Rows are sorted into bins this many at a time, which spreads the cost of merging the bins.
-const AUC_BLOCK_ROWS: usize = 1 << 17;
+const AUC_BLOCK_ROWS: usize = 1 << 18;
 const GAUC_BLOCK_ROWS: usize = 1 << 19;
 /// The most rows that one step adds to a sliding window.
 const MAX_STEP_ROWS: usize = 1 << 20;
@@ -28,6 +28,8 @@ struct Gauge {
     /// Rows that are not in `tally` yet.
     rows: Vec<Row>,
     grouped_rows: Vec<(u64, Row)>,
+    /// How coarse the AUC's bins last were.
+    dropped_bits: u32,
     /// For a sliding AUC: the rows of this step, and of the latest whole steps.
     this_step: Vec<Row>,
     steps: VecDeque<Vec<Row>>,
@@ -72,7 +74,7 @@ impl Meter {
     pub fn window(&self) -> Sheet {
         let tallies = self.gauges.iter().filter(|gauge| gauge.slides()).map(|gauge| {
             let mut auc = Auc::default();
-            auc.add(&mut gauge.steps.iter().flatten().copied().collect());
+            auc.add(&mut gauge.steps.iter().flatten().copied().collect(), 0);
             (format!("{}_last_{}", gauge.metric.name, gauge.metric.slide_steps), Tally::Auc(auc))
         });
         Sheet::new(0, Sum::default(), tallies.collect())
@@ -86,6 +88,7 @@ impl Gauge {
             tally: Tally::new(metric.kind),
             rows: Vec::new(),
             grouped_rows: Vec::new(),
+            dropped_bits: 0,
             this_step: Vec::new(),
             steps: VecDeque::new(),
         }
@@ -123,7 +126,10 @@ impl Gauge {
 
     fn flush(&mut self) {
         match &mut self.tally {
-            Tally::Auc(auc) if !self.rows.is_empty() => auc.add(&mut self.rows),
+            Tally::Auc(auc) if !self.rows.is_empty() => {
+                auc.add(&mut self.rows, self.dropped_bits);
+                self.dropped_bits = auc.dropped_bits();
+            }
             Tally::Gauc(gauc) if !self.grouped_rows.is_empty() => gauc.add(&mut self.grouped_rows),
             _ => {}
         }

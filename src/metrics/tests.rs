@@ -146,6 +146,21 @@ fn any_split_and_order_of_merging_gives_the_same_sheet() {
 }
 
 #[test]
+fn what_a_meter_saw_before_never_changes_a_sheet() {
+    let wide = Rows::random(100_000, 1, |u, _| u);
+    let narrow = Rows::random(100_000, 1, |u, _| 0.1 + u / 100.0);
+    let metrics = [Metric { name: "auc".into(), kind: Kind::Auc, slide_steps: 0 }];
+    let measure = |meter: &mut Meter, rows: &Rows| {
+        meter.add(0, Scores { weights: None, ..rows.view(0..100_000) });
+        meter.take()
+    };
+    let mut used = Meter::new(&metrics);
+    for rows in [&wide, &wide, &narrow, &narrow, &wide] {
+        assert!(measure(&mut used, rows) == measure(&mut Meter::new(&metrics), rows));
+    }
+}
+
+#[test]
 fn gauc_of_very_many_rows_samples_groups_and_says_so() {
     let rows = Rows::random(1_200_000, 100_000, |u, _| u);
     let whole = rows.sheet(&[Kind::Gauc]);

@@ -24,6 +24,7 @@ impl<'a> Reader<'a> {
         Self(bytes)
     }
 
+    #[inline]
     pub fn bytes(&mut self, count: usize) -> Result<&'a [u8], Malformed> {
         self.0.split_off(..count).ok_or(Malformed("it ends too early"))
     }

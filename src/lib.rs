@@ -6,11 +6,11 @@ mod error;
 
 mod json;
 
-// mod os;
+mod os;
 
-// mod math;
+mod math;
 
-// mod team;
+mod team;
 
 mod batch;
 

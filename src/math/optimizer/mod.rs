@@ -1,0 +1,171 @@
+//! The optimizers. Each weight is updated alone, so its bits never depend on how a tensor is sliced.
+
+mod rules;
+
+wire::choice! {
+    /// How a gradient changes a weight. All state starts as zeros.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub(crate) enum Rule {
+        0 => Sgd,
+        /// State: the sum of squared gradients.
+        1 => AdaGrad { epsilon: f32 },
+        /// State: the first moment, then the second.
+        2 => Adam { beta1: f32, beta2: f32, epsilon: f32 },
+        /// FTRL-proximal, with `lr` as its α. State: z, then the sum of squared gradients.
+        3 => Ftrl { beta: f32, l1: f32 },
+    }
+}
+
+wire::record! {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub(crate) struct Optimizer {
+        pub rule: Rule,
+        pub lr: f32,
+        /// Adds `l2 × weight` to the clipped gradient. FTRL takes it as its λ₂ instead.
+        pub l2: f32,
+        /// Bounds each element of the mean gradient.
+        pub clip: Option<f32>,
+    }
+}
+
+impl Optimizer {
+    /// How many floats of state each weight has.
+    pub(crate) fn slots(&self) -> usize {
+        match self.rule {
+            Rule::Sgd => 0,
+            Rule::AdaGrad { .. } => 1,
+            Rule::Adam { .. } | Rule::Ftrl { .. } => 2,
+        }
+    }
+
+    /// Prepares update number `step`, counted from 1. Gradients are multiplied by `scale`, which is 1/rows.
+    pub(crate) fn prepare(&self, step: u64, scale: f32) -> Update {
+        let (rate, root_correction) = match self.rule {
+            Rule::Adam { beta1, beta2, .. } => {
+                let correction = |beta: f32| 1.0 - power(beta.into(), step.max(1));
+                ((f64::from(self.lr) / correction(beta1)) as f32, (1.0 / correction(beta2).sqrt()) as f32)
+            }
+            Rule::Ftrl { .. } => (1.0 / self.lr, 1.0),
+            Rule::Sgd | Rule::AdaGrad { .. } => (self.lr, 1.0),
+        };
+        Update { optimizer: *self, scale, rate, root_correction }
+    }
+}
+
+/// By repeated squaring, since `powi` may round differently on another platform.
+fn power(mut base: f64, mut exponent: u64) -> f64 {
+    let mut product = 1.0;
+    while exponent > 0 {
+        if exponent & 1 == 1 {
+            product *= base;
+        }
+        base *= base;
+        exponent >>= 1;
+    }
+    product
+}
+
+/// The table rows that one sparse update touches. No row may come twice.
+pub(crate) trait Rows {
+    /// The row that takes gradient number `index`: `dim` weights, then `dim` floats for each slot of state.
+    /// It is asked for more than once, so it should be quick to find.
+    fn row(&mut self, index: usize) -> &mut [f32];
+}
+
+/// One step of an optimizer. A weight whose gradient or result is not finite stays as it was, with its
+/// state, and the call returns `false`.
+#[derive(Clone, Copy)]
+pub(crate) struct Update {
+    optimizer: Optimizer,
+    scale: f32,
+    /// The learning rate: Adam's with its first bias correction, and FTRL's inverted.
+    rate: f32,
+    /// Adam's second bias correction, as a factor on the root of the moment.
+    root_correction: f32,
+}
+
+/// Short rows are gathered into blocks of this many weights, so that every lane is busy.
+const BLOCK: usize = 320;
+/// Rows from this length on are updated where they lie.
+const LONG_ROW: usize = 64;
+
+impl Update {
+    /// `state` holds one slice a slot, each as long as `weights`. Those past `slots()` are ignored.
+    #[must_use]
+    pub(crate) fn dense(&self, weights: &mut [f32], state: [&mut [f32]; 2], gradients: &[f32]) -> bool {
+        rules::apply(super::kernel(), self, weights, state, gradients)
+    }
+
+    /// Like `dense`, for `weights` that are followed by their state, one slot after the other.
+    #[must_use]
+    pub(crate) fn row(&self, row: &mut [f32], gradients: &[f32]) -> bool {
+        let (weights, state) = row.split_at_mut(gradients.len());
+        let (first, second) = state.split_at_mut(gradients.len().min(state.len()));
+        self.dense(weights, [first, second], gradients)
+    }
+
+    /// Updates one row for each `dim` floats of `gradients`.
+    #[must_use]
+    pub(crate) fn sparse(&self, dim: usize, rows: &mut impl Rows, gradients: &[f32]) -> bool {
+        if dim >= LONG_ROW {
+            let each = gradients.chunks_exact(dim).enumerate();
+            return each
+                .fold(true, |finite, (index, gradients)| self.row(rows.row(index), gradients) & finite);
+        }
+        match self.optimizer.slots() {
+            0 => self.short_rows::<1>(dim, rows, gradients),
+            1 => self.short_rows::<2>(dim, rows, gradients),
+            _ => self.short_rows::<3>(dim, rows, gradients),
+        }
+    }
+
+    fn short_rows<const PARTS: usize>(&self, dim: usize, rows: &mut impl Rows, gradients: &[f32]) -> bool {
+        match dim {
+            0 => true,
+            1 => self.gathered::<PARTS, 1>(1, rows, gradients),
+            2..4 => self.gathered::<PARTS, 2>(dim, rows, gradients),
+            4..8 => self.gathered::<PARTS, 4>(dim, rows, gradients),
+            8..16 => self.gathered::<PARTS, 8>(dim, rows, gradients),
+            16..32 => self.gathered::<PARTS, 16>(dim, rows, gradients),
+            _ => self.gathered::<PARTS, 32>(dim, rows, gradients),
+        }
+    }
+
+    /// `PARTS` counts the weights and each slot. `dim` lies in `MOVE..2 * MOVE`.
+    #[inline(always)]
+    fn gathered<const PARTS: usize, const MOVE: usize>(
+        &self,
+        dim: usize,
+        rows: &mut impl Rows,
+        gradients: &[f32],
+    ) -> bool {
+        let mut block = [[0.0; BLOCK]; 3];
+        let (mut finite, rows_per_block) = (true, BLOCK / dim);
+        for (number, gradients) in gradients.chunks(rows_per_block * dim).enumerate() {
+            let (first_row, len) = (number * rows_per_block, gradients.len());
+            for index in 0..len / dim {
+                let row = &rows.row(first_row + index)[..PARTS * dim];
+                for (part, gathered) in block[..PARTS].iter_mut().enumerate() {
+                    copy_short::<MOVE>(&row[part * dim..][..dim], &mut gathered[index * dim..][..dim]);
+                }
+            }
+            let [weights, first, second] = &mut block;
+            finite &= self.dense(&mut weights[..len], [&mut first[..len], &mut second[..len]], gradients);
+            for index in 0..len / dim {
+                let row = &mut rows.row(first_row + index)[..PARTS * dim];
+                for (part, gathered) in block[..PARTS].iter().enumerate() {
+                    copy_short::<MOVE>(&gathered[index * dim..][..dim], &mut row[part * dim..][..dim]);
+                }
+            }
+        }
+        finite
+    }
+}
+
+/// Two overlapping moves of a fixed size are much quicker than a call to `memcpy`.
+#[inline(always)]
+fn copy_short<const MOVE: usize>(from: &[f32], to: &mut [f32]) {
+    let tail = from.len() - MOVE;
+    to[..MOVE].copy_from_slice(&from[..MOVE]);
+    to[tail..][..MOVE].copy_from_slice(&from[tail..]);
+}

@@ -1,0 +1,52 @@
+//! What sculler needs from the operating system, beyond the standard library.
+
+mod draft;
+mod region;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub(crate) use draft::Draft;
+pub(crate) use region::Region;
+pub(crate) use system::{
+    catch_stop_signals, host_name, init, resident_bytes, terminal_width, total_memory_bytes,
+};
+
+static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a signal has asked the process to stop since `catch_stop_signals`.
+pub(crate) fn stop_requested() -> bool {
+    STOP_REQUESTED.load(Ordering::Relaxed)
+}
+
+/// Notes a request to stop, and tells whether it is the first.
+fn request_stop() -> bool {
+    !STOP_REQUESTED.swap(true, Ordering::Relaxed)
+}
+
+/// Bytes that are fit for secrets.
+pub(crate) fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    system::fill_random(&mut bytes).map(|()| bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn random_bytes_differ_each_time() {
+        assert_ne!(random_bytes::<32>().unwrap(), random_bytes::<32>().unwrap());
+    }
+
+    #[test]
+    fn the_machine_describes_itself() {
+        init();
+        let resident = resident_bytes().unwrap();
+        assert!(100_000 < resident && resident < total_memory_bytes().unwrap());
+        assert!(!host_name().is_empty() && !host_name().contains('\0'));
+    }
+}

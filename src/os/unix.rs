@@ -1,0 +1,197 @@
+//! The Unix side of `os`.
+
+use std::ffi::{CStr, c_int};
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::ptr::{self, NonNull};
+
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// The usual 1,024 open files are too few for a server. More than this slows some child processes.
+const OPEN_FILES: libc::rlim_t = 65_536;
+
+/// Call it first in `main`, before any other thread starts.
+pub(crate) fn init() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    tune_glibc();
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a valid pointer to a live struct.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_cur.max(limit.rlim_max.min(OPEN_FILES));
+            libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+        }
+    }
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn tune_glibc() {
+    // Buffers of a few megabytes come and go with each step. Handing them back to the kernel
+    // would cost a page fault for every 4 KB of the next one.
+    // SAFETY: mallopt only sets thresholds of the allocator.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+    }
+    // A static glibc would still load the host's name-lookup plug-ins, and crash in those of another version.
+    #[cfg(target_feature = "crt-static")]
+    {
+        use std::ffi::c_char;
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        // SAFETY: both arguments are static C strings, and no lookup is under way.
+        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
+}
+
+/// From now on SIGINT, SIGTERM and SIGHUP only set `stop_requested`. A second one ends the process.
+pub(crate) fn catch_stop_signals() {
+    extern "C" fn on_signal(signal: c_int) {
+        if !super::request_stop() {
+            // SAFETY: _exit may be called from a signal handler.
+            unsafe { libc::_exit(128 + signal) }
+        }
+    }
+    let handler = on_signal as extern "C" fn(c_int) as libc::sighandler_t;
+    // SAFETY: the handler touches only an atomic and _exit.
+    unsafe {
+        libc::signal(libc::SIGINT, handler);
+        libc::signal(libc::SIGTERM, handler);
+        // Under nohup a hang-up stays ignored.
+        if libc::signal(libc::SIGHUP, libc::SIG_IGN) != libc::SIG_IGN {
+            libc::signal(libc::SIGHUP, handler);
+        }
+    }
+}
+
+fn system_value(name: c_int) -> Option<u64> {
+    // SAFETY: sysconf takes any name, and returns -1 for one that it does not know.
+    unsafe { libc::sysconf(name) }.try_into().ok()
+}
+
+/// The machine's memory, or the limit of the container or batch job if that is lower.
+pub(crate) fn total_memory_bytes() -> Option<u64> {
+    let machine = system_value(libc::_SC_PHYS_PAGES)? * system_value(libc::_SC_PAGESIZE)?;
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limit = groups.lines().filter_map(|line| group_limit(Path::new("/sys/fs/cgroup"), line)).min();
+    Some(limit.map_or(machine, |limit| limit.min(machine)))
+}
+
+/// The lowest memory limit on the control group that a line of /proc/self/cgroup names, or above it.
+fn group_limit(root: &Path, line: &str) -> Option<u64> {
+    let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+    let file = match controllers {
+        "" => "memory.max",
+        "memory" => "memory.limit_in_bytes",
+        _ => return None,
+    };
+    let limit =
+        |group| fs::read_to_string(root.join(controllers).join(group).join(file)).ok()?.trim().parse().ok();
+    Path::new(group).ancestors().filter_map(limit).min()
+}
+
+pub(crate) fn resident_bytes() -> Option<u64> {
+    let pages: u64 = fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * system_value(libc::_SC_PAGESIZE)?)
+}
+
+/// The columns of the terminal on standard error, if there is one.
+pub(crate) fn terminal_width() -> Option<usize> {
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: this request writes one winsize.
+    let is_terminal = unsafe { libc::ioctl(libc::STDERR_FILENO, libc::TIOCGWINSZ, &mut size) } == 0;
+    // A terminal whose size nobody has set reports zero.
+    is_terminal.then_some(if size.ws_col == 0 { 80 } else { size.ws_col.into() })
+}
+
+pub(crate) fn host_name() -> String {
+    let mut name = [0u8; 257];
+    // SAFETY: the call writes at most the given length, which leaves the last zero in place.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Needs no /dev, which an empty container lacks.
+pub(super) fn fill_random(bytes: &mut [u8]) -> io::Result<()> {
+    for chunk in bytes.chunks_mut(256) {
+        // SAFETY: the call writes exactly the chunk, which is within its limit of 256 bytes.
+        if unsafe { libc::getentropy(chunk.as_mut_ptr().cast(), chunk.len()) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn map_pages(bytes: usize) -> Option<NonNull<u8>> {
+    let page = system_value(libc::_SC_PAGESIZE)? as usize;
+    let bytes = bytes.checked_next_multiple_of(page)?;
+    // A huge page must be aligned to its size, so map more and trim both ends.
+    let align = if bytes >= HUGE_PAGE_BYTES { HUGE_PAGE_BYTES } else { page };
+    let slack = align - page;
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the mapping is new, and the trimmed and advised ranges are whole pages inside it.
+    unsafe {
+        let mapped = libc::mmap(ptr::null_mut(), bytes.checked_add(slack)?, access, kind, -1, 0);
+        if mapped == libc::MAP_FAILED {
+            return None;
+        }
+        let lead = mapped.addr().next_multiple_of(align) - mapped.addr();
+        let start = mapped.byte_add(lead);
+        for (end, excess) in [(mapped, lead), (start.byte_add(bytes), slack - lead)] {
+            if excess > 0 {
+                libc::munmap(end, excess);
+            }
+        }
+        #[cfg(target_os = "linux")]
+        if align == HUGE_PAGE_BYTES {
+            libc::madvise(start, bytes, libc::MADV_HUGEPAGE);
+        }
+        NonNull::new(start.cast())
+    }
+}
+
+/// # Safety
+/// The arguments are those of one `map_pages` call, whose memory is no longer in use.
+pub(super) unsafe fn unmap_pages(start: NonNull<u8>, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(start.as_ptr().cast(), bytes) };
+}
+
+/// Renames, and makes the new name survive a power cut.
+pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    let folder = to.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        // Some network and user-space file systems cannot sync a folder.
+        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tightest_enclosing_group_sets_the_memory_limit() {
+        let root = tempfile::tempdir().unwrap();
+        let files = [
+            ("memory.max", "9000\n"),
+            ("job/memory.max", "5000\n"),
+            ("job/step/memory.max", "max\n"),
+            ("memory/old/memory.limit_in_bytes", "700\n"),
+        ];
+        for (file, text) in files {
+            let path = root.path().join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        assert_eq!(group_limit(root.path(), "0::/job/step"), Some(5000));
+        assert_eq!(group_limit(root.path(), "0::/"), Some(9000));
+        assert_eq!(group_limit(root.path(), "4:memory:/old"), Some(700));
+        assert_eq!(group_limit(root.path(), "3:cpu:/old"), None);
+    }
+}

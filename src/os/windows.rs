@@ -1,0 +1,119 @@
+//! The Windows side of `os`.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use std::ptr::{self, NonNull};
+use std::time::Duration;
+use std::{fs, thread};
+
+use windows_sys::Win32::Security::Authentication::Identity::RtlGenRandom;
+use windows_sys::Win32::System::{Console, Memory, ProcessStatus, SystemInformation, Threading};
+use windows_sys::core::BOOL;
+
+/// Call it first in `main`. Lets the console understand the progress bar's escape codes.
+pub(crate) fn init() {
+    for stream in [Console::STD_OUTPUT_HANDLE, Console::STD_ERROR_HANDLE] {
+        let mut mode = 0;
+        // SAFETY: the calls fail harmlessly on a handle that is no console.
+        unsafe {
+            let handle = Console::GetStdHandle(stream);
+            if Console::GetConsoleMode(handle, &mut mode) != 0 {
+                Console::SetConsoleMode(handle, mode | Console::ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+            }
+        }
+    }
+}
+
+/// From now on Ctrl-C and Ctrl-Break only set `stop_requested`. A second one ends the process.
+pub(crate) fn catch_stop_signals() {
+    extern "system" fn on_event(event: u32) -> BOOL {
+        let first = super::request_stop();
+        // When the console closes, Windows ends the process as soon as this handler returns.
+        if event >= Console::CTRL_CLOSE_EVENT {
+            thread::sleep(Duration::from_secs(20));
+        }
+        first.into()
+    }
+    // A handler that is added twice is also called twice.
+    static ADDED: std::sync::Once = std::sync::Once::new();
+    ADDED.call_once(|| {
+        // SAFETY: the handler is a plain function, which runs on a thread of its own.
+        unsafe { Console::SetConsoleCtrlHandler(Some(on_event), 1) };
+    });
+}
+
+pub(crate) fn total_memory_bytes() -> Option<u64> {
+    let mut status = SystemInformation::MEMORYSTATUSEX::default();
+    status.dwLength = size_of_val(&status) as u32;
+    // SAFETY: the struct is live and states its own size.
+    (unsafe { SystemInformation::GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.ullTotalPhys)
+}
+
+pub(crate) fn resident_bytes() -> Option<u64> {
+    let mut counters = ProcessStatus::PROCESS_MEMORY_COUNTERS::default();
+    let size = size_of_val(&counters) as u32;
+    // SAFETY: the call writes at most `size` bytes.
+    let known = unsafe {
+        ProcessStatus::K32GetProcessMemoryInfo(Threading::GetCurrentProcess(), &mut counters, size)
+    };
+    (known != 0).then_some(counters.WorkingSetSize as u64)
+}
+
+/// The columns of the terminal on standard error, if there is one.
+pub(crate) fn terminal_width() -> Option<usize> {
+    let mut info = Console::CONSOLE_SCREEN_BUFFER_INFO::default();
+    // SAFETY: the call writes one struct, and fails harmlessly on a handle that is no console.
+    if unsafe {
+        Console::GetConsoleScreenBufferInfo(Console::GetStdHandle(Console::STD_ERROR_HANDLE), &mut info)
+    } == 0
+    {
+        // Git Bash's terminal is a pipe, of unknown width.
+        return io::stderr().is_terminal().then_some(80);
+    }
+    usize::try_from(info.srWindow.Right - info.srWindow.Left + 1).ok()
+}
+
+pub(crate) fn host_name() -> String {
+    let mut name = [0u16; 257];
+    let mut len = name.len() as u32;
+    let kind = SystemInformation::ComputerNameDnsHostname;
+    // SAFETY: the call writes at most `len` units.
+    let known = unsafe { SystemInformation::GetComputerNameExW(kind, name.as_mut_ptr(), &mut len) } != 0;
+    String::from_utf16_lossy(&name[..if known { len as usize } else { 0 }])
+}
+
+pub(super) fn fill_random(bytes: &mut [u8]) -> io::Result<()> {
+    let len = bytes.len().try_into().map_err(io::Error::other)?;
+    // SAFETY: the call writes exactly `len` bytes.
+    let filled = unsafe { RtlGenRandom(bytes.as_mut_ptr().cast(), len) };
+    if filled { Ok(()) } else { Err(io::Error::other("Windows gave no random bytes")) }
+}
+
+/// Large pages need a privilege that users seldom hold, so these are ordinary ones.
+pub(super) fn map_pages(bytes: usize) -> Option<NonNull<u8>> {
+    let kind = Memory::MEM_RESERVE | Memory::MEM_COMMIT;
+    // SAFETY: the call only makes a new mapping.
+    NonNull::new(unsafe { Memory::VirtualAlloc(ptr::null(), bytes, kind, Memory::PAGE_READWRITE) }.cast())
+}
+
+/// # Safety
+/// The arguments are those of one `map_pages` call, whose memory is no longer in use.
+pub(super) unsafe fn unmap_pages(start: NonNull<u8>, _bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { Memory::VirtualFree(start.as_ptr().cast(), 0, Memory::MEM_RELEASE) };
+}
+
+/// Renames. Windows refuses while a reader or a virus scanner holds either file, so try for two seconds.
+pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
+    const SHARING_VIOLATION: i32 = 32;
+    let is_held = |error: &io::Error| {
+        error.kind() == io::ErrorKind::PermissionDenied || error.raw_os_error() == Some(SHARING_VIOLATION)
+    };
+    for _ in 0..100 {
+        match fs::rename(from, to) {
+            Err(error) if is_held(&error) => thread::sleep(Duration::from_millis(20)),
+            result => return result,
+        }
+    }
+    fs::rename(from, to)
+}

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use argh::{ArgsInfo, FromArgs};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::{math, os};
 use terminal::print;
 
 /// Every command, in the order of `--help`.
@@ -57,8 +58,9 @@ fn command<A: FromArgs + ArgsInfo + 'static>(name: &'static str, run: fn(A) -> R
 /// The whole of the `sculler` binary. It is not part of the library's API.
 #[doc(hidden)]
 pub fn run_command_line() -> ExitCode {
+    os::init();
     terminal::start_logging();
-    match arguments().and_then(|words| dispatch(&words)) {
+    match math::select_kernel().and_then(|_| arguments()).and_then(|words| dispatch(&words)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             terminal::report(&error);

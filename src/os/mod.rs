@@ -22,9 +22,16 @@ pub(crate) fn stop_requested() -> bool {
     STOP_REQUESTED.load(Ordering::Relaxed)
 }
 
-/// Notes a request to stop, and tells whether it is the first.
-fn request_stop() -> bool {
-    !STOP_REQUESTED.swap(true, Ordering::Relaxed)
+/// Does what a first signal does.
+pub(crate) fn request_stop() {
+    STOP_REQUESTED.store(true, Ordering::Relaxed);
+}
+
+/// Notes a signal to stop, and tells whether it is the first.
+fn note_signal() -> bool {
+    static SIGNALLED: AtomicBool = AtomicBool::new(false);
+    request_stop();
+    !SIGNALLED.swap(true, Ordering::Relaxed)
 }
 
 /// Bytes that are fit for secrets.

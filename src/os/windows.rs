@@ -27,7 +27,7 @@ pub(crate) fn init() {
 /// From now on Ctrl-C and Ctrl-Break only set `stop_requested`. A second one ends the process.
 pub(crate) fn catch_stop_signals() {
     extern "system" fn on_event(event: u32) -> BOOL {
-        let first = super::request_stop();
+        let first = super::note_signal();
         // When the console closes, Windows ends the process as soon as this handler returns.
         if event >= Console::CTRL_CLOSE_EVENT {
             thread::sleep(Duration::from_secs(20));

@@ -22,7 +22,7 @@ finish() {
     set +e
     ((status == 0)) || tail -n 20 "$scratch"/*.log >&2
     for action in "${at_exit[@]}"; do "$action"; done
-    for job in $(jobs -pr); do kill "$job"; done
+    for job in $(jobs -pr); do { pgrep -P "$job"; echo "$job"; } | xargs kill 2> /dev/null; done
     wait
     rm -rf "$scratch"
 }

@@ -7,7 +7,7 @@ declare -A needs=(
     [static]="qemu-user"
     [mpi]="openmpi-bin mpich iproute2"
     [slurm]="slurmctld slurmd slurm-client munge iproute2"
-    [ssh]="openssh-server openssh-client iproute2 nftables"
+    [ssh]="openssh-server openssh-client iproute2 nftables procps"
     [windows]="gcc-mingw-w64-x86-64-win32 wine wine64"
     [arm]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
 )

@@ -1,7 +1,14 @@
-//! From files to batches.
+//! From files to batches. docs/data.md states the formats and the rules.
 
+mod files;
+mod parse;
+pub(crate) mod raw;
+mod read;
 mod schema;
 mod synth;
 
+pub(crate) use files::{Holdings, Plan, Shard, Source};
+pub(crate) use parse::{Commas, LineParser, Number, quoted, read_number};
+pub(crate) use read::{Holdout, Next, Position, ReadOptions, Reader, check_layout};
 pub(crate) use schema::*;
 pub(crate) use synth::{SynthLayout, synth};

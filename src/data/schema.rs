@@ -36,6 +36,18 @@ pub(crate) enum Format {
     Multislot,
 }
 
+impl Format {
+    /// Whether a row is cells, rather than words that name their column.
+    pub(crate) fn is_table(self) -> bool {
+        matches!(self, Self::Tsv | Self::Csv)
+    }
+
+    /// Whether an id may be written with a value, as in `3:0.5`.
+    pub(crate) fn has_values(self) -> bool {
+        matches!(self, Self::Libsvm | Self::Libffm | Self::Vw)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum NumberInput {
     Label(Label),

@@ -12,7 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(crate) use draft::Draft;
 pub(crate) use region::Region;
 pub(crate) use system::{
-    catch_stop_signals, host_name, init, resident_bytes, terminal_width, total_memory_bytes,
+    catch_stop_signals, host_name, init, is_open_for_writing, resident_bytes, terminal_width,
+    total_memory_bytes,
 };
 
 static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);

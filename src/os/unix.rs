@@ -171,6 +171,29 @@ pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
+/// Whether a process on this machine is known to be writing the file. Only Linux tells, and only its owner.
+pub(crate) fn is_open_for_writing(path: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    if let Ok(file) = File::open(path) {
+        const F_SETSIG: c_int = 10;
+        const NFS_AND_SMB: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&file);
+        // A read lease is refused while there is a writer, and ends when the file is closed.
+        // A writer that comes in between raises a signal, so that is set to one that is ignored.
+        // SAFETY: the descriptor is open, and `statfs` is plain data that the call fills in.
+        return unsafe {
+            let mut system: libc::statfs = std::mem::zeroed();
+            libc::fstatfs(descriptor, &mut system) == 0
+                // Network file systems refuse leases for reasons of their own.
+                && !NFS_AND_SMB.contains(&(system.f_type as u32))
+                && libc::fcntl(descriptor, F_SETSIG, libc::SIGURG) == 0
+                && libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_RDLCK) != 0
+                && io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
+        };
+    }
+    false
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

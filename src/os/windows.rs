@@ -117,3 +117,12 @@ pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
     }
     fs::rename(from, to)
 }
+
+/// Whether a process is writing the file, in which case an open that shares it with no writer fails.
+pub(crate) fn is_open_for_writing(path: &Path) -> bool {
+    use std::os::windows::fs::OpenOptionsExt;
+    const SHARE_READ_AND_DELETE: u32 = 1 | 4;
+    const SHARING_VIOLATION: i32 = 32;
+    let opened = fs::OpenOptions::new().read(true).share_mode(SHARE_READ_AND_DELETE).open(path);
+    opened.is_err_and(|error| error.raw_os_error() == Some(SHARING_VIOLATION))
+}

@@ -1,0 +1,105 @@
+//! What a label's text means.
+
+use super::number::{Commas, Number, read_number};
+use super::quoted;
+use crate::data::{Label, LabelRole};
+
+pub(super) struct LabelReader {
+    label: Label,
+    /// The listed values: their text, their number if they are one, and their class.
+    listed: Vec<(Vec<u8>, Number, f32)>,
+}
+
+impl LabelReader {
+    pub fn new(label: &Label) -> Self {
+        let listed =
+            [(&label.positive, 1.0), (&label.negative, 0.0)].into_iter().flat_map(|(values, class)| {
+                values
+                    .iter()
+                    .map(|value| value.trim().as_bytes())
+                    .map(move |text| (text.to_vec(), spelled(text, Commas::Unknown), class))
+            });
+        Self { label: label.clone(), listed: listed.collect() }
+    }
+
+    #[inline]
+    pub fn read(&self, text: &[u8], commas: Commas) -> Result<f32, String> {
+        match text {
+            [digit @ (b'0' | b'1')] if self.listed.is_empty() => Ok(f32::from(digit - b'0')),
+            _ => self.read_any(text, commas),
+        }
+    }
+
+    fn read_any(&self, text: &[u8], commas: Commas) -> Result<f32, String> {
+        if let Some((.., class)) = self.listed.iter().find(|(known, ..)| known == text) {
+            return Ok(*class);
+        }
+        let number = spelled(text, commas);
+        let alike = |(known, value, _): &&(Vec<u8>, Number, f32)| {
+            known.eq_ignore_ascii_case(text) || (matches!(number, Number::Value(_)) && number == *value)
+        };
+        if let Some((.., class)) = self.listed.iter().find(alike) {
+            return Ok(*class);
+        }
+        let Label { positive, negative, role, .. } = &self.label;
+        match (number, if self.listed.is_empty() { *role } else { LabelRole::Binary }) {
+            (Number::Value(1.0), LabelRole::Binary) if positive.is_empty() => Ok(1.0),
+            (Number::Value(0.0 | -1.0), LabelRole::Binary) if negative.is_empty() => Ok(0.0),
+            (Number::Value(class), LabelRole::Class(count))
+                if (0.0..count as f64).contains(&class) && class.fract() == 0.0 =>
+            {
+                Ok(class as f32)
+            }
+            (Number::Value(value), LabelRole::Real) => Ok(value as f32),
+            (Number::Missing, _) => {
+                Err(format!("the label is missing ({}); every row needs one", quoted(text)))
+            }
+            (_, LabelRole::Binary) => Err(self.neither(text)),
+            (_, LabelRole::Class(count)) => Err(format!(
+                "the label {} is not a class from 0 to {}",
+                quoted(text),
+                count.saturating_sub(1)
+            )),
+            (_, LabelRole::Real) => number.or_fault(text).map(|value| value.unwrap_or_default() as f32),
+        }
+    }
+
+    /// Shows the `label(...)` call that would accept the text.
+    fn neither(&self, text: &[u8]) -> String {
+        let Label { column, positive, negative, .. } = &self.label;
+        let shown = quoted(text);
+        let plain = column.starts_with(char::is_alphabetic)
+            && column.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+        let column = if plain { column.clone() } else { quoted(column.as_bytes()) };
+        if self.listed.is_empty() {
+            return format!(
+                "the label {shown} is not 0 or 1 (or -1, false, true); name the classes in the net, as in label({column}, positive={shown}, negative=...)"
+            );
+        }
+        let bare =
+            |text: &[u8]| text.iter().skip_while(|byte| b"'\"".contains(byte)).copied().collect::<Vec<_>>();
+        let resembles = |known: &String| !known.is_empty() && bare(text).starts_with(known.as_bytes());
+        let to_positive = positive.is_empty() || positive.iter().any(resembles);
+        let list = |values: &[String], extra: bool| {
+            let values =
+                values.iter().map(|value| quoted(value.as_bytes())).chain(extra.then(|| shown.clone()));
+            format!("[{}]", values.collect::<Vec<_>>().join(", "))
+        };
+        format!(
+            "the label {shown} is neither positive {} nor negative {}; mend the data or, if it is {}, write label({column}, positive={}, negative={}) in the net",
+            list(positive, false),
+            list(negative, false),
+            if to_positive { "positive" } else { "negative" },
+            list(positive, to_positive),
+            list(negative, !to_positive),
+        )
+    }
+}
+
+/// A number, where `true` and `false` are 1 and 0.
+fn spelled(text: &[u8], commas: Commas) -> Number {
+    match [&b"false"[..], b"true"].iter().position(|word| text.eq_ignore_ascii_case(word)) {
+        Some(value) => Number::Value(value as f64),
+        None => read_number(text, commas),
+    }
+}

@@ -1,0 +1,32 @@
+//! From text to rows: records, then cells or tokens, then numbers and keys.
+
+mod cells;
+mod encode;
+mod header;
+mod label;
+mod number;
+mod parser;
+mod records;
+mod tokens;
+
+pub(super) use cells::Cells;
+pub(super) use encode::clear;
+pub(super) use header::Table;
+pub(crate) use number::{Commas, Number, read_number};
+pub(crate) use parser::LineParser;
+pub(super) use parser::{Parser, Scratch, check_text};
+pub(super) use records::{Chunk, Offset, Progress, Records, count_lines};
+pub(super) use tokens::split_tokens;
+
+/// Users' text for a message: in quotes, short, and with control characters spelled out.
+pub(crate) fn quoted(text: &[u8]) -> String {
+    const MAX_SHOWN_BYTES: usize = 80;
+    let mut out = String::from('"');
+    for letter in String::from_utf8_lossy(&text[..text.len().min(MAX_SHOWN_BYTES)]).chars() {
+        if letter == '\'' { out.push(letter) } else { out.extend(letter.escape_debug()) }
+    }
+    out + if text.len() > MAX_SHOWN_BYTES { "...\"" } else { "\"" }
+}
+
+/// Why a row is bad. The reader adds the file and the line.
+pub(super) type Fault = String;

@@ -1,0 +1,109 @@
+//! A look at data without a net: its first text, and its cells by column. Standard input is not used up.
+
+use super::files::{Source, peek};
+use super::parse::{Cells, Chunk, Progress, Records, Table, check_text, split_tokens};
+use super::{Format, Layout};
+use crate::error::{Error, Result};
+
+const HEAD_BYTES: usize = 64 << 10;
+/// How much of a stream is kept in memory to be looked at.
+const STREAM_BYTES: usize = 16 << 20;
+
+/// One cell of a table, or one token of another format, where a column may have any number in a row.
+pub(crate) struct Cell<'a> {
+    pub column: &'a [u8],
+    /// Trimmed and unquoted.
+    pub text: &'a [u8],
+    /// The 0.5 of `3:0.5`.
+    pub value: Option<f64>,
+}
+
+/// The first whole lines of the first file that is not blank, as UTF-8.
+pub(crate) fn head(source: &Source) -> Result<Vec<u8>> {
+    for (place, _) in source.places(0)? {
+        let mut records = Records::new(peek(&place, source.pipe_command.as_deref(), HEAD_BYTES)?);
+        let (head, _) = records.head()?;
+        check_text(head).map_err(|error| error.at(&place))?;
+        if !head.trim_ascii().is_empty() {
+            return Ok(head.to_vec());
+        }
+    }
+    Err(Error::input(format!("{} holds no rows", source.patterns.join(", "))))
+}
+
+/// What `scan` went through.
+#[derive(Debug, Default)]
+pub(crate) struct Scanned {
+    pub rows: u64,
+    /// How many rows the data holds, estimated from its size where the scan stopped early. Unknown for a pipe.
+    pub total_rows: Option<u64>,
+}
+
+/// Gives `visit` each cell of the first `max_rows` rows, with its row's number from 0.
+/// A table whose layout lists no columns has a header. Rows that cannot be split count against `max_bad_rows`.
+pub(crate) fn scan(
+    source: &Source,
+    layout: &Layout,
+    max_rows: u64,
+    mut visit: impl FnMut(u64, Cell<'_>),
+) -> Result<Scanned> {
+    let places = source.places(0)?;
+    let size = |place: &super::files::Place| {
+        place.path().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len())
+    };
+    let sized = source.pipe_command.is_none() && places.iter().all(|(place, _)| place.is_file());
+    let (mut chunk, mut cells, mut rows, mut bad_rows, mut finished_bytes) =
+        (Chunk::default(), Cells::default(), 0, 0, 0);
+    for (place, _) in &places {
+        let mut records = Records::new(peek(place, source.pipe_command.as_deref(), STREAM_BYTES)?);
+        let origin = records.input.origin.clone();
+        let (head, _) = records.head()?;
+        let find = || layout.format.is_table().then(|| Table::find(head, layout, &[], &[])).transpose();
+        let table =
+            check_text(head).and_then(|()| find()).map_err(|error| origin.explain(error.at(&origin)))?;
+        records.comments = matches!(layout.format, Format::Libsvm | Format::Libffm);
+        table.iter().for_each(|table| records.enter(table));
+        let mut progress = Progress::More;
+        while progress == Progress::More {
+            progress = records.next(&mut chunk)?;
+            for (index, record) in chunk.records.iter().enumerate() {
+                if rows == max_rows {
+                    let read = (finished_bytes + records.input.stored_offset(records.offset.bytes)).max(1);
+                    let total: u64 = places.iter().map(|(place, _)| size(place)).sum();
+                    let known = (rows + (chunk.records.len() - index) as u64) as f64;
+                    return Ok(Scanned {
+                        rows,
+                        total_rows: sized.then_some((known * total as f64 / read as f64) as u64),
+                    });
+                }
+                let line = &chunk.text[record.start..record.end];
+                let split = match &table {
+                    Some(table) => table.split(&mut cells, line, line.len(), |row| {
+                        let named = table.names.iter().zip(row.cells());
+                        named.for_each(|(name, text)| {
+                            visit(rows, Cell { column: name.as_bytes(), text, value: None })
+                        });
+                        Ok(())
+                    }),
+                    // The first time only tells whether the line is good, so that no half row is visited.
+                    None => split_tokens(layout, &[], line, |_, _| {}).and_then(|()| {
+                        split_tokens(layout, &[], line, |column, token| {
+                            visit(rows, Cell { column, text: token.text, value: token.value })
+                        })
+                    }),
+                };
+                match split {
+                    Ok(()) => rows += 1,
+                    Err(_) if bad_rows < source.max_bad_rows => bad_rows += 1,
+                    Err(fault) => {
+                        return Err(
+                            origin.explain(Error::input(format!("{origin}, line {}: {fault}", record.line)))
+                        );
+                    }
+                }
+            }
+        }
+        finished_bytes += size(place);
+    }
+    Ok(Scanned { rows, total_rows: places.iter().all(|(place, _)| place.is_file()).then_some(rows) })
+}

@@ -1,0 +1,276 @@
+//! The shuffle buffer. A window is filled, permuted and drained, so its start and a count say where a reader is.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::ReadOptions;
+use super::blocks::{Block, Blocks, Parsed};
+use super::position::{Mark, Position};
+use crate::batch::{Bags, Batch};
+use crate::data::Schema;
+use crate::data::parse::clear;
+use crate::error::{Error, Result};
+use crate::math::{prefetch, random};
+
+/// Of the bad rows that are passed over, only the first few are logged.
+const LOGGED_BAD_ROWS: u64 = 5;
+const PREFETCH_ROWS: usize = 12;
+
+#[derive(Default)]
+pub(super) struct Window {
+    blocks: Vec<Arc<Block>>,
+    /// Each row's block, and its place there.
+    order: Vec<(u32, u32)>,
+    pub start: Position,
+    pub end: Position,
+    pub fractions: Range<f64>,
+}
+
+impl Window {
+    pub fn empty_at(end: Position, fraction: f64) -> Self {
+        Self { end, fractions: fraction..fraction, ..Self::default() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.order.len()
+    }
+
+    /// Copies some of the rows into a batch, and finds their keys.
+    pub fn gather(&self, rows: Range<usize>, schema: &Schema, batch: &mut Batch) {
+        clear(batch, schema);
+        let order = &self.order[rows];
+        batch.rows = order.len();
+        if !order.is_empty() {
+            for (input, out) in batch.numbers.iter_mut().enumerate() {
+                self.copy(order, out, |rows| &rows.numbers[input]);
+            }
+            self.copy(order, &mut batch.sample_weights, |rows| &rows.sample_weights);
+            for (input, out) in batch.ids.iter_mut().enumerate() {
+                if self.blocks[0].rows.ids[input].ends.is_empty() {
+                    self.copy(order, &mut out.keys, |rows| &rows.ids[input].keys);
+                    self.copy(order, &mut out.values, |rows| &rows.ids[input].values);
+                } else {
+                    self.copy_bags(order, input, out);
+                }
+            }
+            for &(block, row) in order.iter().filter(|_| !schema.keep.is_empty()) {
+                batch.kept.extend_from_slice(self.blocks[block as usize].kept(row as usize));
+            }
+        }
+        batch.find_keys(&schema.tables);
+    }
+
+    /// Copies from an array that has the same number of items for every row.
+    #[inline]
+    fn copy<T: Copy>(&self, order: &[(u32, u32)], out: &mut Vec<T>, array: impl Fn(&Batch) -> &Vec<T>) {
+        let width = array(&self.blocks[0].rows).len() / self.blocks[0].rows.rows;
+        let items = |&(block, row): &(u32, u32)| {
+            &array(&self.blocks[block as usize].rows)[row as usize * width..][..width]
+        };
+        match width {
+            0 => {}
+            1 => out.extend(order.iter().map(|row| items(row)[0])),
+            _ => {
+                for (index, row) in order.iter().enumerate() {
+                    if let Some(later) = order.get(index + PREFETCH_ROWS).map(items) {
+                        later
+                            .iter()
+                            .step_by(64 / size_of::<T>())
+                            .take(8)
+                            .chain(later.last())
+                            .for_each(prefetch);
+                    }
+                    out.extend_from_slice(items(row));
+                }
+            }
+        }
+    }
+
+    fn copy_bags(&self, order: &[(u32, u32)], input: usize, out: &mut Bags) {
+        let width = self.blocks[0].rows.ids[input].ends.len() / self.blocks[0].rows.rows;
+        for &(block, row) in order {
+            let (bags, first) = (&self.blocks[block as usize].rows.ids[input], row as usize * width);
+            let (start, ends) =
+                (first.checked_sub(1).map_or(0, |before| bags.ends[before]), &bags.ends[first..][..width]);
+            let (ids, base) = (start as usize..ends[width - 1] as usize, out.keys.len() as u32);
+            out.ends.extend(ends.iter().map(|end| end - start + base));
+            out.values.extend_from_slice(bags.values.get(ids.clone()).unwrap_or_default());
+            out.keys.extend_from_slice(&bags.keys[ids]);
+        }
+    }
+}
+
+/// What keeps a window from taking more rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fill {
+    /// It has as many as were asked for, and room for more.
+    Enough,
+    Full,
+    Quiet,
+    End,
+}
+
+/// A block that is partly used.
+struct Current {
+    block: Arc<Block>,
+    used: usize,
+    /// The rows before the bad row that is one too many, or all.
+    usable: usize,
+    fraction_before: f64,
+}
+
+/// Fills one window after another.
+pub(super) struct Filler {
+    blocks: Blocks,
+    options: ReadOptions,
+    max_bad_rows: u64,
+    capacity: usize,
+    window: Window,
+    /// The place after the window's last row.
+    mark: Mark,
+    /// Rows after the mark's cursor that an earlier reader used.
+    passed: usize,
+    current: Option<Current>,
+    bad_rows: u64,
+    fraction: Option<f64>,
+    /// Why the window takes no more. An error waits here until the rows before it are used.
+    stop: Option<Result<Fill>>,
+}
+
+impl Filler {
+    pub fn new(blocks: Blocks, options: ReadOptions, max_bad_rows: u64, position: &Position) -> Self {
+        let capacity =
+            options.shuffle_buffer.max(1).div_ceil(options.batch_size).saturating_mul(options.batch_size);
+        let window = Window { start: Position { taken: 0, ..position.clone() }, ..Window::default() };
+        let mark = position.start.clone();
+        let (passed, bad_rows) = (mark.rows, mark.bad_rows);
+        Self {
+            blocks,
+            options,
+            max_bad_rows,
+            capacity,
+            window,
+            mark,
+            passed,
+            current: None,
+            bad_rows,
+            fraction: None,
+            stop: None,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.window.rows()
+    }
+
+    /// Adds rows until the window has this many, or something stops it.
+    pub fn fill(&mut self, rows: usize) -> Result<Fill> {
+        while self.stop.is_none() && self.rows() < rows {
+            match self.current.take() {
+                Some(current) => self.take_rows(current, rows.min(self.capacity) - self.rows()),
+                None => match self.blocks.next() {
+                    Ok(Parsed::Block(block)) => self.current = Some(self.admit(block)),
+                    Ok(Parsed::Quiet) => return Ok(Fill::Quiet),
+                    Ok(Parsed::End) => self.stop = Some(Ok(Fill::End)),
+                    Err(error) => self.stop = Some(Err(error)),
+                },
+            }
+        }
+        self.stop.clone().unwrap_or(Ok(Fill::Enough))
+    }
+
+    fn admit(&mut self, block: Box<Block>) -> Current {
+        self.mark = Mark { cursor: block.span.start.clone(), rows: 0, bad_rows: self.bad_rows };
+        if self.rows() == 0
+            && self.passed == 0
+            && self.window.start.start.cursor.name != self.mark.cursor.name
+        {
+            // Names the followed file, so that a restart finds the same one first.
+            self.window.start.start = self.mark.clone();
+        }
+        let mut usable = block.rows.rows;
+        for bad in &block.bad_rows {
+            if self.bad_rows >= self.max_bad_rows {
+                usable = bad.after;
+                break;
+            }
+            self.bad_rows += 1;
+            if self.bad_rows <= LOGGED_BAD_ROWS && self.options.pass == 0 {
+                let rest =
+                    if self.bad_rows == LOGGED_BAD_ROWS { " (further ones are only counted)" } else { "" };
+                log::warn!("skipped a bad row: {}: {}{rest}", block.span.document.place(bad.line), bad.fault);
+            }
+        }
+        let used = self.passed.min(usable);
+        self.passed -= used;
+        let fraction_before = *self.fraction.get_or_insert(if block.span.end.offset.is_some() {
+            block.span.fraction
+        } else {
+            0.0
+        });
+        Current { block: block.into(), used, usable, fraction_before }
+    }
+
+    fn take_rows(&mut self, mut current: Current, most: usize) {
+        let (Window { blocks, order, start, .. }, block) = (&mut self.window, &current.block);
+        let rows = current.used..current.used + most.min(current.usable - current.used);
+        if !rows.is_empty() && blocks.last().is_none_or(|last| !Arc::ptr_eq(last, block)) {
+            blocks.push(block.clone());
+        }
+        let first = order.len();
+        order.extend(rows.clone().map(|row| (blocks.len() as u32 - 1, row as u32)));
+        if self.options.shuffle_buffer > 1 {
+            let stream = self.options.stream("shuffle", [self.options.pass, start.window]);
+            // Fisher and Yates from the front, which spreads the work over the filling.
+            for at in first..order.len() {
+                order.swap(at, random::below(stream, at as u64, at as u64 + 1) as usize);
+            }
+        }
+        (current.used, self.mark.rows) = (rows.end, rows.end);
+        let share = if block.rows.rows > 0 { rows.end as f64 / block.rows.rows as f64 } else { 1.0 };
+        self.fraction =
+            Some(current.fraction_before + share * (block.span.fraction - current.fraction_before));
+        let full = order.len() == self.capacity;
+        let excess = block.bad_rows.get((self.bad_rows - self.mark.bad_rows) as usize);
+        if rows.end < current.usable || (full && excess.is_some()) {
+            self.current = Some(current);
+        } else if let Some(bad) = excess {
+            let advice = match self.max_bad_rows {
+                0 => "--max-bad-rows N skips up to N bad rows".into(),
+                most => format!("that is more bad rows than --max-bad-rows {most}"),
+            };
+            let error =
+                Error::input(format!("{} ({advice})", bad.fault)).at(block.span.document.place(bad.line));
+            self.stop = Some(Err(block.span.document.origin.explain(error)));
+        } else {
+            self.mark = Mark { cursor: block.span.end.clone(), rows: 0, bad_rows: self.bad_rows };
+            self.stop = block.span.last.then_some(Ok(Fill::Full));
+            self.blocks.spare_rows.extend(Arc::into_inner(current.block).map(|block| block.rows));
+        }
+        if full {
+            self.stop = Some(Ok(Fill::Full));
+        }
+    }
+
+    /// Hands the window over, and begins the next.
+    pub fn seal(&mut self) -> Window {
+        self.stop.take_if(|stop| *stop == Ok(Fill::Full));
+        let number = self.window.start.window + u64::from(self.rows() > 0);
+        let end =
+            Position { start: self.mark.clone(), window: number, taken: 0, skipped_rows: self.bad_rows };
+        let fraction = self.fraction.unwrap_or(1.0);
+        let next = Window { start: end.clone(), fractions: fraction..fraction, ..Window::default() };
+        let window = std::mem::replace(&mut self.window, next);
+        Window { end, fractions: window.fractions.start..fraction, ..window }
+    }
+
+    /// Takes back a drained window's memory, unless a job still reads it.
+    pub fn recycle(&mut self, window: Arc<Window>) {
+        let Some(Window { mut blocks, mut order, .. }) = Arc::into_inner(window) else { return };
+        self.blocks.spare_rows.extend(blocks.drain(..).filter_map(Arc::into_inner).map(|block| block.rows));
+        if self.window.order.capacity() == 0 {
+            order.clear();
+            (self.window.blocks, self.window.order) = (blocks, order);
+        }
+    }
+}

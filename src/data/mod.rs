@@ -6,6 +6,8 @@ pub(crate) mod raw;
 mod read;
 mod schema;
 mod synth;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use files::{Holdings, Plan, Shard, Source};
 pub(crate) use parse::{Commas, LineParser, Number, quoted, read_number};

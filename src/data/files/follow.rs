@@ -153,7 +153,8 @@ impl Arrival {
     }
 
     fn into_part(self, bytes: u64) -> Part {
-        Part { place: Place::File(self.path), number: hash::space(&self.name), bytes, share: self.share }
+        let number = hash::space(&self.name);
+        Part { place: Place::File(self.path), number, bytes, share: self.share.turned(number) }
     }
 }
 

@@ -60,6 +60,11 @@ impl Share {
         Self { index: index as u64, count: count as u64, by_range: false }
     }
 
+    /// Another of the shares. Turning each file's by another step spreads small files' rows evenly.
+    pub fn turned(self, step: u64) -> Self {
+        Self { index: (self.index + step % self.count) % self.count, ..self }
+    }
+
     pub fn range(self, bytes: u64) -> std::ops::Range<u64> {
         let cut = |index: u64| (u128::from(bytes) * u128::from(index) / u128::from(self.count)) as u64;
         cut(self.index)..cut(self.index + 1)
@@ -167,9 +172,10 @@ impl Plan {
                 }
             }
             let sizes: Vec<u64> = uncut.iter().map(|&number| files[number].bytes).collect();
-            for (number, reader) in uncut.into_iter().zip(deal(&sizes, holders.len())) {
-                shares[number] =
-                    reader.map_or(Some(rows), |reader| (holders[reader] == me).then_some(Share::WHOLE));
+            for ((number, reader), step) in uncut.into_iter().zip(deal(&sizes, holders.len())).zip(0..) {
+                shares[number] = reader.map_or(Some(rows.turned(step)), |reader| {
+                    (holders[reader] == me).then_some(Share::WHOLE)
+                });
             }
         }
         let parts = places.into_iter().zip(shares).zip(files).zip(0..).filter_map(

@@ -189,10 +189,15 @@ impl Records {
         if bytes <= MAX_LINE_BYTES {
             return Ok(());
         }
+        // Within a range, lines are counted from its start.
+        let place = if self.limit == u64::MAX {
+            format!("line {}", self.offset.lines + 1)
+        } else {
+            format!("byte {}", self.offset.bytes)
+        };
         Err(Error::input(format!(
-            "{}, after byte {}: a line is longer than the limit of {} MiB; check that this is a text file with one row a line",
+            "{}, {place}: the line is longer than the limit of {} MiB; check that this is a text file with one row a line",
             self.input.origin,
-            self.offset.bytes,
             MAX_LINE_BYTES >> 20
         )))
     }

@@ -248,8 +248,7 @@ impl Feed {
     fn choose(&self, part: &Part, chunk: &mut Chunk) {
         let Share { index, count, by_range } = part.share;
         if count > 1 && !by_range {
-            // Each file starts with another trainer, so that small files spread evenly too.
-            chunk.records.retain(|record| (record.number + part.number % count) % count == index);
+            chunk.records.retain(|record| record.number % count == index);
         }
         if let Holdout::Skip(fraction) | Holdout::Only(fraction) = self.options.holdout {
             let (stream, wanted) = (

@@ -5,8 +5,6 @@ mod blocks;
 mod feed;
 mod position;
 mod reader;
-#[cfg(test)]
-mod tests;
 mod window;
 
 pub(crate) use position::Position;

@@ -1,1 +1,0 @@
-//! Readers on real files.

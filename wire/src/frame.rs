@@ -1,0 +1,171 @@
+//! Messages as checked frames on a byte stream.
+//!
+//! A stream opens with the preamble. Then each frame is a `u32` payload length, a flag that says whether
+//! the message goes on in the next frame, a CRC-32 of both and of the payload, and the payload.
+
+use std::fmt;
+
+use byteorder::{ByteOrder, LittleEndian};
+
+use crate::{Codec, Malformed, Message};
+
+/// The protocol version. Peers of different versions refuse each other.
+pub const VERSION: u32 = 1;
+/// The most payload in one frame.
+pub const FRAME_LIMIT: usize = 4 << 20;
+
+const MAGIC: &[u8; 8] = b"sculler\0";
+const PREAMBLE: usize = MAGIC.len() + 4;
+const CHECKED: usize = 5;
+const HEADER: usize = CHECKED + 4;
+const SMALLEST_BUFFER: usize = 512;
+
+/// Why a stream cannot be read any further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    NotSculler,
+    Version(u32),
+    TooLarge { bytes: usize, limit: usize },
+    Checksum,
+    Malformed(Malformed),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotSculler => write!(f, "it does not speak sculler's protocol; check the host and port"),
+            Self::Version(theirs) => write!(
+                f,
+                "it speaks protocol version {theirs} and this process version {VERSION}; \
+                 run the same sculler release on every host"
+            ),
+            Self::TooLarge { bytes, limit } => {
+                write!(f, "it sent {bytes} bytes at once; the limit is {limit}")
+            }
+            Self::Checksum => write!(f, "a frame failed its checksum"),
+            Self::Malformed(why) => write!(f, "a message is malformed: {why}"),
+        }
+    }
+}
+
+/// Appends the bytes that open a stream. They are laid out alike in every version.
+pub fn put_preamble(out: &mut Vec<u8>) {
+    out.extend_from_slice(MAGIC);
+    VERSION.put(out);
+}
+
+/// Appends a message in as many frames as it needs.
+pub fn put_message(message: &Message, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend_from_slice(&[0; HEADER]);
+    message.put(out);
+    // Most messages fit one frame, and stay where they were encoded.
+    let rest = out.split_off(out.len().min(start + HEADER + FRAME_LIMIT));
+    seal(&mut out[start..], !rest.is_empty());
+    let mut payloads = rest.chunks(FRAME_LIMIT).peekable();
+    while let Some(payload) = payloads.next() {
+        let start = out.len();
+        out.extend_from_slice(&[0; HEADER]);
+        out.extend_from_slice(payload);
+        seal(&mut out[start..], payloads.peek().is_some());
+    }
+}
+
+fn seal(frame: &mut [u8], more: bool) {
+    let length = (frame.len() - HEADER) as u32;
+    LittleEndian::write_u32(frame, length);
+    frame[4] = u8::from(more);
+    let crc = checksum(frame);
+    LittleEndian::write_u32(&mut frame[CHECKED..], crc);
+}
+
+fn checksum(frame: &[u8]) -> u32 {
+    let mut crc = crc32fast::Hasher::new();
+    crc.update(&frame[..CHECKED]);
+    crc.update(&frame[HEADER..]);
+    crc.finalize()
+}
+
+/// Turns a stream's bytes back into messages. Memory follows the bytes that came, never a claimed length.
+#[derive(Default)]
+pub struct Decoder {
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    preamble_seen: bool,
+    /// The payloads so far of a message that spans frames.
+    partial: Vec<u8>,
+}
+
+impl Decoder {
+    /// Room for more bytes. Call `filled` with the number written, then `next` until it gives nothing.
+    pub fn space(&mut self) -> &mut [u8] {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        if self.end == self.buffer.len() {
+            self.buffer.resize((2 * self.end).max(SMALLEST_BUFFER), 0);
+        }
+        &mut self.buffer[self.end..]
+    }
+
+    pub fn filled(&mut self, count: usize) {
+        self.end += count;
+    }
+
+    /// Whether a message has begun to arrive.
+    pub fn is_midway(&self) -> bool {
+        self.start < self.end || !self.partial.is_empty()
+    }
+
+    /// The next whole message, which may hold `limit` bytes at most.
+    pub fn next(&mut self, limit: usize) -> Result<Option<Message>, Fault> {
+        if !self.preamble_seen && !self.take_preamble()? {
+            return Ok(None);
+        }
+        loop {
+            let bytes = &self.buffer[self.start..self.end];
+            if bytes.len() < HEADER {
+                return Ok(None);
+            }
+            let length = LittleEndian::read_u32(bytes) as usize;
+            for (bytes, limit) in [(length, FRAME_LIMIT), (self.partial.len() + length, limit)] {
+                if bytes > limit {
+                    return Err(Fault::TooLarge { bytes, limit });
+                }
+            }
+            let Some(frame) = bytes.get(..HEADER + length) else { return Ok(None) };
+            if checksum(frame) != LittleEndian::read_u32(&frame[CHECKED..]) {
+                return Err(Fault::Checksum);
+            }
+            self.start += frame.len();
+            let more = bool::from_bytes(&frame[4..CHECKED]).map_err(Fault::Malformed)?;
+            if !more && self.partial.is_empty() {
+                return Message::from_bytes(&frame[HEADER..]).map(Some).map_err(Fault::Malformed);
+            }
+            self.partial.extend_from_slice(&frame[HEADER..]);
+            if !more {
+                let message = Message::from_bytes(&self.partial);
+                self.partial.clear();
+                return message.map(Some).map_err(Fault::Malformed);
+            }
+        }
+    }
+
+    fn take_preamble(&mut self) -> Result<bool, Fault> {
+        let bytes = &self.buffer[self.start..self.end];
+        if bytes.iter().zip(MAGIC).any(|(theirs, ours)| theirs != ours) {
+            return Err(Fault::NotSculler);
+        }
+        let Some(version) = bytes.get(MAGIC.len()..PREAMBLE).map(LittleEndian::read_u32) else {
+            return Ok(false);
+        };
+        if version != VERSION {
+            return Err(Fault::Version(version));
+        }
+        self.start += PREAMBLE;
+        self.preamble_seen = true;
+        Ok(true)
+    }
+}

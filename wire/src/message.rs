@@ -1,0 +1,283 @@
+//! Every message of the protocol. docs/protocol.md tells when each is sent.
+
+use crate::{choice, record};
+
+/// Bytes that this crate does not look into.
+pub type Blob = Vec<u8>;
+/// A SHA-256 of everything that makes a job that job.
+pub type JobId = [u8; 32];
+/// Named values that two runs must share to be one job.
+pub type Facts = Vec<(String, String)>;
+
+choice! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub enum Message {
+        // The connection itself.
+        1 => Hello { nonce: [u8; 16], has_token: bool, patience_ms: u64 },
+        2 => Proof { mac: [u8; 32] },
+        /// Says that the sender lives.
+        3 => Beat,
+        4 => Probe,
+        5 => Alive,
+        /// The receiver is not welcome. The sender's job goes on.
+        6 => Refused { reason: String },
+        /// The job has failed.
+        7 => Abort { job: Option<JobId>, epoch: u64, reason: String },
+
+        // Membership.
+        10 => Greet { server: u32, servers: u32 },
+        11 => Join(join: Join),
+        12 => Start(start: Start),
+        13 => Attach(attach: Attach),
+        /// Acknowledges a request that has no other answer.
+        14 => Ready,
+        /// The job is over, and its files are written.
+        15 => Done { summary: Blob },
+        /// Acknowledges `Done`.
+        16 => Leave { job: JobId },
+
+        // Training and testing.
+        20 => Step(step: Step),
+        21 => Values(values: Values),
+        /// Asks for weights to score with. Changes nothing.
+        22 => Pull { keys: Vec<Vec<u64>>, with_dense: bool },
+
+        // Meetings: server 0 answers each when every trainer has sent it.
+        30 => Pause { tally: Tally, position: Blob },
+        31 => Paused { lead: u32, checkpoint: CheckpointId, report: Report },
+        32 => Score { sheet: Blob },
+        33 => Scored { figures: Blob, curves: Blob },
+        34 => Resume,
+        35 => Finish { summary: Blob },
+        /// Tells server 0 that long work on other servers goes on.
+        36 => Working,
+
+        // What the lead trainer asks for during a meeting.
+        40 => Save { checkpoint: CheckpointId },
+        41 => Saved { failure: Option<String> },
+        42 => Commit { checkpoint: CheckpointId, best: Option<CheckpointId>, shared: Blob },
+        /// Drops every shard file but these.
+        43 => Prune { committed: Option<CheckpointId>, best: Option<CheckpointId> },
+        44 => Restore { checkpoint: CheckpointId },
+        45 => Read { stream: u32, from: u64, with_state: bool },
+        46 => Piece { piece: Blob, next: Option<u64> },
+        47 => Write { piece: Blob },
+
+        // Onlookers.
+        50 => Ask,
+        51 => Status(status: Status),
+    }
+}
+
+choice! {
+    /// When something recurs.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub enum Every {
+        #[default]
+        0 => Never,
+        /// By time, at an interval that server 0 fits to the job.
+        1 => Auto,
+        2 => Steps(steps: u64),
+        3 => Millis(millis: u64),
+    }
+}
+
+choice! {
+    #[derive(Clone, Debug, PartialEq)]
+    pub enum Floats {
+        0 => F32(values: Vec<f32>),
+        1 => Bf16(values: Vec<u16>),
+    }
+}
+
+record! {
+    /// Names a checkpoint. A later one is greater.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    pub struct CheckpointId {
+        pub epoch: u64,
+        pub meeting: u64,
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Schedule {
+        /// How many steps one trainer may run ahead of the slowest. Absent in sync mode.
+        pub staleness: Option<u64>,
+        pub log: Every,
+        pub test: Every,
+        pub checkpoint: Every,
+        pub publish: Every,
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Join {
+        pub trainer: u32,
+        pub trainers: u32,
+        /// Tells this process from an earlier or later one with the same id.
+        pub incarnation: u64,
+        pub endpoints: Vec<String>,
+        /// What all trainers must agree on.
+        pub facts: Facts,
+        /// What this trainer must keep across restarts.
+        pub own_facts: Facts,
+        /// Handed to every trainer in `Start`.
+        pub holdings: Blob,
+        pub schedule: Schedule,
+        pub fresh: bool,
+    }
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Start {
+        pub job: JobId,
+        pub epoch: u64,
+        /// The lowest trainer present.
+        pub lead: u32,
+        /// The distinct holdings, and for each trainer the index of its own among them.
+        pub holdings: Vec<Blob>,
+        pub holders: Vec<u32>,
+        pub checkpoint: Option<CheckpointId>,
+        pub best: Option<CheckpointId>,
+        /// What `Commit` stored, and this trainer's position then. Empty without a checkpoint.
+        pub shared: Blob,
+        pub position: Blob,
+        pub fresh: bool,
+    }
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Attach {
+        pub job: JobId,
+        pub epoch: u64,
+        pub trainer: u32,
+        pub trainers: u32,
+        pub sync: bool,
+        pub bf16: bool,
+        pub spec: Blob,
+        pub checkpoint: Option<CheckpointId>,
+        pub best: Option<CheckpointId>,
+        pub fresh: bool,
+    }
+
+    /// One batch's gradients going out, with the keys of a later batch.
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Step {
+        /// For the oldest keys that have had no gradients yet.
+        pub push: Option<Push>,
+        /// Absent when the trainer has no rows in hand.
+        pub keys: Option<Vec<Vec<u64>>>,
+        /// Asks for `Values::table_rows`.
+        pub census: bool,
+        /// For server 0 alone.
+        pub note: Option<Note>,
+    }
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Push {
+        pub rows: u32,
+        pub dense: Floats,
+        pub tables: Vec<Floats>,
+        pub counts: Vec<Vec<u32>>,
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Note {
+        /// The trainer has read all of its share of this pass.
+        pub ended: bool,
+        /// A process was asked to stop, and wants a checkpoint first.
+        pub stopping: bool,
+        pub fraction: Option<f64>,
+        /// In async mode, where the trainer would go on if it died now.
+        pub position: Option<Blob>,
+        pub tally: Option<Tally>,
+    }
+
+    /// A trainer's metric counters.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Tally {
+        /// Since its last tally.
+        pub sheet: Blob,
+        /// Of its last few steps.
+        pub window: Blob,
+        /// In this pass.
+        pub skipped_rows: u64,
+    }
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Values {
+        /// Updates that the weights have had.
+        pub updates: u64,
+        pub dense: Floats,
+        pub tables: Vec<Floats>,
+        pub table_rows: Vec<u64>,
+        /// The server was asked to stop, and wants a checkpoint first.
+        pub stopping: bool,
+        /// From server 0 alone.
+        pub turn: Option<Turn>,
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Turn {
+        pub step: u64,
+        pub examples: u64,
+        pub seconds: f64,
+        /// The next `Note` should carry a tally.
+        pub tally_due: bool,
+        pub report: Option<Report>,
+        pub call: Option<Call>,
+    }
+
+    /// Summons every trainer to a meeting, and says what for.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Call {
+        pub pass_over: bool,
+        pub test: bool,
+        pub publish: bool,
+        pub checkpoint: bool,
+        /// Some process leaves after this meeting.
+        pub stopping: bool,
+    }
+
+    /// The whole job's figures.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Report {
+        pub step: u64,
+        pub examples: u64,
+        pub seconds: f64,
+        pub skipped_rows: u64,
+        pub figures: Blob,
+        pub window: Blob,
+        /// Absent trainers that had rows left in this pass, with the part of their share that they had read.
+        pub unread: Vec<(u32, Option<f64>)>,
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Status {
+        pub server: u32,
+        pub table_rows: Vec<(String, u64)>,
+        pub store_bytes: u64,
+        /// From server 0 alone, once a trainer has joined.
+        pub job: Option<JobStatus>,
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct JobStatus {
+        pub phase: String,
+        pub endpoints: Vec<String>,
+        pub report: Report,
+        pub steps_per_s: f64,
+        pub examples_per_s: f64,
+        /// The last checkpoint's step, and its age in seconds if this process made it.
+        pub checkpoint: Option<(u64, Option<f64>)>,
+        pub trainers: Vec<TrainerStatus>,
+    }
+
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct TrainerStatus {
+        pub present: bool,
+        pub batches: u64,
+        /// Since it was last heard from.
+        pub quiet_seconds: f64,
+        /// Others wait for it now.
+        pub awaited: bool,
+        /// The part of recent time in which others waited for it.
+        pub awaited_share: f64,
+    }
+}

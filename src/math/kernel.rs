@@ -18,6 +18,9 @@ pub(super) enum Isa {
     #[cfg(target_arch = "aarch64")]
     Neon,
     Portable,
+    /// AVX-512's tiles and bf16 in plain arithmetic, so that any CPU can test them.
+    #[cfg(test)]
+    Emulated,
 }
 
 static SELECTED: LazyLock<Result<Kernel>> =
@@ -51,6 +54,15 @@ impl Kernel {
         sets.into_iter().filter_map(|(isa, present)| present.then_some(Self(isa))).collect()
     }
 
+    #[cfg(test)]
+    pub(super) fn tested() -> Vec<Self> {
+        [Self::available(), vec![Self(Isa::Emulated)]].concat()
+    }
+
+    pub(super) fn isa(self) -> Isa {
+        self.0
+    }
+
     fn named(name: &str) -> Result<Self> {
         let (name, available) = (name.trim(), Self::available());
         let found =
@@ -73,6 +85,8 @@ impl Kernel {
             #[cfg(target_arch = "aarch64")]
             Isa::Neon => "neon",
             Isa::Portable => "portable",
+            #[cfg(test)]
+            Isa::Emulated => "emulated",
         }
     }
 
@@ -80,6 +94,8 @@ impl Kernel {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512 => is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("avx512bw"),
+            #[cfg(test)]
+            Isa::Emulated => true,
             _ => false,
         }
     }

@@ -1,16 +1,24 @@
 //! Arithmetic that gives the same bits on every machine. docs/numerics.md states the rules.
 
 mod bf16;
+pub(crate) mod gemm;
 pub(crate) mod hash;
 mod kernel;
+mod lanes;
 mod optimizer;
 pub(crate) mod random;
 pub(crate) mod scalar;
 pub(crate) mod scan;
+mod spread;
+#[cfg(test)]
+mod testing;
+mod vector;
 
 pub(crate) use bf16::{Precision, bf16_available, from_bf16, to_bf16};
 pub(crate) use kernel::{Kernel, kernel, select_kernel};
 pub(crate) use optimizer::{Optimizer, Rows, Rule, Update};
+pub(crate) use spread::{Alone, Spread};
+pub(crate) use vector::{Activation, add_scaled, dot, exp_each};
 
 /// Starts fetching the cache line that holds `item`.
 #[inline(always)]

@@ -9,6 +9,7 @@ mod tests;
 
 use std::sync::Arc;
 
+use crate::math::Spread;
 pub(crate) use pending::Pending;
 use pool::Pool;
 
@@ -72,6 +73,17 @@ impl Team {
     /// a thread that waits for another job may take it up meanwhile.
     pub(crate) fn spawn<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
         Pending::new(self.workers.as_ref().map(|workers| Arc::clone(&workers.0)), Box::new(job))
+    }
+}
+
+// SAFETY: `run` hands out each index once, and waits for every call.
+unsafe impl Spread for Team {
+    fn threads(&self) -> usize {
+        self.threads
+    }
+
+    fn spread(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+        self.run(tasks, task);
     }
 }
 

@@ -93,7 +93,7 @@ impl Update {
     /// `state` holds one slice a slot, each as long as `weights`. Those past `slots()` are ignored.
     #[must_use]
     pub(crate) fn dense(&self, weights: &mut [f32], state: [&mut [f32]; 2], gradients: &[f32]) -> bool {
-        rules::apply(super::kernel(), self, weights, state, gradients)
+        super::kernel().run(rules::Apply { update: self, weights, state, gradients })
     }
 
     /// Like `dense`, for `weights` that are followed by their state, one slot after the other.

@@ -1,41 +1,141 @@
-//! The update formulas.
+//! The update formulas. They use no fused multiply-add, so even the portable kernel gives the same bits.
 
 use super::{Rule, Update};
-use crate::math::Kernel;
+use crate::math::lanes::{Job, LANES, Lanes};
 
-pub(super) fn apply(
-    _: Kernel,
-    update: &Update,
-    weights: &mut [f32],
-    mut state: [&mut [f32]; 2],
-    gradients: &[f32],
-) -> bool {
-    let (optimizer, rate, mut finite) = (update.optimizer, update.rate, true);
-    let clip = optimizer.clip.unwrap_or(f32::INFINITY);
-    for (index, (weight, &raw)) in weights.iter_mut().zip(gradients).enumerate() {
-        let [a, b] = [0, 1].map(|slot| if slot < optimizer.slots() { state[slot][index] } else { 0.0 });
-        let clipped = (raw * update.scale).max(-clip).min(clip);
-        let (w, g) = (*weight, clipped + optimizer.l2 * *weight);
-        let new = match optimizer.rule {
-            Rule::Sgd => [w - rate * g, a, b],
-            Rule::AdaGrad { epsilon } => [w - rate * g / ((a + g * g).sqrt() + epsilon), a + g * g, b],
-            Rule::Adam { beta1, beta2, epsilon } => {
-                let (m, v) = (beta1 * a + (1.0 - beta1) * g, beta2 * b + (1.0 - beta2) * g * g);
-                [w - rate * m / (v.sqrt() * update.root_correction + epsilon), m, v]
-            }
-            Rule::Ftrl { beta, l1 } => {
-                let n = b + clipped * clipped;
-                let z = a + clipped - (n.sqrt() - b.sqrt()) * rate * w;
-                let shrunk = (l1.copysign(z) - z) / ((beta + n.sqrt()) * rate + optimizer.l2);
-                [if z.abs() > l1 { shrunk } else { 0.0 }, z, n]
-            }
-        };
-        if raw.is_finite() && new.iter().all(|value| value.is_finite()) {
-            *weight = new[0];
-            (0..optimizer.slots()).for_each(|slot| state[slot][index] = new[1 + slot]);
-        } else {
-            finite = false;
+/// 2⁻¹⁰⁰. A smaller moment becomes zero before it can decay into the subnormal numbers, which are slow.
+const NEGLIGIBLE: f32 = f32::from_bits((127 - 100) << 23);
+
+pub(super) struct Apply<'a> {
+    pub update: &'a Update,
+    pub weights: &'a mut [f32],
+    pub state: [&'a mut [f32]; 2],
+    pub gradients: &'a [f32],
+}
+
+impl Job for Apply<'_> {
+    /// Whether everything was finite.
+    type Output = bool;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self) -> bool {
+        match self.update.optimizer.rule {
+            Rule::Sgd => self.sweep::<L, 0>(Sgd),
+            Rule::AdaGrad { epsilon } => self.sweep::<L, 1>(AdaGrad { epsilon }),
+            Rule::Adam { beta1, beta2, epsilon } => self.sweep::<L, 2>(Adam { beta1, beta2, epsilon }),
+            Rule::Ftrl { beta, l1 } => self.sweep::<L, 2>(Ftrl { beta, l1 }),
         }
     }
-    finite
+}
+
+impl Apply<'_> {
+    #[inline(always)]
+    fn sweep<L: Lanes, const SLOTS: usize>(self, formula: impl Formula) -> bool {
+        let Self { update: &update, weights, state: [first, second], gradients } = self;
+        let len = gradients.len();
+        let parts = [weights, first, second];
+        assert!(parts[..=SLOTS].iter().all(|part| part.len() == len));
+        let (scale, clip) = (L::splat(update.scale), update.optimizer.clip.unwrap_or(f32::INFINITY));
+        let mut faults = L::zero();
+        for start in (0..len).step_by(LANES) {
+            let mut old = [L::zero(); 3];
+            for part in 0..=SLOTS {
+                old[part] = L::load(&parts[part][start..len]);
+            }
+            let gradient = L::load(&gradients[start..]).mul(scale);
+            let new = formula.step(&update, old, gradient.clamp(L::splat(-clip), L::splat(clip)));
+            // x - x is zero for a finite x, and NaN for any other.
+            let mut fault = gradient.sub(gradient);
+            for value in &new[..=SLOTS] {
+                fault = fault.add(value.sub(*value));
+            }
+            for part in 0..=SLOTS {
+                fault.if_less(L::splat(1.0), new[part], old[part]).store(&mut parts[part][start..len]);
+            }
+            faults = faults.add(fault);
+        }
+        faults.sum() == 0.0
+    }
+}
+
+trait Formula {
+    /// From the weight and its state to their next values. All zeros must give finite ones: spare lanes are so.
+    fn step<L: Lanes>(&self, update: &Update, old: [L; 3], gradient: L) -> [L; 3];
+}
+
+#[inline(always)]
+fn with_l2<L: Lanes>(update: &Update, weight: L, gradient: L) -> L {
+    gradient.add(L::splat(update.optimizer.l2).mul(weight))
+}
+
+#[inline(always)]
+fn flushed<L: Lanes>(moment: L) -> L {
+    moment.abs().if_less(L::splat(NEGLIGIBLE), L::zero(), moment)
+}
+
+/// An epsilon of zero would make 0/0 of a weight that has had no gradient.
+#[inline(always)]
+fn positive<L: Lanes>(epsilon: f32) -> L {
+    L::splat(epsilon.max(f32::MIN_POSITIVE))
+}
+
+struct Sgd;
+
+impl Formula for Sgd {
+    #[inline(always)]
+    fn step<L: Lanes>(&self, update: &Update, [weight, first, second]: [L; 3], gradient: L) -> [L; 3] {
+        [weight.sub(L::splat(update.rate).mul(with_l2(update, weight, gradient))), first, second]
+    }
+}
+
+struct AdaGrad {
+    epsilon: f32,
+}
+
+impl Formula for AdaGrad {
+    #[inline(always)]
+    fn step<L: Lanes>(&self, update: &Update, [weight, squares, unused]: [L; 3], gradient: L) -> [L; 3] {
+        let gradient = with_l2(update, weight, gradient);
+        let squares = squares.add(gradient.mul(gradient));
+        let change = L::splat(update.rate).mul(gradient).div(squares.sqrt().add(positive(self.epsilon)));
+        [weight.sub(change), squares, unused]
+    }
+}
+
+struct Adam {
+    beta1: f32,
+    beta2: f32,
+    epsilon: f32,
+}
+
+impl Formula for Adam {
+    #[inline(always)]
+    fn step<L: Lanes>(&self, update: &Update, [weight, mean, square]: [L; 3], gradient: L) -> [L; 3] {
+        let gradient = with_l2(update, weight, gradient);
+        let mean = L::splat(self.beta1).mul(mean).add(L::splat(1.0 - self.beta1).mul(gradient));
+        let square =
+            L::splat(self.beta2).mul(square).add(L::splat(1.0 - self.beta2).mul(gradient.mul(gradient)));
+        let root = square.sqrt().mul(L::splat(update.root_correction)).add(positive(self.epsilon));
+        [weight.sub(L::splat(update.rate).mul(mean).div(root)), flushed(mean), flushed(square)]
+    }
+}
+
+/// Algorithm 1 of McMahan et al., "Ad Click Prediction: a View from the Trenches".
+struct Ftrl {
+    beta: f32,
+    l1: f32,
+}
+
+impl Formula for Ftrl {
+    #[inline(always)]
+    fn step<L: Lanes>(&self, update: &Update, [weight, z, old_squares]: [L; 3], gradient: L) -> [L; 3] {
+        let (inverse_lr, l1) = (L::splat(update.rate), L::splat(self.l1));
+        let squares = old_squares.add(gradient.mul(gradient));
+        let root = squares.sqrt();
+        let sigma = root.sub(old_squares.sqrt()).mul(inverse_lr);
+        let z = z.add(gradient.sub(sigma.mul(weight)));
+        let curvature = root.add(positive(self.beta)).mul(inverse_lr).add(L::splat(update.optimizer.l2));
+        let shrunk = l1.xor(z.sign_bit()).sub(z).div(curvature);
+        [l1.if_less(z.abs(), shrunk, L::zero()), z, squares]
+    }
 }

@@ -18,7 +18,7 @@ mod metrics;
 
 // mod file;
 
-// mod store;
+mod store;
 
 mod data;
 

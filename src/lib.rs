@@ -34,7 +34,7 @@ mod cluster;
 
 // mod score;
 
-// mod train;
+mod train;
 
 // mod launch;
 

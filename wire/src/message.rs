@@ -207,6 +207,8 @@ record! {
         pub dense: Floats,
         pub tables: Vec<Floats>,
         pub table_rows: Vec<u64>,
+        /// How long the server worked on the step, as against waiting.
+        pub work_seconds: f64,
         /// The server was asked to stop, and wants a checkpoint first.
         pub stopping: bool,
         /// From server 0 alone.

@@ -1,0 +1,222 @@
+//! One end of a connection: handshake, frames and heartbeats. It has no socket and no clock.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use wire::{Decoder, Fault, Message};
+
+use super::access::Access;
+use super::transport::{Event, Loss, Peer, Time};
+use crate::error::Error;
+
+/// The largest message before the handshake, from a peer that no job has admitted, and from one that is.
+const HANDSHAKE_LIMIT: usize = 1 << 10;
+const GUEST_LIMIT: usize = 32 << 20;
+const MEMBER_LIMIT: usize = 2 << 30;
+
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_BEAT: Duration = Duration::from_secs(1);
+const SHORTEST_BEAT: Duration = Duration::from_millis(5);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Dialer,
+    Listener,
+}
+
+enum Stage {
+    AwaitsHello,
+    AwaitsProof { their_nonce: [u8; 16] },
+    Open,
+}
+
+pub(crate) struct Link {
+    peer: Peer,
+    side: Side,
+    access: Access,
+    nonce: [u8; 16],
+    stage: Stage,
+    limit: usize,
+    decoder: Decoder,
+    out: Vec<u8>,
+    written: usize,
+    /// How long the other end may be silent.
+    patience: Duration,
+    beat: Duration,
+    heard_at: Time,
+    spoke_at: Time,
+}
+
+impl Link {
+    pub fn new(
+        peer: Peer,
+        side: Side,
+        access: Access,
+        nonce: [u8; 16],
+        timeout: Duration,
+        now: Time,
+    ) -> Self {
+        // Half of the timeout goes to a silent connection, so that half is left to make a new one.
+        let patience = timeout / 2;
+        let mut out = Vec::new();
+        wire::put_preamble(&mut out);
+        let patience_ms = patience.as_millis() as u64;
+        wire::put_message(&Message::Hello { nonce, has_token: access.has_token(), patience_ms }, &mut out);
+        Self {
+            peer,
+            side,
+            access,
+            nonce,
+            stage: Stage::AwaitsHello,
+            limit: HANDSHAKE_LIMIT,
+            decoder: Decoder::default(),
+            out,
+            written: 0,
+            patience,
+            beat: LONGEST_BEAT,
+            heard_at: now,
+            spoke_at: now,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.stage, Stage::Open)
+    }
+
+    pub fn is_member(&self) -> bool {
+        self.limit == MEMBER_LIMIT
+    }
+
+    /// Whether a message is partly sent or partly received.
+    pub fn is_busy(&self) -> bool {
+        !self.unsent().is_empty() || (self.is_member() && self.decoder.is_midway())
+    }
+
+    pub fn send(&mut self, message: &Message, now: Time) {
+        // These two admit a peer to a job, after which it may send whole steps.
+        if matches!(message, Message::Start(_) | Message::Ready) {
+            self.limit = MEMBER_LIMIT;
+        }
+        if self.written >= self.out.len() / 2 {
+            self.out.drain(..std::mem::take(&mut self.written));
+        }
+        wire::put_message(message, &mut self.out);
+        self.spoke_at = now;
+    }
+
+    pub fn unsent(&self) -> &[u8] {
+        &self.out[self.written..]
+    }
+
+    pub fn sent(&mut self, count: usize) {
+        self.written += count;
+    }
+
+    /// Where the next bytes from the other end go. Then call `received`.
+    pub fn space(&mut self) -> &mut [u8] {
+        self.decoder.space()
+    }
+
+    pub fn received(&mut self, count: usize, now: Time, events: &mut VecDeque<Event>) -> Result<(), Loss> {
+        self.decoder.filled(count);
+        if self.is_open() {
+            self.heard_at = now;
+        }
+        while let Some(message) = self.decoder.next(self.limit).map_err(loss)? {
+            match (&self.stage, message) {
+                (Stage::Open, Message::Beat) => {}
+                // Answered here, because a trainer that computes is alive too.
+                (Stage::Open, Message::Probe) if self.side == Side::Dialer => self.send(&Message::Alive, now),
+                (Stage::Open, message) => events.push_back(Event::Message(self.peer, Box::new(message))),
+                (_, message) => {
+                    self.shake_hands(message, now)?;
+                    events.extend(self.is_open().then_some(Event::Opened(self.peer)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The dialer proves the token first, so a stranger gets nothing to guess the token against.
+    fn shake_hands(&mut self, message: Message, now: Time) -> Result<(), Loss> {
+        let refused = |reason: &str| Loss::Refused(Error::input(reason));
+        match (&self.stage, message) {
+            (Stage::AwaitsHello, Message::Hello { nonce, has_token, patience_ms }) => {
+                if has_token != self.access.has_token() {
+                    let (has, lacks) =
+                        if has_token { ("it", "this process") } else { ("this process", "it") };
+                    return Err(refused(&format!(
+                        "{has} has a token and {lacks} has none; give both the same --token-file or SCULLER_TOKEN"
+                    )));
+                }
+                self.beat = Duration::from_millis(patience_ms / 4).clamp(SHORTEST_BEAT, LONGEST_BEAT);
+                self.stage = Stage::AwaitsProof { their_nonce: nonce };
+                if self.side == Side::Dialer {
+                    self.prove(&nonce, now);
+                }
+            }
+            (&Stage::AwaitsProof { their_nonce }, Message::Proof { mac }) => {
+                let other = if self.side == Side::Dialer { Side::Listener } else { Side::Dialer };
+                if !self.access.checks(&challenge(other, &their_nonce, &self.nonce), &mac) {
+                    let reason =
+                        "the token is wrong; give every process the same --token-file or SCULLER_TOKEN";
+                    self.send(&Message::Refused { reason: reason.into() }, now);
+                    return Err(refused(reason));
+                }
+                if self.side == Side::Listener {
+                    self.prove(&their_nonce, now);
+                }
+                self.limit = if self.side == Side::Dialer { MEMBER_LIMIT } else { GUEST_LIMIT };
+                (self.stage, self.heard_at) = (Stage::Open, now);
+            }
+            (_, Message::Refused { reason }) => return Err(refused(&printable(&reason))),
+            _ => return Err(Loss::broken("it skipped the handshake")),
+        }
+        Ok(())
+    }
+
+    fn prove(&mut self, their_nonce: &[u8; 16], now: Time) {
+        let mac = self.access.proof(&challenge(self.side, &self.nonce, their_nonce));
+        self.send(&Message::Proof { mac }, now);
+    }
+
+    /// Sends a heartbeat when one is due, and fails when the other end has been silent for too long.
+    pub fn tick(&mut self, now: Time) -> Result<(), Loss> {
+        if now >= self.gives_up_at() {
+            let silence = now - self.heard_at;
+            return Err(Loss::Broken { reason: "it fell silent".into(), silence });
+        }
+        if self.is_open() && now >= self.spoke_at + self.beat {
+            self.spoke_at = now;
+            if self.unsent().is_empty() {
+                self.send(&Message::Beat, now);
+            }
+        }
+        Ok(())
+    }
+
+    /// When `tick` next has something to do.
+    pub fn deadline(&self) -> Time {
+        if self.is_open() { self.gives_up_at().min(self.spoke_at + self.beat) } else { self.gives_up_at() }
+    }
+
+    fn gives_up_at(&self) -> Time {
+        self.heard_at + if self.is_open() { self.patience } else { self.patience.min(HANDSHAKE_PATIENCE) }
+    }
+}
+
+fn challenge(prover: Side, provers_nonce: &[u8; 16], other_nonce: &[u8; 16]) -> Vec<u8> {
+    [&[u8::from(prover == Side::Listener)][..], provers_nonce, other_nonce].concat()
+}
+
+fn loss(fault: Fault) -> Loss {
+    match fault {
+        Fault::NotSculler | Fault::Version(_) => Loss::Refused(Error::input(fault.to_string())),
+        Fault::TooLarge { .. } | Fault::Checksum | Fault::Malformed(_) => Loss::broken(fault),
+    }
+}
+
+/// A peer's words, made safe for a terminal.
+pub(super) fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c }).collect()
+}

@@ -1,0 +1,299 @@
+//! The mio loop: moves bytes between non-blocking sockets and their links.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Shutdown, SocketAddr};
+use std::time::{Duration, Instant};
+
+use mio::net::{TcpListener, TcpStream};
+use mio::{Events, Interest, Poll, Token};
+use wire::Message;
+
+use super::access::Access;
+use super::link::{Link, Side};
+use super::transport::{Event, Loss, Peer, Time};
+use crate::os;
+
+/// Connections that have not passed the handshake, and all of them. Past either, the oldest stranger goes.
+const STRANGER_LIMIT: usize = 512;
+const CONNECTION_LIMIT: usize = 8192;
+/// What one connection may deliver before the others, and the owner of the events, have their turn.
+const READS_A_TURN: usize = 16;
+/// A socket that is closed with unread bytes resets, and may destroy its own last words. So it drains first.
+const LINGER: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(10);
+const LISTENER: Token = Token(0);
+
+struct Connection {
+    socket: TcpStream,
+    link: Link,
+    address: SocketAddr,
+    dialed: bool,
+    connecting: bool,
+    /// Once closed by this end: when to stop draining it.
+    gone_at: Option<Time>,
+}
+
+pub(super) struct Sockets {
+    poll: Poll,
+    ready: Events,
+    listener: Option<TcpListener>,
+    access: Access,
+    timeout: Duration,
+    began: Instant,
+    connections: BTreeMap<Peer, Connection>,
+    last_peer: usize,
+    /// Connections that have more to read. mio tells of bytes only once.
+    unfinished: Vec<Peer>,
+    tick_at: Time,
+    accept_failed: bool,
+    warned_at: Option<Time>,
+    pub events: VecDeque<Event>,
+}
+
+impl Sockets {
+    pub fn new(
+        listener: Option<std::net::TcpListener>,
+        access: Access,
+        timeout: Duration,
+        began: Instant,
+    ) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        let register = |listener: std::net::TcpListener| {
+            listener.set_nonblocking(true)?;
+            let mut listener = TcpListener::from_std(listener);
+            poll.registry().register(&mut listener, LISTENER, Interest::READABLE).map(|()| listener)
+        };
+        Ok(Self {
+            listener: listener.map(register).transpose()?,
+            poll,
+            ready: Events::with_capacity(256),
+            access,
+            timeout,
+            began,
+            connections: BTreeMap::new(),
+            last_peer: 0,
+            unfinished: Vec::new(),
+            tick_at: Time::ZERO,
+            accept_failed: false,
+            warned_at: None,
+            events: VecDeque::new(),
+        })
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.connections.values().any(|connection| connection.link.is_busy())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.connections.is_empty()
+    }
+
+    pub fn dial(&mut self, address: io::Result<SocketAddr>) -> Peer {
+        let peer = self.new_peer();
+        let added = address.and_then(|at| self.add(peer, TcpStream::connect(at)?, at, Side::Dialer));
+        if let Err(error) = added {
+            self.events.push_back(Event::Closed(peer, Loss::broken(error)));
+        }
+        peer
+    }
+
+    /// Tells whether some of the message still waits for room in the socket.
+    pub fn send(&mut self, peer: Peer, message: &Message) -> bool {
+        let Some(connection) = self.connections.get_mut(&peer).filter(|it| it.gone_at.is_none()) else {
+            return false;
+        };
+        connection.link.send(message, self.began.elapsed());
+        // After an error, reading comes first: the peer's last words may say why it left.
+        if connection.write().is_err() {
+            self.unfinished.push(peer);
+        }
+        !connection.link.unsent().is_empty()
+    }
+
+    pub fn close(&mut self, peer: Peer) {
+        let Some(connection) = self.connections.get_mut(&peer) else { return };
+        connection.gone_at.get_or_insert(self.began.elapsed() + LINGER);
+        if connection.connecting || connection.write().is_err() {
+            self.connections.remove(&peer);
+        }
+    }
+
+    pub fn close_all(&mut self) {
+        self.listener = None;
+        self.connections.retain(|_, connection| connection.link.is_open());
+        for peer in self.connections.keys().copied().collect::<Vec<_>>() {
+            self.close(peer);
+        }
+    }
+
+    /// Waits for the sockets, at most this long, and serves those that are ready.
+    pub fn turn(&mut self, wait: Duration) {
+        let mut peers = std::mem::take(&mut self.unfinished);
+        // A signal interrupts the wait, which is what the caller needs to notice it.
+        let _ = self.poll.poll(&mut self.ready, Some(if peers.is_empty() { wait } else { Duration::ZERO }));
+        peers.extend(self.ready.iter().map(|event| Peer(event.token().0)));
+        for peer in peers {
+            if peer.0 == LISTENER.0 { self.accept() } else { self.serve(peer) }
+        }
+        let now = self.began.elapsed();
+        if now >= self.tick_at {
+            self.tick_at = now + TICK;
+            self.tick(now);
+        }
+    }
+
+    fn tick(&mut self, now: Time) {
+        self.connections.retain(|_, connection| connection.gone_at.is_none_or(|at| now < at));
+        let due = self.connections.iter().filter(|(_, it)| it.gone_at.is_none() && it.link.deadline() <= now);
+        for peer in due.map(|(peer, _)| *peer).collect::<Vec<_>>() {
+            // If it was this process that stood still, the peer's heartbeats are waiting in the socket.
+            self.serve(peer);
+            let Some(connection) = self.connections.get_mut(&peer) else { continue };
+            if let Err(loss) =
+                connection.link.tick(now).and_then(|()| connection.write().map_err(Loss::broken))
+            {
+                self.lose(peer, loss);
+            }
+        }
+        if self.accept_failed {
+            self.accept();
+        }
+    }
+
+    fn accept(&mut self) {
+        self.accept_failed = false;
+        while let Some(accepted) = self.listener.as_ref().map(TcpListener::accept) {
+            match accepted {
+                Ok((socket, address)) => {
+                    let crowded = self.connections.len() >= STRANGER_LIMIT
+                        && (self.connections.len() >= CONNECTION_LIMIT
+                            || self.connections.values().filter(|it| !it.link.is_open()).count()
+                                >= STRANGER_LIMIT);
+                    if !crowded || self.drop_oldest_stranger() {
+                        let peer = self.new_peer();
+                        let _ = self.add(peer, socket, address, Side::Listener);
+                    }
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                // Most likely the process is out of file handles.
+                Err(_) if self.drop_oldest_stranger() => {}
+                Err(_) => return self.accept_failed = true,
+            }
+        }
+    }
+
+    fn drop_oldest_stranger(&mut self) -> bool {
+        let oldest = |is: fn(&Link) -> bool| {
+            self.connections.iter().find(|(_, it)| !it.dialed && !is(&it.link)).map(|(peer, _)| *peer)
+        };
+        let Some(peer) = oldest(Link::is_open).or_else(|| oldest(Link::is_member)) else { return false };
+        self.lose(peer, Loss::broken("there are too many connections"));
+        true
+    }
+
+    fn new_peer(&mut self) -> Peer {
+        self.last_peer += 1;
+        Peer(self.last_peer)
+    }
+
+    fn add(&mut self, peer: Peer, mut socket: TcpStream, address: SocketAddr, side: Side) -> io::Result<()> {
+        self.poll.registry().register(&mut socket, Token(peer.0), Interest::READABLE | Interest::WRITABLE)?;
+        let link = Link::new(
+            peer,
+            side,
+            self.access.clone(),
+            os::random_bytes()?,
+            self.timeout,
+            self.began.elapsed(),
+        );
+        let dialed = side == Side::Dialer;
+        self.connections
+            .insert(peer, Connection { socket, link, address, dialed, connecting: true, gone_at: None });
+        Ok(())
+    }
+
+    fn serve(&mut self, peer: Peer) {
+        let Some(connection) = self.connections.get_mut(&peer) else { return };
+        match connection.serve(self.began.elapsed(), &mut self.events) {
+            Ok(true) => {}
+            Ok(false) => self.unfinished.push(peer),
+            Err(loss) => self.lose(peer, loss),
+        }
+    }
+
+    fn lose(&mut self, peer: Peer, loss: Loss) {
+        let Some(mut connection) = self.connections.remove(&peer) else { return };
+        if connection.gone_at.is_some() {
+            return;
+        }
+        let (now, known) = (self.began.elapsed(), connection.dialed || connection.link.is_open());
+        if let Loss::Refused(why) = &loss {
+            // The other end learns why from this end's greeting. A flood of strangers must not fill the log.
+            let _ = connection.write();
+            if !known && self.warned_at.is_none_or(|at| now > at + LINGER) {
+                self.warned_at = Some(now);
+                log::warn!("refused {}: {why}", connection.address);
+            }
+        }
+        self.events.extend(known.then_some(Event::Closed(peer, loss)));
+    }
+}
+
+impl Connection {
+    /// Reads and writes what it can. Tells whether it has read all there is.
+    fn serve(&mut self, now: Time, events: &mut VecDeque<Event>) -> Result<bool, Loss> {
+        if self.connecting && !self.finish_connecting().map_err(Loss::broken)? {
+            return Ok(true);
+        }
+        let mut drained = false;
+        for _ in 0..READS_A_TURN {
+            match self.socket.read(self.link.space()) {
+                Ok(0) => return Err(Loss::broken("it closed the connection")),
+                Ok(_) if self.gone_at.is_some() => {}
+                Ok(count) => self.link.received(count, now, events)?,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => drained = true,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(Loss::broken(error)),
+            }
+            if drained {
+                break;
+            }
+        }
+        match self.write() {
+            Err(error) if drained => Err(Loss::broken(error)),
+            _ => Ok(drained),
+        }
+    }
+
+    fn finish_connecting(&mut self) -> io::Result<bool> {
+        if let Some(error) = self.socket.take_error()? {
+            return Err(error);
+        }
+        match self.socket.peer_addr() {
+            // Dialing a free local port again and again ends, one day, in a socket that is connected to itself.
+            Ok(address) if self.socket.local_addr()? == address => Err(ErrorKind::ConnectionRefused.into()),
+            Ok(_) => {
+                self.connecting = false;
+                self.socket.set_nodelay(true).map(|()| true)
+            }
+            Err(error) if error.kind() == ErrorKind::NotConnected => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        while !self.connecting && !self.link.unsent().is_empty() {
+            match self.socket.write(self.link.unsent()) {
+                Ok(count) => self.link.sent(count),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if self.gone_at.is_some() {
+            let _ = self.socket.shutdown(Shutdown::Write);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+//! The network over TCP.
+//!
+//! Its owner runs the mio loop whenever it waits, so a step passes between no threads. While the owner
+//! computes or writes to disk, a keeper thread runs the same loop: heartbeats and transfers go on.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::task::Poll;
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use wire::Message;
+
+use super::access::Access;
+use super::sockets::Sockets;
+use super::transport::{Event, Outbox, Peer, Time, Transport};
+use crate::error::{Error, Result};
+use crate::os;
+
+/// Waking a sleeping thread costs more than a whole small step, so a wait begins awake.
+const SPIN: Duration = Duration::from_micros(100);
+const LONGEST_SLEEP: Duration = Duration::from_millis(25);
+const BUSY_SLEEP: Duration = Duration::from_millis(1);
+/// The keeper stops reading at this many events, so that a flood waits in the kernel and not in memory.
+const EVENT_LIMIT: usize = 1 << 14;
+
+pub(crate) struct Tcp {
+    sockets: Arc<Mutex<Sockets>>,
+    keeper: Thread,
+    began: Instant,
+    /// Dials so far to each endpoint. A name's addresses are tried in turn.
+    dials: BTreeMap<String, usize>,
+}
+
+impl Tcp {
+    pub fn new(listener: Option<TcpListener>, access: &Access, timeout: Duration) -> Result<Self> {
+        let failed = |error| Error::failure(format!("cannot set up the network: {error}"));
+        let began = Instant::now();
+        let sockets = Sockets::new(listener, access.clone(), timeout, began).map_err(failed)?;
+        let sockets = Arc::new(Mutex::new(sockets));
+        let kept = Arc::downgrade(&sockets);
+        let keeper =
+            thread::Builder::new().name("keeper".into()).spawn(move || keep(&kept)).map_err(failed)?;
+        Ok(Self { sockets, keeper: keeper.thread().clone(), began, dials: BTreeMap::new() })
+    }
+
+    fn sockets(&self) -> MutexGuard<'_, Sockets> {
+        self.sockets.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The next event, or nothing at the deadline or after a short while.
+    pub fn next(&mut self, deadline: Time) -> Option<Event> {
+        let mut sockets = self.sockets();
+        let began = self.now();
+        let deadline = deadline.min(began + LONGEST_SLEEP);
+        let mut now = began;
+        while sockets.events.is_empty() {
+            sockets.turn(if now < began + SPIN { Duration::ZERO } else { deadline.saturating_sub(now) });
+            now = self.now();
+            if now >= deadline {
+                break;
+            }
+            if now < began + SPIN && sockets.events.is_empty() {
+                // The peer may be waiting for this very core.
+                thread::yield_now();
+            }
+        }
+        sockets.events.pop_front()
+    }
+
+    fn resolve(&mut self, endpoint: &str) -> io::Result<SocketAddr> {
+        let addresses: Vec<_> = endpoint.to_socket_addrs()?.collect();
+        let dials = self.dials.entry(endpoint.into()).or_default();
+        *dials += 1;
+        addresses.get((*dials - 1) % addresses.len().max(1)).copied().ok_or(io::ErrorKind::NotFound.into())
+    }
+}
+
+fn keep(sockets: &Weak<Mutex<Sockets>>) {
+    while let Some(sockets) = sockets.upgrade() {
+        let busy = sockets.try_lock().is_ok_and(|mut sockets| {
+            if sockets.events.len() < EVENT_LIMIT {
+                sockets.turn(Duration::ZERO);
+            }
+            sockets.is_busy()
+        });
+        drop(sockets);
+        thread::park_timeout(if busy { BUSY_SLEEP } else { LONGEST_SLEEP });
+    }
+}
+
+impl Outbox for Tcp {
+    fn send(&mut self, peer: Peer, message: Message) {
+        let is_partly_sent = self.sockets().send(peer, &message);
+        if is_partly_sent {
+            self.keeper.unpark();
+        }
+    }
+
+    fn close(&mut self, peer: Peer) {
+        self.sockets().close(peer);
+    }
+
+    fn now(&self) -> Time {
+        self.began.elapsed()
+    }
+}
+
+impl Transport for Tcp {
+    fn dial(&mut self, endpoint: &str) -> Peer {
+        // Looked up anew each time, since a restarted host may have moved. The keeper covers a slow lookup.
+        let address = self.resolve(endpoint);
+        self.sockets().dial(address)
+    }
+
+    fn poll(&mut self, deadline: Time) -> Poll<Option<Event>> {
+        Poll::Ready(self.next(deadline))
+    }
+
+    fn stop_requested(&self) -> bool {
+        os::stop_requested()
+    }
+}
+
+impl Drop for Tcp {
+    /// Lets the last messages reach their readers.
+    fn drop(&mut self) {
+        let mut sockets = self.sockets();
+        sockets.close_all();
+        while !sockets.is_empty() {
+            sockets.turn(LONGEST_SLEEP);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What a trainer tells whoever watches it.
+
+use crate::json::Object;
+use crate::math;
+use crate::metrics::{Curves, Figures};
+
+/// Something that happened in a training run, with the job's progress at that moment.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// Training begins, or goes on from a checkpoint. Steps past that checkpoint will be told again.
+    Start(&'a Progress),
+    /// A step has ended.
+    Step(&'a Progress),
+    /// The training figures are new.
+    Log(&'a Progress),
+    /// A pass has ended, and the training figures cover all of it.
+    Pass(&'a Progress),
+    /// The test or validation figures are new.
+    Test(&'a Progress),
+    /// The run is over, and its files are written.
+    End(&'a Progress),
+}
+
+wire::record! {
+    /// How far the whole job has come.
+    #[derive(Clone, Debug, Default)]
+    pub struct Progress {
+        pub(crate) step: u64,
+        pub(crate) examples: u64,
+        /// Passes that are complete.
+        pub(crate) passes_done: u64,
+        pub(crate) passes: u64,
+        /// How much of the pass in hand this trainer has read, where its input has a known size.
+        pub(crate) fraction: Option<f64>,
+        /// Of training, with its reading and its checkpoints, but without tests and exports.
+        pub(crate) seconds: f64,
+        /// Bad rows in the latest pass.
+        pub(crate) skipped_rows: u64,
+        /// The latest pass so far, and the sliding metrics over the last few steps.
+        pub(crate) train: Figures,
+        pub(crate) window: Figures,
+        pub(crate) test: Option<Figures>,
+        pub(crate) valid: Option<Figures>,
+        /// Of the latest test, or else of the latest validation.
+        pub(crate) curves: Option<Curves>,
+        /// With early stopping, the step of the model that is kept.
+        pub(crate) best_step: Option<u64>,
+        pub(crate) times: Times,
+        pub(crate) table_rows: Vec<(String, u64)>,
+        /// A signal ended the run.
+        pub(crate) stopped: bool,
+    }
+
+    /// Where this trainer's seconds went.
+    #[derive(Clone, Debug, Default)]
+    pub(crate) struct Times {
+        pub read: f64,
+        pub compute: f64,
+        /// The servers' own work on its steps: updating weights and looking them up.
+        pub update: f64,
+        /// For the network and for other trainers.
+        pub wait: f64,
+        pub checkpoint: f64,
+    }
+}
+
+impl Progress {
+    /// Steps taken so far.
+    pub fn steps(&self) -> u64 {
+        self.step
+    }
+
+    /// Rows trained on so far, over all trainers and passes.
+    pub fn examples(&self) -> u64 {
+        self.examples
+    }
+
+    /// Passes that are complete.
+    pub fn passes(&self) -> u64 {
+        self.passes_done
+    }
+
+    /// The loss and metrics of the latest pass, so far.
+    pub fn train(&self) -> &Figures {
+        &self.train
+    }
+
+    /// The loss and metrics of the latest test, if there was one.
+    pub fn test(&self) -> Option<&Figures> {
+        self.test.as_ref()
+    }
+
+    pub(crate) fn examples_per_s(&self) -> f64 {
+        if self.seconds > 0.0 { self.examples as f64 / self.seconds } else { 0.0 }
+    }
+
+    /// The line that `--json` prints.
+    pub(crate) fn summary(&self) -> Object {
+        let mut object = Object::default()
+            .with("examples", self.examples)
+            .with("steps", self.step)
+            .with("passes", self.passes_done)
+            .with("seconds", self.seconds)
+            .with("examples_per_s", self.examples_per_s())
+            .with("skipped_rows", self.skipped_rows)
+            .with("kernel", math::kernel().name())
+            .with("train", self.train.object(false))
+            .with("test", &self.test);
+        if let Some(valid) = &self.valid {
+            object = object.with("valid", valid).with("best_step", self.best_step);
+        }
+        object.with("time", self.times.object()).with("stopped", self.stopped)
+    }
+}
+
+impl Times {
+    pub fn named(&self) -> [(&'static str, f64); 5] {
+        let Self { read, compute, update, wait, checkpoint } = *self;
+        [("read", read), ("compute", compute), ("update", update), ("wait", wait), ("checkpoint", checkpoint)]
+    }
+
+    pub fn object(&self) -> Object {
+        self.named().into_iter().fold(Object::default(), |object, (name, seconds)| object.with(name, seconds))
+    }
+}

@@ -36,7 +36,7 @@ mod cluster;
 
 mod train;
 
-// mod launch;
+mod launch;
 
 mod cli;
 

@@ -1,8 +1,10 @@
 //! The command line: one file a command, which turns flags into a call and holds no logic of its own.
 
 mod flags;
+mod launch;
 mod synth;
 mod terminal;
+mod train;
 mod values;
 
 use std::process::ExitCode;
@@ -30,8 +32,7 @@ fn commands() -> Vec<Command> {
 
         // command("inspect", inspect::run),
         command("synth", synth::run),
-        // command("launch", launch::run),
-
+        command("launch", launch::run),
         // command("status", status::run),
 
         // command("serve", serve::run),

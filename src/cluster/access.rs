@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 #[derive(Clone, Default)]
 pub(crate) struct Access {
-    token: Option<Vec<u8>>,
+    token: Option<String>,
     insecure: bool,
 }
 
@@ -32,7 +32,11 @@ impl Access {
     }
 
     pub fn with_token(token: &str, insecure: bool) -> Self {
-        Self { token: Some(token.trim().into()).filter(|token: &Vec<u8>| !token.is_empty()), insecure }
+        Self { token: Some(token.trim().into()).filter(|token: &String| !token.is_empty()), insecure }
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        self.token.as_deref()
     }
 
     pub fn has_token(&self) -> bool {

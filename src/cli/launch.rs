@@ -1,0 +1,105 @@
+use std::path::PathBuf;
+
+use argh::ArgsInfo;
+
+use super::{flags, train, values};
+use crate::cluster::Access;
+use crate::error::{Error, Result};
+use crate::launch::{self, Options, Remote};
+
+/// Starts, watches and restarts a cluster, here or over ssh.
+#[derive(argh::FromArgs, argh::ArgsInfo)]
+#[argh(example = "{command_name} --servers 2 --trainers 2 -- --net ctr-dnn.net --train-data train.tsv")]
+pub(super) struct Args {
+    /// how many servers (default: 1, or one on each host that may serve)
+    #[argh(option, arg_name = "n")]
+    servers: Option<usize>,
+    /// how many trainers (default: 1, or one on each host that may train)
+    #[argh(option, arg_name = "n")]
+    trainers: Option<usize>,
+    /// a file with `HOST [pserver|trainer|both]` on each line (default: this machine)
+    #[argh(option, arg_name = "file")]
+    hosts: Option<PathBuf>,
+    /// the port of each host's first server (default: 6174 with --hosts, else any that are free)
+    #[argh(option, from_str_fn(values::positive))]
+    port: Option<u16>,
+    /// how often each process may be started again after it dies (default: 5)
+    #[argh(option, default = "5", arg_name = "n")]
+    max_restarts: u32,
+    /// the configuration file of ssh and scp (default: their own)
+    #[argh(option, arg_name = "file")]
+    ssh_config: Option<PathBuf>,
+    /// the sculler binary to copy to the hosts (default: this one)
+    #[argh(option, arg_name = "file")]
+    binary: Option<PathBuf>,
+    /// the folder to work in on the hosts (default: this one where they have it, else the login folder)
+    #[argh(option, arg_name = "dir")]
+    workdir: Option<String>,
+    /// the flags of `sculler train`, after `--`
+    #[argh(positional)]
+    train_flags: Vec<String>,
+}
+
+/// The flags of `train` that `launch` sets itself.
+const ROLE_FLAGS: [&str; 9] = [
+    "--role",
+    "--endpoints",
+    "--current-endpoint",
+    "--trainer-id",
+    "--trainers",
+    "--listen",
+    "--coordinator",
+    "--servers",
+    "--launched",
+];
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let train = match flags::parse::<train::Args>("train", &args.train_flags)? {
+        flags::Parsed::Args(train) => train,
+        flags::Parsed::Help(text) => return super::print(text.trim_end()),
+    };
+    if train.reads_stdin() {
+        return Err(Error::input(
+            "launch cannot hand standard input to its trainers; name files, or use --pipe-command",
+        ));
+    }
+    let Args { servers, trainers, port, max_restarts, ssh_config, binary, workdir, .. } = args;
+    let remote = match args.hosts {
+        Some(hosts) => Some(Remote { hosts, ssh_config, binary, workdir }),
+        None if ssh_config.is_none() && binary.is_none() && workdir.is_none() => None,
+        None => return Err(Error::input("--ssh-config, --binary and --workdir need --hosts")),
+    };
+    let train_words = passed_on(&args.train_flags)?;
+    let token = Access::new(train.token_file.as_deref(), train.insecure)?.token().map(String::from);
+    let train::Args { net, out, insecure, .. } = train;
+    launch::run(&Options {
+        servers,
+        trainers,
+        port,
+        max_restarts,
+        remote,
+        train_words,
+        net,
+        out,
+        token,
+        insecure,
+    })
+}
+
+/// The words that every process gets. The net and the token travel in other ways.
+fn passed_on(words: &[String]) -> Result<Vec<String>> {
+    let mut kept = Vec::new();
+    for (name, value) in flags::sort_out("train", &train::Args::get_args_info(), words)?.flags {
+        match value {
+            _ if ROLE_FLAGS.contains(&name) => {
+                return Err(Error::input(format!(
+                    "launch gives each process its role; drop {name} after `--`"
+                )));
+            }
+            _ if matches!(name, "--net" | "--token-file") => {}
+            Some(value) => kept.push(format!("{name}={value}")),
+            None => kept.push(name.into()),
+        }
+    }
+    Ok(kept)
+}

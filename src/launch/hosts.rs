@@ -1,0 +1,130 @@
+//! The hosts file, and which process runs on which of its hosts.
+
+use std::fs::File;
+use std::io::Read;
+use std::net::IpAddr;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytes;
+
+use crate::cluster::role::{self, Duty, MAX_SERVERS, MAX_TRAINERS};
+use crate::error::{Error, Result};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Host {
+    /// `NAME` or `USER@NAME`, as ssh takes it.
+    pub login: String,
+    duty: Duty,
+}
+
+impl Host {
+    /// The name by which the other hosts reach it.
+    pub fn name(&self) -> &str {
+        self.login.rsplit('@').next().unwrap_or_default()
+    }
+
+    /// A name often means a loopback address on its own host, or an address of a gateway, so a server
+    /// that goes by name listens on every interface.
+    pub fn listen_address(&self, endpoint: &str) -> String {
+        if self.name().parse::<IpAddr>().is_ok() || self.name() == "localhost" {
+            endpoint.into()
+        } else {
+            endpoint.replacen(self.name(), "0.0.0.0", 1)
+        }
+    }
+}
+
+/// The host of each process; `None` is this machine.
+pub(super) struct Placement<'a> {
+    pub servers: Vec<Option<&'a Host>>,
+    pub trainers: Vec<Option<&'a Host>>,
+}
+
+pub(super) fn read(path: &Path) -> Result<Vec<Host>> {
+    let mut text = String::new();
+    let read = File::open(path)
+        .and_then(|file| DecodeReaderBytes::new(file).take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+    let hosts = match read {
+        Err(error) => Err(Error::input(format!("cannot read the hosts file: {error}"))),
+        Ok(size) if size as u64 > MAX_FILE_BYTES => Err(Error::input("a hosts file is at most 1 MiB")),
+        Ok(_) => parse(text.trim_start_matches('\u{feff}')),
+    };
+    hosts.map_err(|error| error.at(path.display()))
+}
+
+fn parse(text: &str) -> Result<Vec<Host>> {
+    let mut hosts = Vec::new();
+    for (index, line) in text.lines().enumerate() {
+        let refuse = |why: &str| Error::input(format!("line {}: {:?}: {why}", index + 1, line.trim()));
+        let words: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
+        let (login, duty) = match words[..] {
+            [] => continue,
+            [login] => (login, Duty::Both),
+            [login, duty] => (login, duty.parse().map_err(|why: String| refuse(&why))?),
+            _ => return Err(refuse("a line is `HOST [pserver|trainer|both]`")),
+        };
+        let host = Host { login: login.into(), duty };
+        // Nothing may pass that ssh would take for an option, or scp for a path.
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.@:".contains(c);
+        if login.starts_with(['-', '@']) || host.name().is_empty() || !login.chars().all(plain) {
+            return Err(refuse("a host is a name or an address, with `USER@` before it if need be"));
+        }
+        if host.name().contains(':') && host.name().parse::<IpAddr>().is_err() {
+            return Err(refuse(
+                "a host has no port here; set the servers' with --port, and ssh's in its configuration",
+            ));
+        }
+        hosts.push(host);
+    }
+    Ok(hosts)
+}
+
+/// Deals the processes to the hosts that may run them, in turn; by default, one to each.
+pub(super) fn place(
+    hosts: &[Host],
+    servers: Option<usize>,
+    trainers: Option<usize>,
+) -> Result<Placement<'_>> {
+    let deal = |what: &str, wanted: Option<usize>, limit: usize, fits: fn(Duty) -> bool| {
+        let fit: Vec<_> = hosts.iter().filter(|host| fits(host.duty)).map(Some).collect();
+        if fit.is_empty() {
+            return Err(Error::input(format!("the hosts file has no host for {what}")));
+        }
+        let count = role::count(what, wanted.unwrap_or(fit.len()), limit)?;
+        Ok(fit.into_iter().cycle().take(count).collect())
+    };
+    Ok(Placement {
+        servers: deal("servers", servers, MAX_SERVERS, Duty::serves)?,
+        trainers: deal("trainers", trainers, MAX_TRAINERS, Duty::trains)?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn processes_are_dealt_to_the_hosts_that_may_run_them() {
+        let hosts = parse("# the rack\r\nme@a PServer\r\n\r\n b # any\nfd00::1\ttrainer").unwrap();
+        let names = |hosts: &[Option<&Host>]| {
+            hosts.iter().flatten().map(|host| host.name()).collect::<Vec<_>>().join(" ")
+        };
+        let placement = place(&hosts, Some(3), None).unwrap();
+        assert_eq!(
+            (names(&placement.servers), names(&placement.trainers)),
+            ("a b a".into(), "b fd00::1".into())
+        );
+        assert!(place(&hosts[..1], None, None).is_err_and(|error| error.to_string().contains("trainers")));
+        assert_eq!(hosts[0].listen_address("a:7"), "0.0.0.0:7");
+        assert_eq!(hosts[2].listen_address("[fd00::1]:7"), "[fd00::1]:7");
+    }
+
+    #[test]
+    fn a_line_that_is_no_host_is_refused_with_its_number() {
+        for line in ["-oProxyCommand=x", "a;b", "a:22", "me@", "a slots=4", "a both 2"] {
+            assert!(parse(&format!("ok\n{line}")).unwrap_err().to_string().starts_with("line 2"), "{line}");
+        }
+    }
+}

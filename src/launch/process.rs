@@ -1,0 +1,125 @@
+//! One child process: starting it, relaying its log, and telling how it ended.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStderr, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::Duration;
+
+use super::lifeline::Lifeline;
+use crate::error::{Error, Result};
+
+/// A longer line is relayed in pieces.
+const MAX_LINE_BYTES: u64 = 1 << 16;
+/// A grandchild may hold the log open after the process has gone.
+const LOG_LINGER: Duration = Duration::from_secs(1);
+
+pub(super) enum Ending {
+    Done,
+    /// It gave up and said why. Starting it again would not help.
+    Failed(Error),
+    /// It was killed, crashed, or lost its ssh connection.
+    Died(ExitStatus),
+}
+
+pub(super) struct Process {
+    pub name: String,
+    pub restarts: u32,
+    command: Command,
+    token: Option<String>,
+    running: Option<Running>,
+}
+
+struct Running {
+    child: Child,
+    lifeline: Option<Lifeline>,
+    /// The `error:` lines of its log.
+    errors: Receiver<String>,
+}
+
+impl Process {
+    pub fn new(name: String, mut command: Command, token: Option<String>) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        // Ctrl-C must reach launch alone: it would kill ssh before the job could checkpoint.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        #[cfg(windows)]
+        {
+            const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+            std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NEW_PROCESS_GROUP);
+        }
+        Self { name, restarts: 0, command, token, running: None }
+    }
+
+    pub fn share_stdout(&mut self) {
+        self.command.stdout(Stdio::inherit());
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        let mut child = self.command.spawn().map_err(|error| {
+            Error::failure(format!(
+                "cannot start {} as {}: {error}",
+                self.command.get_program().display(),
+                self.name
+            ))
+        })?;
+        log::debug!("{} is process {}", self.name, child.id());
+        let lifeline = child.stdin.take().map(|pipe| Lifeline::new(pipe, self.token.as_deref()));
+        let (sender, errors) = mpsc::channel();
+        if let Some(log) = child.stderr.take() {
+            let name = self.name.clone();
+            thread::spawn(move || relay(log, &name, &sender));
+        }
+        self.running = Some(Running { child, lifeline, errors });
+        Ok(())
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    pub fn ask_to_stop(&mut self) {
+        self.running.iter_mut().flat_map(|running| &mut running.lifeline).for_each(Lifeline::ask_to_stop);
+    }
+
+    pub fn cut_lifeline(&mut self) {
+        self.running.iter_mut().for_each(|running| running.lifeline = None);
+    }
+
+    /// How it ended, once, when it has.
+    pub fn poll(&mut self) -> Option<Ending> {
+        let status = self.running.as_mut()?.child.try_wait().ok()??;
+        let errors = self.running.take()?.errors;
+        let said = std::iter::from_fn(|| errors.recv_timeout(LOG_LINGER).ok()).last();
+        // Windows gives status 1 to a killed process too, so only its last words tell the two apart.
+        Some(match (status.code(), said) {
+            (Some(0), _) => Ending::Done,
+            (Some(1), Some(why)) => Ending::Failed(Error::failure(why).at(&self.name)),
+            (Some(2), why) => Ending::Failed(Error::input(why.unwrap_or(status.to_string())).at(&self.name)),
+            _ => Ending::Died(status),
+        })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(Running { mut child, .. }) = self.running.take() {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+fn relay(log: ChildStderr, name: &str, errors: &Sender<String>) {
+    let mut log = BufReader::new(log);
+    let mut bytes = Vec::new();
+    while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).is_ok_and(|count| count > 0) {
+        let text = String::from_utf8_lossy(&bytes);
+        let line = text.trim_end();
+        let _ = io::stderr().write_all(format!("[{name}] {line}\n").as_bytes());
+        if let Some(why) = line.strip_prefix("error: ") {
+            let _ = errors.send(why.to_owned());
+        }
+        bytes.clear();
+    }
+}

@@ -1,0 +1,189 @@
+//! Copies files to hosts and runs `train` there, with the system's ssh and scp.
+
+use std::collections::BTreeMap;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, thread};
+
+use log::info;
+
+use super::hex;
+use super::hosts::Host;
+use crate::error::{Error, Result};
+use crate::os;
+
+/// Nothing may prompt, and a dead connection must be noticed.
+const SSH_OPTIONS: [&str; 3] = ["BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=15"];
+const FORWARDED_VARIABLES: [&str; 2] = ["RUST_LOG", "SCULLER_KERNEL"];
+const HOSTS_AT_ONCE: usize = 8;
+
+pub(crate) struct Remote {
+    pub hosts: PathBuf,
+    pub ssh_config: Option<PathBuf>,
+    /// The binary for the hosts, when it is not this one.
+    pub binary: Option<PathBuf>,
+    pub workdir: Option<String>,
+}
+
+/// The files that every host needs.
+pub(super) struct Files {
+    binary: Parcel,
+    net: Option<Parcel>,
+}
+
+/// A file, and its place under a host's login folder. The place is named after the content, so a
+/// copy never disturbs a running job, and hosts may share their home.
+struct Parcel {
+    source: PathBuf,
+    folder: String,
+    target: String,
+}
+
+impl Parcel {
+    fn new(source: &Path, name: &str) -> Result<Self> {
+        let refuse = |error| Error::input(format!("cannot read {}: {error}", source.display()));
+        let folder =
+            format!(".sculler/{}", hex(&hmac_sha256::Hash::hash(&fs::read(source).map_err(refuse)?)[..8]));
+        // scp would take a relative path with a colon for a host.
+        Ok(Self {
+            source: path::absolute(source).map_err(refuse)?,
+            target: format!("{folder}/{name}"),
+            folder,
+        })
+    }
+}
+
+impl Remote {
+    pub(super) fn copy_to<'a>(
+        &self,
+        hosts: impl Iterator<Item = &'a Host>,
+        binary: &Path,
+        net: Option<&Path>,
+    ) -> Result<Files> {
+        let files = Files {
+            binary: Parcel::new(binary, "sculler")?,
+            net: net.map(|net| Parcel::new(net, "job.net")).transpose()?,
+        };
+        let hosts: Vec<&Host> =
+            hosts.map(|host| (&host.login, host)).collect::<BTreeMap<_, _>>().into_values().collect();
+        for group in hosts.chunks(HOSTS_AT_ONCE) {
+            let mut results = vec![Ok(()); group.len()];
+            thread::scope(|scope| {
+                for (host, result) in group.iter().zip(&mut results) {
+                    scope.spawn(|| {
+                        *result = self.prepare(host, &files).map_err(|error| error.at(&host.login))
+                    });
+                }
+            });
+            results.into_iter().collect::<Result<()>>()?;
+        }
+        Ok(files)
+    }
+
+    fn prepare(&self, host: &Host, files: &Files) -> Result<()> {
+        for Parcel { source, folder, target } in [&files.binary].into_iter().chain(&files.net) {
+            let probe = format!("mkdir -p {folder} && if test -f {target}; then echo present; fi");
+            if !finish(self.ssh(host, &probe), "log in without a prompt and make a folder")?
+                .ends_with("present")
+            {
+                let random = os::random_bytes::<8>().map_err(|error| Error::failure(error.to_string()))?;
+                let aside = format!("{target}.{}", hex(&random));
+                let login = match host.name() {
+                    name if name.contains(':') => host.login.replace(name, &format!("[{name}]")),
+                    _ => host.login.clone(),
+                };
+                let mut scp = self.client("scp");
+                scp.arg("-q").arg(source).arg(format!("{login}:{aside}"));
+                finish(scp, &format!("copy {}", source.display()))?;
+                finish(
+                    self.ssh(host, &format!("chmod 700 {aside} && mv {aside} {target}")),
+                    "put the copy in place",
+                )?;
+            }
+        }
+        let trial = format!("{} --version && {} && pwd", files.binary.target, self.enter_workdir());
+        let said = finish(
+            self.ssh(host, &trial),
+            "run the binary (--binary names one for that system) or enter the folder",
+        )?;
+        info!("{} is ready, and works in {}", host.login, said.lines().last().unwrap_or_default());
+        Ok(())
+    }
+
+    /// The command that runs `sculler train WORDS` on the host.
+    pub(super) fn train(&self, host: &Host, files: &Files, words: &[String]) -> Command {
+        let mut script = format!("login=$PWD && {} && exec env", self.enter_workdir());
+        for name in FORWARDED_VARIABLES {
+            script.extend(env::var(name).map(|value| format!(" {name}={}", quote(&value))));
+        }
+        script += &format!(" \"$login\"/{} train", files.binary.target);
+        script.extend(words.iter().map(|word| format!(" {}", quote(word))));
+        script.extend(files.net.iter().map(|net| format!(" --net \"$login\"/{}", net.target)));
+        self.ssh(host, &script)
+    }
+
+    /// As under mpirun, a host works in the folder that `launch` is in, or else in its login folder.
+    fn enter_workdir(&self) -> String {
+        match (&self.workdir, env::current_dir()) {
+            (Some(folder), _) => format!("mkdir -p -- {0} && cd -- {0}", quote(folder)),
+            (None, Ok(here)) => {
+                format!("{{ cd -- {} 2>/dev/null || true; }}", quote(&here.to_string_lossy()))
+            }
+            (None, Err(_)) => "true".into(),
+        }
+    }
+
+    fn ssh(&self, host: &Host, script: &str) -> Command {
+        let mut ssh = self.client("ssh");
+        // A terminal would echo the token, and hide the end of input.
+        ssh.args(["-T", &host.login, script]);
+        ssh
+    }
+
+    fn client(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        if let Some(config) = &self.ssh_config {
+            command.arg("-F").arg(config);
+        }
+        command.args(SSH_OPTIONS.iter().flat_map(|option| ["-o", option]));
+        command
+    }
+}
+
+/// Runs a command to its end, and returns its output.
+fn finish(mut command: Command, purpose: &str) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).output();
+    let output = output
+        .map_err(|error| Error::failure(format!("cannot run {program}, which --hosts needs: {error}")))?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr).replace('\r', "");
+        return Err(Error::failure(format!(
+            "{program} could not {purpose} ({}): {}",
+            output.status,
+            said.trim()
+        )));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// The word as a POSIX shell reads it back, whatever it holds.
+fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_a_quoted_word_back() {
+        for word in
+            ["", "a b", "it's", "$(echo x) `echo y` $HOME", "*;&|<>\\\"", "two\nlines", "数据/{id}", "~"]
+        {
+            let output =
+                Command::new("sh").arg("-c").arg(format!("printf %s {}", quote(word))).output().unwrap();
+            assert_eq!(output.stdout, word.as_bytes());
+        }
+    }
+}

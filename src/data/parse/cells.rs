@@ -104,17 +104,9 @@ impl<'a> Row<'a> {
         self.bounds.len() - 1
     }
 
-    /// Where a cell starts, and its length.
-    #[inline(always)]
-    pub(super) fn span(self, cell: usize) -> (usize, usize) {
-        let (end, start) = (self.bounds[cell + 1], self.bounds[cell].wrapping_add(1));
-        (start as usize, (end - start) as usize)
-    }
-
     #[inline]
     pub fn cell(self, cell: usize) -> &'a [u8] {
-        let (start, length) = self.span(cell);
-        &self.text[start..start + length]
+        &self.text[self.bounds[cell].wrapping_add(1) as usize..self.bounds[cell + 1] as usize]
     }
 
     pub fn cells(self) -> impl DoubleEndedIterator<Item = &'a [u8]> + ExactSizeIterator {
@@ -133,14 +125,17 @@ impl Cells {
     /// Splits the record that is the first `length` bytes of `text`. Gives up some way past `most` cells.
     #[inline]
     pub fn split<'a>(&'a mut self, text: &'a [u8], length: usize, quoting: Quoting, most: usize) -> Row<'a> {
-        match self.split_plain(text, length, quoting.separator, most) {
+        match scan::with_bit_instructions(
+            #[inline(always)]
+            || self.split_plain(text, length, quoting.separator, most),
+        ) {
             Some(cells) => Row { text, bounds: &self.bounds[..=cells], unclosed: None },
             None => self.split_untidy(&text[..length], quoting, most, true),
         }
     }
 
     /// Counts the cells, unless one needs trimming or unquoting.
-    #[inline]
+    #[inline(always)]
     fn split_plain(&mut self, text: &[u8], length: usize, separator: u8, most: usize) -> Option<usize> {
         let room = most.min(length) + 2 * 64 + 2;
         if self.bounds.len() < room {
@@ -182,6 +177,7 @@ impl Cells {
     }
 
     /// Copies the cells' clean text, so that it can be read as that of a tidy record.
+    #[inline(never)]
     fn split_untidy(&mut self, mut rest: &[u8], quoting: Quoting, most: usize, quotes: bool) -> Row<'_> {
         self.cleaned.clear();
         self.bounds.clear();

@@ -1,22 +1,15 @@
 //! Turns one row's columns into the numbers and keys that a schema asks for.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
-
 use super::cells::Row;
 use super::label::LabelReader;
-use super::number::{Commas, Number, read_number, short_whole};
+use super::lists::{cross, each_item, keep, vector_items};
+use super::number::{Commas, Number, read_number};
+use super::steps::{Encoder, IdStep, NumberStep};
 use super::tokens::Token;
 use super::{Fault, quoted};
 use crate::batch::{Bags, Batch};
-use crate::data::{IdInput, Ids, NumberInput, Numbers, Schema};
+use crate::data::Schema;
 use crate::math::{hash, scalar};
-
-const MAX_CROSSED_IDS: usize = 1 << 16;
-
-/// Counts are mostly small, and a look-up is several times faster than the logarithm.
-static SMALL_LOGS: LazyLock<Vec<f32>> =
-    LazyLock::new(|| (0..1 << 15).map(|count| scalar::log1p(count as f32)).collect());
 
 /// A row's wanted columns, numbered as in `Encoder::columns`.
 pub(super) trait Columns {
@@ -25,8 +18,7 @@ pub(super) trait Columns {
 
     fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = Token<'_>>;
 
-    /// A cell of at most 8 bytes: they and what follows them, and the cell's length.
-    fn short(&self, _column: usize) -> Option<([u8; 8], usize)> {
+    fn cells(&self) -> Option<Row<'_>> {
         None
     }
 }
@@ -40,55 +32,10 @@ impl Columns for (Row<'_>, &[usize]) {
         std::iter::once(Token { text: self.0.cell(self.1[column]), value: None })
     }
 
-    #[inline(always)]
-    fn short(&self, column: usize) -> Option<([u8; 8], usize)> {
-        let (start, length) = self.0.span(self.1[column]);
-        let bytes = self.0.text.get(start..start + 8).filter(|_| length <= 8)?;
-        Some((*bytes.first_chunk()?, length))
+    #[inline]
+    fn cells(&self) -> Option<Row<'_>> {
+        Some(self.0)
     }
-}
-
-enum NumberStep {
-    Label(usize, LabelReader),
-    /// The columns, and each number's mean and deviation.
-    Numbers {
-        columns: Vec<usize>,
-        size: usize,
-        log1p: bool,
-        scales: Vec<(f32, f32)>,
-    },
-}
-
-enum IdStep {
-    /// Each column with its space, and the columns of their values.
-    Ids {
-        columns: Vec<(usize, u64)>,
-        values: Vec<usize>,
-        split: Option<String>,
-        buckets: Option<u64>,
-    },
-    /// Each column with its edges and keys: one for each bucket, then one for a missing number.
-    Buckets(Vec<(usize, Vec<f64>, Vec<u64>)>),
-    Cross(usize, usize),
-}
-
-/// What an id input's `Bags` hold. It depends on the net alone, never on the rows of a batch.
-#[derive(Clone, Copy)]
-struct Shape {
-    bags: usize,
-    ragged: bool,
-    valued: bool,
-}
-
-pub(super) struct Encoder {
-    /// The columns that are read, each once.
-    pub columns: Vec<String>,
-    pub commas: Commas,
-    numbers: Vec<NumberStep>,
-    ids: Vec<(IdStep, Shape)>,
-    keep: Vec<usize>,
-    /// Whether `numbers(...)` reads a token's text as its place, as in libsvm.
-    indexed: bool,
 }
 
 /// Empties a batch for rows of this schema, and keeps its memory.
@@ -107,100 +54,6 @@ pub(crate) fn clear(batch: &mut Batch, schema: &Schema) {
 }
 
 impl Encoder {
-    pub fn new(schema: &Schema) -> Self {
-        let (mut columns, mut known) = (Vec::new(), HashMap::new());
-        let mut number = |name| {
-            *known.entry(name).or_insert_with(|| {
-                columns.push(String::clone(name));
-                columns.len() - 1
-            })
-        };
-        let numbers = schema.numbers.iter().map(|input| match input {
-            NumberInput::Label(label) => NumberStep::Label(number(&label.column), LabelReader::new(label)),
-            NumberInput::Numbers(Numbers { columns, size, log1p, mean, std }) => {
-                let scale =
-                    |at: usize| (mean.get(at).copied().unwrap_or(0.0), std.get(at).copied().unwrap_or(1.0));
-                let scales = (0..columns.len() * size).map(scale).collect();
-                NumberStep::Numbers {
-                    columns: columns.iter().map(&mut number).collect(),
-                    size: *size,
-                    log1p: *log1p,
-                    scales,
-                }
-            }
-        });
-        let numbers = numbers.collect();
-        let format = schema.layout.format;
-        let mut ids: Vec<(IdStep, Shape)> = Vec::new();
-        for input in &schema.ids {
-            ids.push(match input {
-                IdInput::Ids(Ids { columns, split, space, buckets, values }) => {
-                    let ragged = split.is_some() || !format.is_table();
-                    let shape = Shape {
-                        bags: columns.len(),
-                        ragged,
-                        valued: !values.is_empty() || format.has_values(),
-                    };
-                    let columns = columns
-                        .iter()
-                        .map(|name| (number(name), hash::space(space.as_ref().unwrap_or(name))))
-                        .collect();
-                    let values = values.iter().map(&mut number).collect();
-                    (IdStep::Ids { columns, values, split: split.clone(), buckets: *buckets }, shape)
-                }
-                IdInput::Buckets { columns, edges } => {
-                    let step = columns.iter().zip(edges).map(|(name, edges)| {
-                        let ids = (0..=edges.len()).map(|bucket| bucket.to_string()).chain([String::new()]);
-                        (
-                            number(name),
-                            edges.clone(),
-                            ids.map(|id| hash::key(hash::space(name), id.as_bytes())).collect(),
-                        )
-                    });
-                    (
-                        IdStep::Buckets(step.collect()),
-                        Shape { bags: columns.len(), ragged: false, valued: false },
-                    )
-                }
-                &IdInput::Cross(left, right) => {
-                    let (a, b) = (ids[left].1, ids[right].1);
-                    (
-                        IdStep::Cross(left, right),
-                        Shape {
-                            bags: a.bags * b.bags,
-                            ragged: a.ragged || b.ragged,
-                            valued: a.valued || b.valued,
-                        },
-                    )
-                }
-            });
-        }
-        let keep = schema.keep.iter().map(&mut number).collect();
-        Self {
-            columns,
-            commas: Commas::Unknown,
-            numbers,
-            ids,
-            keep,
-            indexed: format == crate::data::Format::Libsvm,
-        }
-    }
-
-    /// The columns whose cells hold one number each.
-    pub fn number_columns(&self) -> Vec<usize> {
-        let numbers = self.numbers.iter().flat_map(|step| match step {
-            NumberStep::Label(column, _) => std::slice::from_ref(column),
-            NumberStep::Numbers { columns, size: 1, .. } => columns,
-            NumberStep::Numbers { .. } => &[],
-        });
-        let bucketed = self.ids.iter().flat_map(|(step, _)| match step {
-            IdStep::Buckets(columns) => columns.iter().map(|column| column.0).collect(),
-            IdStep::Ids { values, split: None, .. } => values.clone(),
-            _ => Vec::new(),
-        });
-        numbers.copied().chain(bucketed).collect()
-    }
-
     /// Adds a row. After a fault the batch is as it was.
     #[inline]
     pub fn push(&self, row: &impl Columns, batch: &mut Batch) -> Result<(), Fault> {
@@ -208,12 +61,27 @@ impl Encoder {
         self.encode(row, batch).inspect_err(|_| self.truncate(batch, rows, kept))
     }
 
+    /// Makes room in an empty batch. Growing by doubling would leave holes all over a shuffle buffer.
+    pub fn reserve(&self, batch: &mut Batch, rows: usize) {
+        fn reserve<T>(items: &mut Vec<T>, count: usize) {
+            if items.capacity() < count {
+                *items = Vec::with_capacity(count + count / 16);
+            }
+        }
+        self.numbers
+            .iter()
+            .zip(&mut batch.numbers)
+            .for_each(|(step, numbers)| reserve(numbers, rows * step.width()));
+        self.ids
+            .iter()
+            .zip(&mut batch.ids)
+            .for_each(|((_, shape), bags)| reserve(&mut bags.keys, rows * shape.bags));
+    }
+
     /// Keeps the first rows, whose kept text has this length.
     pub fn truncate(&self, batch: &mut Batch, rows: usize, kept: usize) {
         for (step, numbers) in self.numbers.iter().zip(&mut batch.numbers) {
-            numbers.truncate(
-                rows * if let NumberStep::Numbers { scales, .. } = step { scales.len() } else { 1 },
-            );
+            numbers.truncate(rows * step.width());
         }
         for ((_, shape), bags) in self.ids.iter().zip(&mut batch.ids) {
             bags.ends.truncate(rows * shape.bags);
@@ -230,7 +98,7 @@ impl Encoder {
 
     #[inline]
     fn encode<C: Columns>(&self, row: &C, batch: &mut Batch) -> Result<(), Fault> {
-        for (step, out) in self.numbers.iter().zip(&mut batch.numbers) {
+        for ((step, runs), out) in self.numbers.iter().zip(&self.number_runs).zip(&mut batch.numbers) {
             match step {
                 NumberStep::Label(column, label) => {
                     out.push(self.label(row, *column, label).map_err(self.at(*column))?)
@@ -238,30 +106,42 @@ impl Encoder {
                 NumberStep::Numbers { columns, size, log1p, scales } => {
                     let start = out.len();
                     out.resize(start + scales.len(), 0.0);
-                    if C::TABLE && *size == 1 {
-                        self.single_numbers(row, columns, *log1p, scales, &mut out[start..])?;
-                        continue;
-                    }
-                    for ((&column, scales), out) in
-                        columns.iter().zip(scales.chunks(*size)).zip(out[start..].chunks_mut(*size))
-                    {
+                    let read = |index: usize, out: &mut [f32]| {
+                        let (column, scales, out) =
+                            (columns[index], &scales[index * size..], &mut out[index * size..][..*size]);
+                        out.fill(0.0);
                         let put = |at: usize, value| out[at] = transform(value, *log1p, scales[at]);
-                        self.numbers(row, column, *size, put).map_err(self.at(column))?;
+                        self.numbers(row, column, *size, put).map_err(self.at(column))
+                    };
+                    let out = &mut out[start..];
+                    let Some(cells) = row.cells().filter(|_| !runs.is_empty()) else {
+                        (0..columns.len()).try_for_each(|index| read(index, out))?;
+                        continue;
+                    };
+                    for run in runs {
+                        let mut others = run.counts(cells, *log1p, scales, out);
+                        while others != 0 {
+                            read(run.first + others.trailing_zeros() as usize, out)?;
+                            others &= others - 1;
+                        }
                     }
                 }
             }
         }
-        for (index, (step, shape)) in self.ids.iter().enumerate() {
+        for (index, ((step, shape), runs)) in self.ids.iter().zip(&self.id_runs).enumerate() {
             let (earlier, rest) = batch.ids.split_at_mut(index);
             let bags = &mut rest[0];
             match step {
-                IdStep::Ids { columns, buckets: None, .. }
-                    if !shape.ragged && !shape.valued && self.commas == Commas::Unknown =>
+                IdStep::Ids { columns, buckets, .. }
+                    if let Some(cells) = row.cells().filter(|_| !runs.is_empty()) =>
                 {
-                    bags.keys.extend(columns.iter().map(|&(column, space)| match row.short(column) {
-                        Some((bytes, length)) => hash::short_key(space, bytes, length),
-                        None => hash::key(space, row.tokens(column).next().map_or(&[], |cell| cell.text)),
-                    }));
+                    let start = bags.keys.len();
+                    runs.iter().for_each(|run| run.keys(cells, columns, &mut bags.keys));
+                    if let Some(buckets) = *buckets {
+                        for (key, &(_, space)) in bags.keys[start..].iter_mut().zip(columns) {
+                            *key = bucket(space, *key, buckets);
+                        }
+                    }
                 }
                 IdStep::Ids { columns, values, split, buckets } => {
                     for (place, &(column, space)) in columns.iter().enumerate() {
@@ -270,7 +150,7 @@ impl Encoder {
                         if let Some(buckets) = buckets {
                             bags.keys[start..]
                                 .iter_mut()
-                                .for_each(|key| *key = hash::combine(space, *key % buckets));
+                                .for_each(|key| *key = bucket(space, *key, *buckets));
                         }
                         if let Some(&source) = values.get(place) {
                             self.weigh(row, source, split.as_deref(), &mut bags.values[start..])
@@ -319,33 +199,6 @@ impl Encoder {
             }
             (None, _) => Err("the row has no label; check the net's data(...) and label(...)".into()),
         }
-    }
-
-    #[inline]
-    fn single_numbers(
-        &self,
-        row: &impl Columns,
-        columns: &[usize],
-        log1p: bool,
-        scales: &[(f32, f32)],
-        out: &mut [f32],
-    ) -> Result<(), Fault> {
-        let logs = if log1p { &SMALL_LOGS[..] } else { &[] };
-        for ((&column, &(mean, std)), out) in columns.iter().zip(scales).zip(out) {
-            if let Some((bytes, length)) = row.short(column)
-                && let Some(whole) = short_whole(bytes, length)
-                && let Some(value) =
-                    if log1p { logs.get(whole as usize).copied() } else { Some(whole as f32) }
-            {
-                // Empty cells come at random, so they are masked and not branched on.
-                *out =
-                    f32::from_bits(((value - mean) / std).to_bits() & u32::from(length > 0).wrapping_neg());
-            } else {
-                self.numbers(row, column, 1, |_, value| *out = transform(value, log1p, (mean, std)))
-                    .map_err(self.at(column))?;
-            }
-        }
-        Ok(())
     }
 
     /// Gives `put` the place and value of each of a column's `size` numbers that is not missing.
@@ -462,67 +315,7 @@ fn transform(value: f64, log1p: bool, (mean, std): (f32, f32)) -> f32 {
     (if log1p { scalar::log1p(value.abs()).copysign(value) } else { value } - mean) / std
 }
 
-/// The numbers of a cell such as `1 2 3`, `1,,3` or `[1, 2, 3]`.
-fn vector_items(cell: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let cell = cell.strip_prefix(b"[").and_then(|rest| rest.strip_suffix(b"]")).unwrap_or(cell);
-    let mark = b";|^,".iter().find(|mark| cell.contains(mark)).copied();
-    let items = cell.split(move |byte| mark.map_or(byte.is_ascii_whitespace(), |mark| *byte == mark));
-    items.map(<[u8]>::trim_ascii).filter(move |item| mark.is_some() || !item.is_empty())
-}
-
-/// The trimmed items between the marks that are not empty.
-fn each_item(mut text: &[u8], mark: &str, mut each: impl FnMut(&[u8])) {
-    let mark = mark.as_bytes();
-    while !text.is_empty() {
-        let end = match mark {
-            [] => None,
-            [byte] => text.iter().position(|each| each == byte),
-            _ => text.windows(mark.len()).position(|window| window == mark),
-        };
-        let item = text[..end.unwrap_or(text.len())].trim_ascii();
-        if !item.is_empty() {
-            each(item);
-        }
-        text = end.map_or(&[], |end| &text[end + mark.len()..]);
-    }
-}
-
-/// Crosses one row of two inputs, each given with its bags a row.
-fn cross(
-    [(left, lefts), (right, rights)]: [(&Bags, usize); 2],
-    row: usize,
-    shape: Shape,
-    out: &mut Bags,
-) -> Result<(), Fault> {
-    let ids = |bags: &Bags, bag: usize| match bags.ends.get(bag) {
-        Some(&end) => bag.checked_sub(1).map_or(0, |before| bags.ends[before] as usize)..end as usize,
-        None => bag..bag + 1,
-    };
-    let value = |bags: &Bags, id: usize| bags.values.get(id).copied().unwrap_or(1.0);
-    for left_ids in (0..lefts).map(|bag| ids(left, row * lefts + bag)) {
-        for right_ids in (0..rights).map(|bag| ids(right, row * rights + bag)) {
-            if left_ids.len().saturating_mul(right_ids.len()) > MAX_CROSSED_IDS {
-                let (a, b) = (left_ids.len(), right_ids.len());
-                return Err(format!(
-                    "cross_ids of {a} ids with {b} ids passes the limit of {MAX_CROSSED_IDS} pairs; shorten the lists"
-                ));
-            }
-            for (a, b) in left_ids.clone().flat_map(|a| right_ids.clone().map(move |b| (a, b))) {
-                out.keys.push(hash::combine(left.keys[a], right.keys[b]));
-                out.values.extend(shape.valued.then(|| value(left, a) * value(right, b)));
-            }
-            out.ends.extend(shape.ragged.then_some(out.keys.len() as u32));
-        }
-    }
-    Ok(())
-}
-
-/// Copies a column's text, with nothing in it that would break a tab-separated line.
-fn keep(row: &impl Columns, column: usize, out: &mut Vec<u8>) {
-    for (index, Token { text, value }) in row.tokens(column).enumerate() {
-        out.extend((index > 0).then_some(b' '));
-        out.extend(text.iter().map(|&byte| if matches!(byte, b'\t' | b'\r' | b'\n') { b' ' } else { byte }));
-        out.extend(value.iter().flat_map(|value| format!(":{value}").into_bytes()));
-    }
-    out.push(b'\t');
+/// The key that an id has when its space is folded into so many buckets.
+fn bucket(space: u64, key: u64, buckets: u64) -> u64 {
+    hash::combine(space, key % buckets)
 }

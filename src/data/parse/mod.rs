@@ -4,9 +4,12 @@ mod cells;
 mod encode;
 mod header;
 mod label;
+mod lists;
 mod number;
 mod parser;
 mod records;
+mod runs;
+mod steps;
 mod tokens;
 
 pub(super) use cells::Cells;

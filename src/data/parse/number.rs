@@ -109,21 +109,9 @@ pub(crate) fn shows_decimal_comma(text: &[u8]) -> bool {
     text.contains(&b',') && matches!(read_number(text, Commas::Unknown), Number::Value(_))
 }
 
-/// The value of the first `length` ≤ 8 bytes if all are digits, found without a branch on the length.
-#[inline(always)]
-pub(super) fn short_whole(bytes: [u8; 8], length: usize) -> Option<u32> {
-    const ONES: u64 = 0x0101_0101_0101_0101;
-    let digits = (u64::from_le_bytes(bytes) ^ (ONES * 0x30)).unbounded_shl(64 - 8 * length as u32);
-    if (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80) != 0 {
-        return None;
-    }
-    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32)
-}
-
 #[cfg(test)]
 mod tests {
+    use super::super::runs::short_whole;
     use super::*;
     use crate::math::random;
 
@@ -140,7 +128,8 @@ mod tests {
             assert_eq!(read, expected, "{word}");
             if (1..=8).contains(&length) {
                 let whole = word.parse().ok().filter(|_| text[0] != b'+');
-                assert_eq!(short_whole(*text.first_chunk().unwrap(), length), whole, "{word}");
+                let (value, good) = short_whole(*text.first_chunk().unwrap(), length);
+                assert_eq!(good.then_some(value), whole, "{word}");
             }
         }
     }

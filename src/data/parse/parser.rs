@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cells::{Cells, Row};
-use super::encode::{Columns, Encoder, clear};
+use super::encode::{Columns, clear};
 use super::header::{Table, first_records, unwanted_labels};
 use super::number::{Commas, shows_decimal_comma};
 use super::records::{MAX_LINE_BYTES, Records};
+use super::steps::Encoder;
 use super::tokens::{Token, split_tokens};
 use super::{Fault, quoted};
 use crate::batch::Batch;
@@ -58,7 +59,7 @@ impl Columns for Tokens {
 impl Parser {
     /// Looks at a file's head, and leaves `records` at its first row. `None` while a stream has shown too little.
     pub fn open(schema: &Schema, records: &mut Records) -> Result<Option<Self>> {
-        let mut encoder = Encoder::new(schema);
+        let encoder = Encoder::new(schema);
         let optional = unwanted_labels(&schema.label_columns, &encoder.columns);
         let origin = records.input.origin.clone();
         let (head, complete) = records.head()?;
@@ -72,6 +73,7 @@ impl Parser {
             return Self::of_tokens(encoder, schema.layout.clone(), optional).map(Some);
         }
         let table = Table::find(head, &schema.layout, &encoder.columns, &optional).map_err(at_origin)?;
+        let mut commas = Commas::Unknown;
         if table.quoting.separator != b',' && head[table.start..].contains(&b',') {
             let (columns, mut cells) = (encoder.number_columns(), Cells::default());
             let decimal = first_records(&head[table.start..], table.quoting).any(|(record, _)| {
@@ -80,10 +82,15 @@ impl Parser {
                 };
                 table.split(&mut cells, record, record.len(), shown) == Ok(true)
             });
-            encoder.commas = if decimal { Commas::Decimal } else { Commas::Unknown };
+            commas = if decimal { Commas::Decimal } else { Commas::Unknown };
         }
         records.enter(&table);
-        Ok(Some(Self { encoder, syntax: Syntax::Table(table) }))
+        Ok(Some(Self::of_table(encoder, table, commas)))
+    }
+
+    fn of_table(mut encoder: Encoder, table: Table, commas: Commas) -> Self {
+        encoder.bind(&table.places, commas);
+        Self { encoder, syntax: Syntax::Table(table) }
     }
 
     fn of_tokens(encoder: Encoder, layout: Layout, optional: Vec<String>) -> Result<Self> {
@@ -136,6 +143,10 @@ impl Parser {
         }
     }
 
+    pub fn reserve(&self, batch: &mut Batch, rows: usize) {
+        self.encoder.reserve(batch, rows);
+    }
+
     /// Takes back the row that was added last, before which the kept text had this length.
     pub fn pop(&self, batch: &mut Batch, kept: usize) {
         self.encoder.truncate(batch, batch.rows - 1, kept);
@@ -177,7 +188,7 @@ pub(crate) struct LineParser {
     schema: Arc<Schema>,
     parser: Parser,
     /// For rows of a table that lack the labels.
-    unlabelled: Option<Table>,
+    unlabelled: Option<Parser>,
     scratch: Scratch,
 }
 
@@ -199,9 +210,10 @@ impl LineParser {
                 layout.columns.iter().filter(|name| !optional.contains(name)).cloned().collect();
             let table = Table::of(&layout, &layout.columns, &encoder.columns)?;
             if rest.len() < layout.columns.len() {
-                unlabelled = Some(Table::of(&layout, &rest, &encoder.columns)?);
+                let table = Table::of(&layout, &rest, &encoder.columns)?;
+                unlabelled = Some(Parser::of_table(Encoder::new(&schema), table, Commas::Unknown));
             }
-            Parser { encoder, syntax: Syntax::Table(table) }
+            Parser::of_table(encoder, table, Commas::Unknown)
         } else {
             Parser::of_tokens(encoder, layout, optional)?
         };
@@ -226,10 +238,10 @@ impl LineParser {
         if line.iter().all(|byte| b" \r\n".contains(byte)) {
             return Err(Error::input("the line is blank"));
         }
-        if let Some(table) = &self.unlabelled {
+        if let Some(Parser { encoder, syntax: Syntax::Table(table) }) = &self.unlabelled {
             let row = self.scratch.cells.split(line, length, table.quoting, table.names.len());
             if table.fits(row) {
-                return self.parser.encoder.push(&(row, &table.places[..]), batch).map_err(Error::input);
+                return encoder.push(&(row, &table.places[..]), batch).map_err(Error::input);
             }
         }
         self.parser.push(line, length, &mut self.scratch, batch).map_err(Error::input)

@@ -69,7 +69,10 @@ impl Window {
         };
         match width {
             0 => {}
-            1 => out.extend(order.iter().map(|row| items(row)[0])),
+            1 => {
+                order.iter().for_each(|row| prefetch(&items(row)[0]));
+                out.extend(order.iter().map(|row| items(row)[0]));
+            }
             _ => {
                 for (index, row) in order.iter().enumerate() {
                     if let Some(later) = order.get(index + PREFETCH_ROWS).map(items) {
@@ -212,20 +215,12 @@ impl Filler {
     }
 
     fn take_rows(&mut self, mut current: Current, most: usize) {
-        let (Window { blocks, order, start, .. }, block) = (&mut self.window, &current.block);
+        let (Window { blocks, order, .. }, block) = (&mut self.window, &current.block);
         let rows = current.used..current.used + most.min(current.usable - current.used);
         if !rows.is_empty() && blocks.last().is_none_or(|last| !Arc::ptr_eq(last, block)) {
             blocks.push(block.clone());
         }
-        let first = order.len();
         order.extend(rows.clone().map(|row| (blocks.len() as u32 - 1, row as u32)));
-        if self.options.shuffle_buffer > 1 {
-            let stream = self.options.stream("shuffle", [self.options.pass, start.window]);
-            // Fisher and Yates from the front, which spreads the work over the filling.
-            for at in first..order.len() {
-                order.swap(at, random::below(stream, at as u64, at as u64 + 1) as usize);
-            }
-        }
         (current.used, self.mark.rows) = (rows.end, rows.end);
         let share = if block.rows.rows > 0 { rows.end as f64 / block.rows.rows as f64 } else { 1.0 };
         self.fraction =
@@ -252,9 +247,15 @@ impl Filler {
         }
     }
 
-    /// Hands the window over, and begins the next.
+    /// Shuffles the window and hands it over, and begins the next.
     pub fn seal(&mut self) -> Window {
         self.stop.take_if(|stop| *stop == Ok(Fill::Full));
+        if self.options.shuffle_buffer > 1 {
+            let stream = self.options.stream("shuffle", [self.options.pass, self.window.start.window]);
+            for at in 1..self.rows() {
+                self.window.order.swap(at, random::below(stream, at as u64, at as u64 + 1) as usize);
+            }
+        }
         let number = self.window.start.window + u64::from(self.rows() > 0);
         let end =
             Position { start: self.mark.clone(), window: number, taken: 0, skipped_rows: self.bad_rows };

@@ -1,0 +1,75 @@
+//! Columns that hold several items.
+
+use super::Fault;
+use super::encode::Columns;
+use super::steps::Shape;
+use super::tokens::Token;
+use crate::batch::Bags;
+use crate::math::hash;
+
+const MAX_CROSSED_IDS: usize = 1 << 16;
+
+/// The numbers of a cell such as `1 2 3`, `1,,3` or `[1, 2, 3]`.
+pub(super) fn vector_items(cell: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let cell = cell.strip_prefix(b"[").and_then(|rest| rest.strip_suffix(b"]")).unwrap_or(cell);
+    let mark = b";|^,".iter().find(|mark| cell.contains(mark)).copied();
+    let items = cell.split(move |byte| mark.map_or(byte.is_ascii_whitespace(), |mark| *byte == mark));
+    items.map(<[u8]>::trim_ascii).filter(move |item| mark.is_some() || !item.is_empty())
+}
+
+/// The trimmed items between the marks that are not empty.
+pub(super) fn each_item(mut text: &[u8], mark: &str, mut each: impl FnMut(&[u8])) {
+    let mark = mark.as_bytes();
+    while !text.is_empty() {
+        let end = match mark {
+            [] => None,
+            [byte] => text.iter().position(|each| each == byte),
+            _ => text.windows(mark.len()).position(|window| window == mark),
+        };
+        let item = text[..end.unwrap_or(text.len())].trim_ascii();
+        if !item.is_empty() {
+            each(item);
+        }
+        text = end.map_or(&[], |end| &text[end + mark.len()..]);
+    }
+}
+
+/// Crosses one row of two inputs, each given with its bags a row.
+pub(super) fn cross(
+    [(left, lefts), (right, rights)]: [(&Bags, usize); 2],
+    row: usize,
+    shape: Shape,
+    out: &mut Bags,
+) -> Result<(), Fault> {
+    let ids = |bags: &Bags, bag: usize| match bags.ends.get(bag) {
+        Some(&end) => bag.checked_sub(1).map_or(0, |before| bags.ends[before] as usize)..end as usize,
+        None => bag..bag + 1,
+    };
+    let value = |bags: &Bags, id: usize| bags.values.get(id).copied().unwrap_or(1.0);
+    for left_ids in (0..lefts).map(|bag| ids(left, row * lefts + bag)) {
+        for right_ids in (0..rights).map(|bag| ids(right, row * rights + bag)) {
+            if left_ids.len().saturating_mul(right_ids.len()) > MAX_CROSSED_IDS {
+                let (a, b) = (left_ids.len(), right_ids.len());
+                return Err(format!(
+                    "cross_ids of {a} ids with {b} ids passes the limit of {MAX_CROSSED_IDS} pairs; shorten the lists"
+                ));
+            }
+            for (a, b) in left_ids.clone().flat_map(|a| right_ids.clone().map(move |b| (a, b))) {
+                out.keys.push(hash::combine(left.keys[a], right.keys[b]));
+                out.values.extend(shape.valued.then(|| value(left, a) * value(right, b)));
+            }
+            out.ends.extend(shape.ragged.then_some(out.keys.len() as u32));
+        }
+    }
+    Ok(())
+}
+
+/// Copies a column's text, with nothing in it that would break a tab-separated line.
+pub(super) fn keep(row: &impl Columns, column: usize, out: &mut Vec<u8>) {
+    for (index, Token { text, value }) in row.tokens(column).enumerate() {
+        out.extend((index > 0).then_some(b' '));
+        out.extend(text.iter().map(|&byte| if matches!(byte, b'\t' | b'\r' | b'\n') { b' ' } else { byte }));
+        out.extend(value.iter().flat_map(|value| format!(":{value}").into_bytes()));
+    }
+    out.push(b'\t');
+}

@@ -66,6 +66,7 @@ pub(crate) struct Watch {
     patterns: Vec<(String, Arc<Pattern>, Share)>,
     /// The files not read yet, in name order.
     waiting: Vec<Arrival>,
+    /// When to list the folders again, and the names that they held.
     listed: Option<(Instant, HashSet<String>)>,
 }
 
@@ -87,7 +88,7 @@ impl Watch {
 
     /// The first unread file and its name, once it is whole.
     pub fn next(&mut self, seen: &Seen) -> Result<Option<(String, Part)>> {
-        if self.listed.as_ref().is_none_or(|(when, _)| when.elapsed() >= LIST_EVERY) {
+        if self.listed.as_ref().is_none_or(|(due, _)| Instant::now() >= *due) {
             self.list(seen)?;
         }
         for (index, arrival) in self.waiting.iter_mut().enumerate() {
@@ -112,7 +113,7 @@ impl Watch {
     }
 
     fn list(&mut self, seen: &Seen) -> Result<()> {
-        let (mut waiting, mut names) = (Vec::new(), HashSet::new());
+        let (began, mut waiting, mut names) = (Instant::now(), Vec::new(), HashSet::new());
         for (index, (_, pattern, share)) in self.patterns.iter().enumerate() {
             for path in pattern.files()? {
                 // The index tells equal names in several folders apart, and leaves their order alone.
@@ -133,7 +134,9 @@ impl Watch {
             }
         }
         waiting.sort_by(|a, b| name_order(&a.name, &b.name));
-        (self.waiting, self.listed) = (waiting, Some((Instant::now(), names)));
+        // A large or distant folder must not take much of the trainer's time.
+        let due = Instant::now() + LIST_EVERY.max(20 * began.elapsed());
+        (self.waiting, self.listed) = (waiting, Some((due, names)));
         Ok(())
     }
 }

@@ -121,7 +121,8 @@ impl Origin {
     }
 
     pub(super) fn stop_command(&self) {
-        if let Some(mut child) = lock(&self.child).take() {
+        // One that has ended by itself stays, since its status may yet explain an error.
+        if let Some(mut child) = lock(&self.child).take_if(|child| !matches!(child.try_wait(), Ok(Some(_)))) {
             // Either fails only when the command has ended already.
             let _ = child.kill();
             let _ = child.wait();

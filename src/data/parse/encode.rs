@@ -56,9 +56,24 @@ pub(crate) fn clear(batch: &mut Batch, schema: &Schema) {
 impl Encoder {
     /// Adds a row. After a fault the batch is as it was.
     #[inline]
-    pub fn push(&self, row: &impl Columns, batch: &mut Batch) -> Result<(), Fault> {
+    pub fn push(&self, row: &impl Columns, doubt_encoding: bool, batch: &mut Batch) -> Result<(), Fault> {
+        if doubt_encoding {
+            self.check_encoding(row)?;
+        }
         let (rows, kept) = (batch.rows, batch.kept.len());
         self.encode(row, batch).inspect_err(|_| self.truncate(batch, rows, kept))
+    }
+
+    /// The same word in another encoding would silently be another id.
+    #[cold]
+    fn check_encoding(&self, row: &impl Columns) -> Result<(), Fault> {
+        for column in 0..self.columns.len() {
+            if let Some(token) = row.tokens(column).find(|token| str::from_utf8(token.text).is_err()) {
+                let advice = "save the file as UTF-8, or convert it with --pipe-command and iconv";
+                return Err(self.at(column)(format!("{} is not UTF-8; {advice}", quoted(token.text))));
+            }
+        }
+        Ok(())
     }
 
     /// Makes room in an empty batch. Growing by doubling would leave holes all over a shuffle buffer.

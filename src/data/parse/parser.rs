@@ -7,7 +7,7 @@ use super::cells::{Cells, Row};
 use super::encode::{Columns, clear};
 use super::header::{Table, first_records, unwanted_labels};
 use super::number::{Commas, shows_decimal_comma};
-use super::records::{MAX_LINE_BYTES, Records};
+use super::records::{BYTE_ORDER_MARK, MAX_LINE_BYTES, Records};
 use super::steps::Encoder;
 use super::tokens::{Token, split_tokens};
 use super::{Fault, quoted};
@@ -37,6 +37,14 @@ enum Syntax {
 pub(crate) struct Scratch {
     cells: Cells,
     tokens: Tokens,
+    doubt_encoding: bool,
+}
+
+impl Scratch {
+    /// Call it with the text whose records come next. One look at all of it spares a look at each cell.
+    pub fn prepare(&mut self, text: &[u8]) {
+        self.doubt_encoding = !text.is_ascii() && str::from_utf8(text).is_err();
+    }
 }
 
 /// A row's tokens, sorted into the wanted columns.
@@ -63,7 +71,7 @@ impl Parser {
         let optional = unwanted_labels(&schema.label_columns, &encoder.columns);
         let origin = records.input.origin.clone();
         let (head, complete) = records.head()?;
-        if !complete && head.trim_ascii().is_empty() {
+        if !complete {
             return Ok(None);
         }
         let at_origin = |error: Error| origin.explain(error.at(&origin));
@@ -124,7 +132,7 @@ impl Parser {
     ) -> Result<(), Fault> {
         match &self.syntax {
             Syntax::Table(table) => table.split(&mut scratch.cells, text, length, |row| {
-                self.encoder.push(&(row, &table.places[..]), batch)
+                self.encoder.push(&(row, &table.places[..]), scratch.doubt_encoding, batch)
             }),
             Syntax::Tokens { layout, optional, columns } => {
                 let tokens = &mut scratch.tokens;
@@ -138,7 +146,7 @@ impl Parser {
                         tokens.columns[columns[at].1].push((start..tokens.text.len(), token.value));
                     }
                 })?;
-                self.encoder.push(tokens, batch)
+                self.encoder.push(tokens, scratch.doubt_encoding, batch)
             }
         }
     }
@@ -233,18 +241,20 @@ impl LineParser {
                 MAX_LINE_BYTES >> 20
             )));
         }
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
         let length = line.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |last| last + 1);
         if line.iter().all(|byte| b" \r\n".contains(byte)) {
             return Err(Error::input("the line is blank"));
         }
-        if let Some(Parser { encoder, syntax: Syntax::Table(table) }) = &self.unlabelled {
-            let row = self.scratch.cells.split(line, length, table.quoting, table.names.len());
-            if table.fits(row) {
-                return encoder.push(&(row, &table.places[..]), batch).map_err(Error::input);
+        let fits = |parser: &&Parser| match &parser.syntax {
+            Syntax::Table(table) => {
+                table.fits(self.scratch.cells.split(line, length, table.quoting, table.names.len()))
             }
-        }
-        self.parser.push(line, length, &mut self.scratch, batch).map_err(Error::input)
+            Syntax::Tokens { .. } => false,
+        };
+        let parser = self.unlabelled.as_ref().filter(fits).unwrap_or(&self.parser);
+        self.scratch.prepare(line);
+        parser.push(line, length, &mut self.scratch, batch).map_err(Error::input)
     }
 
     /// Finds the batch's keys, after its last row.

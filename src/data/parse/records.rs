@@ -1,6 +1,7 @@
 //! Cuts text into records: lines, or several lines where a quoted cell spans them.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use super::cells::{Quoted, Quoting};
 use super::header::Table;
@@ -15,6 +16,9 @@ const CHUNK_BYTES: usize = if cfg!(test) { 8 << 10 } else { 256 << 10 };
 const CHUNK_RECORDS: usize = 4096;
 /// How much of a file's start shows how the file is written.
 const HEAD_BYTES: usize = 64 << 10;
+/// How long a stream's first line waits for the rest of the head.
+const HEAD_PATIENCE: Duration = Duration::from_millis(150);
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 wire::record! {
     /// A place between two records.
@@ -56,6 +60,7 @@ pub(crate) struct Records {
     /// Read but not handed out yet. It starts at `offset`.
     text: Vec<u8>,
     ended: bool,
+    first_line_at: Option<Instant>,
     pub offset: Offset,
     /// Records that start here or later are another reader's.
     pub limit: u64,
@@ -70,7 +75,17 @@ pub(crate) struct Records {
 impl Records {
     pub fn new(input: Input) -> Self {
         let (text, header, offset) = Default::default();
-        Self { input, text, ended: false, offset, limit: u64::MAX, quoting: None, comments: false, header }
+        Self {
+            input,
+            text,
+            ended: false,
+            first_line_at: None,
+            offset,
+            limit: u64::MAX,
+            quoting: None,
+            comments: false,
+            header,
+        }
     }
 
     /// Reads until `bytes` are in hand. False when a stream had too few.
@@ -88,7 +103,7 @@ impl Records {
         Ok(true)
     }
 
-    /// The first whole lines, and whether that is all the head there will be. Consumes nothing.
+    /// The first whole lines, and false if a stream should be given time to send more. Consumes nothing.
     pub fn head(&mut self) -> Result<(&[u8], bool)> {
         let mut bytes = HEAD_BYTES;
         loop {
@@ -102,7 +117,14 @@ impl Records {
                 self.check_length(text.len() - lines)?;
                 // A line feed may be about to follow.
                 let undecided = usize::from(lines == text.len() && text.ends_with(b"\r"));
-                return Ok((&self.text[..lines - undecided], filled));
+                let head = &self.text[..lines - undecided];
+                let waited = |since: &mut Option<Instant>| {
+                    since.get_or_insert_with(Instant::now).elapsed() >= HEAD_PATIENCE
+                };
+                return Ok((
+                    head,
+                    filled || (!head.trim_ascii().is_empty() && waited(&mut self.first_line_at)),
+                ));
             }
             bytes = (2 * bytes).min(MAX_LINE_BYTES + 2);
         }
@@ -238,7 +260,8 @@ impl Records {
                 )));
             }
             self.offset.lines += 1;
-            if !self.is_blank(record) && record != self.header {
+            if !self.is_blank(record) && record.strip_prefix(BYTE_ORDER_MARK).unwrap_or(record) != self.header
+            {
                 chunk.records.push(Record {
                     start,
                     end,

@@ -76,6 +76,7 @@ impl Shared {
             .options
             .stream("sample", [self.options.pass, span.document.stream[0], span.document.stream[1]]);
         clear(&mut rows, &self.schema);
+        scratch.prepare(&chunk.text);
         parser.reserve(&mut rows, chunk.records.len());
         for record in &chunk.records {
             let kept = rows.kept.len();

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::position::{Cursor, Done};
+use super::position::{Cursor, Done, Position};
 use super::{Holdout, ReadOptions};
 use crate::data::Schema;
 use crate::data::files::{Input, Origin, Part, Place, Plan, Share, lock};
@@ -66,12 +66,14 @@ struct Open {
     document: Option<Arc<Document>>,
 }
 
+type SharedOpen = Arc<Mutex<Open>>;
+
 pub(super) struct Feed {
     schema: Arc<Schema>,
     plan: Plan,
     options: ReadOptions,
     cursor: Cursor,
-    open: Option<Arc<Mutex<Open>>>,
+    open: Option<SharedOpen>,
     /// The stored bytes in this trainer's share of the finished parts, and of all parts.
     finished_bytes: f64,
     total_bytes: f64,
@@ -82,13 +84,14 @@ fn share_bytes(part: &Part) -> f64 {
 }
 
 impl Feed {
-    /// Also tells whether the rows after the cursor are still those that it was taken before.
+    /// Also tells whether the rows after the position are still those that it was taken before.
     pub fn new(
         schema: Arc<Schema>,
         plan: &Plan,
         options: ReadOptions,
-        cursor: &Cursor,
+        position: &Position,
     ) -> Result<(Self, bool)> {
+        let cursor = &position.start.cursor;
         let bytes = |count| plan.parts.iter().take(count).map(share_bytes).sum();
         let (finished_bytes, total_bytes) = (bytes(cursor.part), bytes(usize::MAX));
         let mut feed = Self {
@@ -110,11 +113,11 @@ impl Feed {
             feed.open = Some(feed.open_part(part)?);
         }
         let stream = plan.parts.get(cursor.part).filter(|part| !part.place.is_file());
-        if let (Some(part), Some(offset)) = (stream, cursor.offset) {
+        if let Some(part) = stream.filter(|_| *position != Position::default()) {
             log::warn!(
                 "{} cannot be read again: the rows that were read after the checkpoint, from about its line {}, are lost",
                 part.place,
-                offset.lines + 1
+                cursor.offset.unwrap_or_default().lines + (position.start.rows + position.taken + 1) as u64
             );
             feed.cursor.offset = None;
         }
@@ -195,9 +198,9 @@ impl Feed {
         }
     }
 
-    fn open_part(&self, mut part: Part) -> Result<Arc<Mutex<Open>>> {
+    fn open_part(&self, mut part: Part) -> Result<SharedOpen> {
         /// A stream's header and half-read line outlive a reader, since a recovery goes on in the same stream.
-        static STREAMS: Mutex<Vec<(Place, Share, Arc<Mutex<Open>>)>> = Mutex::new(Vec::new());
+        static STREAMS: Mutex<Vec<(Place, Share, SharedOpen)>> = Mutex::new(Vec::new());
         // A holdout goes by a row's number in its file, which a reader that starts in the middle does not know.
         part.share.by_range &= self.options.holdout == Holdout::None;
         let (place, share) = (part.place.clone(), part.share);

@@ -68,7 +68,7 @@ impl Reader {
                 "a holdout needs data that can be read again; give --valid-data instead",
             ));
         }
-        let (feed, intact) = Feed::new(schema.clone(), plan, options, &position.start.cursor)?;
+        let (feed, intact) = Feed::new(schema.clone(), plan, options, position)?;
         let mut position = position.clone();
         if !intact {
             (position.start.rows, position.taken, position.start.bad_rows) = (0, 0, position.skipped_rows);
@@ -221,6 +221,7 @@ pub(crate) fn check_layout(schema: &Schema, source: &Source, trainer: usize) -> 
         let (mut chunk, mut scratch, mut batch) = (Chunk::default(), Scratch::default(), Batch::default());
         while records.next(&mut chunk)? == Progress::More && chunk.records.is_empty() {}
         let (mut absent, mut faults, mut first_fault) = (None::<Vec<String>>, 0, None);
+        scratch.prepare(&chunk.text);
         for record in &chunk.records {
             clear(&mut batch, schema);
             match parser.push(

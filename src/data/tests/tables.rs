@@ -79,6 +79,8 @@ fn what_cannot_be_read_for_sure_is_named() {
     ] {
         assert_refused(read(&shop(), text), parts);
     }
+    assert_refused(read(&shop(), b"label,price,city\n1,1,Troms\xf8\n"), &["line 2", "\"city\"", "not UTF-8"]);
+    assert_eq!(read(&shop(), b"label,price,city,note\n1,1.5,Oslo,\xf8\n"), Ok(shop_rows()[..1].into()));
     let packed = gzip(counted(0..5000));
     assert_refused(read(&counted_schema(), &packed[..packed.len() / 2]), &["cut short"]);
 }

@@ -1,0 +1,172 @@
+//! Decides, once, which layers run and where each finds what it reads.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::observe::{Loss, Reading};
+use super::sparse::TableGradient;
+use super::{Engine, Layer, Output};
+use crate::math::{Activation, Precision, hash};
+use crate::net::Graph;
+use crate::ops::{self, Class, Gradient, Mode, Source, TableWire, Wiring};
+use crate::store::Spec;
+
+pub(super) fn engine(graph: &Graph, precision: Precision) -> Engine {
+    let spec = graph.spec(0);
+    let plan = Plan::new(graph, &spec);
+    let layers: Vec<Layer> = plan.running.iter().filter_map(|&node| plan.layer(node)).collect();
+    let tables = spec.tables.iter().enumerate().map(|(index, table)| {
+        let reads_it =
+            |&layer: &usize| layers[layer].wiring.table.as_ref().is_some_and(|wire| wire.table == index);
+        TableGradient::new(table, (0..layers.len()).filter(reads_it).collect())
+    });
+    let losses = graph.losses().map(|(node, factor)| Loss {
+        layer: plan.layer_index(node),
+        factor,
+        weight: weight_of(graph, node).map(|weight| plan.source(weight)),
+    });
+    let readings = graph.gauges().map(|(_, gauge)| Reading {
+        kind: gauge.kind,
+        score: plan.source(gauge.score),
+        width: graph.node(gauge.score).width(),
+        label: plan.source(gauge.label),
+        weight: gauge.weight.map(|weight| plan.source(weight)),
+        group: gauge.group.map(|group| plan.input_places[group]),
+    });
+    let outputs = graph.output_nodes().iter().map(|&index| {
+        let (node, source) = (graph.node(index), plan.source(index));
+        Output {
+            source,
+            width: node.width(),
+            is_pair: node.is_softmax() && node.width() == 2,
+            copy: Vec::new(),
+        }
+    });
+    let inputs = graph.nodes().map(|(_, node)| node);
+    let inputs =
+        inputs.filter(|node| node.layer().is_none() && matches!(node.class(), Class::Dense | Class::Label));
+    Engine {
+        precision,
+        mode: Mode::Score,
+        values: vec![Vec::new(); layers.len()],
+        gradients: gradients(&layers),
+        written_tensors: vec![false; spec.tensors.len()],
+        tables: tables.collect(),
+        losses: losses.collect(),
+        readings: readings.collect(),
+        outputs: outputs.collect(),
+        inputs: inputs.map(|node| node.name.clone()).collect(),
+        spare: Vec::new(),
+        scratch: Default::default(),
+        tensors: plan.tensors,
+        layers,
+    }
+}
+
+struct Plan<'a> {
+    graph: &'a Graph,
+    /// The layer nodes whose values are read, rising. An embedding that only `fm` uses is not among them.
+    running: Vec<usize>,
+    input_places: Vec<usize>,
+    tensors: Vec<Range<usize>>,
+    tensor_indices: HashMap<&'a str, usize>,
+    table_indices: HashMap<&'a str, usize>,
+    /// For each table, its id inputs, rising.
+    table_inputs: Vec<Vec<usize>>,
+}
+
+impl<'a> Plan<'a> {
+    fn new(graph: &'a Graph, spec: &'a Spec) -> Self {
+        let input_places = graph.input_places();
+        let mut is_read = vec![false; input_places.len()];
+        let losses = graph.losses().flat_map(|(loss, _)| [Some(loss), weight_of(graph, loss)]);
+        let gauges =
+            graph.gauges().flat_map(|(_, gauge)| [Some(gauge.score), Some(gauge.label), gauge.weight]);
+        for root in losses.chain(gauges).flatten().chain(graph.output_nodes().iter().copied()) {
+            is_read[root] = true;
+        }
+        for (node, layer) in graph.layers().rev() {
+            if is_read[node] {
+                layer.inputs.iter().for_each(|&input| is_read[input] = true);
+            }
+        }
+        let tensors = spec.tensors.iter().scan(0, |end, tensor| {
+            let start = *end;
+            *end += tensor.shape.iter().product::<usize>();
+            Some(start..*end)
+        });
+        Self {
+            graph,
+            running: graph.layers().map(|(node, _)| node).filter(|&node| is_read[node]).collect(),
+            input_places,
+            tensors: tensors.collect(),
+            tensor_indices: spec.tensors.iter().map(|tensor| tensor.name.as_str()).zip(0..).collect(),
+            table_indices: spec.tables.iter().map(|table| table.name.as_str()).zip(0..).collect(),
+            table_inputs: graph.schema().tables,
+        }
+    }
+
+    fn layer_index(&self, node: usize) -> usize {
+        self.running.partition_point(|&earlier| earlier < node)
+    }
+
+    fn source(&self, node: usize) -> Source {
+        match self.graph.node(node).layer() {
+            Some(_) => Source::Layer(self.layer_index(node)),
+            None => Source::Numbers(self.input_places[node]),
+        }
+    }
+
+    fn layer(&self, node: usize) -> Option<Layer> {
+        let node = self.graph.node(node);
+        let layer = node.layer()?;
+        let tensors = layer.tensors.iter().map(|tensor| self.tensor_indices[tensor.name.as_str()]);
+        let wiring = Wiring {
+            width: layer.width,
+            inputs: layer
+                .inputs
+                .iter()
+                .map(|&input| (self.source(input), self.graph.node(input).width()))
+                .collect(),
+            tensors: tensors.map(|index| (index, self.tensors[index].clone())).collect(),
+            table: layer.table.as_ref().map(|used| self.table_wire(used)),
+            stream: hash::space(&node.name),
+        };
+        Some(Layer { name: node.name.clone(), op: layer.op(), wiring })
+    }
+
+    fn table_wire(&self, used: &ops::TableUse) -> TableWire {
+        let table = self.table_indices[used.table.name.as_str()];
+        let ids = used.ids.iter().scan(0, |end, &node| {
+            let (input, start) = (self.input_places[node], *end);
+            *end += self.graph.node(node).width();
+            Some((input, self.table_inputs[table].partition_point(|&earlier| earlier < input), start..*end))
+        });
+        TableWire { table, mean: used.mean, ids: ids.collect() }
+    }
+}
+
+fn weight_of(graph: &Graph, loss: usize) -> Option<usize> {
+    graph.node(loss).arguments.get("weight").node()
+}
+
+/// Which layers need a gradient, and whose activation can be left to their one reader.
+fn gradients(layers: &[Layer]) -> Vec<Gradient> {
+    let mut gradients: Vec<Gradient> = Vec::new();
+    let mut readers = vec![0; layers.len()];
+    for Layer { wiring, .. } in layers {
+        let mut is_needed = !wiring.tensors.is_empty() || wiring.table.is_some();
+        for &(source, _) in &wiring.inputs {
+            if let Source::Layer(input) = source {
+                is_needed |= gradients[input].is_needed;
+                readers[input] += 1;
+            }
+        }
+        gradients.push(Gradient { is_needed, ..Gradient::default() });
+    }
+    for ((gradient, layer), readers) in gradients.iter_mut().zip(layers).zip(readers) {
+        let activation = layer.op.activation();
+        gradient.activation = (readers == 1 && activation != Activation::None).then_some(activation);
+    }
+    gradients
+}

@@ -1,0 +1,185 @@
+//! Matches a call's arguments to its parameters, and checks the type of each.
+
+use super::build::Builder;
+use super::names::suggest;
+use super::source::{Mistake, Span};
+use super::syntax::{Expr, Form, Item};
+use crate::ops::{Arguments, Class, Count, Fallback, Kind, Parameter, Problem, Value};
+
+/// A call's arguments, and where each stands in the text.
+pub(super) struct Bound {
+    pub arguments: Arguments,
+    pub places: Places,
+}
+
+pub(super) struct Places {
+    call: Span,
+    arguments: Vec<(&'static str, Span)>,
+}
+
+impl Places {
+    /// The argument, or the call if it was left out.
+    pub fn span(&self, parameter: &str) -> Span {
+        self.arguments.iter().find(|(name, _)| *name == parameter).map_or(self.call, |&(_, span)| span)
+    }
+
+    pub fn mistake(&self, parameter: &str, message: impl Into<String>) -> Mistake {
+        self.span(parameter).mistake(message)
+    }
+
+    pub fn locate(&self, problem: Problem) -> Mistake {
+        self.mistake(problem.parameter, problem.message)
+    }
+}
+
+impl Builder {
+    pub fn bind(
+        &mut self,
+        call: &str,
+        span: Span,
+        parameters: &'static [Parameter],
+        items: &[Item],
+    ) -> Result<Bound, Mistake> {
+        let mut arguments = Arguments::defaults(parameters);
+        let mut places = Places { call: span, arguments: Vec::new() };
+        let names = || parameters.iter().map(|parameter| parameter.name);
+        let spreads = parameters[0].count == Count::Spread;
+        let unnamed = items.iter().take_while(|item| item.name.is_none()).count();
+        for (position, Item { name, value }) in items.iter().enumerate() {
+            let place = match name {
+                Some((name, span)) => arguments.place(name).ok_or_else(|| {
+                    span.mistake(format!(
+                        "{call} has no argument `{name}`; {}",
+                        suggest(name, "arguments", names())
+                    ))
+                })?,
+                None if position >= unnamed => {
+                    let hint = "put a list in [brackets]";
+                    return Err(value
+                        .span
+                        .mistake(format!("an argument after a named one needs a name too; {hint}")));
+                }
+                None if spreads => 0,
+                None if position < parameters.len() => position,
+                None => {
+                    let names = names().collect::<Vec<_>>().join(", ");
+                    return Err(value.span.mistake(format!("too many arguments: {call} takes {names}")));
+                }
+            };
+            let parameter = &parameters[place];
+            let is_repeated = places.arguments.iter().any(|&(name, _)| name == parameter.name);
+            if let (true, Some((name, span))) = (is_repeated, name) {
+                return Err(span.mistake(format!("`{name}` is given twice")));
+            }
+            match (self.argument(parameter, value)?, &mut arguments.values[place]) {
+                (Value::List(more), Value::List(list)) => list.extend(more),
+                (given, slot) => {
+                    *slot = given;
+                    places.arguments.push((parameter.name, value.span));
+                }
+            }
+        }
+        for (parameter, value) in parameters.iter().zip(&arguments.values) {
+            if matches!(parameter.fallback, Fallback::Required) && *value == Value::Absent {
+                return Err(span.mistake(format!(
+                    "{call} needs `{}`: {}",
+                    parameter.name,
+                    wanted(parameter.kind)
+                )));
+            }
+        }
+        Ok(Bound { arguments, places })
+    }
+
+    fn argument(&mut self, parameter: &Parameter, expr: &Expr) -> Result<Value, Mistake> {
+        let is_list = |expr: &Expr| matches!(expr.form, Form::List(_));
+        match (parameter.count, &expr.form) {
+            (Count::One, _) => self.item(parameter, expr),
+            (Count::Lists, Form::List(lists)) if lists.first().is_some_and(is_list) => {
+                lists.iter().map(|list| self.list(parameter, list)).collect::<Result<_, _>>().map(Value::List)
+            }
+            (Count::Lists, _) => Ok(Value::List(vec![self.list(parameter, expr)?])),
+            (Count::List | Count::Spread, _) => self.list(parameter, expr),
+        }
+    }
+
+    fn list(&mut self, parameter: &Parameter, expr: &Expr) -> Result<Value, Mistake> {
+        let items = if let Form::List(items) = &expr.form { items } else { std::slice::from_ref(expr) };
+        if items.is_empty() {
+            return Err(expr.span.mistake(format!("`{}` needs at least one item", parameter.name)));
+        }
+        items.iter().map(|item| self.item(parameter, item)).collect::<Result<_, _>>().map(Value::List)
+    }
+
+    pub fn item(&mut self, parameter: &Parameter, expr: &Expr) -> Result<Value, Mistake> {
+        let wrong = |found: String| {
+            expr.span.mistake(format!("`{}` must be {}, {found}", parameter.name, wanted(parameter.kind)))
+        };
+        let node = match (parameter.kind, &expr.form) {
+            (_, Form::List(_)) => return Err(wrong("not a list".into())),
+            (Kind::Node(_), Form::Call(call, items)) => self.call(None, call, expr.span, items)?,
+            (Kind::Node(class), Form::Atom(name)) => self.defined(name, expr.span, class)?,
+            (_, Form::Call(..)) => return Err(wrong("not a call".into())),
+            (kind, Form::Atom(text)) => {
+                if let Kind::Column = kind {
+                    self.check_column(text, expr.span)?;
+                }
+                return literal(kind, text).ok_or_else(|| wrong(format!("not `{text}`")));
+            }
+        };
+        let found = self.nodes[node].class();
+        let hint = match (parameter.kind, found) {
+            (Kind::Node(class), _) if class == found => return Ok(Value::Node(node)),
+            (Kind::Node(Class::Dense), Class::Label) => return Ok(Value::Node(node)),
+            (Kind::Node(Class::Dense), Class::Ids) => {
+                "; look ids up with embedding(...) or linear(...) first"
+            }
+            (Kind::Node(Class::Optimizer), Class::Loss) => "; put several losses in [brackets]",
+            _ => "",
+        };
+        Err(wrong(format!("but this is {}{hint}", wanted(Kind::Node(found)))))
+    }
+}
+
+fn literal(kind: Kind, text: &str) -> Option<Value> {
+    match kind {
+        Kind::Whole(min, max) => whole(text).filter(|number| (min..=max).contains(number)).map(Value::Whole),
+        Kind::Number(bounds) => number(text).filter(|&number| bounds.allow(number)).map(Value::Number),
+        Kind::Choice(choices) => choices
+            .iter()
+            .find(|choice| choice.eq_ignore_ascii_case(text))
+            .map(|&choice| Value::Text(choice.into())),
+        Kind::Flag => text.to_ascii_lowercase().parse().ok().map(Value::Flag),
+        Kind::Text | Kind::Column => Some(Value::Text(text.into())),
+        Kind::Node(_) => None,
+    }
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.replace('_', "").parse().ok()
+}
+
+/// Also written `1_000_000` or `1e6`.
+fn whole(text: &str) -> Option<u64> {
+    let exact = |number: &f64| number.fract() == 0.0 && (0.0..=(1u64 << 53) as f64).contains(number);
+    text.replace('_', "").parse().ok().or_else(|| number(text).filter(exact).map(|number| number as u64))
+}
+
+fn wanted(kind: Kind) -> String {
+    let plain = match kind {
+        Kind::Whole(min, u64::MAX) => return format!("a whole number, {min} or more"),
+        Kind::Whole(min, max) => return format!("a whole number from {min} to {max}"),
+        Kind::Choice(choices) => return format!("one of {}", choices.join(", ")),
+        Kind::Number(bounds) => bounds.describe(),
+        Kind::Flag => "true or false",
+        Kind::Text => "a name or a text in quotes",
+        Kind::Column => "a column's name",
+        Kind::Node(Class::Dense) => "a layer or a numbers(...) input",
+        Kind::Node(Class::Label) => "a label(...) input",
+        Kind::Node(Class::Ids) => "an ids(...) input",
+        Kind::Node(Class::Loss) => "a loss such as log_loss(...)",
+        Kind::Node(Class::Optimizer) => "an optimizer such as adam(...)",
+        Kind::Node(Class::Metric) => "a metric such as auc(...)",
+    };
+    plain.into()
+}

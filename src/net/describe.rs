@@ -1,0 +1,45 @@
+//! A net's layers, shapes and weights as a table, for `check`.
+
+use super::graph::Graph;
+use super::source::{cells, printable};
+use crate::ops::{Class, Node};
+
+impl Graph {
+    pub fn describe(&self) -> String {
+        let mut rows = vec![["name", "call", "gives", "weights"].map(String::from)];
+        for (_, node) in self.nodes() {
+            let gives = match node.class() {
+                Class::Optimizer | Class::Metric => continue,
+                Class::Ids => counted(node.width(), "id column"),
+                Class::Dense | Class::Label | Class::Loss => counted(node.width(), "number"),
+            };
+            rows.push([node.name.clone(), node.call.name.into(), gives, weights(node)]);
+        }
+        let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| cells(&row[column])).max().unwrap_or(0));
+        let mut text = String::new();
+        for row in &rows {
+            let padded = row
+                .iter()
+                .zip(widths)
+                .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cells(cell)));
+            text += &(printable(padded.collect::<String>().trim_end().chars()) + "\n");
+        }
+        let spec = self.spec(0);
+        text + &format!(
+            "{} and {}\n",
+            counted(spec.dense_len(), "dense weight"),
+            counted(spec.tables.len(), "table")
+        )
+    }
+}
+
+fn weights(node: &Node) -> String {
+    let Some(layer) = node.layer() else { return String::new() };
+    let table = layer.table.iter().map(|used| format!("{} [ids, {}]", used.table.name, used.table.dim));
+    let tensors = layer.tensors.iter().map(|tensor| format!("{} {:?}", tensor.name, tensor.shape));
+    table.chain(tensors).collect::<Vec<_>>().join(", ")
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

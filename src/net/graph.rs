@@ -1,0 +1,220 @@
+//! A checked net, and what the reader, the store and the meter need to know of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::build::Builder;
+use super::source::{MAX_TEXT_BYTES, too_long};
+use super::syntax;
+use crate::data::{IdInput, Layout, Sample, Schema};
+use crate::error::Result;
+use crate::math::{Optimizer, Rule};
+use crate::metrics::Metric;
+use crate::ops::{Arguments, Gauge, Layer, Meaning, Node, Table, Value};
+use crate::store::{Spec, TableSpec, TensorSpec};
+
+/// Pruning shares the nodes and keeps their indices: it only narrows `live`.
+#[derive(Clone)]
+pub(crate) struct Graph {
+    pub(super) nodes: Arc<[Node]>,
+    /// The nodes that belong to this graph, rising.
+    pub(super) live: Vec<usize>,
+    pub(super) statements: Statements,
+}
+
+/// What a net says besides its nodes.
+#[derive(Clone, Default)]
+pub(super) struct Statements {
+    pub data: Option<Arguments>,
+    pub layout: Layout,
+    /// The label, and the share of negatives that is kept.
+    pub sample: Option<(usize, f64)>,
+    pub outputs: Vec<usize>,
+    pub objective: Option<Objective>,
+    pub metrics: Vec<(String, usize)>,
+    pub defaults: Option<Arguments>,
+}
+
+#[derive(Clone)]
+pub(super) struct Objective {
+    pub losses: Vec<usize>,
+    pub weights: Vec<f64>,
+    pub optimizer: usize,
+}
+
+/// The arguments of `defaults(...)`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Defaults {
+    pub batch_size: Option<u64>,
+    pub passes: Option<u64>,
+    pub shuffle_buffer: Option<u64>,
+    pub test_every: Option<u64>,
+    pub log_every: Option<u64>,
+    pub seed: Option<u64>,
+    pub holdout: Option<f64>,
+    pub early_stop: Option<String>,
+    pub patience: Option<u64>,
+}
+
+/// Stands in the spec of a net that was pruned to its targets, whose weights never change.
+const NO_OPTIMIZER: Optimizer = Optimizer { rule: Rule::Sgd, lr: 1.0, l2: 0.0, clip: None };
+
+impl Graph {
+    /// `origin` names the text in errors.
+    pub fn parse(text: &str, origin: &str) -> Result<Self> {
+        if text.len() > MAX_TEXT_BYTES {
+            return Err(too_long().at(origin));
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        let graph = syntax::parse(text).and_then(|statements| Builder::build(&statements));
+        let graph = graph.map_err(|mistake| mistake.into_error(text, origin))?;
+        // A model file holds the longer, canonical text, and must be readable in its turn.
+        let canonical = graph.text();
+        if canonical.len() > MAX_TEXT_BYTES {
+            return Err(too_long().at(origin));
+        }
+        syntax::parse(&canonical)
+            .map_err(|mistake| mistake.into_error(&canonical, &format!("{origin}, written out")))?;
+        Ok(graph)
+    }
+
+    pub(super) fn new(nodes: Vec<Node>, statements: Statements) -> Self {
+        Self { live: (0..nodes.len()).collect(), nodes: nodes.into(), statements }
+    }
+
+    pub fn node(&self, index: usize) -> &Node {
+        &self.nodes[index]
+    }
+
+    /// Each after the nodes that it reads, with its index.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (usize, &Node)> + Clone {
+        self.live.iter().map(|&index| (index, &self.nodes[index]))
+    }
+
+    pub fn layers(&self) -> impl DoubleEndedIterator<Item = (usize, &Layer)> + Clone {
+        self.nodes().filter_map(|(index, node)| Some((index, node.layer()?)))
+    }
+
+    pub fn outputs(&self) -> Vec<String> {
+        self.output_nodes().iter().map(|&node| self.nodes[node].name.clone()).collect()
+    }
+
+    pub fn output_nodes(&self) -> &[usize] {
+        &self.statements.outputs
+    }
+
+    /// Each loss's node, with its factor in `minimize`. None in a net that was pruned to its targets.
+    pub fn losses(&self) -> impl Iterator<Item = (usize, f32)> {
+        let objective = self.statements.objective.iter();
+        objective
+            .flat_map(|all| all.losses.iter().zip(&all.weights).map(|(&loss, &weight)| (loss, weight as f32)))
+    }
+
+    /// Each metric with its key, in the order of `metrics`.
+    pub fn gauges(&self) -> impl Iterator<Item = (&str, Gauge)> {
+        self.statements.metrics.iter().filter_map(|(key, node)| match self.nodes[*node].meaning {
+            Meaning::Metric(gauge) => Some((key.as_str(), gauge)),
+            _ => None,
+        })
+    }
+
+    pub fn metrics(&self) -> Vec<Metric> {
+        let metric = |(key, gauge): (&str, Gauge)| Metric {
+            name: key.into(),
+            kind: gauge.kind,
+            slide_steps: gauge.slide_steps,
+        };
+        self.gauges().map(metric).collect()
+    }
+
+    pub fn defaults(&self) -> Defaults {
+        let get =
+            |name| self.statements.defaults.as_ref().map_or(&Value::Absent, |defaults| defaults.get(name));
+        Defaults {
+            batch_size: get("batch_size").whole(),
+            passes: get("passes").whole(),
+            shuffle_buffer: get("shuffle_buffer").whole(),
+            test_every: get("test_every").whole(),
+            log_every: get("log_every").whole(),
+            seed: get("seed").whole(),
+            holdout: get("holdout").number(),
+            early_stop: get("early_stop").text().map(str::to_owned),
+            patience: get("patience").whole(),
+        }
+    }
+
+    /// For each input node, its index among the schema's number inputs or id inputs.
+    pub fn input_places(&self) -> Vec<usize> {
+        let mut places = vec![0; self.nodes.len()];
+        let (mut numbers, mut ids) = (0, 0);
+        for (index, node) in self.nodes() {
+            let count = match node.meaning {
+                Meaning::Numbers(_) => &mut numbers,
+                Meaning::Ids(_) => &mut ids,
+                _ => continue,
+            };
+            places[index] = *count;
+            *count += 1;
+        }
+        places
+    }
+
+    pub fn schema(&self) -> Schema {
+        let Statements { data, layout, sample, .. } = &self.statements;
+        let places = self.input_places();
+        let mut schema = Schema {
+            layout: layout.clone(),
+            sample: sample.map(|(label, keep_negatives)| Sample { label: places[label], keep_negatives }),
+            label_columns: data.as_ref().map(|data| data.get("labels").texts()).unwrap_or_default(),
+            ..Schema::default()
+        };
+        for (_, node) in self.nodes() {
+            match &node.meaning {
+                Meaning::Numbers(input) => schema.numbers.push(input.clone()),
+                Meaning::Ids(ids) => schema.ids.push(match ids.input {
+                    IdInput::Cross(a, b) => IdInput::Cross(places[a], places[b]),
+                    ref input => input.clone(),
+                }),
+                _ => {}
+            }
+        }
+        let inputs = |(_, ids): (_, Vec<usize>)| ids.into_iter().map(|node| places[node]).collect();
+        schema.tables = self.tables().into_values().map(inputs).collect();
+        schema
+    }
+
+    /// Tensors and tables stand in the order of their names, so moving a line of the net moves no weight.
+    pub fn spec(&self, seed: u64) -> Spec {
+        let objective = self.statements.objective.as_ref();
+        let optimizer = objective.and_then(|objective| self.nodes[objective.optimizer].optimizer());
+        let optimizer = optimizer.unwrap_or(NO_OPTIMIZER);
+        let mut tensors = BTreeMap::new();
+        for tensor in self.layers().flat_map(|(_, layer)| &layer.tensors) {
+            let (name, shape) = (tensor.name.clone(), tensor.shape.clone());
+            tensors.insert(&tensor.name, TensorSpec { name, shape, init: tensor.init, optimizer });
+        }
+        let tables = self.tables().into_values().map(|(table, _)| TableSpec {
+            name: table.name.clone(),
+            dim: table.dim,
+            init: table.init,
+            optimizer: table.optimizer.unwrap_or(optimizer),
+            min_count: table.min_count,
+            max_rows: table.max_rows,
+            ttl_steps: table.ttl_steps,
+        });
+        Spec { seed, tensors: tensors.into_values().collect(), tables: tables.collect() }
+    }
+
+    /// Each table, with the id nodes that read it.
+    fn tables(&self) -> BTreeMap<&str, (&Table, Vec<usize>)> {
+        let mut tables = BTreeMap::new();
+        for used in self.layers().filter_map(|(_, layer)| layer.table.as_ref()) {
+            tables.entry(used.table.name.as_str()).or_insert((&used.table, Vec::new())).1.extend(&used.ids);
+        }
+        for (_, ids) in tables.values_mut() {
+            ids.sort_unstable();
+            ids.dedup();
+        }
+        tables
+    }
+}

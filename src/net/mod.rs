@@ -1,0 +1,22 @@
+//! The net language, from text to a checked graph. docs/nets.md is its reference.
+
+mod bind;
+mod build;
+mod builtin;
+mod describe;
+mod graph;
+mod lexer;
+mod names;
+mod prune;
+mod source;
+mod statements;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub(crate) use builtin::builtin_ctr_dnn;
+pub(crate) use graph::{Defaults, Graph};
+pub(crate) use names::expand_names;
+pub(crate) use source::read_text;
+pub(crate) use text::{spell, spell_list};

@@ -1,0 +1,93 @@
+//! A net file's text, and errors that point into it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::error::{Error, Result};
+
+pub(super) const MAX_TEXT_BYTES: usize = 16 << 20;
+
+/// Reads a net file saved as UTF-8, with or without a byte-order mark, or as UTF-16 with one.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let unreadable = |why| Error::input(format!("cannot read the net file {}: {why}", path.display()));
+    let file = File::open(path).map_err(unreadable)?;
+    let mut bytes = Vec::new();
+    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    decoder.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() > MAX_TEXT_BYTES {
+        return Err(too_long().at(path.display()));
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();
+        Error::input("this is not UTF-8 text; a net file is text saved as UTF-8 or UTF-16")
+            .at(format_args!("{}:{line}", path.display()))
+    })
+}
+
+pub(super) fn too_long() -> Error {
+    Error::input(format!("a net may hold at most {} MiB of text; is this a net file?", MAX_TEXT_BYTES >> 20))
+}
+
+/// Byte offsets into the text.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Span {
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Span {
+    pub fn mistake(self, message: impl Into<String>) -> Mistake {
+        Mistake { span: self, message: message.into() }
+    }
+}
+
+/// Something wrong at one place in the text.
+pub(super) struct Mistake {
+    span: Span,
+    message: String,
+}
+
+impl Mistake {
+    /// The message under its file, line and column, then the line with carets beneath.
+    pub fn into_error(self, text: &str, origin: &str) -> Error {
+        const CONTEXT: usize = 60;
+        let Span { start, end } = self.span;
+        let line_start = text[..start].rfind(['\n', '\r']).map_or(0, |at| at + 1);
+        let line_end = text[start..].find(['\n', '\r']).map_or(text.len(), |at| start + at);
+        let earlier = &text[..line_start];
+        let line = 1 + earlier.matches(['\n', '\r']).count() - earlier.matches("\r\n").count();
+        let column = text[line_start..start].chars().count();
+
+        let mut before = printable(text[line_start..start].chars().skip(column.saturating_sub(CONTEXT)));
+        if column > CONTEXT {
+            before.insert_str(0, "...");
+        }
+        let marked = printable(text[start..end.min(line_end)].chars().take(CONTEXT));
+        let mut rest = printable(text[start..line_end].chars().take(2 * CONTEXT));
+        if text[start..line_end].chars().nth(2 * CONTEXT).is_some() {
+            rest.push_str("...");
+        }
+        let margin = " ".repeat(line.to_string().len());
+        let (indent, carets) = (" ".repeat(cells(&before)), "^".repeat(cells(&marked).max(1)));
+        Error::input(format!(
+            "{origin}:{line}:{}: {}\n {line} | {before}{rest}\n {margin} | {indent}{carets}",
+            column + 1,
+            printable(self.message.chars()),
+        ))
+    }
+}
+
+/// Keeps control characters away from the terminal.
+pub(super) fn printable(text: impl Iterator<Item = char>) -> String {
+    text.map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// How wide a terminal draws `text`: Chinese, Japanese and Korean characters take two cells.
+pub(super) fn cells(text: &str) -> usize {
+    let wide = |c| matches!(c, '\u{2e80}'..='\u{a4cf}' | '\u{ac00}'..='\u{d7a3}' | '\u{ff01}'..='\u{ff60}');
+    text.chars().map(|c| 1 + usize::from(wide(c))).sum()
+}

@@ -1,0 +1,215 @@
+//! The calls that stand on a line of their own, and make no node.
+
+use std::collections::HashSet;
+
+use super::build::Builder;
+use super::graph::Objective;
+use super::names::suggest;
+use super::source::{Mistake, Span};
+use super::syntax::Item;
+use crate::data::{Format, Layout, NumberInput};
+use crate::ops::{Arguments, Bounds, Class, Count, Kind, Meaning, Parameter, Value};
+
+type Statement = fn(&mut Builder, Span, &[Item]) -> Result<(), Mistake>;
+
+pub(super) const STATEMENTS: [(&str, Statement); 6] = [
+    ("data", data),
+    ("sample", sample),
+    ("output", output),
+    ("minimize", minimize),
+    ("metric", metric),
+    ("defaults", defaults),
+];
+
+const MAX_BATCH_SIZE: u64 = 1 << 20;
+const MAX_METRICS: usize = 64;
+
+const FORMAT_NAMES: [&str; 7] = ["tsv", "csv", "libsvm", "libffm", "vw", "slot", "multislot"];
+const FORMATS: [Format; 7] =
+    [Format::Tsv, Format::Csv, Format::Libsvm, Format::Libffm, Format::Vw, Format::Slot, Format::Multislot];
+
+static DATA: &[Parameter] = &[
+    Parameter::choice("format", &FORMAT_NAMES),
+    Parameter::new("columns", Kind::Text).count(Count::List).optional(),
+    Parameter::new("separator", Kind::Text).optional(),
+    Parameter::new("header", Kind::Flag).optional(),
+    Parameter::new("value_first", Kind::Flag).optional(),
+    Parameter::new("labels", Kind::Text).count(Count::List).optional(),
+];
+
+fn data(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+    once("data", builder.statements.data.is_some(), span)?;
+    let bound = builder.bind("data", span, DATA, items)?;
+    let get = |name| bound.arguments.get(name);
+    let character = |name| match get(name).text() {
+        None => Ok(None),
+        Some(text) => {
+            text.parse::<char>().ok().filter(|c| !matches!(c, '\n' | '\r')).map(Some).ok_or_else(|| {
+                bound.places.mistake(
+                    name,
+                    format!(r#"`{name}` must be one character in quotes, such as "," or "\t""#),
+                )
+            })
+        }
+    };
+    let format = FORMAT_NAMES.iter().position(|&name| get("format").text() == Some(name));
+    let layout = Layout {
+        format: FORMATS[format.unwrap_or(0)],
+        columns: get("columns").texts(),
+        separator: character("separator")?,
+        header: get("header").flag(),
+        value_first: get("value_first").flag().unwrap_or(false),
+    };
+    let mut seen = HashSet::new();
+    if let Some(twice) = layout.columns.iter().find(|column| !seen.insert(column.as_str())) {
+        return Err(bound.places.mistake("columns", format!("the column `{twice}` is listed twice")));
+    }
+    if !layout.columns.is_empty() && matches!(layout.format, Format::Tsv | Format::Csv | Format::Multislot) {
+        builder.known_columns = Some(layout.columns.iter().map(|column| column.to_lowercase()).collect());
+    }
+    builder.statements.layout = layout;
+    builder.statements.data = Some(bound.arguments);
+    Ok(())
+}
+
+static SAMPLE: &[Parameter] =
+    &[Parameter::node("y", Class::Label), Parameter::new("keep_negatives", Kind::Number(Bounds::Share))];
+
+fn sample(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+    once("sample", builder.statements.sample.is_some(), span)?;
+    let bound = builder.bind("sample", span, SAMPLE, items)?;
+    for label in bound.arguments.nodes() {
+        builder.nodes.classify(label, 2).map_err(|message| bound.places.mistake("y", message))?;
+    }
+    builder.statements.sample =
+        bound.arguments.get("y").node().zip(bound.arguments.get("keep_negatives").number());
+    Ok(())
+}
+
+static OUTPUT: &[Parameter] = &[Parameter::dense("values").count(Count::Spread)];
+
+fn output(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+    let bound = builder.bind("output", span, OUTPUT, items)?;
+    builder.statements.outputs.extend(bound.arguments.nodes());
+    Ok(())
+}
+
+static MINIMIZE: &[Parameter] = &[
+    Parameter::node("loss", Class::Loss).count(Count::List),
+    Parameter::node("optimizer", Class::Optimizer),
+    Parameter::new("weights", Kind::Number(Bounds::NotNegative)).count(Count::List).optional(),
+];
+
+fn minimize(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+    if builder.statements.objective.is_some() {
+        return Err(
+            span.mistake("a net has one minimize(...); for several losses, write minimize([a, b], ...)")
+        );
+    }
+    let bound = builder.bind("minimize", span, MINIMIZE, items)?;
+    let (losses, mut weights) =
+        (bound.arguments.get("loss").nodes(), bound.arguments.get("weights").numbers());
+    if weights.is_empty() {
+        weights = vec![1.0; losses.len()];
+    }
+    if weights.len() != losses.len() {
+        let (losses, weights) = (losses.len(), weights.len());
+        let message = format!("weights= needs one number for each of the {losses} losses, not {weights}");
+        return Err(bound.places.mistake("weights", message));
+    }
+    let optimizer = bound.arguments.get("optimizer").node();
+    builder.statements.objective = optimizer.map(|optimizer| Objective { losses, weights, optimizer });
+    Ok(())
+}
+
+/// Here an argument's name is the metric's key.
+fn metric(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+    if items.is_empty() {
+        return Err(span.mistake("metric needs a metric such as auc(score, y)"));
+    }
+    for Item { name, value } in items {
+        let Value::Node(node) = builder.item(&Parameter::node("metric", Class::Metric), value)? else {
+            continue;
+        };
+        let call = builder.nodes[node].call.name;
+        let (key, span) = name.clone().unwrap_or((call.into(), value.span));
+        let metrics = &mut builder.statements.metrics;
+        if matches!(&key[..], "" | "loss" | "examples") || metrics.iter().any(|(other, _)| *other == key) {
+            let hint = format!("give this metric another, as in metric(other_{call}={call}(...))");
+            return Err(span.mistake(format!("the key `{key}` is taken; {hint}")));
+        }
+        if metrics.len() == MAX_METRICS {
+            return Err(span.mistake(format!("a net may have at most {MAX_METRICS} metrics")));
+        }
+        metrics.push((key, node));
+    }
+    Ok(())
+}
+
+const fn count(name: &'static str, min: u64, max: u64) -> Parameter {
+    Parameter::new(name, Kind::Whole(min, max)).optional()
+}
+
+static DEFAULTS: &[Parameter] = &[
+    count("batch_size", 1, MAX_BATCH_SIZE),
+    count("passes", 0, u64::MAX),
+    count("shuffle_buffer", 0, u64::MAX),
+    count("test_every", 0, u64::MAX),
+    count("log_every", 0, u64::MAX),
+    count("seed", 0, u64::MAX),
+    Parameter::new("holdout", Kind::Number(Bounds::BelowOne)).optional(),
+    Parameter::new("early_stop", Kind::Text).optional(),
+    count("patience", 1, u64::MAX),
+];
+
+fn defaults(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+    once("defaults", builder.statements.defaults.is_some(), span)?;
+    if let Some(unnamed) = items.iter().find(|item| item.name.is_none()) {
+        return Err(unnamed
+            .value
+            .span
+            .mistake("each default needs its name, as in defaults(batch_size=1000)"));
+    }
+    let bound = builder.bind("defaults", span, DEFAULTS, items)?;
+    builder.early_stop = Some(bound.places.span("early_stop"));
+    builder.statements.defaults = Some(bound.arguments);
+    Ok(())
+}
+
+fn once(call: &str, is_repeated: bool, span: Span) -> Result<(), Mistake> {
+    if is_repeated { Err(span.mistake(format!("a net has one {call}(...); merge the two"))) } else { Ok(()) }
+}
+
+impl Builder {
+    /// Checks what only the whole net can show, and spells out what it implies.
+    pub fn complete(&mut self) -> Result<(), Mistake> {
+        let statements = &mut self.statements;
+        if statements.outputs.is_empty() && statements.objective.is_none() {
+            return Err(self.end.mistake("the net gives nothing; name its result with output(...)"));
+        }
+        let early_stop = statements.defaults.as_ref().and_then(|defaults| defaults.get("early_stop").text());
+        let keys = statements.metrics.iter().map(|(key, _)| key.as_str()).chain(["loss"]);
+        if let Some((key, span)) =
+            early_stop.filter(|key| !keys.clone().any(|known| known == *key)).zip(self.early_stop)
+        {
+            return Err(
+                span.mistake(format!("the net has no metric `{key}`; {}", suggest(key, "metrics", keys)))
+            );
+        }
+
+        // A pruned net keeps this list, so it can still score rows that lack their labels.
+        let data = statements.data.get_or_insert_with(|| Arguments::defaults(DATA));
+        let mut labels = data.get("labels").texts();
+        for node in 0..self.nodes.len() {
+            if let Meaning::Numbers(NumberInput::Label(label)) = &self.nodes[node].meaning {
+                labels.push(label.column.clone());
+            }
+        }
+        let mut seen = HashSet::new();
+        labels.retain(|label| seen.insert(label.clone()));
+        if !labels.is_empty() {
+            data.set("labels", Value::of_texts(&labels));
+        }
+        Ok(())
+    }
+}

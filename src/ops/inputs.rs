@@ -1,0 +1,168 @@
+//! The calls that read columns of the data.
+
+use super::node::{IdSource, Meaning};
+use super::signature::{Bounds, Call, Class, Count, Fallback, Kind, MAX_WIDTH, Parameter, Value};
+use super::site::{Built, Problem, Site, checked_width, refuse};
+use crate::data::{IdInput, Ids, Label, LabelRole, NumberInput, Numbers};
+use crate::math::hash;
+
+const COLUMNS: Parameter = Parameter::new("columns", Kind::Column).count(Count::Spread);
+
+pub(super) static LABEL: Call = Call {
+    name: "label",
+    parameters: &[
+        Parameter::new("column", Kind::Column),
+        Parameter::new("positive", Kind::Text).count(Count::List).optional(),
+        Parameter::new("negative", Kind::Text).count(Count::List).optional(),
+        Parameter::new("classes", Kind::Whole(2, MAX_WIDTH as u64)).optional(),
+    ],
+    build: label,
+};
+
+fn label(mut site: Site) -> Built {
+    let (positive, negative) = (site.get("positive").texts(), site.get("negative").texts());
+    let positives: std::collections::HashSet<_> = positive.iter().collect();
+    if let Some(both) = negative.iter().find(|value| positives.contains(value)) {
+        return refuse("negative", format!("`{both}` is both positive and negative"));
+    }
+    if !positive.is_empty() || !negative.is_empty() {
+        if site.get("classes").whole().is_some_and(|classes| classes != 2) {
+            return refuse("classes", "a label with positive= or negative= has 2 classes");
+        }
+        site.arguments.set("classes", Value::Whole(2));
+    }
+    let role = match site.get("classes").whole() {
+        None => LabelRole::Real,
+        Some(2) => LabelRole::Binary,
+        Some(classes) => LabelRole::Class(classes as usize),
+    };
+    let column = site.get("column").texts().concat();
+    site.finish(Meaning::Numbers(NumberInput::Label(Label { column, positive, negative, role })))
+}
+
+pub(super) static NUMBERS: Call = Call {
+    name: "numbers",
+    parameters: &[
+        COLUMNS,
+        Parameter::width("size").or(Fallback::Whole(1)),
+        Parameter::choice("transform", &["none", "log1p"]),
+        Parameter::new("mean", Kind::Number(Bounds::Any)).count(Count::List).optional(),
+        Parameter::new("std", Kind::Number(Bounds::Positive)).count(Count::List).optional(),
+    ],
+    build: numbers,
+};
+
+fn numbers(site: Site) -> Built {
+    let (columns, size) = (site.get("columns").texts(), site.size("size"));
+    let width = checked_width(columns.len(), size)?;
+    let scale = |parameter| -> Result<Vec<f32>, Problem> {
+        require_one_each(&site, parameter, width, "numbers read")?;
+        Ok(site.get(parameter).numbers().into_iter().map(|number| number as f32).collect())
+    };
+    let log1p = site.is("transform", "log1p");
+    let numbers = Numbers { columns, size, log1p, mean: scale("mean")?, std: scale("std")? };
+    site.finish(Meaning::Numbers(NumberInput::Numbers(numbers)))
+}
+
+pub(super) static IDS: Call = Call {
+    name: "ids",
+    parameters: &[
+        COLUMNS,
+        Parameter::new("split", Kind::Text).optional(),
+        Parameter::new("space", Kind::Text).optional(),
+        Parameter::new("buckets", Kind::Whole(1, u64::MAX)).optional(),
+        Parameter::new("values", Kind::Column).count(Count::List).optional(),
+    ],
+    build: ids,
+};
+
+fn ids(site: Site) -> Built {
+    let text = |parameter| site.get(parameter).text().map(str::to_owned);
+    let ids = Ids {
+        columns: site.get("columns").texts(),
+        split: text("split"),
+        space: text("space"),
+        buckets: site.get("buckets").whole(),
+        values: site.get("values").texts(),
+    };
+    require_one_each(&site, "values", ids.columns.len(), "columns")?;
+    if site.is("split", "") {
+        return refuse("split", r#"split= needs the text that stands between ids, such as " " or "|""#);
+    }
+    let space =
+        |column| hash::combine(hash::space(ids.space.as_ref().unwrap_or(column)), ids.buckets.unwrap_or(0));
+    let (columns, spaces) = (ids.columns.len(), ids.columns.iter().map(space).collect());
+    site.finish(Meaning::Ids(IdSource { input: IdInput::Ids(ids), columns, spaces }))
+}
+
+pub(super) static BUCKETIZE: Call = Call {
+    name: "bucketize",
+    parameters: &[COLUMNS, Parameter::new("edges", Kind::Number(Bounds::Any)).count(Count::Lists)],
+    build: bucketize,
+};
+
+fn bucketize(site: Site) -> Built {
+    let columns = site.get("columns").texts();
+    let mut edges: Vec<Vec<f64>> = site.get("edges").items().iter().map(Value::numbers).collect();
+    if let Some(pair) = edges.iter().flat_map(|edges| edges.windows(2)).find(|pair| pair[0] >= pair[1]) {
+        return refuse("edges", format!("edges must rise, but {:?} is followed by {:?}", pair[0], pair[1]));
+    }
+    if let [for_all] = &edges[..] {
+        if for_all.len().saturating_mul(columns.len()) > MAX_WIDTH {
+            return refuse(
+                "edges",
+                format!("a call may have at most {MAX_WIDTH} edges over all its columns"),
+            );
+        }
+        edges = vec![for_all.clone(); columns.len()];
+    }
+    if edges.len() != columns.len() {
+        let (lists, columns) = (edges.len(), columns.len());
+        return refuse(
+            "edges",
+            format!("give one list of edges, or one for each of the {columns} columns, not {lists}"),
+        );
+    }
+    let spaces: Vec<u64> = columns.iter().map(|column| hash::space(column)).collect();
+    site.finish(Meaning::Ids(IdSource {
+        input: IdInput::Buckets { columns, edges },
+        columns: spaces.len(),
+        spaces,
+    }))
+}
+
+pub(super) static CROSS_IDS: Call = Call {
+    name: "cross_ids",
+    parameters: &[Parameter::node("a", Class::Ids), Parameter::node("b", Class::Ids)],
+    build: cross_ids,
+};
+
+fn cross_ids(site: Site) -> Built {
+    let (a, b) = (site.node("a"), site.node("b"));
+    let columns = checked_width(site.width("a"), site.width("b"))?;
+    let spaces = vec![hash::combine(fingerprint(&site, &[a]), fingerprint(&site, &[b]))];
+    site.finish(Meaning::Ids(IdSource { input: IdInput::Cross(a, b), columns, spaces }))
+}
+
+/// Equal for lists of id inputs that draw from the same set of spaces.
+pub(super) fn fingerprint(site: &Site, inputs: &[usize]) -> u64 {
+    let mut spaces = Vec::new();
+    for &input in inputs {
+        if let Meaning::Ids(ids) = &site.nodes[input].meaning {
+            spaces.extend(&ids.spaces);
+        }
+    }
+    spaces.sort_unstable();
+    spaces.dedup();
+    spaces.into_iter().fold(0, hash::combine)
+}
+
+fn require_one_each(site: &Site, parameter: &'static str, wanted: usize, of: &str) -> Result<(), Problem> {
+    match site.get(parameter).items().len() {
+        given if given == 0 || given == wanted => Ok(()),
+        given => refuse(
+            parameter,
+            format!("{parameter}= needs one item for each of the {wanted} {of}, not {given}"),
+        ),
+    }
+}

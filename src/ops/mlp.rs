@@ -1,0 +1,44 @@
+//! `mlp(x, sizes=[...])`: stands for one `fc` for each size, each followed by its `dropout`.
+
+use super::signature::{Bounds, Call, Count, Parameter, SHARE, Value};
+use super::site::{Built, Site};
+use super::{concat, dropout, fc};
+
+pub(super) static CALL: Call = Call {
+    name: "mlp",
+    parameters: &[
+        Parameter::dense("x").count(Count::List),
+        Parameter::width("sizes").count(Count::List),
+        Parameter::choice("act", &["relu", "tanh", "sigmoid", "none"]),
+        Parameter::number("dropout", Bounds::BelowOne, 0.0),
+        SHARE,
+    ],
+    build,
+};
+
+fn build(mut site: Site) -> Built {
+    let (owner, sizes) = (site.owner("share"), site.get("sizes").items().to_vec());
+    let mut x = concat::joined(&mut site)?;
+    for (layer, size) in (1..).zip(&sizes) {
+        let share = Value::Text(format!("{owner}.{layer}"));
+        let (mut call, mut suffix) = (&fc::CALL, layer.to_string());
+        let mut given = vec![
+            ("x", Value::of_nodes(&[x])),
+            ("size", size.clone()),
+            ("act", site.get("act").clone()),
+            ("share", share),
+        ];
+        if site.number("dropout") > 0.0 {
+            given = vec![
+                ("x", Value::Node(site.part(&suffix, call, given)?)),
+                ("rate", site.get("dropout").clone()),
+            ];
+            (call, suffix) = (&dropout::CALL, format!("{layer}.dropout"));
+        }
+        if layer == sizes.len() {
+            return site.rewrite(call, given);
+        }
+        x = site.part(&suffix, call, given)?;
+    }
+    Ok(x)
+}

@@ -1,0 +1,176 @@
+//! A checked call, and what it means.
+
+use super::op::Op;
+use super::signature::{Arguments, Call, Class};
+use crate::data::{IdInput, NumberInput};
+use crate::math::Optimizer;
+use crate::metrics;
+use crate::store::Init;
+
+pub(crate) struct Node {
+    pub name: String,
+    pub call: &'static Call,
+    /// With every default filled in. They name only earlier nodes.
+    pub arguments: Arguments,
+    pub meaning: Meaning,
+}
+
+pub(crate) enum Meaning {
+    Numbers(NumberInput),
+    Ids(IdSource),
+    Layer(Layer),
+    Optimizer(Optimizer),
+    Metric(Gauge),
+}
+
+impl Node {
+    pub fn class(&self) -> Class {
+        match &self.meaning {
+            Meaning::Numbers(NumberInput::Label(_)) => Class::Label,
+            Meaning::Layer(layer) if layer.is_loss => Class::Loss,
+            Meaning::Numbers(_) | Meaning::Layer(_) => Class::Dense,
+            Meaning::Ids(_) => Class::Ids,
+            Meaning::Optimizer(_) => Class::Optimizer,
+            Meaning::Metric(_) => Class::Metric,
+        }
+    }
+
+    /// Numbers a row, or for ids, bags a row.
+    pub fn width(&self) -> usize {
+        match &self.meaning {
+            Meaning::Numbers(NumberInput::Label(_)) => 1,
+            Meaning::Numbers(NumberInput::Numbers(numbers)) => numbers.columns.len() * numbers.size,
+            Meaning::Ids(ids) => ids.columns,
+            Meaning::Layer(layer) => layer.width,
+            Meaning::Optimizer(_) | Meaning::Metric(_) => 0,
+        }
+    }
+
+    pub fn layer(&self) -> Option<&Layer> {
+        if let Meaning::Layer(layer) = &self.meaning { Some(layer) } else { None }
+    }
+
+    pub fn optimizer(&self) -> Option<Optimizer> {
+        if let Meaning::Optimizer(optimizer) = self.meaning { Some(optimizer) } else { None }
+    }
+
+    pub fn is_softmax(&self) -> bool {
+        std::ptr::eq(self.call, &super::softmax::CALL)
+    }
+
+    /// False for a layer whose values plainly range beyond 0 to 1.
+    pub(super) fn may_be_probability(&self) -> bool {
+        self.layer().is_none_or(|layer| layer.may_be_probability)
+    }
+}
+
+pub(crate) struct IdSource {
+    /// A cross names nodes here, where the schema names id inputs.
+    pub input: IdInput,
+    pub columns: usize,
+    /// A fingerprint of each id space that the input draws from.
+    pub(super) spaces: Vec<u64>,
+}
+
+/// A call that the engine runs.
+pub(crate) struct Layer {
+    pub width: usize,
+    /// The nodes whose values the op reads, in the order that it numbers them.
+    pub inputs: Vec<usize>,
+    pub tensors: Vec<Tensor>,
+    pub table: Option<TableUse>,
+    pub is_loss: bool,
+    pub(super) may_be_probability: bool,
+    make: Box<dyn Fn() -> Box<dyn Op> + Send + Sync>,
+}
+
+impl Layer {
+    pub(super) fn new(width: usize, inputs: Vec<usize>, op: impl Op + Clone + 'static) -> Self {
+        Self::made_by(width, inputs, move || op.clone())
+    }
+
+    pub(super) fn made_by<O: Op + 'static>(
+        width: usize,
+        inputs: Vec<usize>,
+        make: impl Fn() -> O + Send + Sync + 'static,
+    ) -> Self {
+        let make = Box::new(move || Box::new(make()) as Box<dyn Op>);
+        Self {
+            width,
+            inputs,
+            tensors: Vec::new(),
+            table: None,
+            is_loss: false,
+            may_be_probability: false,
+            make,
+        }
+    }
+
+    pub(super) fn loss(inputs: Vec<usize>, op: impl Op + Clone + 'static) -> Self {
+        Self::new(1, inputs, op).into_loss()
+    }
+
+    pub(super) fn into_loss(self) -> Self {
+        Self { is_loss: true, ..self }
+    }
+
+    pub(super) fn with_tensors(self, tensors: Vec<Tensor>) -> Self {
+        Self { tensors, ..self }
+    }
+
+    pub(super) fn with_table(self, table: TableUse) -> Self {
+        Self { table: Some(table), ..self }
+    }
+
+    pub(super) fn probability_if(self, may_be_probability: bool) -> Self {
+        Self { may_be_probability, ..self }
+    }
+
+    pub fn has_weights(&self) -> bool {
+        !self.tensors.is_empty() || self.table.is_some()
+    }
+
+    /// A fresh op, with scratch memory of its own.
+    pub fn op(&self) -> Box<dyn Op> {
+        (self.make)()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Tensor {
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub init: Init,
+}
+
+#[derive(Clone)]
+pub(crate) struct Table {
+    pub name: String,
+    pub dim: usize,
+    pub init: Init,
+    /// None: that of `minimize`.
+    pub optimizer: Option<Optimizer>,
+    pub min_count: u32,
+    pub max_rows: Option<u64>,
+    pub ttl_steps: Option<u64>,
+}
+
+/// How one layer looks rows up in a table.
+#[derive(Clone)]
+pub(crate) struct TableUse {
+    pub table: Table,
+    pub ids: Vec<usize>,
+    /// Whether each id's weight is divided by the size of its bag.
+    pub mean: bool,
+}
+
+/// A metric, and the nodes that it reads.
+#[derive(Clone, Copy)]
+pub(crate) struct Gauge {
+    pub kind: metrics::Kind,
+    pub slide_steps: usize,
+    pub score: usize,
+    pub label: usize,
+    pub weight: Option<usize>,
+    pub group: Option<usize>,
+}

@@ -1,0 +1,62 @@
+//! `softmax(x)`: each row's exponentials, scaled to add up to 1.
+
+use super::node::Layer;
+use super::op::{Op, Sinks, Step};
+use super::signature::{Call, Parameter};
+use super::site::{Built, Site, refuse};
+use super::vector::{dot, row, sum};
+use crate::math::exp_each;
+
+pub(super) static CALL: Call = Call { name: "softmax", parameters: &[Parameter::dense("x")], build };
+
+fn build(site: Site) -> Built {
+    if site.width("x") == 1 {
+        return refuse("act", "a softmax of one number is always 1; use size=2, or a sigmoid");
+    }
+    let layer = Layer::new(site.width("x"), vec![site.node("x")], Softmax);
+    site.layer(layer.probability_if(true))
+}
+
+#[derive(Clone)]
+struct Softmax;
+
+impl Op for Softmax {
+    fn forward(&mut self, step: &Step, out: &mut [f32]) {
+        step.blocks(out, 8 * step.width() + 16, |rows, out| {
+            softmax(step.input_rows(0, &rows), step.width(), out)
+        });
+    }
+
+    fn backward(&mut self, step: &Step, out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
+        let width = step.width();
+        sinks.input(0, |to| {
+            step.each_row(to, 4 * width, |at, to| {
+                let (p, gradient) = (row(out, at, width), row(gradient, at, width));
+                let mean = dot(p, gradient);
+                to.iter_mut()
+                    .zip(p.iter().zip(gradient))
+                    .for_each(|(to, (p, gradient))| *to = p * (gradient - mean));
+            });
+        });
+    }
+}
+
+fn softmax(logits: &[f32], width: usize, out: &mut [f32]) {
+    for (logits, out) in logits.chunks_exact(width).zip(out.chunks_exact_mut(width)) {
+        let largest = largest(logits);
+        out.iter_mut().zip(logits).for_each(|(out, logit)| *out = logit - largest);
+    }
+    exp_each(out);
+    for out in out.chunks_exact_mut(width) {
+        let total = sum(out);
+        out.iter_mut().for_each(|out| *out /= total);
+    }
+}
+
+/// In eight lanes, so that a long row vectorises.
+pub(super) fn largest(values: &[f32]) -> f32 {
+    let larger = |a: f32, b: f32| if b > a { b } else { a };
+    let (blocks, rest) = values.as_chunks::<8>();
+    let lanes = blocks.iter().copied().reduce(|a, b| std::array::from_fn(|lane| larger(a[lane], b[lane])));
+    lanes.iter().flatten().chain(rest).copied().fold(f32::NEG_INFINITY, larger)
+}

@@ -1,0 +1,81 @@
+//! The arguments that describe a sparse table, which every call that names it must agree on.
+
+use super::inputs::fingerprint;
+use super::node::{Table, TableUse};
+use super::signature::{Bounds, Class, Count, Kind, Parameter, Value};
+use super::site::{Problem, Site, refuse};
+use crate::store::Init;
+
+pub(super) const MAX_DIM: u64 = 4096;
+
+pub(super) const IDS: Parameter = Parameter::node("ids", Class::Ids).count(Count::List);
+pub(super) const TABLE: Parameter = Parameter::new("table", Kind::Text).optional();
+pub(super) const INIT: Parameter = Parameter::new("init", Kind::Number(Bounds::NotNegative)).optional();
+pub(super) const OPTIMIZER: Parameter = Parameter::node("optimizer", Class::Optimizer).optional();
+pub(super) const MIN_COUNT: Parameter = Parameter::new("min_count", Kind::Whole(1, 255)).optional();
+pub(super) const MAX_ROWS: Parameter = Parameter::new("max_rows", Kind::Whole(1, u64::MAX)).optional();
+pub(super) const TTL_STEPS: Parameter =
+    Parameter::new("ttl_steps", Kind::Whole(1, u32::MAX as u64)).optional();
+
+/// Declares the call's table. `init` stands for an `init=` that is left out.
+/// The call's node must be the next one added.
+pub(super) fn declare(site: &mut Site, dim: usize, init: f64) -> Result<TableUse, Problem> {
+    let name = site.owner("table");
+    let ids = site.get("ids").nodes();
+    match site.nodes.tables.get(&name) {
+        Some(&first) => agree(site, &name, first, dim)?,
+        None => _ = site.nodes.tables.insert(name.clone(), site.nodes.len()),
+    }
+    for (parameter, default) in [("init", Value::Number(init)), ("min_count", Value::Whole(1))] {
+        if *site.get(parameter) == Value::Absent {
+            site.arguments.set(parameter, default);
+        }
+    }
+    let limit = site.number("init");
+    let table = Table {
+        name,
+        dim,
+        init: if limit == 0.0 { Init::Constant(0.0) } else { Init::Uniform(limit) },
+        optimizer: site.get("optimizer").node().and_then(|node| site.nodes[node].optimizer()),
+        min_count: site.size("min_count") as u32,
+        max_rows: site.get("max_rows").whole(),
+        ttl_steps: site.get("ttl_steps").whole(),
+    };
+    Ok(TableUse { table, ids, mean: site.is("pool", "mean") })
+}
+
+/// Holds a later call to the table's first one, and takes from it the settings that are left out.
+fn agree(site: &mut Site, table: &str, first: usize, dim: usize) -> Result<(), Problem> {
+    let (earlier, settings) = (site.nodes[first].name.clone(), site.nodes[first].arguments.clone());
+    let earlier_dim = settings.get("dim").whole().or(settings.get("size").whole()).unwrap_or(0);
+    if earlier_dim != dim as u64 {
+        return refuse(
+            "dim",
+            format!("the table `{table}` has rows of {earlier_dim} in `{earlier}`, but {dim} here"),
+        );
+    }
+    if fingerprint(site, &settings.get("ids").nodes()) != fingerprint(site, &site.get("ids").nodes()) {
+        return refuse(
+            "ids",
+            format!(
+                "the table `{table}` holds ids of another space in `{earlier}`, so equal ids would not share a \
+                 row; give both ids(...) the same space= and buckets=, or use two tables"
+            ),
+        );
+    }
+    for parameter in [INIT, OPTIMIZER, MIN_COUNT, MAX_ROWS, TTL_STEPS].map(|parameter| parameter.name) {
+        let agrees = match (site.get(parameter), settings.get(parameter)) {
+            (Value::Absent, _) => true,
+            (&Value::Node(own), &Value::Node(other)) => {
+                site.nodes[own].optimizer() == site.nodes[other].optimizer()
+            }
+            (own, other) => own == other,
+        };
+        if !agrees {
+            let problem = format!("the table `{table}` has another {parameter}= in `{earlier}`");
+            return refuse(parameter, format!("{problem}; set it on the table's first call alone"));
+        }
+        site.arguments.set(parameter, settings.get(parameter).clone());
+    }
+    Ok(())
+}

@@ -272,13 +272,13 @@ impl Encoder {
     ) {
         for Token { text, value } in row.tokens(column) {
             match split {
-                Some(split) => each_item(text, split, |id| bags.keys.push(hash::key(space, id))),
+                Some(split) => each_item(text, split, |id| bags.keys.push(id_key(space, id))),
                 None if self.commas == Commas::Decimal && is_fraction(text) => {
                     let pointed: Vec<u8> =
                         text.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect();
-                    bags.keys.push(hash::key(space, &pointed));
+                    bags.keys.push(id_key(space, &pointed));
                 }
-                None => bags.keys.push(hash::key(space, text)),
+                None => bags.keys.push(id_key(space, text)),
             }
             if valued {
                 bags.values.resize(bags.keys.len(), value.unwrap_or(1.0) as f32);
@@ -328,6 +328,13 @@ fn is_fraction(text: &[u8]) -> bool {
 fn transform(value: f64, log1p: bool, (mean, std): (f32, f32)) -> f32 {
     let value = value as f32;
     (if log1p { scalar::log1p(value.abs()).copysign(value) } else { value } - mean) / std
+}
+
+/// Data frames write a column of whole numbers as `7.0` once it has an empty cell. That is still the id `7`.
+#[inline]
+pub(super) fn id_key(space: u64, id: &[u8]) -> u64 {
+    let is_whole = |text: &&[u8]| matches!(text.strip_prefix(b"-").unwrap_or(text), digits @ [_, ..] if digits.iter().all(u8::is_ascii_digit));
+    hash::key(space, id.strip_suffix(b".0").filter(is_whole).unwrap_or(id))
 }
 
 /// The key that an id has when its space is folded into so many buckets.

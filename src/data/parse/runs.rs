@@ -5,6 +5,7 @@ use std::hint::select_unpredictable;
 use std::sync::LazyLock;
 
 use super::cells::Row;
+use super::encode::id_key;
 use crate::math::{hash, scalar, scan};
 
 const LOGGED_COUNTS: usize = 1 << 16;
@@ -57,8 +58,10 @@ impl Run {
             move || {
                 for (((start, length), &(_, space)), out) in self.spans(row).zip(columns).zip(out) {
                     *out = match word(row.text, start) {
-                        Some(bytes) if length <= 8 => hash::short_key(space, bytes, length),
-                        _ => long_key(space, &row.text[start..start + length]),
+                        Some(bytes) if length <= 8 && !may_end_in_point_zero(bytes, length) => {
+                            hash::short_key(space, bytes, length)
+                        }
+                        _ => other_key(space, &row.text[start..start + length]),
                     };
                 }
             },
@@ -106,9 +109,15 @@ fn word(text: &[u8], start: usize) -> Option<[u8; 8]> {
     text.get(start..start + 8)?.try_into().ok()
 }
 
+#[inline(always)]
+fn may_end_in_point_zero(bytes: [u8; 8], length: usize) -> bool {
+    u64::from_le_bytes(bytes).rotate_right((8 * length as u32).wrapping_sub(16)) as u16
+        == u16::from_le_bytes(*b".0")
+}
+
 #[inline(never)]
-fn long_key(space: u64, id: &[u8]) -> u64 {
-    hash::key(space, id)
+fn other_key(space: u64, id: &[u8]) -> u64 {
+    id_key(space, id)
 }
 
 /// The value of the first `length` ≤ 8 bytes, and whether they are all digits, without which it means nothing.

@@ -93,6 +93,22 @@ fn rows_above_a_header_are_not_taken_for_a_title() {
 }
 
 #[test]
+fn a_whole_number_is_the_same_id_when_written_as_a_float() {
+    for (written, id) in [
+        ("7.0", "7"),
+        ("-1.0", "-1"),
+        ("123456.0", "123456"),
+        ("12345678.0", "12345678"),
+        ("v1.0", "v1.0"),
+        (".0", ".0"),
+        ("7.05", "7.05"),
+    ] {
+        let expected = row(&[1.0, 2.0], &[("id", &[(id, 1.0)])]);
+        assert_eq!(read(&counted_schema(), format!("1\t2\t{written}\n").repeat(3)), Ok(vec![expected; 3]));
+    }
+}
+
+#[test]
 fn stray_quotes_in_a_tsv_are_text() {
     let schema = schema(Format::Tsv, "label a b", "", "a b");
     let text = "1\t\"open\tx\n0\t5\"\t\"Al\" Y\n1\t\"a\tb\"\n0\t\"two\nlines\"\t\"q\"\"\"\n";

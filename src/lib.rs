@@ -22,11 +22,11 @@ mod store;
 
 mod data;
 
-// mod ops;
+mod ops;
 
-// mod net;
+mod net;
 
-// mod engine;
+mod engine;
 
 // mod model;
 

@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
         }
         let tensors = spec.tensors.iter().scan(0, |end, tensor| {
             let start = *end;
-            *end += tensor.shape.iter().product::<usize>();
+            *end += tensor.len();
             Some(start..*end)
         });
         Self {

@@ -86,7 +86,7 @@ fn id_count(lookup: &Lookup) -> usize {
 
 impl TableGradient {
     pub fn new(table: &TableSpec, readers: Vec<usize>) -> Self {
-        let counts_keys = table.min_count > 1;
+        let counts_keys = table.counts_ids();
         Self { dim: table.dim, counts_keys, readers, rows: Vec::new(), counts: Vec::new(), hands: Vec::new() }
     }
 

@@ -4,6 +4,7 @@ use super::inputs::fingerprint;
 use super::node::{Table, TableUse};
 use super::signature::{Bounds, Class, Count, Kind, Parameter, Value};
 use super::site::{Problem, Site, refuse};
+use crate::batch::SHARDS;
 use crate::store::Init;
 
 pub(super) const MAX_DIM: u64 = 4096;
@@ -13,7 +14,8 @@ pub(super) const TABLE: Parameter = Parameter::new("table", Kind::Text).optional
 pub(super) const INIT: Parameter = Parameter::new("init", Kind::Number(Bounds::NotNegative)).optional();
 pub(super) const OPTIMIZER: Parameter = Parameter::node("optimizer", Class::Optimizer).optional();
 pub(super) const MIN_COUNT: Parameter = Parameter::new("min_count", Kind::Whole(1, 255)).optional();
-pub(super) const MAX_ROWS: Parameter = Parameter::new("max_rows", Kind::Whole(1, u64::MAX)).optional();
+pub(super) const MAX_ROWS: Parameter =
+    Parameter::new("max_rows", Kind::Whole(SHARDS as u64, u64::MAX)).optional();
 pub(super) const TTL_STEPS: Parameter =
     Parameter::new("ttl_steps", Kind::Whole(1, u32::MAX as u64)).optional();
 

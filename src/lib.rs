@@ -16,7 +16,7 @@ mod batch;
 
 mod metrics;
 
-// mod file;
+mod file;
 
 mod store;
 

@@ -1,5 +1,6 @@
 //! What sculler needs from the operating system, beyond the standard library.
 
+mod arena;
 mod draft;
 mod region;
 #[cfg_attr(unix, path = "unix.rs")]
@@ -9,6 +10,7 @@ mod system;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use arena::{Arena, Lot};
 pub(crate) use draft::Draft;
 pub(crate) use region::Region;
 pub(crate) use system::{

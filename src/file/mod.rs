@@ -1,0 +1,37 @@
+//! The format under every file that sculler writes. docs/file-format.md specifies it.
+//!
+//! A file is a run of checksummed sections. In a file of parameters, the first section lists its arrays,
+//! and each later one is a block of one array.
+
+mod arrays;
+mod block;
+mod sections;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Read, Write};
+
+pub(crate) use arrays::{Head, Reader, Writer};
+pub(crate) use block::{Array, Block, Role};
+pub(crate) use sections::{Fingerprint, Kind, VERSION, damaged};
+use sections::{MAX_SECTION_BYTES, SectionReader, SectionWriter};
+
+use crate::error::Result;
+
+/// Writes a whole file that holds only these bytes.
+pub(crate) fn write_record(out: &mut dyn Write, record: &[u8]) -> io::Result<()> {
+    let mut sections = SectionWriter::new(out, Kind::Record)?;
+    record.chunks(MAX_SECTION_BYTES).try_for_each(|chunk| sections.put(chunk))?;
+    sections.finish().map(drop)
+}
+
+/// Reads what `write_record` wrote. Nothing may follow it.
+pub(crate) fn read_record(input: &mut dyn Read) -> Result<Vec<u8>> {
+    let mut sections = SectionReader::new(input)?;
+    sections.kind().expect(&[Kind::Record])?;
+    let mut record = Vec::new();
+    while let Some(chunk) = sections.next()? {
+        record.extend_from_slice(chunk);
+    }
+    Ok(record)
+}

@@ -1,0 +1,104 @@
+//! Lets many small owners share huge pages.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::slice;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::region::{Region, Zeroable};
+use crate::error::Result;
+
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// So that the unused end of a slab is a small share of it.
+const MIN_LOTS_PER_SLAB: usize = 8;
+
+/// Cuts lots from one large slab after another. A slab goes back to the system with its last lot.
+pub(crate) struct Arena<T: Zeroable> {
+    /// What is left of the newest slab.
+    rest: Mutex<Lot<T>>,
+}
+
+/// A slice of fixed length that starts as zeros.
+pub(crate) struct Lot<T: Zeroable> {
+    start: NonNull<T>,
+    len: usize,
+    /// Only keeps the memory alive. It is never read through.
+    slab: Option<Arc<Region<T>>>,
+}
+
+// SAFETY: a lot alone reaches its items, like a Vec, and they are Send and Sync.
+unsafe impl<T: Zeroable> Send for Lot<T> {}
+// SAFETY: as above.
+unsafe impl<T: Zeroable> Sync for Lot<T> {}
+
+impl<T: Zeroable> Arena<T> {
+    pub(crate) fn take(&self, len: usize) -> Result<Lot<T>> {
+        let mut rest = self.rest.lock().unwrap_or_else(PoisonError::into_inner);
+        if rest.len < len {
+            let page_len = HUGE_PAGE_BYTES / size_of::<T>();
+            let pages = len.saturating_mul(MIN_LOTS_PER_SLAB).div_ceil(page_len);
+            *rest = Lot::new(pages.saturating_mul(page_len))?;
+        }
+        let lot = Lot { start: rest.start, len, slab: rest.slab.clone() };
+        rest.len -= len;
+        // SAFETY: the rest held at least `len` items, so this stays within the slab or just past its end.
+        rest.start = unsafe { rest.start.add(len) };
+        Ok(lot)
+    }
+}
+
+impl<T: Zeroable> Default for Arena<T> {
+    fn default() -> Self {
+        Self { rest: Mutex::default() }
+    }
+}
+
+impl<T: Zeroable> Lot<T> {
+    /// One with memory of its own, which starts on a cache line.
+    pub(crate) fn new(len: usize) -> Result<Self> {
+        let mut region = Region::new(len)?;
+        Ok(Self { start: NonNull::from(&mut region[..]).cast(), len, slab: Some(Arc::new(region)) })
+    }
+}
+
+impl<T: Zeroable> Default for Lot<T> {
+    fn default() -> Self {
+        Self { start: NonNull::dangling(), len: 0, slab: None }
+    }
+}
+
+impl<T: Zeroable> Deref for Lot<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the items lie in the slab, which lives as long as the lot, and no other lot overlaps them.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<T: Zeroable> DerefMut for Lot<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and the borrow is exclusive.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lots_are_zeroed_never_overlap_and_outlive_their_arena() {
+        let arena = Arena::<u32>::default();
+        let mut lots = [0, 1, 60_000, 463_000, 5, 700_000, 9].map(|len| arena.take(len).unwrap());
+        assert!(arena.take(usize::MAX).is_err());
+        drop(arena);
+        for (mark, lot) in (1..).zip(&mut lots) {
+            assert!(lot.iter().all(|&item| item == 0));
+            lot.fill(mark);
+        }
+        assert!((1..).zip(&lots).all(|(mark, lot)| lot.iter().all(|&item| item == mark)));
+    }
+}

@@ -1,0 +1,181 @@
+//! One server's slice of the dense tensors, which lie end to end.
+
+use std::ops::Range;
+
+use super::spec::{Part, Spec, size_text};
+use super::{Push, TASK_FLOATS, not_finite};
+use crate::error::{Error, Result};
+use crate::file::Block;
+use crate::math::Update;
+use crate::os::{self, Region};
+use crate::team::Team;
+
+/// Anything smaller fits any machine, so the system is not asked.
+const SMALL_BYTES: u64 = 64 << 20;
+/// Several trainers' gradients are summed this many at a time, which stays in the nearest cache.
+const SUM_FLOATS: usize = 1024;
+
+pub(super) struct Dense {
+    weights: Region<f32>,
+    /// A slot that no tensor's optimizer has is empty.
+    state: [Region<f32>; 2],
+    stretches: Vec<Stretch>,
+}
+
+/// The part of one tensor that is here.
+struct Stretch {
+    /// Where it lies in `weights`.
+    here: Range<usize>,
+    /// Where it begins in the tensor.
+    start: usize,
+    slots: usize,
+}
+
+struct Task<'a> {
+    tensor: usize,
+    update: Update,
+    start: usize,
+    weights: &'a mut [f32],
+    state: [&'a mut [f32]; 2],
+    finite: bool,
+}
+
+/// For each tensor, the range of its weights that a part holds.
+pub(super) fn tensor_ranges(spec: &Spec, part: Part) -> impl Iterator<Item = Range<usize>> {
+    let (own, mut end) = (part.dense(spec.dense_len()), 0);
+    spec.tensors.iter().map(move |tensor| {
+        let start = end;
+        end += tensor.len();
+        own.start.clamp(start, end) - start..own.end.clamp(start, end) - start
+    })
+}
+
+impl Dense {
+    pub fn new(spec: &Spec, part: Part) -> Result<Self> {
+        let bytes = spec.dense_bytes() / part.count as u64;
+        if bytes > SMALL_BYTES
+            && let Some(memory) = os::total_memory_bytes().filter(|&memory| bytes > memory)
+        {
+            return Err(Error::input(format!(
+                "the dense layers and their optimizer state would take {} here, but this machine has {}. \
+                 Make them smaller, or use more servers",
+                size_text(bytes),
+                size_text(memory)
+            )));
+        }
+        let len = part.dense(spec.dense_len()).len();
+        let slots = spec.tensors.iter().map(|tensor| tensor.optimizer.slots()).max().unwrap_or(0);
+        let slot = |slot| Region::new(if slot < slots { len } else { 0 });
+        let mut dense =
+            Self { weights: Region::new(len)?, state: [slot(0)?, slot(1)?], stretches: Vec::new() };
+        let mut end = 0;
+        for (tensor, range) in spec.tensors.iter().zip(tensor_ranges(spec, part)) {
+            let here = end..end + range.len();
+            end = here.end;
+            tensor.first_values(spec.seed, range.start, &mut dense.weights[here.clone()]);
+            dense.stretches.push(Stretch { here, start: range.start, slots: tensor.optimizer.slots() });
+        }
+        Ok(dense)
+    }
+
+    pub fn len(&self) -> usize {
+        self.weights.len()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        4 * (self.weights.len() + self.state[0].len() + self.state[1].len()) as u64
+    }
+
+    pub fn pull(&self, team: &Team, out: &mut Vec<f32>) {
+        const COPY_FLOATS: usize = 4 * TASK_FLOATS;
+        out.resize(self.len(), 0.0);
+        team.chunks(out, COPY_FLOATS, |index, out| {
+            out.copy_from_slice(&self.weights[index * COPY_FLOATS..][..out.len()]);
+        });
+    }
+
+    pub fn apply(&mut self, team: &Team, spec: &Spec, pushes: &[Push], step: u64, scale: f32) -> Result<()> {
+        let is_small = self.len() <= TASK_FLOATS;
+        let mut weights = &mut self.weights[..];
+        let mut state = self.state.each_mut().map(|slot| &mut slot[..]);
+        let mut tasks = Vec::new();
+        for (tensor, Stretch { here, .. }) in self.stretches.iter().enumerate() {
+            let update = spec.tensors[tensor].optimizer.prepare(step, scale);
+            for start in here.clone().step_by(TASK_FLOATS) {
+                let len = TASK_FLOATS.min(here.end - start);
+                let state = state.each_mut().map(|slot| take(slot, len));
+                tasks.push(Task {
+                    tensor,
+                    update,
+                    start,
+                    weights: take(&mut weights, len),
+                    state,
+                    finite: true,
+                });
+            }
+        }
+        super::spread(team, is_small, &mut tasks, |task| task.run(pushes));
+        match tasks.iter().find(|task| !task.finite) {
+            Some(task) => Err(not_finite("tensor", &spec.tensors[task.tensor].name, step)),
+            None => Ok(()),
+        }
+    }
+
+    /// Up to `limit` of a tensor's weights, after skipping `from` of those here. Tells whether more follow.
+    pub fn read(&self, tensor: usize, from: usize, limit: usize, with_state: bool) -> (Block, bool) {
+        let Stretch { here, start, slots } = &self.stretches[tensor];
+        let from = from.min(here.len());
+        let range = here.start + from..here.end.min(here.start + from + limit);
+        let mut block = Block::empty(tensor, start + from);
+        block.weights = self.weights[range.clone()].to_vec();
+        if with_state {
+            block.state = vec![0.0; range.len() * slots];
+            for (slot, floats) in self.state[..*slots].iter().enumerate() {
+                let places = block.state.iter_mut().skip(slot).step_by(*slots);
+                places.zip(&floats[range.clone()]).for_each(|(place, &float)| *place = float);
+            }
+        }
+        (block, range.end < here.end)
+    }
+
+    /// Takes in a sound block, and tells whether all of it belongs here.
+    pub fn write(&mut self, block: &Block) -> bool {
+        let Stretch { here, start, slots } = &self.stretches[block.array];
+        if block.start < *start || block.start + block.items() > start + here.len() {
+            return false;
+        }
+        let first = here.start + block.start - start;
+        self.weights[first..][..block.items()].copy_from_slice(&block.weights);
+        for (slot, floats) in self.state[..*slots].iter_mut().enumerate() {
+            let given = block.state.iter().skip(slot).step_by(*slots);
+            floats[first..].iter_mut().zip(given).for_each(|(place, &float)| *place = float);
+        }
+        true
+    }
+}
+
+/// Splits off the first `len` floats, or nothing of an empty slot.
+fn take<'a>(floats: &mut &'a mut [f32], len: usize) -> &'a mut [f32] {
+    floats.split_off_mut(..len).unwrap_or_default()
+}
+
+impl Task<'_> {
+    fn run(&mut self, pushes: &[Push]) {
+        let mut state = self.state.each_mut().map(|slot| &mut slot[..]);
+        if let [only] = pushes {
+            let gradients = &only.gradients.dense[self.start..][..self.weights.len()];
+            self.finite = self.update.dense(self.weights, state, gradients);
+            return;
+        }
+        let mut sums = [0.0; SUM_FLOATS];
+        for (start, weights) in (self.start..).step_by(SUM_FLOATS).zip(self.weights.chunks_mut(SUM_FLOATS)) {
+            let sums = &mut sums[..weights.len()];
+            sums.copy_from_slice(&pushes[0].gradients.dense[start..][..weights.len()]);
+            for push in &pushes[1..] {
+                sums.iter_mut().zip(&push.gradients.dense[start..]).for_each(|(sum, term)| *sum += term);
+            }
+            let state = state.each_mut().map(|slot| take(slot, sums.len()));
+            self.finite &= self.update.dense(weights, state, sums);
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! A store's contents as a stream of pieces: for exports, warm starts and checkpoints.
+
+use std::io::{self, Read, Write};
+use std::sync::PoisonError;
+
+use wire::Codec;
+
+use super::Store;
+use super::dense::tensor_ranges;
+use super::spec::{Part, Spec};
+use super::table::{AHEAD, Table};
+use crate::batch::shard_of;
+use crate::error::{Error, Result};
+use crate::file::{self, Array, Block, Head, Kind, Role, damaged};
+use crate::math::{Optimizer, Rule};
+
+wire::record! {
+    /// About a megabyte of one stream. An empty piece carries only the step.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub(crate) struct Piece {
+        pub step: u64,
+        /// Its `array` is the stream's number.
+        pub block: Block,
+    }
+}
+
+/// One shard's keys in order, kept between reads: a large shard takes many pieces.
+#[derive(Default)]
+pub(super) struct Sorted {
+    stream_and_shard: Option<(usize, usize)>,
+    keys: Vec<(u64, u32)>,
+}
+
+impl Spec {
+    /// What a stream holds, optimizer state included.
+    pub fn array(&self, stream: usize) -> Option<Array> {
+        let trained = |optimizer: &Optimizer, bare| {
+            let name = match optimizer.rule {
+                Rule::Sgd => "sgd",
+                Rule::AdaGrad { .. } => "adagrad",
+                Rule::Adam { .. } => "adam",
+                Rule::Ftrl { .. } => "ftrl",
+            };
+            Array { optimizer: name.into(), slots: optimizer.slots(), ..bare }
+        };
+        if let Some(tensor) = self.tensors.get(stream) {
+            return Some(trained(&tensor.optimizer, Array::bare(&tensor.name, Role::Tensor, &tensor.shape)));
+        }
+        let (table, role) = self.table_of(stream);
+        let table = self.tables.get(table)?;
+        Some(if role == Role::Table {
+            let bare = Array::bare(&table.name, role, &[table.dim]);
+            Array { has_ages: table.evicts(), ..trained(&table.optimizer, bare) }
+        } else {
+            Array { has_ages: true, ..Array::bare(&table.name, role, &[]) }
+        })
+    }
+
+    /// Every stream's array, in order.
+    pub fn arrays(&self) -> Vec<Array> {
+        (0..self.streams()).filter_map(|stream| self.array(stream)).collect()
+    }
+
+    fn table_of(&self, stream: usize) -> (usize, Role) {
+        let after_tensors = stream - self.tensors.len();
+        (after_tensors / 2, [Role::Table, Role::Counters][after_tensors % 2])
+    }
+}
+
+impl Piece {
+    /// What of a sound piece belongs to a part, if anything. An empty piece goes to every part.
+    pub fn share(&self, spec: &Spec, part: Part) -> Option<Self> {
+        let Block { array, start, keys, .. } = &self.block;
+        let len = self.block.items();
+        if len == 0 {
+            return Some(self.clone());
+        }
+        let (items, start) = match tensor_ranges(spec, part).nth(*array) {
+            Some(own) => {
+                let place = |index: usize| index.saturating_sub(*start).min(len);
+                (place(own.start)..place(own.end), own.start.max(*start))
+            }
+            None => (part.keys(keys), 0),
+        };
+        let mut block = Block::empty(*array, start);
+        block.extend(&self.block, items);
+        (block.items() > 0).then_some(Self { step: self.step, block })
+    }
+}
+
+impl Store {
+    /// One piece of a stream, and where the next begins. Start from 0. Without `with_state`, it has
+    /// only keys and weights, and a stream of counters is empty.
+    pub fn read(&self, stream: usize, from: u64, with_state: bool) -> Result<(Piece, Option<u64>)> {
+        let array =
+            self.spec.array(stream).ok_or_else(|| Error::failure(format!("there is no stream {stream}")))?;
+        let array = if with_state { array } else { array.stripped() };
+        let (block, next) = if array.role == Role::Tensor {
+            let (block, more) = self.dense.read(stream, from as usize, array.items_per_block(), with_state);
+            let next = more.then(|| from + block.items() as u64);
+            (block, next)
+        } else {
+            let table = &self.tables[self.spec.table_of(stream).0];
+            match array.role {
+                Role::Table => self.read_rows(&table.rows, stream, &array, from),
+                _ if with_state => self.read_rows(&table.counters, stream, &array, from),
+                _ => (Block::empty(stream, 0), None),
+            }
+        };
+        Ok((Piece { step: self.step, block }, next))
+    }
+
+    /// `from` is the lowest key wanted.
+    fn read_rows(&self, table: &Table, stream: usize, array: &Array, from: u64) -> (Block, Option<u64>) {
+        let (mut block, limit) = (Block::empty(stream, 0), array.items_per_block());
+        let mut sorted = self.sorted.lock().unwrap_or_else(PoisonError::into_inner);
+        for (shard, rows) in (table.first_shard..).zip(&table.shards) {
+            if shard < shard_of(from) || rows.len() == 0 {
+                continue;
+            }
+            if sorted.stream_and_shard.replace((stream, shard)) != Some((stream, shard)) {
+                sorted.keys.clear();
+                sorted.keys.extend(rows.keys());
+                sorted.keys.sort_unstable_by_key(|&(key, _)| key);
+            }
+            let wanted = &sorted.keys[sorted.keys.partition_point(|&(key, _)| key < from)..];
+            let (taken, left) = wanted.split_at(wanted.len().min(limit - block.keys.len()));
+            let (dim, state_len) = (table.dim, table.dim * array.slots);
+            for (place, &(key, row)) in taken.iter().enumerate() {
+                if let Some(&(_, later)) = taken.get(place + AHEAD) {
+                    rows.prefetch(later, dim + state_len);
+                }
+                let cells = rows.cells(row);
+                block.keys.push(key);
+                block.weights.extend_from_slice(&cells[..dim]);
+                block.state.extend_from_slice(&cells[dim..][..state_len]);
+                block.ages.extend(array.has_ages.then(|| rows.age(row, self.step)));
+                block.counts.extend((array.role == Role::Counters).then(|| cells[0].to_bits()));
+            }
+            if let Some(&(next, _)) = left.first() {
+                return (block, Some(next));
+            }
+        }
+        *sorted = Sorted::default();
+        (block, None)
+    }
+
+    /// Takes in its share of a piece that has optimizer state, and moves to the piece's step.
+    pub fn write(&mut self, piece: &Piece) -> Result<()> {
+        self.put(&piece.block, piece.step).map_err(|fault| fault.at("cannot take in a piece"))
+    }
+
+    fn put(&mut self, block: &Block, step: u64) -> Result<()> {
+        self.changed();
+        self.step = step;
+        if block.items() == 0 {
+            return Ok(());
+        }
+        let array = self.spec.array(block.array).ok_or_else(|| Error::input("it belongs to no parameter"))?;
+        let refuse = |fault| Err(Error::input(format!("a block of {array} {fault}")));
+        if let Some(fault) = block.fault(&array) {
+            return refuse(fault);
+        }
+        if array.role == Role::Tensor {
+            return if self.dense.write(block) { Ok(()) } else { refuse("belongs to another server") };
+        }
+        if self.part.keys(&block.keys).len() < block.items() {
+            return refuse("belongs to another server");
+        }
+        let table = &mut self.tables[self.spec.table_of(block.array).0];
+        match array.role {
+            Role::Table => table.rows.put(block, step)?,
+            _ if table.spec.counts_ids() => table.counters.put(block, step)?,
+            _ => return refuse("has no use without min_count"),
+        }
+        let greatest_age = block.ages.iter().copied().max().unwrap_or(0);
+        for keys in block.keys.chunk_by(|&a, &b| shard_of(a) == shard_of(b)) {
+            table.enforce_bounds(shard_of(keys[0]), step, greatest_age);
+        }
+        Ok(())
+    }
+
+    /// Writes a checkpoint file.
+    pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
+        let extra = checkpoint_extra(&self.spec, self.part);
+        let head = Head { step: self.step, net: String::new(), arrays: self.spec.arrays(), extra };
+        let mut writer = file::Writer::new(out, Kind::Checkpoint, head)?;
+        for stream in 0..self.spec.streams() {
+            let mut next = Some(0);
+            while let Some(from) = next {
+                let piece;
+                (piece, next) = self.read(stream, from, true).map_err(io::Error::other)?;
+                writer.put(&piece.block)?;
+            }
+        }
+        writer.finish().map(drop)
+    }
+
+    /// Reads what `save` wrote for the same spec and part. Nothing may follow it.
+    pub fn load(spec: &Spec, part: Part, input: &mut dyn Read) -> Result<Self> {
+        let mut store = Self::new(spec, part)?;
+        let mut reader = file::Reader::new(input, &[Kind::Checkpoint])?;
+        if reader.head().extra != checkpoint_extra(spec, part) || reader.head().arrays != spec.arrays() {
+            return Err(Error::input(format!(
+                "this checkpoint is not that of server {} of {} for this net and seed",
+                part.index, part.count
+            )));
+        }
+        store.step = reader.head().step;
+        let mut dense_len = 0;
+        while let Some(block) = reader.next()? {
+            store.put(&block, store.step)?;
+            dense_len += if block.keys.is_empty() { block.items() } else { 0 };
+        }
+        if dense_len == store.dense.len() { Ok(store) } else { Err(damaged("it lacks some dense weights")) }
+    }
+}
+
+fn checkpoint_extra(spec: &Spec, part: Part) -> Vec<u8> {
+    [part.to_bytes(), spec.to_bytes()].concat()
+}

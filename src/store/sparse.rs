@@ -1,0 +1,220 @@
+//! A table in training: its update, cut into tasks that each own a few shards.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use super::bounds::{Bounded, Newcomers, Queues};
+use super::first::FirstRows;
+use super::index::ABSENT;
+use super::merge::{Merger, Share};
+use super::rows::{Memory, Rows};
+use super::spec::{TableSpec, keys_in};
+use super::table::{AHEAD, Table};
+use super::{Push, keys_per_task, not_finite};
+use crate::batch::shard_of;
+use crate::error::Result;
+use crate::math::{self, Update};
+
+pub(super) struct Sparse {
+    pub spec: TableSpec,
+    pub rows: Table,
+    /// Has no shards when the table admits every id.
+    pub counters: Table,
+    /// One a shard, or none when the table has no bounds.
+    queues: Vec<Queues>,
+    pub first: FirstRows,
+}
+
+/// One step's work on a run of shards.
+pub(super) struct Task<'a> {
+    table: usize,
+    spec: &'a TableSpec,
+    first: FirstRows,
+    update: Update,
+    shards: Range<usize>,
+    rows: &'a mut [Rows],
+    counters: &'a mut [Rows],
+    queues: &'a mut [Queues],
+    row_memory: &'a Memory,
+    counter_memory: &'a Memory,
+    pub outcome: Result<()>,
+}
+
+#[derive(Default)]
+struct Scratch {
+    merger: Merger,
+    /// Each key's row, or `ABSENT`.
+    found: Vec<u32>,
+    newcomers: Newcomers,
+    sink: Vec<f32>,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+impl Sparse {
+    pub fn new(spec: &TableSpec, seed: u64, shards: Range<usize>) -> Self {
+        let cells = spec.dim * (1 + spec.optimizer.slots());
+        let shards_if = |needed| if needed { shards.clone() } else { 0..0 };
+        Self {
+            spec: spec.clone(),
+            rows: Table::new(shards.clone(), spec.dim, cells, spec.evicts()),
+            counters: Table::new(shards_if(spec.counts_ids()), 0, 1, true),
+            queues: shards_if(spec.counts_ids() || spec.evicts()).map(|_| Queues::default()).collect(),
+            first: FirstRows::new(spec, seed),
+        }
+    }
+
+    /// Gives the keys that have no row the values that they would start from.
+    pub fn fill_unseen(&self, keys: &[u64], weights: &mut [f32], rows: &[u32]) {
+        if self.spec.counts_ids() || self.first.are_zeros() {
+            return;
+        }
+        for ((&key, &row), weights) in keys.iter().zip(rows).zip(weights.chunks_exact_mut(self.spec.dim)) {
+            if row == ABSENT {
+                self.first.fill(key, weights);
+            }
+        }
+    }
+
+    /// The tasks of a step that has this many keys for the table, which is number `table` in a push.
+    pub fn tasks(&mut self, table: usize, keys: usize, update: Update) -> impl Iterator<Item = Task<'_>> {
+        let Self { spec, rows, counters, queues, first } = self;
+        let (spec, first, first_shard) = (&*spec, *first, rows.first_shard);
+        let (row_memory, counter_memory) = (&rows.memory, &counters.memory);
+        let len = rows.shards.len().div_ceil(keys.div_ceil(keys_per_task(spec.dim)).max(1));
+        let (mut counters, mut queues) = (counters.shards.chunks_mut(len), queues.chunks_mut(len));
+        (first_shard..).step_by(len).zip(rows.shards.chunks_mut(len)).map(move |(start, rows)| Task {
+            table,
+            spec,
+            first,
+            update,
+            shards: start..start + rows.len(),
+            rows,
+            counters: counters.next().unwrap_or_default(),
+            queues: queues.next().unwrap_or_default(),
+            row_memory,
+            counter_memory,
+            outcome: Ok(()),
+        })
+    }
+
+    /// Call it for each shard that was given rows or counters from a file.
+    pub fn enforce_bounds(&mut self, shard: usize, now: u64, greatest_age: u32) {
+        let index = shard - self.rows.first_shard;
+        if let Some(queues) = self.queues.get_mut(index) {
+            let counters = self.counters.shards.get_mut(index).map(|rows| (rows, &self.counters.memory));
+            Bounded { spec: &self.spec, shard, rows: &mut self.rows.shards[index], counters, queues }
+                .enforce(now, greatest_age);
+        }
+    }
+}
+
+impl Task<'_> {
+    pub fn run(&mut self, pushes: &[Push], now: u64) {
+        self.outcome = SCRATCH.with_borrow_mut(|Scratch { merger, found, newcomers, sink }| {
+            let dim = self.spec.dim;
+            let share = |push| Share::of(push, self.table).within(self.shards.clone(), dim);
+            let share = match pushes {
+                [only] => share(only),
+                _ => merger.merge(pushes.iter().map(share), dim),
+            };
+            self.find(share, found);
+            let admitted = match self.queues {
+                [] => self.admit_all(share.keys, found),
+                _ => self.admit_within_bounds(now, share, found, newcomers),
+            };
+            admitted.map_err(|error| error.at(format_args!("table {:?}", self.spec.name)))?;
+            sink.clear();
+            sink.resize(dim * (1 + self.spec.optimizer.slots()), 0.0);
+            let first_shard = self.shards.start;
+            let mut targets = Targets { shards: self.rows, first_shard, keys: share.keys, found, sink };
+            let finite = self.update.sparse(dim, &mut targets, share.gradients);
+            if finite { Ok(()) } else { Err(not_finite("table", &self.spec.name, now)) }
+        });
+    }
+
+    /// A handle may be stale: other steps may have added or evicted its key since the pull.
+    fn find(&self, share: Share, found: &mut Vec<u32>) {
+        let Share { keys, handles, .. } = share;
+        let shard = |key| &self.rows[shard_of(key) - self.shards.start];
+        let cells = self.spec.dim * (1 + self.spec.optimizer.slots());
+        let fetch = |(&key, &row): (&u64, &u32)| match row {
+            ABSENT => shard(key).index().prefetch(key),
+            row => shard(key).prefetch(row, cells),
+        };
+        let mut ahead = keys.iter().zip(handles);
+        ahead.by_ref().take(AHEAD).for_each(fetch);
+        found.clear();
+        found.extend(keys.iter().zip(handles).map(|(&key, &row)| {
+            ahead.next().map(fetch);
+            shard(key).find_again(key, row)
+        }));
+    }
+
+    fn admit_all(&mut self, keys: &[u64], found: &mut [u32]) -> Result<()> {
+        for (&key, row) in keys.iter().zip(found) {
+            if *row == ABSENT {
+                *row = self.add_row(key)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn admit_within_bounds(
+        &mut self,
+        now: u64,
+        share: Share,
+        found: &mut [u32],
+        new: &mut Newcomers,
+    ) -> Result<()> {
+        for (index, shard) in self.shards.clone().enumerate() {
+            let found = &mut found[keys_in(shard..shard + 1, share.keys)];
+            let share = share.within(shard..shard + 1, self.spec.dim);
+            let counters = self.counters.get_mut(index).map(|rows| (rows, self.counter_memory));
+            let (rows, queues) = (&mut self.rows[index], &mut self.queues[index]);
+            Bounded { spec: self.spec, shard, rows, counters, queues }.step(now, share, found, new)?;
+            for &place in &new.admitted {
+                found[place] = self.add_row(share.keys[place])?;
+                if self.spec.evicts() {
+                    self.rows[index].stamp(found[place], now);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add_row(&mut self, key: u64) -> Result<u32> {
+        let rows = &mut self.rows[shard_of(key) - self.shards.start];
+        // Only a faulty peer sends a key twice, but even that must not give it two rows.
+        let mut row = rows.find(key);
+        if row == ABSENT {
+            row = rows.insert(key, self.row_memory)?;
+            if !self.first.are_zeros() {
+                self.first.fill(key, &mut rows.cells_mut(row)[..self.spec.dim]);
+            }
+        }
+        Ok(row)
+    }
+}
+
+struct Targets<'a> {
+    shards: &'a mut [Rows],
+    first_shard: usize,
+    keys: &'a [u64],
+    found: &'a [u32],
+    /// Takes the updates of ids that have no row, which is cheaper than sifting out their gradients.
+    sink: &'a mut [f32],
+}
+
+impl math::Rows for Targets<'_> {
+    #[inline(always)]
+    fn row(&mut self, index: usize) -> &mut [f32] {
+        match self.found[index] {
+            ABSENT => self.sink,
+            row => self.shards[shard_of(self.keys[index]) - self.first_shard].cells_mut(row),
+        }
+    }
+}

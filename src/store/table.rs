@@ -1,0 +1,126 @@
+//! A table's rows over a range of shards: looking them up, and taking in blocks.
+
+use std::ops::Range;
+
+use super::index::ABSENT;
+use super::rows::{Memory, Rows};
+use crate::batch::shard_of;
+use crate::error::Result;
+use crate::file::Block;
+
+/// How many keys ahead a bucket is fetched before its row, and a row before its use.
+pub(super) const AHEAD: usize = 16;
+
+pub(crate) struct Table {
+    pub(super) shards: Vec<Rows>,
+    pub(super) first_shard: usize,
+    pub(super) memory: Memory,
+    /// The first so many cells of a row are its weights.
+    pub(super) dim: usize,
+}
+
+impl Table {
+    /// A whole table of weights alone, for scoring.
+    pub fn bare(dim: usize) -> Self {
+        Self::new(0..crate::batch::SHARDS, dim, dim, false)
+    }
+
+    pub(super) fn new(shards: Range<usize>, dim: usize, cells: usize, stamped: bool) -> Self {
+        let first_shard = shards.start;
+        let shards = shards.map(|shard| Rows::new(shard, cells, stamped)).collect();
+        Self { shards, first_shard, memory: Memory::default(), dim }
+    }
+
+    pub fn dim(&self) -> usize {
+        self.dim
+    }
+
+    pub fn len(&self) -> u64 {
+        self.shards.iter().map(|rows| rows.len() as u64).sum()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.shards.iter().map(|rows| rows.bytes() as u64).sum()
+    }
+
+    /// Writes each key's weights and its row number, or zeros and `ABSENT`. The keys must be of its shards.
+    pub fn look_up(&self, keys: &[u64], weights: &mut [f32], rows: &mut [u32]) {
+        match self.dim {
+            1 => self.look_up_with(1, keys, weights, rows),
+            dim => self.look_up_with(dim, keys, weights, rows),
+        }
+    }
+
+    /// A key costs two cache misses, its bucket and then its row. Three stages keep many of both in flight.
+    #[inline(always)]
+    fn look_up_with(&self, dim: usize, keys: &[u64], weights: &mut [f32], rows: &mut [u32]) {
+        let shard = |key| &self.shards[shard_of(key) - self.first_shard];
+        let rows = &mut rows[..keys.len()];
+        for turn in 0..keys.len() + 2 * AHEAD {
+            if let Some(&key) = keys.get(turn) {
+                shard(key).index().prefetch(key);
+            }
+            let second = turn.wrapping_sub(AHEAD);
+            if let Some(&key) = keys.get(second) {
+                rows[second] = shard(key).index().guess(key);
+                shard(key).prefetch(rows[second], dim);
+            }
+            let third = turn.wrapping_sub(2 * AHEAD);
+            if let Some(&key) = keys.get(third) {
+                let (shard, row) = (shard(key), &mut rows[third]);
+                let mut cells = shard.cells_if(*row, key);
+                if cells.is_none() && *row != ABSENT {
+                    *row = shard.find(key);
+                    cells = shard.cells_if(*row, key);
+                }
+                let weights = &mut weights[third * dim..][..dim];
+                match cells {
+                    Some(cells) => weights.copy_from_slice(&cells[..dim]),
+                    None => weights.fill(0.0),
+                }
+            }
+        }
+    }
+
+    /// Adds or replaces the rows of a sound block that has the table's own columns. `now` dates its ages.
+    pub fn put(&mut self, block: &Block, now: u64) -> Result<()> {
+        let (dim, state_len) = (self.dim, block.state.len() / block.items().max(1));
+        let mut item = 0;
+        for keys in block.keys.chunk_by(|&a, &b| shard_of(a) == shard_of(b)) {
+            let rows = &mut self.shards[shard_of(keys[0]) - self.first_shard];
+            if rows.len() == 0 {
+                rows.reserve(keys.len(), &self.memory)?;
+            }
+            for (place, &key) in keys.iter().enumerate() {
+                if let Some(&later) = keys.get(place + AHEAD) {
+                    rows.index().prefetch(later);
+                }
+                let row = match rows.find(key) {
+                    ABSENT => rows.insert(key, &self.memory)?,
+                    row => row,
+                };
+                if let Some(&age) = block.ages.get(item) {
+                    rows.stamp(row, now.wrapping_sub(age.into()));
+                }
+                let (weights, rest) = rows.cells_mut(row).split_at_mut(dim);
+                weights.copy_from_slice(&block.weights[item * dim..][..dim]);
+                match block.counts.get(item) {
+                    Some(&count) => rest[0] = f32::from_bits(count),
+                    None => rest.copy_from_slice(&block.state[item * state_len..][..state_len]),
+                }
+                item += 1;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, keys: &[u64]) {
+        for &key in keys {
+            let rows = &mut self.shards[shard_of(key) - self.first_shard];
+            match rows.find(key) {
+                ABSENT => {}
+                row => rows.remove(row),
+            }
+        }
+    }
+}

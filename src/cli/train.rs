@@ -109,7 +109,7 @@ pub(super) struct Args {
     /// every server, in the same order for every process (default: from the environment)
     #[argh(option, arg_name = "H:P,H:P")]
     endpoints: Option<String>,
-    /// which of the endpoints this server is (default: the only one)
+    /// the endpoint by which the others know this server (default: from the environment, or the only one)
     #[argh(option, arg_name = "H:P")]
     current_endpoint: Option<String>,
     /// which trainer this is, from 0 (default: from the environment, or the only one)

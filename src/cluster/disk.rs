@@ -32,6 +32,14 @@ pub(crate) struct Folder {
     lock: Option<File>,
 }
 
+/// Which server has used this output folder, if exactly one has.
+pub(super) fn only_server_in(out: &Path) -> Option<u32> {
+    let entries = fs::read_dir(out.join("checkpoints")).ok()?.flatten();
+    let mut servers =
+        entries.filter_map(|entry| entry.file_name().to_str()?.strip_prefix("server-")?.parse().ok());
+    servers.next().filter(|_| servers.next().is_none())
+}
+
 impl Folder {
     pub fn new(out: &Path, server: usize) -> Result<Self> {
         let path = out.join("checkpoints").join(format!("server-{server}"));

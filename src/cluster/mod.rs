@@ -3,6 +3,7 @@
 mod access;
 mod disk;
 mod link;
+pub(crate) mod rendezvous;
 pub(crate) mod role;
 mod sockets;
 mod tcp;

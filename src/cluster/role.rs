@@ -1,5 +1,6 @@
 //! Works out what this process is, from its flags and its launcher's environment. Flags win.
 
+mod endpoint;
 mod environment;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::error::{Error, Result};
+use endpoint::{address, endpoint};
+pub(crate) use endpoint::{endpoints, join, split};
 use environment::Environment;
 
 /// One server a virtual shard, at most.
@@ -18,21 +21,33 @@ pub(crate) const MAX_TRAINERS: usize = 4096;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     /// The whole job runs inside this process.
-    Local { trainers: usize },
-    /// A process of a cluster whose servers are listed. It serves, trains, or does both.
-    Listed { endpoints: Vec<String>, trainers: usize, server: Option<Listen>, trainer: Option<usize> },
-    /// One of `ranks` processes that learn of each other at the coordinator.
-    Rendezvous {
-        coordinator: String,
-        listen: Option<String>,
-        rank: Option<usize>,
-        ranks: usize,
-        servers: Option<usize>,
-        serves: bool,
-        trains: bool,
-        /// The launcher's name for the job.
-        job: Option<String>,
+    Local {
+        trainers: usize,
     },
+    /// A process of a cluster whose servers are listed. It serves, trains, or does both.
+    Listed {
+        endpoints: Vec<String>,
+        trainers: usize,
+        server: Option<Listen>,
+        trainer: Option<usize>,
+    },
+    Rendezvous(Rendezvous),
+}
+
+/// One of `ranks` processes that learn of each other at the coordinator.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Rendezvous {
+    pub coordinator: String,
+    pub listen: Option<String>,
+    /// The endpoint that others dial, when it is not the one that this server binds.
+    pub advertise: Option<String>,
+    pub rank: Option<usize>,
+    pub ranks: usize,
+    pub servers: Option<usize>,
+    pub serves: bool,
+    pub trains: bool,
+    /// The launcher's name for the job.
+    pub job: Option<String>,
 }
 
 /// Which of the listed servers this is, and the address that it binds.
@@ -236,11 +251,6 @@ fn listen(
 }
 
 fn rendezvous(flags: &Flags, environment: &Environment, coordinator: String) -> Result<Role> {
-    if flags.current_endpoint.is_some() {
-        return Err(Error::input(
-            "--current-endpoint belongs with --endpoints; with a coordinator, give --listen",
-        ));
-    }
     let duty = flags.role.map_or_else(|| environment.duty(), |duty| Ok(Some(duty)))?;
     let servers = flags.servers.map(|servers| count("servers", servers, MAX_SERVERS)).transpose()?;
     let (rank, ranks) = match (environment.rank()?, environment.pods()?) {
@@ -282,7 +292,24 @@ fn rendezvous(flags: &Flags, environment: &Environment, coordinator: String) -> 
     }
     let listen =
         flags.listen.as_deref().map(|text| address(text, 0).map_err(|e| e.at("--listen"))).transpose()?;
-    Ok(Role::Rendezvous { coordinator, listen, rank, ranks, servers, serves, trains, job: environment.job() })
+    let advertise = flags
+        .current_endpoint
+        .as_deref()
+        .map(endpoint)
+        .transpose()
+        .map_err(|e| e.at("--current-endpoint"))?;
+    let job = environment.job();
+    Ok(Role::Rendezvous(Rendezvous {
+        coordinator,
+        listen,
+        advertise,
+        rank,
+        ranks,
+        servers,
+        serves,
+        trains,
+        job,
+    }))
 }
 
 /// The rank and the number of processes of a rendezvous that was started by hand.
@@ -312,55 +339,6 @@ pub(crate) fn count(what: &str, count: usize, limit: usize) -> Result<usize> {
     Some(count).filter(|count| (1..=limit).contains(count)).ok_or_else(refuse)
 }
 
-/// The endpoints of a comma-separated list.
-pub(crate) fn endpoints(list: &str) -> Result<Vec<String>> {
-    let all: Vec<String> = items(list).map(endpoint).collect::<Result<_>>()?;
-    count("servers", all.len(), MAX_SERVERS)?;
-    match all
-        .iter()
-        .enumerate()
-        .find(|(i, one)| all[..*i].iter().any(|other| other.eq_ignore_ascii_case(one)))
-    {
-        Some((_, twice)) => {
-            Err(Error::input(format!("{twice} is listed twice; each server needs an endpoint of its own")))
-        }
-        None => Ok(all),
-    }
-}
-
-fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty())
-}
-
-fn endpoint(text: &str) -> Result<String> {
-    address(text, 1)
-}
-
-/// Checks the form `HOST:PORT`. The name is resolved later, and again at each reconnection.
-fn address(text: &str, lowest_port: u16) -> Result<String> {
-    let text = text.trim();
-    let sound = text.rsplit_once(':').is_some_and(|(host, port)| {
-        let bracketed = host.starts_with('[') && host.ends_with(']');
-        let plain = !host.is_empty() && !host.contains(|c: char| ":/,".contains(c) || c.is_whitespace());
-        (bracketed || plain) && port.parse::<u16>().is_ok_and(|port| port >= lowest_port)
-    });
-    if !sound {
-        return Err(Error::input(format!(
-            "{text:?} is not HOST:PORT, as in 10.0.0.5:6000, node1:6000 or [::1]:6000"
-        )));
-    }
-    Ok(text.to_owned())
-}
-
-/// Joins a host and a port, bracketing an IPv6 address.
-pub(crate) fn join(host: &str, port: impl fmt::Display) -> String {
-    if host.contains(':') && !host.starts_with('[') {
-        format!("[{host}]:{port}")
-    } else {
-        format!("{host}:{port}")
-    }
-}
-
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -372,7 +350,7 @@ impl fmt::Display for Role {
                 let trainer = trainer.map(|id| format!("trainer {id} of {trainers}"));
                 f.write_str(&server.into_iter().chain(trainer).collect::<Vec<_>>().join(" and "))
             }
-            Self::Rendezvous { coordinator, rank, ranks, serves, trains, .. } => {
+            Self::Rendezvous(Rendezvous { coordinator, rank, ranks, serves, trains, .. }) => {
                 let duty = match (serves, trains) {
                     (true, true) => "server and trainer",
                     (true, false) => "server",

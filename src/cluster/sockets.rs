@@ -89,6 +89,10 @@ impl Sockets {
         self.connections.is_empty()
     }
 
+    pub fn local_address(&self, peer: Peer) -> Option<SocketAddr> {
+        self.connections.get(&peer)?.socket.local_addr().ok()
+    }
+
     pub fn dial(&mut self, address: io::Result<SocketAddr>) -> Peer {
         let peer = self.new_peer();
         let added = address.and_then(|at| self.add(peer, TcpStream::connect(at)?, at, Side::Dialer));

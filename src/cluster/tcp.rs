@@ -32,6 +32,28 @@ pub(crate) struct Tcp {
     began: Instant,
     /// Dials so far to each endpoint. A name's addresses are tried in turn.
     dials: BTreeMap<String, usize>,
+    pub forwarding: Forwarding,
+}
+
+/// Each server's first endpoint, by which it stays known, and the one that it has now.
+#[derive(Clone, Default)]
+pub(crate) struct Forwarding(Arc<Mutex<Vec<(String, String)>>>);
+
+impl Forwarding {
+    pub fn new(endpoints: &[String]) -> Self {
+        Self(Arc::new(Mutex::new(endpoints.iter().map(|it| (it.clone(), it.clone())).collect())))
+    }
+
+    /// Server 0 never moves: its endpoint is how the others are found.
+    pub fn update(&self, endpoints: &[String]) {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.iter_mut().zip(endpoints).skip(1).for_each(|((_, current), new)| current.clone_from(new));
+    }
+
+    fn current(&self, endpoint: &str) -> String {
+        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.iter().find(|(first, _)| first == endpoint).map_or(endpoint, |(_, current)| current).into()
+    }
 }
 
 impl Tcp {
@@ -43,7 +65,13 @@ impl Tcp {
         let kept = Arc::downgrade(&sockets);
         let keeper =
             thread::Builder::new().name("keeper".into()).spawn(move || keep(&kept)).map_err(failed)?;
-        Ok(Self { sockets, keeper: keeper.thread().clone(), began, dials: BTreeMap::new() })
+        Ok(Self {
+            sockets,
+            keeper: keeper.thread().clone(),
+            began,
+            dials: BTreeMap::new(),
+            forwarding: Forwarding::default(),
+        })
     }
 
     fn sockets(&self) -> MutexGuard<'_, Sockets> {
@@ -70,8 +98,19 @@ impl Tcp {
         sockets.events.pop_front()
     }
 
+    /// Makes these the next events.
+    pub fn put_back(&mut self, events: Vec<Event>) {
+        let mut sockets = self.sockets();
+        events.into_iter().rev().for_each(|event| sockets.events.push_front(event));
+    }
+
+    /// The address of this end of a connection.
+    pub fn local_address(&self, peer: Peer) -> Option<SocketAddr> {
+        self.sockets().local_address(peer)
+    }
+
     fn resolve(&mut self, endpoint: &str) -> io::Result<SocketAddr> {
-        let addresses: Vec<_> = endpoint.to_socket_addrs()?.collect();
+        let addresses: Vec<_> = self.forwarding.current(endpoint).to_socket_addrs()?.collect();
         let dials = self.dials.entry(endpoint.into()).or_default();
         *dials += 1;
         addresses.get((*dials - 1) % addresses.len().max(1)).copied().ok_or(io::ErrorKind::NotFound.into())

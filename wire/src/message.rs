@@ -66,6 +66,11 @@ choice! {
         // Onlookers.
         50 => Ask,
         51 => Status(status: Status),
+
+        // The rendezvous.
+        60 => Enrol(member: Member),
+        /// Sent when everyone has come, and again whenever one is replaced.
+        61 => Roster(roster: Roster),
     }
 }
 
@@ -281,5 +286,40 @@ record! {
         pub awaited: bool,
         /// The part of recent time in which others waited for it.
         pub awaited_share: f64,
+    }
+}
+
+record! {
+    /// A process, as it introduces itself at the rendezvous.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Member {
+        /// Stays the same when the process is restarted.
+        pub name: String,
+        /// The launcher's name for the job.
+        pub job: Option<String>,
+        pub rank: Option<u32>,
+        pub ranks: u32,
+        pub servers: Option<u32>,
+        pub trains: bool,
+        /// Where it serves, if it does.
+        pub endpoint: Option<String>,
+        /// The place that it wishes for.
+        pub place: Place,
+        /// It already works in that place, and can take no other.
+        pub is_placed: bool,
+    }
+
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Place {
+        pub server: Option<u32>,
+        pub trainer: Option<u32>,
+    }
+
+    #[derive(Clone, Debug, PartialEq)]
+    pub struct Roster {
+        /// The receiver's.
+        pub place: Place,
+        pub trainers: u32,
+        pub endpoints: Vec<String>,
     }
 }

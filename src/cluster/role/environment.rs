@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use super::{Duty, endpoint, endpoints, half, items, join};
+use super::endpoint::{endpoint, endpoints, items, join};
+use super::{Duty, half};
 use crate::error::{Error, Result};
 
 const ROLE: [&str; 2] = ["TRAINING_ROLE", "PADDLE_TRAINING_ROLE"];

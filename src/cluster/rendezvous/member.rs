@@ -1,0 +1,161 @@
+//! The side of the rendezvous that every process but server 0 takes.
+
+use std::net::{IpAddr, TcpListener};
+use std::thread;
+use std::time::Duration;
+
+use log::debug;
+use wire::{Member, Message, Roster};
+
+use crate::cluster::access::Access;
+use crate::cluster::link::printable;
+use crate::cluster::role::{self, Rendezvous};
+use crate::cluster::tcp::{Forwarding, Tcp};
+use crate::cluster::transport::{Event, Loss, Outbox, Peer, Time, Transport};
+use crate::error::{Error, Result};
+
+const REDIAL: Duration = Duration::from_millis(50);
+
+pub(super) struct Visitor {
+    role: Rendezvous,
+    member: Member,
+    access: Access,
+    timeout: Duration,
+    network: Tcp,
+    listener: Option<TcpListener>,
+    desk: Option<Peer>,
+    is_enrolled: bool,
+    /// When the desk was last in reach.
+    seen_at: Option<Time>,
+    last_loss: String,
+}
+
+impl Visitor {
+    pub fn new(role: &Rendezvous, member: Member, access: &Access, timeout: Duration) -> Result<Self> {
+        Ok(Self {
+            role: role.clone(),
+            member,
+            access: access.clone(),
+            timeout,
+            network: Tcp::new(None, access, timeout)?,
+            listener: None,
+            desk: None,
+            is_enrolled: false,
+            seen_at: None,
+            last_loss: "no answer".into(),
+        })
+    }
+
+    pub fn has_met_the_desk(&self) -> bool {
+        self.seen_at.is_some()
+    }
+
+    pub fn waited(&self) -> Duration {
+        self.network.now()
+    }
+
+    pub fn take_listener(&mut self) -> Option<TcpListener> {
+        self.listener.take()
+    }
+
+    /// Returns the roster when it comes. A desk that is in reach bounds the wait itself, and says why it ends.
+    pub fn wait_a_while(&mut self) -> Result<Option<Roster>> {
+        let roster = self
+            .turn()
+            .map_err(|error| error.at(format_args!("the coordinator at {}", self.role.coordinator)))?;
+        if self.network.now() >= self.seen_at.unwrap_or_default() + self.timeout {
+            return Err(Error::failure(format!(
+                "the coordinator at {} was out of reach for {:?} ({}); rank 0 must run on that host",
+                self.role.coordinator, self.timeout, self.last_loss
+            )));
+        }
+        Ok(roster)
+    }
+
+    /// Follows the desk for as long as the process lives. The job itself notices a coordinator that stays away.
+    pub fn stay(mut self, forwarding: Forwarding) {
+        thread::spawn(move || {
+            loop {
+                match self.turn() {
+                    Ok(roster) => roster.iter().for_each(|roster| forwarding.update(&roster.endpoints)),
+                    Err(error) => {
+                        debug!("the coordinator: {error}");
+                        self.hang_up();
+                    }
+                }
+            }
+        });
+    }
+
+    fn turn(&mut self) -> Result<Option<Roster>> {
+        let desk = *self.desk.get_or_insert_with(|| self.network.dial(&self.role.coordinator));
+        let event = self.network.next(Time::MAX);
+        if self.is_enrolled {
+            self.seen_at = Some(self.network.now());
+        }
+        match event {
+            Some(Event::Opened(peer)) if peer == desk => self.enrol(peer)?,
+            Some(Event::Closed(peer, Loss::Refused(why))) if peer == desk => return Err(why),
+            Some(Event::Closed(peer, Loss::Broken { reason, .. })) if peer == desk => {
+                self.last_loss = reason;
+                self.hang_up();
+            }
+            Some(Event::Message(peer, message)) if peer == desk => match *message {
+                Message::Roster(roster) => return self.take_place(roster).map(Some),
+                Message::Refused { reason } => return Err(Error::input(printable(&reason))),
+                Message::Abort { reason, .. } => return Err(Error::failure(printable(&reason))),
+                _ => {}
+            },
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn hang_up(&mut self) {
+        self.desk.take().into_iter().for_each(|desk| self.network.close(desk));
+        self.is_enrolled = false;
+        thread::sleep(REDIAL);
+    }
+
+    fn enrol(&mut self, desk: Peer) -> Result<()> {
+        if self.role.serves && self.member.endpoint.is_none() {
+            // Without an address the connection is gone already, and its next event says so.
+            let Some(own) = self.network.local_address(desk) else { return Ok(()) };
+            self.member.endpoint = Some(self.listen(own.ip())?);
+        }
+        self.is_enrolled = true;
+        self.network.send(desk, Message::Enrol(self.member.clone()));
+        Ok(())
+    }
+
+    /// Binds this server's port, and returns the endpoint that the others should dial.
+    fn listen(&mut self, own: IpAddr) -> Result<String> {
+        let own_host = own.to_string();
+        let address = self.role.listen.clone().unwrap_or_else(|| role::join(&own_host, 0));
+        let listener = self.access.listen(&address)?;
+        let bound = listener.local_addr().map_err(|error| Error::failure(error.to_string()))?;
+        self.listener = Some(listener);
+        let host = match (bound.ip().is_unspecified(), own.is_loopback()) {
+            (false, _) => role::split(&address).0,
+            (true, false) => &own_host,
+            // This is the coordinator's host, which the others know by that name.
+            (true, true) => role::split(&self.role.coordinator).0,
+        };
+        Ok(self.role.advertise.clone().unwrap_or_else(|| role::join(host, bound.port())))
+    }
+
+    fn take_place(&mut self, roster: Roster) -> Result<Roster> {
+        let Roster { place, trainers, endpoints } = &roster;
+        let fits = |index: Option<u32>, wanted: bool, count: usize| {
+            index.map_or(!wanted, |index| wanted && (index as usize) < count)
+        };
+        let is_sound = fits(place.server, self.role.serves, endpoints.len())
+            && fits(place.trainer, self.role.trains, *trainers as usize)
+            && role::endpoints(&endpoints.join(",")).is_ok();
+        if !is_sound || (self.member.is_placed && *place != self.member.place) {
+            return Err(Error::failure("it gave this process a place that it cannot take"));
+        }
+        (self.member.place, self.member.is_placed) = (*place, true);
+        Ok(roster)
+    }
+}

@@ -1,0 +1,60 @@
+//! Endpoints as text.
+
+use std::fmt;
+
+use super::{MAX_SERVERS, count};
+use crate::error::{Error, Result};
+
+/// The endpoints of a comma-separated list.
+pub(crate) fn endpoints(list: &str) -> Result<Vec<String>> {
+    let all: Vec<String> = items(list).map(endpoint).collect::<Result<_>>()?;
+    count("servers", all.len(), MAX_SERVERS)?;
+    match all
+        .iter()
+        .enumerate()
+        .find(|(i, one)| all[..*i].iter().any(|other| other.eq_ignore_ascii_case(one)))
+    {
+        Some((_, twice)) => {
+            Err(Error::input(format!("{twice} is listed twice; each server needs an endpoint of its own")))
+        }
+        None => Ok(all),
+    }
+}
+
+pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+pub(super) fn endpoint(text: &str) -> Result<String> {
+    address(text, 1)
+}
+
+/// Checks the form `HOST:PORT`. The name is resolved later, and again at each reconnection.
+pub(super) fn address(text: &str, lowest_port: u16) -> Result<String> {
+    let text = text.trim();
+    let sound = text.rsplit_once(':').is_some_and(|(host, port)| {
+        let bracketed = host.starts_with('[') && host.ends_with(']');
+        let plain = !host.is_empty() && !host.contains(|c: char| ":/,".contains(c) || c.is_whitespace());
+        (bracketed || plain) && port.parse::<u16>().is_ok_and(|port| port >= lowest_port)
+    });
+    if !sound {
+        return Err(Error::input(format!(
+            "{text:?} is not HOST:PORT, as in 10.0.0.5:6000, node1:6000 or [::1]:6000"
+        )));
+    }
+    Ok(text.to_owned())
+}
+
+/// Joins a host and a port, bracketing an IPv6 address.
+pub(crate) fn join(host: &str, port: impl fmt::Display) -> String {
+    if host.contains(':') && !host.starts_with('[') {
+        format!("[{host}]:{port}")
+    } else {
+        format!("{host}:{port}")
+    }
+}
+
+/// The host and the port of an endpoint.
+pub(crate) fn split(endpoint: &str) -> (&str, &str) {
+    endpoint.rsplit_once(':').unwrap_or((endpoint, ""))
+}

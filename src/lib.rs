@@ -28,7 +28,7 @@ mod net;
 
 mod engine;
 
-// mod model;
+mod model;
 
 mod cluster;
 

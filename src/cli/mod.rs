@@ -1,6 +1,8 @@
 //! The command line: one file a command, which turns flags into a call and holds no logic of its own.
 
+mod export;
 mod flags;
+mod inspect;
 mod launch;
 mod synth;
 mod terminal;
@@ -23,14 +25,11 @@ fn commands() -> Vec<Command> {
         // command("eval", eval::run),
 
         // command("predict", predict::run),
-
-        // command("export", export::run),
-
+        command("export", export::run),
         // command("init", init::run),
 
         // command("check", check::run),
-
-        // command("inspect", inspect::run),
+        command("inspect", inspect::run),
         command("synth", synth::run),
         command("launch", launch::run),
         // command("status", status::run),

@@ -35,3 +35,8 @@ pub(crate) fn read_record(input: &mut dyn Read) -> Result<Vec<u8>> {
     }
     Ok(record)
 }
+
+/// Reads only a file's first bytes.
+pub(crate) fn kind_of(input: &mut dyn Read) -> Result<Kind> {
+    Ok(SectionReader::new(input)?.kind())
+}

@@ -1,0 +1,34 @@
+use std::path::PathBuf;
+
+use crate::error::Result;
+use crate::{model, net};
+
+/// Writes a model that is pruned to some targets, or a delta against an older model.
+#[derive(argh::FromArgs, argh::ArgsInfo)]
+pub(super) struct Args {
+    /// the --out folder of a finished run, or a state or model file
+    #[argh(option)]
+    from: PathBuf,
+    /// the file to write
+    #[argh(option)]
+    out: PathBuf,
+    /// the inputs or columns that scoring will supply, as A,B (default: all that the targets need)
+    #[argh(option)]
+    feed: Vec<String>,
+    /// the layers that the model is to output, as C,D (default: the net's outputs, with its loss and metrics)
+    #[argh(option)]
+    target: Vec<String>,
+    /// write only what has changed since this model file (default: a whole model)
+    #[argh(option)]
+    since: Option<PathBuf>,
+}
+
+pub(super) fn run(args: Args) -> Result<()> {
+    let names =
+        |lists: &[String]| (!lists.is_empty()).then(|| net::expand_names(&lists.join(","))).transpose();
+    let (feeds, targets) = (names(&args.feed)?, names(&args.target)?.unwrap_or_default());
+    for note in model::export(&args.from, &args.out, feeds.as_deref(), &targets, args.since.as_deref())? {
+        log::info!("{note}");
+    }
+    Ok(())
+}

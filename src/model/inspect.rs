@@ -1,0 +1,236 @@
+//! Verifies a file to its last byte, and describes it.
+
+use std::fmt;
+use std::path::Path;
+
+use super::delta::Lineage;
+use super::dump::dump;
+use super::stored::{self, Stored};
+use crate::error::Result;
+use crate::file::{self, Array, Block, Fingerprint, Head, Kind, Role, VERSION, damaged};
+use crate::json::{Json, Object};
+use crate::store::{Part, size_text};
+
+/// What `inspect` found. It has a form for people and one in JSON.
+pub(crate) struct Description {
+    kind: Kind,
+    fingerprint: Fingerprint,
+    /// None for a commit record.
+    contents: Option<Contents>,
+}
+
+struct Contents {
+    head: Head,
+    outputs: Vec<String>,
+    lineage: Option<Lineage>,
+    part: Option<Part>,
+    /// One for each array.
+    tallies: Vec<Tally>,
+}
+
+#[derive(Clone, Default)]
+struct Tally {
+    items: usize,
+    weights: usize,
+    squares: f64,
+    largest: f32,
+    files: Vec<String>,
+}
+
+/// With `dump_to`, also writes the weights to that folder, once the whole file has proved sound.
+pub(crate) fn inspect(path: &Path, dump_to: Option<&Path>) -> Result<Description> {
+    let (mut input, fingerprint) = stored::open(path)?;
+    let kind = file::kind_of(&mut input).map_err(|error| error.at(path.display()))?;
+    if kind == Kind::Record {
+        file::read_record(&mut stored::open(path)?.0).map_err(|error| error.at(path.display()))?;
+        return Ok(Description { kind, fingerprint, contents: None });
+    }
+    let mut stored = Stored::open(path, &[kind])?;
+    let head = stored.head().clone();
+    let (outputs, part) = if kind == Kind::Checkpoint {
+        let part = wire::Reader::new(&head.extra).take();
+        (Vec::new(), Some(part.map_err(|_| stored.blame(damaged("it does not name its server")))?))
+    } else {
+        (stored.graph()?.outputs(), None)
+    };
+    let lineage = (kind == Kind::Delta).then(|| Lineage::of(&stored)).transpose()?;
+    let mut tallies = vec![Tally::default(); head.arrays.len()];
+    while let Some(block) = stored.next()? {
+        tallies[block.array].add(&block);
+    }
+    if let Some(folder) = dump_to {
+        let items: Vec<_> = tallies.iter().map(|tally| tally.items).collect();
+        for (tally, files) in tallies.iter_mut().zip(dump(stored.reopen()?, &items, folder)?) {
+            tally.files = files;
+        }
+    }
+    let contents = Some(Contents { head, outputs, lineage, part, tallies });
+    Ok(Description { kind, fingerprint: stored.fingerprint, contents })
+}
+
+impl Tally {
+    fn add(&mut self, block: &Block) {
+        self.items += block.items();
+        self.weights += block.weights.len();
+        for &weight in &block.weights {
+            self.squares += f64::from(weight) * f64::from(weight);
+            self.largest = self.largest.max(weight.abs());
+        }
+    }
+
+    fn rms(&self) -> f64 {
+        (self.squares / self.weights.max(1) as f64).sqrt()
+    }
+}
+
+/// A tensor, or a table with its counters or deletions.
+struct Parameter<'a> {
+    array: &'a Array,
+    tally: &'a Tally,
+    /// The word for those, with their tally.
+    beside: Option<(&'static str, &'a Tally)>,
+}
+
+impl Contents {
+    fn parameters(&self, role: Role) -> impl Iterator<Item = Parameter<'_>> {
+        let arrays = self.head.arrays.iter().enumerate().filter(move |(_, array)| array.role == role);
+        arrays.map(|(index, array)| {
+            let word = match self.head.arrays.get(index + 1).map(|next| next.role) {
+                Some(Role::Counters) => Some("awaiting"),
+                Some(Role::Deletions) => Some("deleted"),
+                _ => None,
+            };
+            Parameter {
+                array,
+                tally: &self.tallies[index],
+                beside: word.map(|word| (word, &self.tallies[index + 1])),
+            }
+        })
+    }
+
+    fn weights(&self) -> usize {
+        self.tallies.iter().map(|tally| tally.weights).sum()
+    }
+}
+
+impl Parameter<'_> {
+    fn files(&self) -> Vec<&String> {
+        self.tally.files.iter().chain(self.beside.iter().flat_map(|(_, tally)| &tally.files)).collect()
+    }
+
+    fn object(&self) -> Object {
+        let Self { array, tally, beside } = *self;
+        let mut object = Object::default().with("name", &array.name);
+        object = match array.role {
+            Role::Tensor => object.with("shape", &array.shape),
+            _ => object.with("dim", array.dim()).with("rows", tally.items),
+        };
+        if let Some((word, tally)) = beside {
+            object = object.with(word, tally.items);
+        }
+        object = object
+            .with("weights", tally.weights)
+            .with("rms", tally.rms())
+            .with("max_abs", f64::from(tally.largest))
+            .with("optimizer", Some(&array.optimizer).filter(|name| !name.is_empty()));
+        if tally.files.is_empty() { object } else { object.with("files", self.files()) }
+    }
+
+    fn cells(&self) -> [String; 6] {
+        let Self { array, tally, beside } = *self;
+        let mut size = match array.role {
+            Role::Tensor => array.shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x "),
+            _ => format!("{} rows x {}", tally.items, array.dim()),
+        };
+        if array.role == Role::Tensor && tally.items < array.tensor_len() {
+            size += &format!(", {} here", tally.items);
+        }
+        size.extend(
+            beside
+                .filter(|(_, tally)| tally.items > 0)
+                .map(|(word, tally)| format!(", {} {word}", tally.items)),
+        );
+        let files = self.files().into_iter().cloned().collect::<Vec<_>>().join(" ");
+        let (rms, largest) = (format!("{:.2e}", tally.rms()), format!("{:.2e}", tally.largest));
+        [inert(&array.name), size, rms, largest, inert(&array.optimizer), files]
+    }
+}
+
+impl Json for Description {
+    fn json(&self) -> String {
+        let mut object = Object::default()
+            .with("kind", self.kind.name())
+            .with("version", VERSION)
+            .with("bytes", self.fingerprint.bytes)
+            .with("fingerprint", self.fingerprint.to_string());
+        let Some(contents) = &self.contents else { return object.json() };
+        object = object.with("step", contents.head.step);
+        if let Some(Lineage { parent_step, parent, result }) = contents.lineage {
+            object = object.with("parent_step", parent_step).with("parent", parent.to_string());
+            object = object.with("result", result.to_string());
+        }
+        object = match contents.part {
+            Some(part) => object.with("server", part.index).with("servers", part.count),
+            None => object.with("outputs", &contents.outputs).with("net", &contents.head.net),
+        };
+        let objects =
+            |role| contents.parameters(role).map(|parameter| parameter.object()).collect::<Vec<_>>();
+        let object = object.with("weights", contents.weights());
+        object.with("tensors", objects(Role::Tensor)).with("tables", objects(Role::Table)).json()
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, size) = (self.kind.name(), size_text(self.fingerprint.bytes));
+        write!(
+            f,
+            "a sound {kind} file, format version {VERSION}, {size}\nfingerprint  {}",
+            self.fingerprint
+        )?;
+        let Some(contents) = &self.contents else { return Ok(()) };
+        write!(f, "\nstep         {}\nweights      {}", contents.head.step, contents.weights())?;
+        if let Some(Lineage { parent_step, parent, result }) = contents.lineage {
+            write!(f, "\nbuilds on    {parent}, of step {parent_step}\ngives        {result}")?;
+        }
+        match contents.part {
+            Some(Part { index, count }) => write!(f, "\nserver       {index} of {count}")?,
+            None => write!(f, "\noutputs      {}", inert(&contents.outputs.join(", ")))?,
+        }
+        for (role, titles) in [(Role::Tensor, ["tensor", "shape"]), (Role::Table, ["table", "size"])] {
+            let titles = [titles[0], titles[1], "rms", "max abs", "optimizer", "written to"];
+            write_columns(f, titles, contents.parameters(role).map(|parameter| parameter.cells()).collect())?;
+        }
+        let mut lines = contents.head.net.lines().enumerate();
+        lines.try_for_each(|(index, line)| {
+            write!(f, "{}\n{}", if index == 0 { "\n" } else { "" }, inert(line))
+        })
+    }
+}
+
+/// Leaves out a column that is empty throughout.
+fn write_columns(f: &mut fmt::Formatter<'_>, titles: [&str; 6], mut rows: Vec<[String; 6]>) -> fmt::Result {
+    const MAX_WIDTH: usize = 60;
+    let used: Vec<_> =
+        (0..titles.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
+    if used.is_empty() {
+        return Ok(());
+    }
+    rows.insert(0, titles.map(String::from));
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(MAX_WIDTH);
+    let columns: Vec<_> = used.into_iter().map(|column| (column, width(column))).collect();
+    writeln!(f)?;
+    rows.iter().try_for_each(|row| {
+        let line: String =
+            columns.iter().map(|&(column, width)| format!("{:width$}  ", row[column])).collect();
+        write!(f, "\n{}", line.trim_end())
+    })
+}
+
+/// Text that cannot drive a terminal, or reorder what stands around it.
+fn inert(text: &str) -> String {
+    let spelled =
+        |c: char| if matches!(c, '"' | '\'' | '\\') { c.to_string() } else { c.escape_debug().to_string() };
+    text.chars().map(spelled).collect()
+}

@@ -1,0 +1,125 @@
+//! Reads a file of parameters from disk. Every error names the file.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use super::STATE_FILE;
+use crate::error::{Error, Result};
+use crate::file::{self, Array, Block, Fingerprint, Head, Kind, Role, damaged};
+use crate::net::Graph;
+
+/// The kinds of file that hold every weight of their net.
+pub(super) const WHOLE: &[Kind] = &[Kind::Model, Kind::State];
+
+pub(super) struct Stored {
+    pub path: PathBuf,
+    pub fingerprint: Fingerprint,
+    reader: file::Reader<BufReader<File>>,
+}
+
+impl Stored {
+    pub fn open(path: &Path, kinds: &[Kind]) -> Result<Self> {
+        let (input, fingerprint) = open(path)?;
+        let reader = file::Reader::new(input, kinds).map_err(|error| error.at(path.display()))?;
+        Ok(Self { path: path.to_owned(), fingerprint, reader })
+    }
+
+    /// A state file, a model file, or the folder of a run.
+    pub fn open_run(path: &Path) -> Result<Self> {
+        if !path.is_dir() {
+            return Self::open(path, WHOLE);
+        }
+        let state = path.join(STATE_FILE);
+        if !state.exists() {
+            let message =
+                format!("there is no {STATE_FILE} in this folder; name the --out of a finished run");
+            return Err(Error::input(message).at(path.display()));
+        }
+        Self::open(&state, WHOLE)
+    }
+
+    /// The same contents again, from their start.
+    pub fn reopen(&self) -> Result<Self> {
+        let again = Self::open(&self.path, &[self.kind()])?;
+        if again.fingerprint != self.fingerprint {
+            return Err(self.blame(Error::failure("it was replaced while it was being read; try again")));
+        }
+        Ok(again)
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.reader.kind()
+    }
+
+    pub fn head(&self) -> &Head {
+        self.reader.head()
+    }
+
+    /// `None` only once the whole file has proved sound.
+    pub fn next(&mut self) -> Result<Option<Block>> {
+        self.reader.next().map_err(|error| self.blame(error))
+    }
+
+    /// Its net, which has proved to have exactly the file's tensors and tables.
+    pub fn graph(&self) -> Result<Graph> {
+        let graph = Graph::parse(&self.head().net, &format!("the net in {}", self.path.display()))?;
+        if weight_arrays(&self.head().arrays) != model_arrays(&graph) {
+            return Err(self.blame(damaged("its tensors and tables are not those of its net")));
+        }
+        Ok(graph)
+    }
+
+    pub fn blame(&self, error: Error) -> Error {
+        error.at(self.path.display())
+    }
+}
+
+pub(super) fn open(path: &Path) -> Result<(BufReader<File>, Fingerprint)> {
+    let open = || {
+        if path.is_dir() {
+            return Err(Error::input("this is a folder; name a .sculler file in it"));
+        }
+        let mut file = File::open(path).map_err(|error| Error::input(format!("cannot open it: {error}")))?;
+        let fingerprint = Fingerprint::of(&mut file)?;
+        Ok((BufReader::new(file), fingerprint))
+    };
+    open().map_err(|error| error.at(path.display()))
+}
+
+pub(super) fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| {
+        let message = format!("cannot write {}: {error}", path.display());
+        match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::InvalidInput => Error::input(message),
+            _ => Error::failure(message),
+        }
+    }
+}
+
+/// The arrays of a model file of this net.
+pub(super) fn model_arrays(graph: &Graph) -> Vec<Array> {
+    weight_arrays(&graph.spec(0).arrays())
+}
+
+fn weight_arrays(arrays: &[Array]) -> Vec<Array> {
+    let has_weights = |array: &&Array| matches!(array.role, Role::Tensor | Role::Table);
+    arrays.iter().filter(has_weights).map(Array::stripped).collect()
+}
+
+/// For each of `arrays`, the place of the one among `others` that has its role and name.
+pub(super) fn places_among(arrays: &[Array], others: &[Array]) -> Vec<Option<usize>> {
+    let places: HashMap<_, _> = others.iter().map(|other| (other.role, &other.name)).zip(0..).collect();
+    arrays.iter().map(|array| places.get(&(array.role, &array.name)).copied()).collect()
+}
+
+/// The text of the net in a state file, a model file or the folder of a run.
+pub(crate) fn stored_net(path: impl AsRef<Path>) -> Result<String> {
+    Ok(Stored::open_run(path.as_ref())?.head().net.clone())
+}
+
+/// A short text that tells such a file's contents from any other's. It reads only the file's two ends.
+pub(crate) fn fingerprint(path: impl AsRef<Path>) -> Result<String> {
+    Ok(Stored::open_run(path.as_ref())?.fingerprint.to_string())
+}

@@ -1,0 +1,160 @@
+//! A model in memory, for scoring.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use super::MODEL_FILE;
+use super::delta::Delta;
+use super::published::Published;
+use super::stored::{Stored, WHOLE, model_arrays, places_among};
+use crate::batch::{Keys, Values};
+use crate::error::{Error, Result};
+use crate::file::{Array, Block, Fingerprint, Role};
+use crate::net::Graph;
+use crate::store::{self, Handles, Table};
+use crate::team::Team;
+
+pub(crate) struct Weights {
+    graph: Graph,
+    step: u64,
+    /// That of the model file which holds these weights, or would.
+    fingerprint: Fingerprint,
+    /// The tensors, then the tables.
+    arrays: Vec<Array>,
+    tensors: Vec<Vec<f32>>,
+    tables: Vec<Table>,
+}
+
+/// Which tensors and tables a pruned net uses. It borrows nothing, and stays right across deltas.
+#[derive(Clone)]
+pub(crate) struct View {
+    tensors: Vec<usize>,
+    tables: Vec<usize>,
+}
+
+impl Weights {
+    /// `path` is a model file, a state file, the folder of a run, or a published folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if !path.is_dir() {
+            return Self::load_file(path);
+        }
+        if path.join(MODEL_FILE).exists() {
+            return Self::load_file(&path.join(MODEL_FILE));
+        }
+        let Published { base: Some((_, base)), deltas, .. } = Published::list(path)? else {
+            let message =
+                format!("this folder has neither {MODEL_FILE} nor a published base; name a model file");
+            return Err(Error::input(message).at(path.display()));
+        };
+        let mut weights = Self::load_file(&base)?;
+        deltas.iter().try_for_each(|(_, delta)| weights.apply_delta(delta))?;
+        Ok(weights)
+    }
+
+    fn load_file(path: &Path) -> Result<Self> {
+        let mut stored = Stored::open(path, WHOLE)?;
+        let graph = stored.graph()?;
+        let arrays = model_arrays(&graph);
+        let of_role = |role| arrays.iter().filter(move |array| array.role == role);
+        // Tensors grow with the blocks that are really there, whatever the head claims.
+        let tensors = of_role(Role::Tensor).map(|_| Vec::new()).collect();
+        let tables = of_role(Role::Table).map(|table| Table::bare(table.dim())).collect();
+        let places = places_among(&stored.head().arrays, &arrays);
+        let (step, fingerprint) = (stored.head().step, stored.fingerprint);
+        let mut weights = Self { graph, step, fingerprint, arrays, tensors, tables };
+        while let Some(mut block) = stored.next()? {
+            if let Some(place) = places[block.array] {
+                block.state.clear();
+                block.ages.clear();
+                weights.put(place, &block).map_err(|error| stored.blame(error))?;
+            }
+        }
+        Ok(weights)
+    }
+
+    /// A delta brings its own net, which has the same tensors and tables but may differ otherwise.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// How many updates the weights have had.
+    pub fn step(&self) -> u64 {
+        self.step
+    }
+
+    /// `pruned` is `graph()`, or was pruned from it.
+    pub fn select(&self, pruned: &Graph) -> Result<View> {
+        let wanted = model_arrays(pruned);
+        let mut view = View { tensors: Vec::new(), tables: Vec::new() };
+        for (array, place) in wanted.iter().zip(places_among(&wanted, &self.arrays)) {
+            let place = place.filter(|&place| self.arrays[place] == *array);
+            let place =
+                place.ok_or_else(|| Error::input(format!("the model has no {array} of that shape")))?;
+            match place.checked_sub(self.tensors.len()) {
+                None => view.tensors.push(place),
+                Some(table) => view.tables.push(table),
+            }
+        }
+        Ok(view)
+    }
+
+    /// The view's tensors end to end, as `Values::dense` holds them.
+    pub fn dense(&self, view: &View) -> Vec<f32> {
+        view.tensors.iter().map(|&tensor| &self.tensors[tensor][..]).collect::<Vec<_>>().concat()
+    }
+
+    /// Fills `values.tables` with a row for each key: zeros for one that the model lacks.
+    pub fn fill(&self, view: &View, team: &Team, keys: &Keys, values: &mut Values) -> Result<()> {
+        thread_local! {
+            static HANDLES: RefCell<Handles> = RefCell::default();
+        }
+        let mut handles = HANDLES.take();
+        let tables = view.tables.iter().map(|&table| &self.tables[table]);
+        store::look_up(team, tables, keys, values, &mut handles, |_, _, _, _| {})?;
+        HANDLES.set(handles);
+        Ok(())
+    }
+
+    /// A delta that is damaged, or was made for another model, changes nothing.
+    pub fn apply_delta(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.apply(Delta::read(path)?)
+    }
+
+    /// The quick half of `apply_delta`.
+    pub fn apply(&mut self, delta: Delta) -> Result<()> {
+        let Delta { path, head, graph, lineage, blocks } = delta;
+        if (lineage.parent, lineage.parent_step) != (self.fingerprint, self.step)
+            || model_arrays(&graph) != self.arrays
+        {
+            return Err(Error::input(format!(
+                "{}: this delta builds on the model {} of step {}, not on {} of step {}. \
+                 Apply every delta in order, to the base that they were made for",
+                path.display(),
+                lineage.parent,
+                lineage.parent_step,
+                self.fingerprint,
+                self.step
+            )));
+        }
+        let places = places_among(&head.arrays, &self.arrays);
+        for block in &blocks {
+            match (places[block.array], places[block.array.saturating_sub(1)]) {
+                (Some(place), _) => self.put(place, block).map_err(|error| error.at(path.display()))?,
+                (None, Some(table)) => self.tables[table - self.tensors.len()].remove(&block.keys),
+                (None, None) => {}
+            }
+        }
+        (self.graph, self.step, self.fingerprint) = (graph, head.step, lineage.result);
+        Ok(())
+    }
+
+    fn put(&mut self, place: usize, block: &Block) -> Result<()> {
+        let Some(table) = place.checked_sub(self.tensors.len()) else {
+            self.tensors[place].truncate(block.start);
+            self.tensors[place].extend_from_slice(&block.weights);
+            return Ok(());
+        };
+        self.tables[table].put(block, 0)
+    }
+}

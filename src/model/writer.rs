@@ -1,0 +1,94 @@
+//! Turns the servers' pieces into a model or state file.
+
+use std::io::{self, Write};
+
+use super::stored::{model_arrays, places_among};
+use crate::error::{Error, Result};
+use crate::file::{self, Array, Block, Head, Kind, Role};
+use crate::net::Graph;
+use crate::store::{Piece, Spec};
+
+/// Takes every piece of every stream in order, from each server in turn. It holds about one at a time.
+pub(crate) struct Writer<W> {
+    kind: Kind,
+    /// The head has to wait for the first piece, which brings the step.
+    waiting: Option<(W, Head)>,
+    file: Option<file::Writer<W>>,
+    /// For each stream, its array in the file.
+    places: Vec<Option<usize>>,
+    /// The file's own parameters.
+    spec: Spec,
+    /// The tensors that no stream brings and that are still to be written, the first last.
+    untrained: Vec<usize>,
+}
+
+impl<W: Write> Writer<W> {
+    /// A `Kind::Model` keeps `whole.for_model()`, and takes pieces with or without optimizer state.
+    /// A `Kind::State` keeps all of the net. What `trained` lacks is written at its first values.
+    pub fn new(out: W, kind: Kind, whole: &Graph, trained: &Spec) -> Result<Self> {
+        kind.expect(&[Kind::Model, Kind::State])?;
+        let graph = if kind == Kind::Model { whole.for_model() } else { whole.clone() };
+        let spec = graph.spec(trained.seed);
+        let arrays = if kind == Kind::Model { model_arrays(&graph) } else { state_arrays(&spec) };
+        let streams = trained.arrays();
+        let sources = places_among(&arrays, &streams);
+        let untrained = (0..spec.tensors.len()).rev().filter(|&tensor| sources[tensor].is_none()).collect();
+        let places = places_among(&streams, &arrays);
+        let head = Head { step: 0, net: graph.text(), arrays, extra: Vec::new() };
+        Ok(Self { kind, waiting: Some((out, head)), file: None, places, spec, untrained })
+    }
+
+    pub fn put(&mut self, piece: &Piece) -> Result<()> {
+        let place = self.places.get(piece.block.array).copied().flatten();
+        let kind = self.kind;
+        let mut put = || {
+            let file = self.advance(piece.step, place.unwrap_or(0))?;
+            match place {
+                Some(array) if kind == Kind::Model => file.put(&piece.block.stripped(array)),
+                Some(array) => file.put(&Block { array, ..piece.block.clone() }),
+                None => Ok(()),
+            }
+        };
+        put().map_err(|error| failed(kind, error))
+    }
+
+    /// Fails if any part of a tensor has not come.
+    pub fn finish(mut self) -> Result<W> {
+        let kind = self.kind;
+        self.advance(0, usize::MAX).map_err(|error| failed(kind, error))?;
+        self.file.map_or(Err(given_up()), file::Writer::finish).map_err(|error| failed(kind, error))
+    }
+
+    /// Writes all that must come before array number `next`.
+    fn advance(&mut self, step: u64, next: usize) -> io::Result<&mut file::Writer<W>> {
+        if let Some((out, head)) = self.waiting.take() {
+            self.file = Some(file::Writer::new(out, self.kind, Head { step, ..head })?);
+        }
+        let file = self.file.as_mut().ok_or_else(given_up)?;
+        while let Some(tensor) = self.untrained.pop_if(|tensor| *tensor < next) {
+            let array = file.arrays()[tensor].clone();
+            for start in (0..array.tensor_len()).step_by(array.items_per_block()) {
+                let len = array.items_per_block().min(array.tensor_len() - start);
+                let (mut weights, state) = (vec![0.0; len], vec![0.0; len * array.slots]);
+                self.spec.tensors[tensor].first_values(self.spec.seed, start, &mut weights);
+                file.put(&Block { weights, state, ..Block::empty(tensor, start) })?;
+            }
+        }
+        Ok(file)
+    }
+}
+
+fn state_arrays(spec: &Spec) -> Vec<Array> {
+    let counts_ids = |name: &str| spec.tables.iter().any(|table| table.counts_ids() && table.name == name);
+    let mut arrays = spec.arrays();
+    arrays.retain(|array| array.role != Role::Counters || counts_ids(&array.name));
+    arrays
+}
+
+fn given_up() -> io::Error {
+    io::Error::other("an earlier write failed")
+}
+
+fn failed(kind: Kind, error: io::Error) -> Error {
+    Error::failure(format!("cannot write the {} file: {error}", kind.name()))
+}

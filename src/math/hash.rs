@@ -68,20 +68,20 @@ mod tests {
     /// From the Python in docs/numerics.md. A change here breaks every saved model.
     #[test]
     fn keys_are_frozen() {
-        assert_eq!(space("C1"), 0x1abab566d840b5e1);
-        assert_eq!(combine(1, 2), 0x081a5c1377856b73);
+        assert_eq!(space("C1"), 0x1ABA_B566_D840_B5E1);
+        assert_eq!(combine(1, 2), 0x081A_5C13_7785_6B73);
         let vectors = [
-            ("", 0x7980cc78d585b0e1),
-            ("7", 0xabb9493b2cd17991),
-            ("42", 0x429b93f29bc6415b),
-            ("abc", 0x1cd8993b622982d9),
-            ("1234", 0x24ab4610a249eadd),
-            ("hello", 0x7824e199e8ae9e10),
-            ("1234567", 0x2f9692253170179d),
-            ("68fd1e64", 0xc5a4677097103c95),
-            ("123456789", 0xb679f2eb28672aef),
-            ("0123456789abcdef", 0xa7d5e65c18612343),
-            ("点击率预估模型", 0xbdc93be092cb8a50),
+            ("", 0x7980_CC78_D585_B0E1),
+            ("7", 0xABB9_493B_2CD1_7991),
+            ("42", 0x429B_93F2_9BC6_415B),
+            ("abc", 0x1CD8_993B_6229_82D9),
+            ("1234", 0x24AB_4610_A249_EADD),
+            ("hello", 0x7824_E199_E8AE_9E10),
+            ("1234567", 0x2F96_9225_3170_179D),
+            ("68fd1e64", 0xC5A4_6770_9710_3C95),
+            ("123456789", 0xB679_F2EB_2867_2AEF),
+            ("0123456789abcdef", 0xA7D5_E65C_1861_2343),
+            ("点击率预估模型", 0xBDC9_3BE0_92CB_8A50),
         ];
         for (id, expected) in vectors {
             assert_eq!(key(space("C1"), id.as_bytes()), expected, "{id}");

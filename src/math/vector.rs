@@ -271,7 +271,7 @@ mod tests {
 
     #[test]
     fn results_are_frozen() {
-        assert_frozen(0xfc0e1daf3bc30ab2, |kernel, digest: &mut Digest| {
+        assert_frozen(0xFC0E_1DAF_3BC3_0AB2, |kernel, digest: &mut Digest| {
             for activation in ALL {
                 let (mut outputs, mut gradients) = (inputs(), noise(6, inputs().len(), 1.0));
                 kernel.run(Apply(activation, &mut outputs));

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::grid::share;
 use super::matrix::Raw;
 use super::packed::{Line, Pack, Packed, Panels, read_step, rows_per_step};
-use super::tile::{Strip, Upcoming, sweep};
+use super::tile::{ROUND, Strip, Upcoming, sweep};
 use super::{Target, Transposed, run_at};
 use crate::math::lanes::{Job, LANES, Lanes};
 use crate::math::vector::{Apply, Derive};
@@ -16,9 +16,10 @@ use crate::math::{Activation, Kernel, Precision};
 
 /// The most steps in a block: of `Multiply`, and of `WeightGradients`, which also packs its strips.
 const STEPS: usize = 512;
-const TRANSPOSED_STEPS: usize = 256;
+const TRANSPOSED_STEPS: usize = 168;
 /// No tile has more rows.
 const STRIP_ROWS: usize = 8;
+const PAIR_OF_ONES: f32 = f32::from_bits(0x3F80_3F80);
 
 /// Nearly equal ranges of at most `most` that cover `0..len`, and one empty range for a `len` of zero.
 #[inline(always)]
@@ -90,18 +91,16 @@ impl Job for Multiply<'_> {
                     let strip = match L::PAIRED {
                         // SAFETY: the buffer has room for a tile's rows of a block's steps.
                         true => unsafe { pair_rows::<L>(left, pairs.as_mut_ptr().cast()) },
-                        false => {
-                            Strip { first: left.at(0, 0), row_stride: left.stride, step_stride: 1, steps }
-                        }
+                        false => Strip { first: left.at(0, 0), row_stride: left.stride, steps },
                     };
                     let upcoming = Upcoming {
                         first: left.at(L::TILE_ROWS, 0),
-                        stride: left.stride,
-                        runs: L::TILE_ROWS.min(self.left.rows - rows.end),
-                        lines: block.len().div_ceil(LANES),
+                        tiles: L::TILE_ROWS.min(self.left.rows - rows.end),
+                        tile_stride: left.stride,
+                        round_stride: ROUND * per_step,
                     };
                     let target = target.part(&rows, &columns);
-                    sweep::<L>(strip, panels, target, upcoming);
+                    sweep::<L, false>(strip, panels, target, upcoming);
                     if matches!(target.activation, Activation::Tanh | Activation::Sigmoid) {
                         target.finish::<L>();
                     }
@@ -119,7 +118,7 @@ const PAIRS_STRIDE: usize = STEPS + LANES;
 /// # Safety
 /// The buffer holds `PAIRS_STRIDE` floats for each row, and the rows are at most `2 * STEPS` long.
 #[inline(always)]
-unsafe fn pair_rows<L: Lanes>(rows: Raw, buffer: *mut f32) -> Strip {
+unsafe fn pair_rows<L: Lanes>(rows: Raw, buffer: *mut f32) -> Strip<false> {
     for row in 0..rows.rows {
         // SAFETY: the caller's promise.
         unsafe {
@@ -129,7 +128,7 @@ unsafe fn pair_rows<L: Lanes>(rows: Raw, buffer: *mut f32) -> Strip {
             }
         }
     }
-    Strip { first: buffer, row_stride: PAIRS_STRIDE, step_stride: 1, steps: rows.columns.div_ceil(2) }
+    Strip { first: buffer, row_stride: PAIRS_STRIDE, steps: rows.columns.div_ceil(2) }
 }
 
 pub(super) fn weight_gradients(kernel: Kernel, precision: Precision, share: Transposed) {
@@ -152,7 +151,7 @@ impl Job for WeightGradients<'_> {
     fn run<L: Lanes>(self) {
         let Transposed { inputs, gradients, weights, bias } = self.share;
         let (depth, per_step) = (inputs.rows, rows_per_step::<L>());
-        let one = if L::PAIRED { L::splat(1.0).pair_across(L::splat(1.0)).to_array()[0] } else { 1.0 };
+        let ones = const { &[if L::PAIRED { PAIR_OF_ONES } else { 1.0 }; TRANSPOSED_STEPS] };
         let mut buffer = MaybeUninit::<[Line; TRANSPOSED_STEPS]>::uninit();
         let buffer = buffer.as_mut_ptr().cast::<f32>();
         // As many strips as one vector holds are packed at once.
@@ -166,8 +165,8 @@ impl Job for WeightGradients<'_> {
                 L::enter(Pack { source: gradients.part(block.clone(), columns.clone()), panels });
                 if let Some(bias) = bias {
                     // A bias is the weight of an input that is always one.
-                    let ones = Strip { first: &one, row_stride: 0, step_stride: 0, steps };
-                    sweep::<L>(
+                    let ones = Strip { first: ones.as_ptr(), row_stride: 0, steps };
+                    sweep::<L, false>(
                         ones,
                         panels,
                         bias.during(&block, depth).part(&(0..1), &columns),
@@ -177,25 +176,22 @@ impl Job for WeightGradients<'_> {
                 let (inputs, weights) =
                     (inputs.part(block.clone(), 0..inputs.columns), weights.during(&block, depth));
                 for row in (0..inputs.columns).step_by(L::TILE_ROWS) {
-                    let mut upcoming = Upcoming::NONE;
                     if row % group == 0 {
                         for step in 0..steps {
                             // SAFETY: the step and the column lie within the inputs, and the buffer has a line a step.
                             unsafe { read_step::<L>(inputs, step, row).write(buffer.add(step * LANES)) };
                         }
                     }
-                    if (row + L::TILE_ROWS).is_multiple_of(group) {
-                        let first = inputs.at(0, row + L::TILE_ROWS + LANES - 1);
-                        upcoming = Upcoming { first, stride: inputs.stride, runs: inputs.rows, lines: 1 };
-                    }
-                    let strip = Strip {
-                        first: buffer.wrapping_add(row % group),
-                        row_stride: 1,
-                        step_stride: LANES,
-                        steps,
+                    // The last strip of a group fetches the next group's line of each row.
+                    let upcoming = Upcoming {
+                        first: inputs.at(0, row + L::TILE_ROWS + LANES - 1),
+                        tiles: if (row + L::TILE_ROWS).is_multiple_of(group) { ROUND * per_step } else { 0 },
+                        tile_stride: inputs.stride,
+                        round_stride: ROUND * per_step * inputs.stride,
                     };
+                    let strip = Strip { first: buffer.wrapping_add(row % group), row_stride: 1, steps };
                     let rows = row..inputs.columns.min(row + L::TILE_ROWS);
-                    sweep::<L>(strip, panels, weights.part(&rows, &columns), upcoming);
+                    sweep::<L, true>(strip, panels, weights.part(&rows, &columns), upcoming);
                 }
             }
         }

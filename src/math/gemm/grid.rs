@@ -7,8 +7,15 @@ use crate::math::{Kernel, Spread};
 
 /// Fewer multiplications than this, a few microseconds' worth, are not worth handing to another thread.
 const TASK_WORK: usize = 200_000;
-/// Fetching and packing a task's factors costs about as much as this many more rows and columns would.
-const MARGIN: (usize, usize) = (6, 12);
+
+/// Getting a task's factors ready costs about as much as this many more rows and columns would.
+#[derive(Clone, Copy)]
+pub(super) struct Margin(usize, usize);
+
+impl Margin {
+    pub const FETCHING: Self = Self(3, 6);
+    pub const PACKING: Self = Self(14, 12);
+}
 
 /// Range number `index` of `parts` nearly equal ones that cover `0..len` and start at multiples of `unit`.
 #[inline(always)]
@@ -31,18 +38,18 @@ pub(super) struct Grid {
 
 impl Grid {
     #[inline]
-    pub fn new(kernel: Kernel, threads: usize, rows: usize, columns: usize, depth: usize) -> Self {
+    pub fn new(kernel: Kernel, threads: usize, [rows, columns, depth]: [usize; 3], margin: Margin) -> Self {
         let whole = Self { rows, columns, tile_rows: 1, row_parts: 1, column_parts: 1 };
         // A thin product is bound by memory, as if it were wider and deeper.
         let most_tasks = (rows * columns.max(LANES)).saturating_mul(depth.max(LANES)) / TASK_WORK;
         if threads == 1 || most_tasks < 2 || rows == 0 || columns == 0 {
             return whole;
         }
-        Self { tile_rows: kernel.run(TileRows), ..whole }.quickest(threads, most_tasks)
+        Self { tile_rows: kernel.run(TileRows), ..whole }.quickest(threads, most_tasks, margin)
     }
 
     /// Large square tasks fetch the least, but a thread that comes late holds up the rest by part of a task.
-    fn quickest(self, threads: usize, most_tasks: usize) -> Self {
+    fn quickest(self, threads: usize, most_tasks: usize, margin: Margin) -> Self {
         let (strips, vectors) = (self.rows.div_ceil(self.tile_rows), self.columns.div_ceil(LANES));
         let cuts = [1, 2, 4, 8].into_iter().flat_map(|rounds| {
             let tasks = (threads * rounds).min(most_tasks);
@@ -50,7 +57,7 @@ impl Grid {
         });
         let time = |&(down, across): &(usize, usize)| {
             let (rows, columns) = (strips.div_ceil(down) * self.tile_rows, vectors.div_ceil(across) * LANES);
-            (3 * (down * across).div_ceil(threads) + 1) * (rows + MARGIN.0) * (columns + MARGIN.1)
+            (6 * (down * across).div_ceil(threads) + 1) * (rows + margin.0) * (columns + margin.1)
         };
         let (row_parts, column_parts) = cuts.min_by_key(time).unwrap_or((1, 1));
         Self { row_parts, column_parts, ..self }

@@ -19,7 +19,7 @@ mod tile;
 
 use super::lanes::Job;
 use super::{Activation, Kernel, Precision, Spread};
-use grid::Grid;
+use grid::{Grid, Margin};
 use matrix::Raw;
 pub(crate) use matrix::{Matrix, MatrixMut};
 use packed::Layout;
@@ -101,16 +101,19 @@ pub(crate) fn multiply(
     let (left, target) = (left.raw(), Target::new(output, start, finish));
     let (rows, depth, columns) = (left.rows, left.columns, target.output.columns);
     assert_eq!((rows, depth, columns), (target.output.rows, right.depth, right.columns));
-    Grid::new(right.kernel, team.threads(), rows, columns, depth).spread(team, |rows, columns| {
-        let (left, target) = (left.part(rows.clone(), 0..depth), target.part(&rows, &columns));
-        match right.layout {
-            Layout::Columns => right.kernel.run(skinny::Multiply { left, right, target }),
-            Layout::Panels(precision) => {
-                let job = blocked::Multiply { left, right, first_column: columns.start, target };
-                run_at(right.kernel, precision, job);
+    Grid::new(right.kernel, team.threads(), [rows, columns, depth], Margin::FETCHING).spread(
+        team,
+        |rows, columns| {
+            let (left, target) = (left.part(rows.clone(), 0..depth), target.part(&rows, &columns));
+            match right.layout {
+                Layout::Columns => right.kernel.run(skinny::Multiply { left, right, target }),
+                Layout::Panels(precision) => {
+                    let job = blocked::Multiply { left, right, first_column: columns.start, target };
+                    run_at(right.kernel, precision, job);
+                }
             }
-        }
-    });
+        },
+    );
 }
 
 /// `weights = inputsᵀ × gradients`, and `bias` = the sum of the rows of `gradients`.
@@ -142,19 +145,22 @@ fn weight_gradients_on(
     assert_eq!((rows, depth, columns), (target.output.rows, gradients.rows, target.output.columns));
     let bias = bias.map(|bias| Target::new(MatrixMut::new(bias, 1, columns), start, Finish::NONE));
     let precision = usable(kernel, precision, rows, columns);
-    Grid::new(kernel, team.threads(), rows, columns, depth).spread(team, |row_range, column_range| {
-        let share = Transposed {
-            inputs: inputs.part(0..depth, row_range.clone()),
-            gradients: gradients.part(0..depth, column_range.clone()),
-            weights: target.part(&row_range, &column_range),
-            bias: bias.filter(|_| row_range.start == 0).map(|bias| bias.part(&(0..1), &column_range)),
-        };
-        if columns <= SKINNY {
-            kernel.run(skinny::WeightGradients(share));
-        } else {
-            blocked::weight_gradients(kernel, precision, share);
-        }
-    });
+    Grid::new(kernel, team.threads(), [rows, columns, depth], Margin::PACKING).spread(
+        team,
+        |row_range, column_range| {
+            let share = Transposed {
+                inputs: inputs.part(0..depth, row_range.clone()),
+                gradients: gradients.part(0..depth, column_range.clone()),
+                weights: target.part(&row_range, &column_range),
+                bias: bias.filter(|_| row_range.start == 0).map(|bias| bias.part(&(0..1), &column_range)),
+            };
+            if columns <= SKINNY {
+                kernel.run(skinny::WeightGradients(share));
+            } else {
+                blocked::weight_gradients(kernel, precision, share);
+            }
+        },
+    );
 }
 
 /// One task's share of `weight_gradients`.

@@ -4,7 +4,7 @@ use super::grid::share;
 use super::matrix::{Matrix, Raw};
 use super::{SKINNY, run_at, usable};
 use crate::math::lanes::{Job, LANES, Lanes};
-use crate::math::{Kernel, Precision, Spread, kernel};
+use crate::math::{Kernel, Precision, Spread, kernel, prefetch_address};
 
 /// Packing fewer floats than this is not worth another thread.
 const TASK_FLOATS: usize = 12_000;
@@ -148,6 +148,9 @@ impl Job for Pack {
         for first in (0..steps).step_by(8) {
             for panel in 0..source.columns.div_ceil(LANES) {
                 for step in first..steps.min(first + 8) {
+                    prefetch_address(
+                        source.at((step + 8) * rows_per_step::<L>(), panel * LANES + LANES - 1).cast(),
+                    );
                     // SAFETY: the step and the panel lie within the source, and so within the panels.
                     unsafe { read_step::<L>(source, step, panel * LANES).write(panels.at(panel, step)) };
                 }

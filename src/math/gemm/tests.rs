@@ -201,7 +201,7 @@ fn a_row_scores_the_same_wherever_it_stands() {
 
 #[test]
 fn results_are_frozen() {
-    assert_frozen(0xa90586319be7a59f, |kernel, digest| {
+    assert_frozen(0xA905_8631_9BE7_A59F, |kernel, digest| {
         for (index, shape) in SHAPES.into_iter().enumerate() {
             digest.add(&Layer::new(shape, Precision::F32, index).run(kernel, &Alone).concat());
         }

@@ -65,6 +65,12 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
+    fn any_nan(self) -> bool {
+        // SAFETY: the CPU has AVX2.
+        unsafe { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_UNORD_Q>(self.0, self.1)) != 0 }
+    }
+
+    #[inline(always)]
     unsafe fn read(from: *const f32) -> Self {
         // SAFETY: the caller's promise.
         unsafe { Self(_mm256_loadu_ps(from), _mm256_loadu_ps(from.wrapping_add(8))) }

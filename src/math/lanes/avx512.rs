@@ -23,7 +23,7 @@ macro_rules! whole {
 impl<const PAIRED: bool> Lanes for Avx512<PAIRED> {
     const TILE_ROWS: usize = 8;
     const TILE_VECTORS: usize = 3;
-    const CACHED_FLOATS: usize = 112 << 10;
+    const CACHED_FLOATS: usize = 160 << 10;
     const PAIRED: bool = PAIRED;
 
     #[inline(always)]
@@ -69,6 +69,12 @@ impl<const PAIRED: bool> Lanes for Avx512<PAIRED> {
             let high = _mm256_castpd_ps(_mm512_extractf64x4_pd::<1>(_mm512_castps_pd(self.0)));
             sum_of_eight(_mm256_add_ps(_mm512_castps512_ps256(self.0), high))
         }
+    }
+
+    #[inline(always)]
+    fn any_nan(self) -> bool {
+        // SAFETY: the CPU has AVX-512F.
+        unsafe { _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.0, self.0) != 0 }
     }
 
     #[inline(always)]

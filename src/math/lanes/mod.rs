@@ -56,7 +56,7 @@ pub(super) trait Lanes: Copy {
     const TILE_ROWS: usize;
     const TILE_VECTORS: usize;
     /// How many floats of packed factors stay in the second-level cache of a CPU with these lanes.
-    const CACHED_FLOATS: usize = 56 << 10;
+    const CACHED_FLOATS: usize = 68 << 10;
     /// Whether a factor of a matrix product is a pair of bf16 in the place of one f32.
     const PAIRED: bool = false;
 
@@ -86,6 +86,7 @@ pub(super) trait Lanes: Copy {
     fn if_less(self, bound: Self, then: Self, otherwise: Self) -> Self;
     /// Adds the upper half of the lanes to the lower, until one is left.
     fn sum(self) -> f32;
+    fn any_nan(self) -> bool;
 
     /// Reads `count` < 16 floats. The other lanes are zero.
     ///

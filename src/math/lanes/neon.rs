@@ -66,6 +66,13 @@ impl Lanes for Neon {
     }
 
     #[inline(always)]
+    fn any_nan(self) -> bool {
+        let [a, b, c, d] = self.0;
+        // SAFETY: NEON is part of AArch64. Its maximum is NaN if any operand is.
+        unsafe { vmaxvq_f32(vmaxq_f32(vmaxq_f32(a, b), vmaxq_f32(c, d))).is_nan() }
+    }
+
+    #[inline(always)]
     unsafe fn read(from: *const f32) -> Self {
         // SAFETY: the caller's promise.
         Self(unsafe { from.cast::<[float32x4_t; 4]>().read_unaligned() })

@@ -61,6 +61,11 @@ impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Array<LIKE_AVX512, P
     }
 
     #[inline(always)]
+    fn any_nan(self) -> bool {
+        self.0.iter().fold(false, |any, lane| any | lane.is_nan())
+    }
+
+    #[inline(always)]
     unsafe fn read(from: *const f32) -> Self {
         // SAFETY: the caller's promise.
         Self(unsafe { *from.cast() })

@@ -1,6 +1,8 @@
 //! The optimizers. Each weight is updated alone, so its bits never depend on how a tensor is sliced.
 
 mod rules;
+#[cfg(test)]
+mod tests;
 
 wire::choice! {
     /// How a gradient changes a weight. All state starts as zeros.

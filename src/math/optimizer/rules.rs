@@ -34,28 +34,65 @@ impl Apply<'_> {
         let Self { update: &update, weights, state: [first, second], gradients } = self;
         let len = gradients.len();
         let parts = [weights, first, second];
-        assert!(parts[..=SLOTS].iter().all(|part| part.len() == len));
-        let (scale, clip) = (L::splat(update.scale), update.optimizer.clip.unwrap_or(f32::INFINITY));
-        let mut faults = L::zero();
-        for start in (0..len).step_by(LANES) {
-            let mut old = [L::zero(); 3];
-            for part in 0..=SLOTS {
-                old[part] = L::load(&parts[part][start..len]);
+        assert!(parts[..1 + SLOTS].iter().all(|part| part.len() == len));
+        let (parts, whole) = (parts.map(<[f32]>::as_mut_ptr), len - len % LANES);
+        let mut finite = true;
+        // SAFETY: the gradients and the parts in use all hold `len` floats.
+        unsafe {
+            for start in (0..whole).step_by(LANES) {
+                finite &= advance::<L, SLOTS>(&formula, &update, parts, gradients.as_ptr(), start, LANES);
             }
-            let gradient = L::load(&gradients[start..]).mul(scale);
-            let new = formula.step(&update, old, gradient.clamp(L::splat(-clip), L::splat(clip)));
-            // x - x is zero for a finite x, and NaN for any other.
-            let mut fault = gradient.sub(gradient);
-            for value in &new[..=SLOTS] {
-                fault = fault.add(value.sub(*value));
+            if whole < len {
+                finite &=
+                    advance::<L, SLOTS>(&formula, &update, parts, gradients.as_ptr(), whole, len - whole);
             }
-            for part in 0..=SLOTS {
-                fault.if_less(L::splat(1.0), new[part], old[part]).store(&mut parts[part][start..len]);
-            }
-            faults = faults.add(fault);
         }
-        faults.sum() == 0.0
+        finite
     }
+}
+
+/// Updates one vector, and tells whether all of it was finite.
+///
+/// # Safety
+/// The gradients, the weights and `SLOTS` parts of state hold `count` floats from `start` on.
+#[inline(always)]
+unsafe fn advance<L: Lanes, const SLOTS: usize>(
+    formula: &impl Formula,
+    update: &Update,
+    parts: [*mut f32; 3],
+    gradients: *const f32,
+    start: usize,
+    count: usize,
+) -> bool {
+    let mut old = [L::zero(); 3];
+    for (old, part) in old.iter_mut().zip(&parts).take(1 + SLOTS) {
+        // SAFETY: the caller's promise.
+        *old = unsafe { L::read_up_to(part.wrapping_add(start), count) };
+    }
+    // SAFETY: the caller's promise.
+    let gradient = unsafe { L::read_up_to(gradients.wrapping_add(start), count) }.mul(L::splat(update.scale));
+    let clipped = match update.optimizer.clip {
+        Some(clip) => gradient.clamp(L::splat(-clip), L::splat(clip)),
+        None => gradient,
+    };
+    let mut new = formula.step(update, old, clipped);
+    // x - x is zero for a finite x, and NaN for any other. The weight is ready last.
+    let mut fault = gradient.sub(gradient);
+    for value in new[..1 + SLOTS].iter().rev() {
+        fault = fault.add(value.sub(*value));
+    }
+    let finite = !fault.any_nan();
+    for (new, part) in new.iter_mut().zip(&parts).take(1 + SLOTS) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !finite {
+                std::hint::cold_path();
+                *new = fault.if_less(L::splat(1.0), *new, L::read_up_to(part.wrapping_add(start), count));
+            }
+            new.write_up_to(part.wrapping_add(start), count);
+        }
+    }
+    finite
 }
 
 trait Formula {

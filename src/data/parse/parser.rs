@@ -69,6 +69,7 @@ impl Parser {
     pub fn open(schema: &Schema, records: &mut Records) -> Result<Option<Self>> {
         let encoder = Encoder::new(schema);
         let optional = unwanted_labels(&schema.label_columns, &encoder.columns);
+        records.expect_parsed_row_bytes(encoder.least_row_bytes());
         let origin = records.input.origin.clone();
         let (head, complete) = records.head()?;
         if !complete {

@@ -12,8 +12,9 @@ use crate::math::scan;
 pub(crate) const MAX_LINE_BYTES: usize = 16 << 20;
 /// Small enough to stay in cache between reading and parsing.
 const CHUNK_BYTES: usize = if cfg!(test) { 8 << 10 } else { 256 << 10 };
-/// Parsed rows can be far larger than their text.
 const CHUNK_RECORDS: usize = 4096;
+/// Parsed rows can be far larger than their text.
+const CHUNK_PARSED_BYTES: usize = 4 << 20;
 /// How much of a file's start shows how the file is written.
 const HEAD_BYTES: usize = 64 << 10;
 /// How long a stream's first line waits for the rest of the head.
@@ -60,6 +61,7 @@ pub(crate) struct Records {
     /// Read but not handed out yet. It starts at `offset`.
     text: Vec<u8>,
     ended: bool,
+    most_records: usize,
     first_line_at: Option<Instant>,
     pub offset: Offset,
     /// Records that start here or later are another reader's.
@@ -79,6 +81,7 @@ impl Records {
             input,
             text,
             ended: false,
+            most_records: CHUNK_RECORDS,
             first_line_at: None,
             offset,
             limit: u64::MAX,
@@ -103,7 +106,7 @@ impl Records {
         Ok(true)
     }
 
-    /// The first whole lines, and false if a stream should be given time to send more. Consumes nothing.
+    /// The first whole lines, and false if a stream should be given time to send more. Consumes only blank lines.
     pub fn head(&mut self) -> Result<(&[u8], bool)> {
         let mut bytes = HEAD_BYTES;
         loop {
@@ -113,21 +116,26 @@ impl Records {
             }
             let text = &self.text[..bytes.min(self.text.len())];
             let lines = text.iter().rposition(|byte| b"\r\n".contains(byte)).map_or(0, |last| last + 1);
-            if !filled || !text[..lines].trim_ascii().is_empty() || bytes > MAX_LINE_BYTES {
-                self.check_length(text.len() - lines)?;
-                // A line feed may be about to follow.
-                let undecided = usize::from(lines == text.len() && text.ends_with(b"\r"));
-                let head = &self.text[..lines - undecided];
-                let waited = |since: &mut Option<Instant>| {
-                    since.get_or_insert_with(Instant::now).elapsed() >= HEAD_PATIENCE
-                };
-                return Ok((
-                    head,
-                    filled || (!head.trim_ascii().is_empty() && waited(&mut self.first_line_at)),
-                ));
+            // A line feed may be about to follow.
+            let decided = lines - usize::from(lines == text.len() && text.ends_with(b"\r"));
+            let blank = text[..lines].trim_ascii().is_empty();
+            if !blank || !filled {
+                let complete = filled
+                    || (!blank
+                        && self.first_line_at.get_or_insert_with(Instant::now).elapsed() >= HEAD_PATIENCE);
+                return Ok((&self.text[..decided], complete));
             }
+            if decided > 0 {
+                self.skip(decided);
+                continue;
+            }
+            self.check_length(text.len().saturating_sub(1))?;
             bytes = (2 * bytes).min(MAX_LINE_BYTES + 2);
         }
+    }
+
+    pub fn expect_parsed_row_bytes(&mut self, bytes: usize) {
+        self.most_records = (CHUNK_PARSED_BYTES / bytes.max(1)).clamp(1, CHUNK_RECORDS);
     }
 
     /// Goes past a table's title and header, which are in the head.
@@ -193,7 +201,7 @@ impl Records {
                     std::mem::swap(&mut chunk.text, &mut self.text);
                     self.text.extend_from_slice(&chunk.text[used..]);
                 }
-                let quiet = !filled && chunk.records.len() < CHUNK_RECORDS;
+                let quiet = !filled && chunk.records.len() < self.most_records;
                 return Ok(if ended {
                     Progress::End
                 } else if quiet {
@@ -230,7 +238,7 @@ impl Records {
         let limit = usize::try_from(self.limit.saturating_sub(self.offset.bytes)).unwrap_or(usize::MAX);
         let mut marks = scan::positions(text, *b"\r\n\"");
         let mut start = 0;
-        while start < text.len().min(limit) && chunk.records.len() < CHUNK_RECORDS {
+        while start < text.len().min(limit) && chunk.records.len() < self.most_records {
             let (mut inner_lines, mut passed) = (0, start);
             let end = loop {
                 let Some(at) = marks.next() else { break self.ended.then_some(text.len()) };

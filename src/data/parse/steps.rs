@@ -163,6 +163,12 @@ impl Encoder {
         }
     }
 
+    pub fn least_row_bytes(&self) -> usize {
+        let numbers: usize = self.numbers.iter().map(NumberStep::width).sum();
+        let bags: usize = self.ids.iter().map(|(_, shape)| shape.bags).sum();
+        numbers * size_of::<f32>() + bags * size_of::<u64>()
+    }
+
     /// The columns whose cells hold one number each.
     pub fn number_columns(&self) -> Vec<usize> {
         let numbers = self.numbers.iter().flat_map(|step| match step {

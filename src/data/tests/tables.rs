@@ -36,6 +36,7 @@ fn every_way_of_saving_a_table_gives_the_clean_rows() {
         CLEAN.replace('\n', "\n\n,,\n \"\" ,\n"),
         format!("Sales by city, 2024\n\n{CLEAN}"),
         format!("\"Sales\n2024\",,\nprice\n,,\n{CLEAN}"),
+        "\r\n".repeat(100_000) + CLEAN,
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
         CLEAN.replace("label,price,city", "# LABEL,Price,CITY"),
         CLEAN.replace("\n0", "\nlabel,price,city\n0"),

@@ -97,7 +97,7 @@ impl<const TURNED: bool> Sweep<TURNED> {
             done = self.tiles::<L, ROWS, 2, true>(done, pairs);
         }
         self.tiles::<L, ROWS, 1, true>(done, whole - done);
-        self.tiles::<L, ROWS, 1, false>(whole, usize::from(columns % LANES > 0));
+        self.tiles::<L, ROWS, 1, false>(whole, usize::from(!columns.is_multiple_of(LANES)));
     }
 
     /// Returns the vector after the last tile.
@@ -198,13 +198,18 @@ impl<L: Lanes, const ROWS: usize, const VECTORS: usize> Tile<L, ROWS, VECTORS> {
         steps: usize,
         (mut fetch, fetch_stride): (*const f32, usize),
     ) {
-        for round in 0..steps / ROUND {
-            prefetch_address(fetch.cast());
-            fetch = fetch.wrapping_add(fetch_stride);
-            // SAFETY: the step is below `steps`.
-            unrolled!(step < ROUND => unsafe { self.step::<TURNED>(&rows, panels, round.wrapping_mul(ROUND).wrapping_add(step)) });
+        // Tiles at the lower edge are rare, and not worth the code.
+        let mut done = 0;
+        if const { ROWS == L::TILE_ROWS && L::UNROLLS } {
+            for _ in 0..steps / ROUND {
+                prefetch_address(fetch.cast());
+                fetch = fetch.wrapping_add(fetch_stride);
+                // SAFETY: the step is below `steps`.
+                unrolled!(step < ROUND => unsafe { self.step::<TURNED>(&rows, panels, usize::wrapping_add(done, step)) });
+                done += ROUND;
+            }
         }
-        for step in steps - steps % ROUND..steps {
+        for step in done..steps {
             // SAFETY: the step is below `steps`.
             unsafe { self.step::<TURNED>(&rows, panels, step) };
         }

@@ -27,10 +27,9 @@ impl Lanes for Avx2 {
     const TILE_ROWS: usize = 6;
     const TILE_VECTORS: usize = 1;
 
-    #[inline(always)]
+    #[inline(never)]
     fn enter<J: Job>(job: J) -> J::Output {
         #[target_feature(enable = "avx2,fma")]
-        #[inline(never)]
         fn entry<J: Job>(job: J) -> J::Output {
             job.run::<Avx2>()
         }

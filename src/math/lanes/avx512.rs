@@ -26,15 +26,13 @@ impl<const PAIRED: bool> Lanes for Avx512<PAIRED> {
     const CACHED_FLOATS: usize = 160 << 10;
     const PAIRED: bool = PAIRED;
 
-    #[inline(always)]
+    #[inline(never)]
     fn enter<J: Job>(job: J) -> J::Output {
         #[target_feature(enable = "avx512f")]
-        #[inline(never)]
         fn entry<J: Job>(job: J) -> J::Output {
             job.run::<Avx512<false>>()
         }
         #[target_feature(enable = "avx512f,avx512bw,avx512bf16")]
-        #[inline(never)]
         fn paired_entry<J: Job>(job: J) -> J::Output {
             job.run::<Avx512<true>>()
         }

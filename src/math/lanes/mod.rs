@@ -57,6 +57,8 @@ pub(super) trait Lanes: Copy {
     const TILE_VECTORS: usize;
     /// How many floats of packed factors stay in the second-level cache of a CPU with these lanes.
     const CACHED_FLOATS: usize = 68 << 10;
+    /// Whether a step of a tile is so few instructions that the loop around it would show.
+    const UNROLLS: bool = true;
     /// Whether a factor of a matrix product is a pair of bf16 in the place of one f32.
     const PAIRED: bool = false;
 

@@ -10,7 +10,7 @@ pub(super) struct Array<const LIKE_AVX512: bool, const PAIRED: bool>([f32; LANES
 
 macro_rules! each_lane {
     ($($name:ident($this:ident $(, $other:ident)*) => $body:expr;)*) => {$(
-        #[inline(always)]
+        #[inline]
         fn $name(mut self $(, $other: Self)*) -> Self {
             for lane in 0..LANES {
                 let ($this, $($other,)*) = (self.0[lane], $($other.0[lane],)*);
@@ -24,6 +24,7 @@ macro_rules! each_lane {
 impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Array<LIKE_AVX512, PAIRED> {
     const TILE_ROWS: usize = if LIKE_AVX512 { 8 } else { 2 };
     const TILE_VECTORS: usize = if LIKE_AVX512 { 3 } else { 1 };
+    const UNROLLS: bool = false;
     const PAIRED: bool = PAIRED;
 
     #[inline(never)]
@@ -32,17 +33,21 @@ impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Array<LIKE_AVX512, P
     }
 
     each_lane! {
-        add(a, b) => a + b;
-        sub(a, b) => a - b;
-        mul(a, b) => a * b;
-        div(a, b) => a / b;
-        sqrt(a) => a.sqrt();
-        fma(a, b, c) => if LIKE_AVX512 { fused(a, b, c) } else { a * b + c };
-        and(a, b) => f32::from_bits(a.to_bits() & b.to_bits());
-        xor(a, b) => f32::from_bits(a.to_bits() ^ b.to_bits());
-        low_bits_as_exponent(a) => f32::from_bits(a.to_bits() << 23);
-        if_less(a, b, then, otherwise) => if a < b { then } else { otherwise };
-        pair_across(even, odd) => pair(even, odd);
+    add(a, b) => a + b;
+    sub(a, b) => a - b;
+    mul(a, b) => a * b;
+    div(a, b) => a / b;
+    sqrt(a) => a.sqrt();
+
+    and(a, b) => f32::from_bits(a.to_bits() & b.to_bits());
+    xor(a, b) => f32::from_bits(a.to_bits() ^ b.to_bits());
+    low_bits_as_exponent(a) => f32::from_bits(a.to_bits() << 23);
+    if_less(a, b, then, otherwise) => if a < b { then } else { otherwise };
+    }
+
+    #[inline(always)]
+    fn fma(self, factor: Self, addend: Self) -> Self {
+        if LIKE_AVX512 { self.fused(factor, addend) } else { self.mul(factor).add(addend) }
     }
 
     #[inline(always)]
@@ -79,18 +84,34 @@ impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Array<LIKE_AVX512, P
 
     #[inline(always)]
     fn multiply_factors(self, factor: Self, addend: Self) -> Self {
-        if !PAIRED {
-            return self.fma(factor, addend);
-        }
-        let half =
-            |pairs: Self, shift: u32| Self(pairs.0.map(|pair| bf16::widen((pair.to_bits() >> shift) as u16)));
-        half(self, 0).fma(half(factor, 0), half(self, 16).fma(half(factor, 16), addend))
+        if PAIRED { self.add_paired_products(factor, addend) } else { self.fma(factor, addend) }
     }
 
+    #[inline(never)]
+    fn pair_across(self, odd: Self) -> Self {
+        Self(from_fn(|lane| pair(self.0[lane], odd.0[lane])))
+    }
+
+    #[inline(never)]
     fn pair_along(self, next: Self) -> Self {
         let floats = [self.0, next.0];
         let floats = floats.as_flattened();
         Self(from_fn(|lane| pair(floats[2 * lane], floats[2 * lane + 1])))
+    }
+}
+
+/// Kept out of line, or the stand-in would take minutes to compile.
+impl<const LIKE_AVX512: bool, const PAIRED: bool> Array<LIKE_AVX512, PAIRED> {
+    #[inline(never)]
+    fn fused(self, factor: Self, addend: Self) -> Self {
+        Self(from_fn(|lane| fused(self.0[lane], factor.0[lane], addend.0[lane])))
+    }
+
+    #[inline(never)]
+    fn add_paired_products(self, factor: Self, addend: Self) -> Self {
+        let half =
+            |pairs: Self, shift: u32| Self(pairs.0.map(|pair| bf16::widen((pair.to_bits() >> shift) as u16)));
+        half(self, 0).fused(half(factor, 0), half(self, 16).fused(half(factor, 16), addend))
     }
 }
 

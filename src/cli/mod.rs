@@ -20,8 +20,7 @@ use terminal::print;
 /// Every command, in the order of `--help`.
 fn commands() -> Vec<Command> {
     vec![
-        // command("train", train::run),
-
+        command("train", train::run),
         // command("eval", eval::run),
 
         // command("predict", predict::run),

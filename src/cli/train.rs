@@ -220,10 +220,14 @@ fn every(text: &str) -> Result<Every, String> {
     }
 }
 
-/// What `train::run` takes.
-pub(super) fn job(args: Args) -> Result<(Options, Role)> {
-    let role = args.role()?;
-    Ok((args.options()?, role))
+pub(super) fn run(args: Args) -> Result<()> {
+    let (role, json) = (args.role()?, args.json);
+    let options = args.options()?;
+    crate::os::catch_stop_signals();
+    match crate::train::run(options, &role, &mut |_, _| {})? {
+        Some(progress) if json => super::terminal::print(progress.summary()),
+        _ => Ok(()),
+    }
 }
 
 impl Args {

@@ -1,21 +1,23 @@
 //! A folder of files that are replaced whole or not at all.
 
+use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::os::Draft;
+use crate::os;
 
 const LOCK: &str = "lock";
 
-pub(crate) trait Disk {
+/// A file that is being written aside. Dropping it leaves the old file as it was.
+pub(crate) trait Draft: Write {
     /// Once this succeeds, the file survives a crash. If it fails, the file is the old one or the new one.
-    fn write(
-        &mut self,
-        name: &str,
-        contents: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
-    ) -> io::Result<()>;
+    fn commit(self: Box<Self>) -> io::Result<()>;
+}
+
+pub(crate) trait Disk {
+    fn create(&mut self, name: &str) -> io::Result<Box<dyn Draft>>;
 
     fn open(&self, name: &str) -> io::Result<Box<dyn Read>>;
 
@@ -26,7 +28,28 @@ pub(crate) trait Disk {
     fn place(&self, name: &str) -> String;
 }
 
-/// One server's checkpoint folder. It is locked while in use, and removed once it is empty.
+impl dyn Disk + '_ {
+    pub fn write(
+        &mut self,
+        name: &str,
+        contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
+        let written =
+            self.create(name).and_then(|mut draft| contents(&mut draft).and_then(|()| draft.commit()));
+        written.map_err(|error| self.cannot_write(name, error))
+    }
+
+    pub fn cannot_write(&self, name: &str, why: impl Display) -> Error {
+        Error::failure(format!("cannot write {}: {why}", self.place(name)))
+    }
+}
+
+impl Draft for os::Draft {
+    fn commit(self: Box<Self>) -> io::Result<()> {
+        os::Draft::commit(*self)
+    }
+}
+
 pub(crate) struct Folder {
     path: PathBuf,
     lock: Option<File>,
@@ -41,13 +64,23 @@ pub(super) fn only_server_in(out: &Path) -> Option<u32> {
 }
 
 impl Folder {
-    pub fn new(out: &Path, server: usize) -> Result<Self> {
+    /// The output folder. If it will be written to, it is made and tried now, so that a run does not fail at its end.
+    pub fn output(out: &Path, is_needed: bool) -> Result<Self> {
+        if is_needed {
+            let trial = out.join(format!("trial-{}", std::process::id()));
+            fs::create_dir_all(out)
+                .and_then(|()| os::Draft::create(trial))
+                .map_err(|error| unfit(out, &error))?;
+        }
+        Ok(Self { path: out.into(), lock: None })
+    }
+
+    /// One server's folder. It is locked while in use, and removed once it is empty.
+    pub fn checkpoints(out: &Path, server: usize) -> Result<Self> {
         let path = out.join("checkpoints").join(format!("server-{server}"));
         let create = || fs::create_dir_all(&path).and_then(|()| File::create(path.join(LOCK)));
         // Another server may just have removed the empty parent folder.
-        let lock = create().or_else(|_| create()).map_err(|error| {
-            Error::input(format!("cannot write in {}: {error}; give another --out", path.display()))
-        })?;
+        let lock = create().or_else(|_| create()).map_err(|error| unfit(&path, &error))?;
         // Some network file systems have no locks, and work without.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(Error::input(format!(
@@ -64,15 +97,13 @@ impl Folder {
     }
 }
 
+fn unfit(path: &Path, error: &io::Error) -> Error {
+    Error::input(format!("cannot write in {}: {error}; give another --out", path.display()))
+}
+
 impl Disk for Folder {
-    fn write(
-        &mut self,
-        name: &str,
-        contents: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let mut draft = Draft::create(self.path.join(name))?;
-        contents(&mut draft)?;
-        draft.commit()
+    fn create(&mut self, name: &str) -> io::Result<Box<dyn Draft>> {
+        Ok(Box::new(os::Draft::create(self.path.join(name))?))
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn Read>> {
@@ -92,7 +123,7 @@ impl Disk for Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        if self.names().next().is_none() {
+        if self.lock.is_some() && self.names().next().is_none() {
             self.lock = None;
             let _ = fs::remove_file(self.path.join(LOCK));
             // Only empty folders go.

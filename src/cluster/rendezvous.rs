@@ -18,6 +18,7 @@ use wire::{Member, Place, Roster};
 use super::access::Access;
 use super::disk;
 use super::role::{self, Rendezvous};
+use super::serving::Serving;
 use super::tcp::{Forwarding, Tcp};
 use super::transport::{Event, Outbox};
 use crate::error::{Error, Result};
@@ -33,13 +34,6 @@ pub(crate) struct Seating {
     pub trainers: usize,
     pub trainer: Option<usize>,
     pub server: Option<Serving>,
-}
-
-pub(crate) struct Serving {
-    pub index: usize,
-    pub network: Tcp,
-    /// Server 0's events pass through this first.
-    pub desk: Option<Desk>,
 }
 
 pub(crate) fn meet(role: &Rendezvous, access: &Access, timeout: Duration, out: &Path) -> Result<Seating> {

@@ -35,6 +35,21 @@ impl Loss {
     pub fn broken(reason: impl ToString) -> Self {
         Self::Broken { reason: reason.to_string(), silence: Duration::ZERO }
     }
+
+    /// When the other end was last heard.
+    pub fn since(&self, now: Time) -> Time {
+        match self {
+            Self::Broken { silence, .. } => now.saturating_sub(*silence),
+            Self::Refused(_) => now,
+        }
+    }
+
+    pub fn reason(&self) -> String {
+        match self {
+            Self::Broken { reason, .. } => reason.clone(),
+            Self::Refused(error) => error.to_string(),
+        }
+    }
 }
 
 /// The sending half of a network.
@@ -46,6 +61,12 @@ pub(crate) trait Outbox {
     fn close(&mut self, peer: Peer);
 
     fn now(&self) -> Time;
+
+    /// Sends a last message.
+    fn dismiss(&mut self, peer: Peer, message: Message) {
+        self.send(peer, message);
+        self.close(peer);
+    }
 }
 
 /// A trainer's network.

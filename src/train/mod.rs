@@ -1,7 +1,15 @@
 //! The trainer: its loop, its events, and the views of them.
 
+mod best;
 mod event;
+mod export;
+mod job;
+mod meeting;
 mod options;
+mod publish;
+mod run;
+mod trainer;
 
 pub use event::{Event, Progress};
 pub(crate) use options::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NetSource, Options};
+pub(crate) use run::run;

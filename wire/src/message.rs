@@ -32,7 +32,7 @@ choice! {
         /// Acknowledges a request that has no other answer.
         14 => Ready,
         /// The job is over, and its files are written.
-        15 => Done { summary: Blob },
+        15 => Done { job: JobId, lead: u32, summary: Blob },
         /// Acknowledges `Done`.
         16 => Leave { job: JobId },
 
@@ -56,12 +56,14 @@ choice! {
         40 => Save { checkpoint: CheckpointId },
         41 => Saved { failure: Option<String> },
         42 => Commit { checkpoint: CheckpointId, best: Option<CheckpointId>, shared: Blob },
-        /// Drops every shard file but these.
-        43 => Prune { committed: Option<CheckpointId>, best: Option<CheckpointId> },
+        /// Drops the shard files that are older than a committed checkpoint, except for the best.
+        43 => Prune { committed: CheckpointId, best: Option<CheckpointId> },
         44 => Restore { checkpoint: CheckpointId },
         45 => Read { stream: u32, from: u64, with_state: bool },
         46 => Piece { piece: Blob, next: Option<u64> },
         47 => Write { piece: Blob },
+        /// Drops the shard file of a checkpoint that will never be committed.
+        48 => Discard { checkpoint: CheckpointId },
 
         // Onlookers.
         50 => Ask,
@@ -117,7 +119,7 @@ record! {
     pub struct Join {
         pub trainer: u32,
         pub trainers: u32,
-        /// Tells this process from an earlier or later one with the same id.
+        /// When this process began, which tells it from another with the same id.
         pub incarnation: u64,
         pub endpoints: Vec<String>,
         /// What all trainers must agree on.

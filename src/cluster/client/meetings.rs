@@ -1,0 +1,144 @@
+//! What trainers do together between steps, and what their lead asks of the servers meanwhile.
+
+use wire::{Blob, CheckpointId, Codec, Message, Report, Tally};
+
+use super::{Client, Outcome};
+use crate::cluster::link::printable;
+use crate::cluster::malformed;
+use crate::error::Result;
+use crate::metrics::{Curves, Figures, Sheet};
+use crate::store::Piece;
+
+/// A meeting has begun: no weight changes until it ends.
+pub(crate) struct Paused {
+    pub is_lead: bool,
+    /// The name for a checkpoint that is made in this meeting.
+    pub checkpoint: CheckpointId,
+    pub report: Report,
+}
+
+impl Client {
+    pub(super) async fn meet(&mut self, message: Message) -> Outcome<Message> {
+        self.lines.send(0, message);
+        self.lines.receive(0, true).await
+    }
+
+    pub async fn pause(&mut self, tally: Tally, position: Blob) -> Outcome<Paused> {
+        self.drain().await?;
+        match self.meet(Message::Pause { tally, position }).await? {
+            Message::Paused { lead, checkpoint, report } => {
+                Ok(Paused { is_lead: lead == self.join.trainer, checkpoint, report })
+            }
+            _ => Err(self.unexpected(0)),
+        }
+    }
+
+    /// The figures of all trainers' counts together.
+    pub async fn score(&mut self, sheet: &Sheet) -> Outcome<(Figures, Option<Curves>)> {
+        let Message::Scored { figures, curves } =
+            self.meet(Message::Score { sheet: sheet.to_bytes() }).await?
+        else {
+            return Err(self.unexpected(0));
+        };
+        Ok((Codec::from_bytes(&figures).map_err(malformed)?, Codec::from_bytes(&curves).map_err(malformed)?))
+    }
+
+    /// Waits for all trainers, which ends a meeting.
+    pub async fn resume(&mut self) -> Outcome<()> {
+        if self.meet(Message::Resume).await? == Message::Ready { Ok(()) } else { Err(self.unexpected(0)) }
+    }
+
+    async fn ready(&mut self, server: usize) -> Outcome<()> {
+        if self.lines.receive(server, false).await? == Message::Ready {
+            Ok(())
+        } else {
+            Err(self.unexpected(server))
+        }
+    }
+
+    async fn order_all(&mut self, order: &Message) -> Outcome<()> {
+        self.broadcast(order);
+        for server in 0..self.lines.count() {
+            self.ready(server).await?;
+        }
+        Ok(())
+    }
+
+    /// Why a server could not write what it was asked to, if it could not.
+    async fn saved(&mut self, server: usize) -> Outcome<Option<String>> {
+        let Message::Saved { failure } = self.lines.receive(server, false).await? else {
+            return Err(self.unexpected(server));
+        };
+        Ok(failure.map(|why| format!("{} {}", self.lines.name(server), printable(&why))))
+    }
+
+    /// Every server saves its shard, server 0 commits them, and only then older ones go. Tells why that failed, if it did.
+    pub async fn checkpoint(
+        &mut self,
+        checkpoint: CheckpointId,
+        best: Option<CheckpointId>,
+        shared: Blob,
+    ) -> Outcome<Option<String>> {
+        self.broadcast(&Message::Save { checkpoint });
+        let mut failure = None;
+        for server in 0..self.lines.count() {
+            failure = failure.or(self.saved(server).await?);
+        }
+        if failure.is_some() {
+            return self.order_all(&Message::Discard { checkpoint }).await.map(|()| failure);
+        }
+        self.lines.send(0, Message::Commit { checkpoint, best, shared });
+        // A commit that failed may have reached the disk all the same, so both checkpoints' shards stay.
+        let failure = self.saved(0).await?;
+        if failure.is_none() {
+            self.order_all(&Message::Prune { committed: checkpoint, best }).await?;
+        }
+        Ok(failure)
+    }
+
+    /// Puts an earlier checkpoint's weights back.
+    pub async fn restore(&mut self, checkpoint: CheckpointId) -> Outcome<()> {
+        self.order_all(&Message::Restore { checkpoint }).await
+    }
+
+    /// Hands over every weight, in the order of a model file, a piece at a time.
+    pub async fn download(
+        &mut self,
+        with_state: bool,
+        mut take: impl FnMut(&Piece) -> Result<()>,
+    ) -> Outcome<()> {
+        for stream in 0..self.spec.streams() as u32 {
+            for server in 0..self.lines.count() {
+                self.lines.send(server, Message::Read { stream, from: 0, with_state });
+                loop {
+                    let Message::Piece { piece, next } = self.lines.receive(server, false).await? else {
+                        return Err(self.unexpected(server));
+                    };
+                    // The server gathers the next piece while this one is written.
+                    next.into_iter()
+                        .for_each(|from| self.lines.send(server, Message::Read { stream, from, with_state }));
+                    take(&Piece::from_bytes(&piece).map_err(malformed)?)?;
+                    if next.is_none() {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each server its share of a piece of another run's state.
+    pub async fn upload(&mut self, piece: &Piece) -> Outcome<()> {
+        let mut given = Vec::new();
+        for part in self.parts() {
+            if let Some(share) = piece.share(&self.spec, part) {
+                self.lines.send(part.index, Message::Write { piece: share.to_bytes() });
+                given.push(part.index);
+            }
+        }
+        for server in given {
+            self.ready(server).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,184 @@
+//! The servers as a trainer sees them.
+//!
+//! Waits are `async` so that many trainers can share one thread, in-process and in the simulator.
+//! Over TCP a wait simply blocks, and there is no runtime.
+
+mod lines;
+mod meetings;
+mod steps;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use wire::{Attach, Blob, Codec, JobId, Join, Message, Start};
+
+use super::transport::Transport;
+use crate::error::Error;
+use crate::store::{Part, Spec};
+pub(crate) use lines::{Interrupt, Outcome};
+use lines::{Lines, Need};
+
+/// A job that loses this many epochs in a row before one step is through will never get anywhere.
+const FRUITLESS_EPOCH_LIMIT: u32 = 100;
+/// After a crash at the very end a server may have left already, so it is not awaited for long.
+const FAREWELL_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The job is over, and its files are written.
+pub(crate) struct Done {
+    job: JobId,
+    pub lead: usize,
+    pub summary: Blob,
+}
+
+pub(crate) enum Joined {
+    Start(Start),
+    Done(Done),
+}
+
+pub(crate) struct Client {
+    lines: Lines,
+    join: Join,
+    spec: Spec,
+    bf16: bool,
+    job: Option<JobId>,
+    epoch: u64,
+    fruitless_epochs: u32,
+    /// Steps whose answers are still to come, and answers that came before a meeting: one from each server.
+    open_steps: usize,
+    early: VecDeque<Vec<wire::Values>>,
+    server_is_stopping: bool,
+}
+
+impl Client {
+    pub fn new(net: Box<dyn Transport>, join: Join, spec: Spec, bf16: bool, timeout: Duration) -> Self {
+        Self {
+            lines: Lines::new(net, &join.endpoints, timeout),
+            join,
+            spec,
+            bf16,
+            job: None,
+            epoch: 0,
+            fruitless_epochs: 0,
+            open_steps: 0,
+            early: VecDeque::new(),
+            server_is_stopping: false,
+        }
+    }
+
+    pub fn stop_requested(&self) -> bool {
+        self.lines.stop_requested()
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Part> + use<> {
+        let count = self.lines.count();
+        (0..count).map(move |index| Part { index, count })
+    }
+
+    fn unexpected(&self, server: usize) -> Interrupt {
+        Error::failure(format!("{} gave an answer that does not fit the request", self.lines.name(server)))
+            .into()
+    }
+
+    /// Waits for the next epoch, and attaches to every server at its checkpoint.
+    pub async fn join(&mut self) -> Outcome<Joined> {
+        self.lines.hang_up();
+        (self.lines.defers_stop, self.server_is_stopping, self.open_steps) = (false, false, 0);
+        self.early.clear();
+        self.lines.connect(0).await?;
+        self.fruitless_epochs += 1;
+        if self.fruitless_epochs > FRUITLESS_EPOCH_LIMIT {
+            let message =
+                format!("the job lost a connection {FRUITLESS_EPOCH_LIMIT} times without taking a step");
+            return Err(Error::failure(
+                message + "; look for a process that keeps crashing, or a faulty link",
+            )
+            .into());
+        }
+        self.lines.send(0, Message::Join(self.join.clone()));
+        match self.lines.receive(0, true).await? {
+            Message::Start(start) => self.attach(&start).await.map(|()| Joined::Start(start)),
+            answer => self.done(answer).map(Joined::Done),
+        }
+    }
+
+    fn done(&self, answer: Message) -> Outcome<Done> {
+        let Message::Done { job, lead, summary } = answer else { return Err(self.unexpected(0)) };
+        Ok(Done { job, lead: lead as usize, summary })
+    }
+
+    async fn attach(&mut self, start: &Start) -> Outcome<()> {
+        let &Start { job, epoch, checkpoint, best, fresh, .. } = start;
+        (self.job, self.epoch) = (Some(job), epoch);
+        let (Join { trainer, trainers, .. }, sync) = (&self.join, self.join.schedule.staleness.is_none());
+        let (trainer, trainers, bf16, spec) = (*trainer, *trainers, self.bf16, self.spec.to_bytes());
+        let attach = Attach { job, epoch, trainer, trainers, sync, bf16, spec, checkpoint, best, fresh };
+        for server in 0..self.lines.count() {
+            self.lines.connect(server).await?;
+        }
+        self.lines.defers_stop = true;
+        self.broadcast(&Message::Attach(attach));
+        for server in 0..self.lines.count() {
+            match self.lines.receive(server, false).await? {
+                Message::Ready => {}
+                Message::Refused { reason } => {
+                    // The refusal stands only if this epoch is still the job's.
+                    self.lines.send(0, Message::Probe);
+                    while self.lines.receive(0, false).await? != Message::Alive {}
+                    return Err(self.lines.refusal(server, &reason).into());
+                }
+                _ => return Err(self.unexpected(server)),
+            }
+        }
+        Ok(())
+    }
+
+    fn broadcast(&mut self, message: &Message) {
+        (0..self.lines.count()).for_each(|server| self.lines.send(server, message.clone()));
+    }
+
+    /// Waits for all trainers to finish. The lead's summary is the job's.
+    pub async fn finish(&mut self, summary: Blob) -> Outcome<Done> {
+        (1..self.lines.count()).for_each(|server| self.lines.set_need(server, Need::Unneeded));
+        let answer = self.meet(Message::Finish { summary }).await?;
+        self.done(answer)
+    }
+
+    /// Lets the servers go. Server 0 goes last, since it alone can tell a restarted trainer that the job is done.
+    pub async fn leave(&mut self, done: &Done) {
+        let servers = self.lines.count();
+        (0..servers).for_each(|server| self.lines.set_need(server, Need::Unneeded));
+        let deadline = self.lines.now() + self.lines.timeout.min(FAREWELL_PATIENCE);
+        if done.lead == self.join.trainer as usize {
+            for server in 1..servers {
+                self.dismiss(server, done.job, deadline).await;
+            }
+        }
+        self.dismiss(0, done.job, self.lines.now() + self.lines.timeout.min(FAREWELL_PATIENCE)).await;
+    }
+
+    async fn dismiss(&mut self, server: usize, job: JobId, deadline: Duration) {
+        self.lines.set_need(server, Need::Wanted);
+        let mut is_told = false;
+        loop {
+            if self.lines.is_open(server) && !is_told {
+                self.lines.send(server, Message::Leave { job });
+            }
+            is_told = self.lines.is_open(server);
+            let is_gone = self.lines.take(server) == Some(Message::Ready);
+            if is_gone || self.lines.turn(server).await.is_err() || self.lines.now() >= deadline {
+                return self.lines.set_need(server, Need::Unneeded);
+            }
+        }
+    }
+
+    /// Tells every server in reach that the job has failed.
+    pub fn abort(&mut self, reason: String) {
+        self.broadcast(&Message::Abort { job: self.job, epoch: self.epoch, reason });
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.lines.hang_up();
+    }
+}

@@ -1,0 +1,172 @@
+//! Steps and pulls: cuts keys and gradients by server, and joins the values that come back.
+
+use std::mem::take;
+
+use wire::{Floats, Message, Note, Push, Step, Turn};
+
+use super::{Client, Outcome};
+use crate::batch::{Batch, Gradients, Keys, Values};
+use crate::cluster::floats;
+use crate::store::Part;
+
+/// What comes with a step's values.
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub turn: Turn,
+    /// Updates that the weights have had.
+    pub updates: u64,
+    /// Over all servers. Empty unless the step asked for a census.
+    pub table_rows: Vec<u64>,
+    /// The longest that a server worked on the step.
+    pub work_seconds: f64,
+}
+
+fn share(keys: &Keys, part: Part) -> Keys {
+    keys.iter().map(|keys| keys[part.keys(keys)].to_vec()).collect()
+}
+
+impl Client {
+    /// Sends a trained batch's gradients, and asks for the values of a later batch's keys.
+    pub fn send_step(
+        &mut self,
+        mut trained: Option<(&Batch, &mut Gradients)>,
+        keys: Option<&Keys>,
+        note: Note,
+    ) {
+        let census = note.tally.is_some() || note.ended;
+        let mut note = Some(Note { stopping: self.server_is_stopping || self.stop_requested(), ..note });
+        for part in self.parts() {
+            let push = trained.as_mut().map(|(batch, gradients)| self.push(batch, gradients, part));
+            let keys = keys.map(|keys| share(keys, part));
+            self.lines.send(part.index, Message::Step(Step { push, keys, census, note: note.take() }));
+        }
+        self.open_steps += 1;
+    }
+
+    fn push(&self, batch: &Batch, gradients: &mut Gradients, part: Part) -> Push {
+        let rows = batch.rows as u32;
+        if part.count == 1 && !self.bf16 {
+            let tables = take(&mut gradients.tables).into_iter().map(Floats::F32).collect();
+            return Push {
+                rows,
+                dense: Floats::F32(take(&mut gradients.dense)),
+                tables,
+                counts: take(&mut gradients.counts),
+            };
+        }
+        let dense = floats::pack_slice(&gradients.dense[part.dense(gradients.dense.len())], self.bf16);
+        let mut push = Push { rows, dense, tables: Vec::new(), counts: Vec::new() };
+        for (index, table) in self.spec.tables.iter().enumerate() {
+            let keys = part.keys(&batch.keys[index]);
+            let rows = &gradients.tables[index][keys.start * table.dim..keys.end * table.dim];
+            push.tables.push(floats::pack_slice(rows, self.bf16));
+            push.counts.push(gradients.counts[index].get(keys).unwrap_or_default().to_vec());
+        }
+        push
+    }
+
+    /// The values for the oldest step that has had none. The old values leave their memory to the next gradients.
+    pub async fn receive_step(
+        &mut self,
+        keys: Option<&Keys>,
+        values: &mut Values,
+        spare: &mut Gradients,
+    ) -> Outcome<Answer> {
+        let answers = match self.early.pop_front() {
+            Some(answers) => answers,
+            None => self.next_step().await?,
+        };
+        self.fruitless_epochs = 0;
+        self.server_is_stopping |= answers.iter().any(|answer| answer.stopping);
+        if spare.dense.is_empty() && spare.tables.is_empty() {
+            Values { dense: spare.dense, tables: spare.tables } = take(values);
+        }
+        self.assemble(answers, keys, true, values)
+    }
+
+    async fn next_step(&mut self) -> Outcome<Vec<wire::Values>> {
+        let answers = self.gather(true).await?;
+        self.open_steps -= 1;
+        Ok(answers)
+    }
+
+    /// Waits until the servers have applied every gradient that was sent.
+    pub(super) async fn drain(&mut self) -> Outcome<()> {
+        while self.open_steps > 0 {
+            let answers = self.next_step().await?;
+            self.early.push_back(answers);
+        }
+        Ok(())
+    }
+
+    /// Forgets the answers to steps that had no rows, at the end of a pass.
+    pub fn end_pass(&mut self) {
+        self.early.clear();
+    }
+
+    /// Weights to score with, and each table's rows. The dense ones stay as they are unless they are asked for.
+    pub async fn pull(&mut self, keys: &Keys, with_dense: bool, values: &mut Values) -> Outcome<Vec<u64>> {
+        for part in self.parts() {
+            self.lines.send(part.index, Message::Pull { keys: share(keys, part), with_dense });
+        }
+        let answers = self.gather(false).await?;
+        self.assemble(answers, Some(keys), with_dense, values).map(|answer| answer.table_rows)
+    }
+
+    async fn gather(&mut self, is_step: bool) -> Outcome<Vec<wire::Values>> {
+        let mut answers = Vec::with_capacity(self.lines.count());
+        for server in 0..self.lines.count() {
+            match self.lines.receive(server, is_step && server == 0).await? {
+                Message::Values(values) => answers.push(values),
+                _ => return Err(self.unexpected(server)),
+            }
+        }
+        Ok(answers)
+    }
+
+    fn assemble(
+        &self,
+        answers: Vec<wire::Values>,
+        keys: Option<&Keys>,
+        with_dense: bool,
+        values: &mut Values,
+    ) -> Outcome<Answer> {
+        let join = |whole: &mut Vec<f32>, part: Part, floats: Floats, expected: usize| {
+            let floats = floats::unpack(floats);
+            if floats.len() != expected {
+                return Err(self.unexpected(part.index));
+            }
+            if part.count == 1 {
+                *whole = floats;
+            } else {
+                whole.truncate(if part.index == 0 { 0 } else { whole.len() });
+                whole.extend_from_slice(&floats);
+            }
+            Ok(())
+        };
+        let mut answer = Answer::default();
+        values.tables.resize_with(self.spec.tables.len(), Vec::new);
+        for (part, mut from) in self.parts().zip(answers) {
+            if part.index == 0 {
+                answer = Answer { turn: from.turn.unwrap_or_default(), updates: from.updates, ..answer };
+                answer.table_rows.resize(from.table_rows.len(), 0);
+            }
+            answer.work_seconds = answer.work_seconds.max(from.work_seconds);
+            answer.table_rows.iter_mut().zip(from.table_rows).for_each(|(sum, rows)| *sum += rows);
+            let Some(keys) = keys else { continue };
+            if with_dense {
+                join(&mut values.dense, part, from.dense, part.dense(self.spec.dense_len()).len())?;
+            }
+            from.tables.resize(keys.len(), Floats::F32(Vec::new()));
+            for (index, rows) in from.tables.into_iter().enumerate() {
+                join(
+                    &mut values.tables[index],
+                    part,
+                    rows,
+                    part.keys(&keys[index]).len() * self.spec.tables[index].dim,
+                )?;
+            }
+        }
+        Ok(answer)
+    }
+}

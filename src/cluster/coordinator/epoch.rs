@@ -1,0 +1,123 @@
+//! One stretch of the job, from a start or a rollback on, and the meetings in it.
+
+use std::time::Duration;
+
+use wire::{Blob, CheckpointId, Codec, Message};
+
+use super::pace::Pace;
+use super::roster::Roster;
+use super::watch::Watch;
+use crate::cluster::malformed;
+use crate::cluster::transport::{Outbox, Time};
+use crate::error::{Error, Result};
+use crate::metrics::Sheet;
+
+/// What the trainers that wait for the others have come for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Pause,
+    Score,
+    Resume,
+    Finish,
+}
+
+/// What follows for the job when every trainer has come.
+pub(super) enum Met {
+    /// The meeting is over. With `stopping`, some process leaves now.
+    Resumed {
+        stopping: bool,
+    },
+    Finished {
+        summary: Blob,
+    },
+}
+
+pub(super) struct Epoch {
+    number: u64,
+    pub pace: Pace,
+    pub watch: Watch,
+    pub lead: usize,
+    /// Losing a trainer in a meeting loses work that others rely on, even in async mode.
+    pub in_meeting: bool,
+    meetings: u64,
+    purpose: Option<Purpose>,
+    arrived: Vec<bool>,
+    pub last_met_at: Time,
+    sheet: Sheet,
+    summary: Blob,
+}
+
+impl Epoch {
+    /// An epoch opens with a meeting, in which the trainers attach to the servers.
+    pub fn new(number: u64, pace: Pace, lead: usize, trainers: usize, now: Time) -> Self {
+        Self {
+            number,
+            pace,
+            watch: Watch::new(trainers),
+            lead,
+            in_meeting: true,
+            meetings: 0,
+            purpose: None,
+            arrived: vec![false; trainers],
+            last_met_at: now,
+            sheet: Sheet::default(),
+            summary: Blob::new(),
+        }
+    }
+
+    pub fn arrive(&mut self, trainer: usize, message: Message) -> Result<()> {
+        let purpose = match message {
+            Message::Pause { tally, position } => {
+                self.pace.pause(trainer, &tally, position).map(|()| Purpose::Pause)?
+            }
+            Message::Score { sheet } => {
+                self.sheet.merge(&Sheet::from_bytes(&sheet).map_err(malformed)?).map(|()| Purpose::Score)?
+            }
+            Message::Finish { summary } if trainer == self.lead => {
+                self.summary = summary;
+                Purpose::Finish
+            }
+            Message::Finish { .. } => Purpose::Finish,
+            _ => Purpose::Resume,
+        };
+        if *self.purpose.get_or_insert(purpose) != purpose
+            || std::mem::replace(&mut self.arrived[trainer], true)
+        {
+            return Err(Error::failure(format!("trainer {trainer} is out of step with the others")));
+        }
+        self.in_meeting |= purpose != Purpose::Pause;
+        Ok(())
+    }
+
+    /// Answers the trainers, if all that still run have come.
+    pub fn meet(&mut self, roster: &Roster, net: &mut dyn Outbox) -> Option<Met> {
+        let purpose = self.purpose.take_if(|_| roster.running().all(|(trainer, _)| self.arrived[trainer]))?;
+        let now = net.now();
+        self.arrived.fill(false);
+        self.last_met_at = now;
+        let answer = match purpose {
+            Purpose::Pause => {
+                (self.lead, self.in_meeting) = (roster.running().next()?.0, true);
+                self.meetings += 1;
+                let checkpoint = CheckpointId { epoch: self.number, meeting: self.meetings };
+                Message::Paused { lead: self.lead as u32, checkpoint, report: self.pace.begin_meeting(now) }
+            }
+            Purpose::Score => {
+                let sheet = std::mem::take(&mut self.sheet);
+                Message::Scored { figures: sheet.figures().to_bytes(), curves: sheet.curves().to_bytes() }
+            }
+            Purpose::Resume => Message::Ready,
+            Purpose::Finish => return Some(Met::Finished { summary: std::mem::take(&mut self.summary) }),
+        };
+        roster.running().for_each(|(_, peer)| net.send(peer, answer.clone()));
+        self.in_meeting = purpose != Purpose::Resume;
+        (!self.in_meeting).then(|| Met::Resumed { stopping: self.pace.end_meeting(now) })
+    }
+
+    pub fn tick(&mut self, roster: &Roster, elapsed: Duration, timeout: Duration, now: Time) -> Result<()> {
+        self.watch.count(self.pace.step(), self.pace.examples(), now);
+        let waits = |(trainer, _)| (trainer, self.pace.is_held(trainer) || self.arrived[trainer]);
+        let waits: Vec<_> = roster.running().map(waits).collect();
+        self.watch.sample(&waits, elapsed, timeout)
+    }
+}

@@ -1,0 +1,296 @@
+//! The steps of one epoch: counts them, merges metrics, bounds staleness, and calls meetings when they are due.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use wire::{Blob, Call, Codec, Every, Note, Report, Schedule, Tally, Turn};
+
+use super::record::{Commit, Totals};
+use crate::cluster::malformed;
+use crate::cluster::transport::Time;
+use crate::error::Result;
+use crate::metrics::Sheet;
+
+/// Automatic checkpoints come this often at most, and take no more than one part in this many of the time.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
+const CHECKPOINT_COST_RATIO: u32 = 25;
+/// Automatic log lines begin often and thin out, so that short and long runs both have a readable log.
+const LOG_INTERVALS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+
+/// What an open step waits for.
+#[derive(Clone, Copy)]
+enum Ask {
+    /// Values for the trainer's batch of this number.
+    Batch(u64),
+    /// Nothing: its input is quiet.
+    Idle,
+    /// The next meeting: its share of the pass is read.
+    Ended,
+}
+
+#[derive(Default)]
+struct Runner {
+    present: bool,
+    asks: VecDeque<Ask>,
+    /// Batches of this pass that it has asked values for, and sent gradients of.
+    pulled: u64,
+    pushed: u64,
+    without_rows: bool,
+    ended: bool,
+    called: bool,
+    tally_due: bool,
+    report_due: bool,
+    window: Sheet,
+    skipped_rows: u64,
+    fraction: Option<f64>,
+    position: Blob,
+}
+
+impl Runner {
+    /// Whether it has no rows to work on, so that nobody need wait for it.
+    fn rests(&self) -> bool {
+        !self.present || (self.without_rows && self.pulled == self.pushed)
+    }
+}
+
+/// When something recurring last happened.
+#[derive(Clone, Copy)]
+struct Last {
+    step: u64,
+    at: Time,
+}
+
+impl Last {
+    fn take_if_due(&mut self, every: Every, auto: Duration, now: Self) -> bool {
+        let due = now.step > self.step
+            && match every {
+                Every::Never => false,
+                Every::Auto => now.at - self.at >= auto,
+                Every::Millis(millis) => now.at - self.at >= Duration::from_millis(millis),
+                Every::Steps(steps) => now.step.checked_div(steps) > self.step.checked_div(steps),
+            };
+        if due {
+            *self = now;
+        }
+        due
+    }
+}
+
+pub(in crate::cluster) struct Pace {
+    schedule: Schedule,
+    runners: Vec<Runner>,
+    totals: Totals,
+    /// Since when training time has run without being added to the totals.
+    clock: Option<Time>,
+    /// Whether any trainer has brought rows to the sync step in hand.
+    step_has_rows: bool,
+    stop_wanted: bool,
+    call: Option<Call>,
+    /// The figures of the tallies in hand, made once for all who are owed them.
+    report: Option<Report>,
+    logged: Last,
+    tested: Last,
+    published: Last,
+    checkpointed: Last,
+    checkpoint_cost: Duration,
+}
+
+impl Pace {
+    pub(super) fn new(schedule: Schedule, present: &[bool], commit: Option<&Commit>, now: Time) -> Self {
+        let position = |trainer| commit.and_then(|it| it.positions.get(trainer)).cloned().unwrap_or_default();
+        let runner =
+            |(trainer, &present)| Runner { present, position: position(trainer), ..Runner::default() };
+        let totals = commit.map(|commit| commit.totals.clone()).unwrap_or_default();
+        let last = Last { step: totals.batches.div_ceil(present.len() as u64), at: now };
+        Self {
+            schedule,
+            runners: present.iter().enumerate().map(runner).collect(),
+            totals,
+            clock: None,
+            step_has_rows: false,
+            stop_wanted: false,
+            call: None,
+            report: None,
+            logged: last,
+            tested: last,
+            published: last,
+            checkpointed: last,
+            checkpoint_cost: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn step(&self) -> u64 {
+        self.totals.batches.div_ceil(self.runners.len() as u64)
+    }
+
+    pub(super) fn examples(&self) -> u64 {
+        self.totals.examples
+    }
+
+    fn seconds(&self, now: Time) -> f64 {
+        self.totals.seconds + self.clock.map_or(0.0, |since| (now - since).as_secs_f64())
+    }
+
+    /// Counts a step that has come: the rows of its gradients, and whether it asks for values.
+    pub fn note(&mut self, trainer: usize, rows: Option<u32>, has_keys: bool, note: Note) -> Result<()> {
+        let slowest = self.slowest();
+        let runner = &mut self.runners[trainer];
+        if runner.rests() && has_keys {
+            // After a rest it runs level with the others, rather than make them wait until it has caught up.
+            runner.pushed = runner.pushed.max(slowest.unwrap_or(0));
+            runner.pulled = runner.pushed;
+        }
+        runner.asks.push_back(match (has_keys, note.ended) {
+            (true, _) => Ask::Batch(runner.pulled),
+            (false, false) => Ask::Idle,
+            (false, true) => Ask::Ended,
+        });
+        runner.pulled += u64::from(has_keys);
+        runner.pushed += u64::from(rows.is_some());
+        (runner.without_rows, runner.ended, runner.fraction) = (!has_keys, note.ended, note.fraction);
+        if let Some(position) = note.position {
+            runner.position = position;
+        }
+        runner.report_due |= note.tally.is_some();
+        self.stop_wanted |= note.stopping;
+        self.totals.examples += u64::from(rows.unwrap_or(0));
+        match self.schedule.staleness {
+            Some(_) => self.totals.batches += u64::from(rows.is_some()),
+            None => self.step_has_rows |= rows.is_some(),
+        }
+        note.tally.map_or(Ok(()), |tally| self.merge(trainer, &tally))
+    }
+
+    fn merge(&mut self, trainer: usize, tally: &Tally) -> Result<()> {
+        let runner = &mut self.runners[trainer];
+        runner.window = Sheet::from_bytes(&tally.window).map_err(malformed)?;
+        runner.skipped_rows = tally.skipped_rows;
+        self.report = None;
+        self.totals.sheet.merge(&Sheet::from_bytes(&tally.sheet).map_err(malformed)?)
+    }
+
+    /// The batches that the slowest working trainer has finished. Only async mode asks.
+    fn slowest(&self) -> Option<u64> {
+        self.schedule.staleness?;
+        self.runners.iter().filter(|runner| !runner.rests()).map(|runner| runner.pushed).min()
+    }
+
+    /// After an update, works out what is due.
+    pub fn decide(&mut self, stopping: bool, at: Time) {
+        if std::mem::take(&mut self.step_has_rows) {
+            self.totals.batches += self.runners.len() as u64;
+        }
+        if self.call.is_some() || self.clock.is_none() {
+            return;
+        }
+        let (now, Schedule { log, test, checkpoint, publish, .. }) =
+            (Last { step: self.step(), at }, self.schedule.clone());
+        let log_interval =
+            Duration::from_secs_f64(self.seconds(at) / 30.0).clamp(LOG_INTERVALS.0, LOG_INTERVALS.1);
+        // A tally travels with the next step.
+        if self.logged.take_if_due(log, log_interval, Last { step: now.step + 1, at }) {
+            self.runners.iter_mut().for_each(|runner| runner.tally_due = true);
+        }
+        let interval = CHECKPOINT_INTERVAL.max(self.checkpoint_cost * CHECKPOINT_COST_RATIO);
+        let stopping = stopping || self.stop_wanted;
+        let call = Call {
+            pass_over: self.runners.iter().all(|runner| !runner.present || (runner.ended && runner.rests())),
+            test: self.tested.take_if_due(test, interval, now),
+            publish: self.published.take_if_due(publish, interval, now),
+            checkpoint: self.checkpointed.take_if_due(checkpoint, interval, now) || stopping,
+            stopping,
+        };
+        self.call = (call != Call::default()).then_some(call);
+    }
+
+    /// The answer to a trainer's oldest open step, unless it must wait.
+    pub fn turn(&mut self, trainer: usize, now: Time) -> Option<Turn> {
+        let runner = &self.runners[trainer];
+        let ask = *runner.asks.front().filter(|_| runner.present)?;
+        if let (Some(staleness), None) = (self.schedule.staleness, self.call) {
+            match ask {
+                Ask::Batch(number) if number > self.slowest()?.saturating_add(staleness) => return None,
+                Ask::Ended => return None,
+                Ask::Batch(_) | Ask::Idle => {}
+            }
+        }
+        let (step, examples, seconds) = (self.step(), self.totals.examples, self.seconds(now));
+        let report = runner.report_due.then(|| self.report.take().unwrap_or_else(|| self.report(now)));
+        self.report = report.clone().or(self.report.take());
+        let runner = &mut self.runners[trainer];
+        let call = self.call.filter(|_| !runner.called);
+        runner.asks.pop_front();
+        (runner.called, runner.report_due) = (self.call.is_some(), false);
+        Some(Turn { step, examples, seconds, tally_due: std::mem::take(&mut runner.tally_due), report, call })
+    }
+
+    pub(super) fn report(&self, now: Time) -> Report {
+        let mut window = Sheet::default();
+        for runner in self.runners.iter().filter(|runner| runner.present) {
+            // Trainers share one net, so their windows fit.
+            let _ = window.merge(&runner.window);
+        }
+        let absent =
+            (0..).zip(&self.runners).filter(|(_, it)| !it.present && !(it.ended && it.pulled == it.pushed));
+        Report {
+            step: self.step(),
+            examples: self.totals.examples,
+            seconds: self.seconds(now),
+            skipped_rows: self.runners.iter().map(|runner| runner.skipped_rows).fold(0, u64::saturating_add),
+            figures: self.totals.sheet.figures().to_bytes(),
+            window: window.figures().to_bytes(),
+            unread: absent.map(|(trainer, runner)| (trainer, runner.fraction)).collect(),
+        }
+    }
+
+    pub(super) fn pause(&mut self, trainer: usize, tally: &Tally, position: Blob) -> Result<()> {
+        self.runners[trainer].position = position;
+        self.merge(trainer, tally)
+    }
+
+    /// Every trainer has paused.
+    pub(super) fn begin_meeting(&mut self, now: Time) -> Report {
+        let (report, call) = (self.report(now), self.call.unwrap_or_default());
+        self.totals.seconds = report.seconds;
+        self.clock = (!call.pass_over && !call.test && !call.publish).then_some(now);
+        if call.pass_over {
+            self.totals.sheet = Sheet::default();
+            for runner in &mut self.runners {
+                let Runner { present, window, .. } = std::mem::take(runner);
+                *runner = Runner { present, window, ..Runner::default() };
+            }
+        }
+        report
+    }
+
+    /// Tells whether some process meant to stop after this meeting.
+    pub(super) fn end_meeting(&mut self, now: Time) -> bool {
+        self.clock.get_or_insert(now);
+        self.stop_wanted = false;
+        self.runners.iter_mut().for_each(|runner| runner.called = false);
+        self.call.take().is_some_and(|call| call.stopping)
+    }
+
+    /// Calls for a checkpoint that no process stops after.
+    pub(super) fn want_checkpoint(&mut self) {
+        self.call.get_or_insert(Call { checkpoint: true, ..Call::default() });
+    }
+
+    /// Each trainer's position, and the totals, for a checkpoint that took this long.
+    pub(super) fn cut(&mut self, cost: Duration, now: Time) -> (Vec<Blob>, Totals) {
+        (self.checkpoint_cost, self.checkpointed.at) = (cost, now);
+        (self.runners.iter().map(|runner| runner.position.clone()).collect(), self.totals.clone())
+    }
+
+    pub(super) fn leave(&mut self, trainer: usize) {
+        self.runners[trainer].present = false;
+    }
+
+    pub(super) fn is_held(&self, trainer: usize) -> bool {
+        !self.runners[trainer].asks.is_empty()
+    }
+
+    pub(super) fn batches(&self, trainer: usize) -> u64 {
+        self.runners[trainer].pushed
+    }
+}

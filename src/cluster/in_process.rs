@@ -1,0 +1,93 @@
+//! A whole job in one process: trainers take turns on one thread, and messages are moved, not encoded.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Instant;
+
+use wire::Message;
+
+use super::server::Server;
+use super::transport::{Event, Loss, Outbox, Peer, Time, Transport};
+use crate::os;
+
+/// The server's side of every connection.
+struct Post {
+    began: Instant,
+    /// For each connection, the trainer that made it.
+    owners: Vec<usize>,
+    inboxes: Vec<VecDeque<Event>>,
+}
+
+impl Outbox for Post {
+    fn send(&mut self, peer: Peer, message: Message) {
+        self.inboxes[self.owners[peer.0]].push_back(Event::Message(peer, Box::new(message)));
+    }
+
+    fn close(&mut self, peer: Peer) {
+        self.inboxes[self.owners[peer.0]].push_back(Event::Closed(peer, Loss::broken("the epoch ended")));
+    }
+
+    fn now(&self) -> Time {
+        self.began.elapsed()
+    }
+}
+
+/// One trainer's way to the server, which handles each message as it is sent.
+pub(crate) struct InProcess {
+    trainer: usize,
+    shared: Rc<RefCell<(Server, Post)>>,
+}
+
+impl InProcess {
+    /// One for each trainer. The server's clock must begin at zero.
+    pub fn connect(server: Server, trainers: usize) -> Vec<Self> {
+        let inboxes = (0..trainers).map(|_| VecDeque::new()).collect();
+        let shared =
+            Rc::new(RefCell::new((server, Post { began: Instant::now(), owners: Vec::new(), inboxes })));
+        (0..trainers).map(|trainer| Self { trainer, shared: shared.clone() }).collect()
+    }
+
+    fn deliver(&self, event: Event) {
+        let (server, post) = &mut *self.shared.borrow_mut();
+        server.handle(event, post);
+    }
+}
+
+impl Outbox for InProcess {
+    fn send(&mut self, peer: Peer, message: Message) {
+        self.deliver(Event::Message(peer, Box::new(message)));
+    }
+
+    /// A trainer hangs up only when the whole run ends, which the server need not hear.
+    fn close(&mut self, _peer: Peer) {}
+
+    fn now(&self) -> Time {
+        self.shared.borrow().1.now()
+    }
+}
+
+impl Transport for InProcess {
+    fn dial(&mut self, _endpoint: &str) -> Peer {
+        let peer = {
+            let post = &mut self.shared.borrow_mut().1;
+            let peer = Peer(post.owners.len());
+            post.owners.push(self.trainer);
+            post.inboxes[self.trainer].push_back(Event::Opened(peer));
+            peer
+        };
+        self.deliver(Event::Opened(peer));
+        peer
+    }
+
+    fn poll(&mut self, _deadline: Time) -> Poll<Option<Event>> {
+        self.shared.borrow_mut().1.inboxes[self.trainer]
+            .pop_front()
+            .map_or(Poll::Pending, |event| Poll::Ready(Some(event)))
+    }
+
+    fn stop_requested(&self) -> bool {
+        os::stop_requested()
+    }
+}

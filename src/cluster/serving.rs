@@ -1,0 +1,44 @@
+//! Runs a server over TCP.
+
+use super::disk::Folder;
+use super::rendezvous::Desk;
+use super::server::{Server, ServerOptions};
+use super::tcp::Tcp;
+use super::transport::{Outbox, Time};
+use crate::error::Result;
+use crate::os;
+use crate::team::Team;
+
+pub(crate) struct Serving {
+    pub index: usize,
+    pub network: Tcp,
+    /// Server 0's events pass through this first.
+    pub desk: Option<Desk>,
+}
+
+impl Serving {
+    /// Returns when the job has ended, or when the rest of this process has given up on it.
+    pub fn run(
+        mut self,
+        options: ServerOptions,
+        disk: Folder,
+        team: Team,
+        is_abandoned: impl Fn() -> bool,
+    ) -> Result<()> {
+        let network = &mut self.network;
+        let mut server = Server::new(options, Box::new(disk), team, network.now())?;
+        loop {
+            let event = match (network.next(Time::MAX), &mut self.desk) {
+                (Some(event), Some(desk)) => desk.filter(event, network),
+                (event, _) => event,
+            };
+            if let Some(event) = event {
+                server.handle(event, network);
+            }
+            server.tick(os::stop_requested(), network);
+            if let Some(outcome) = server.outcome(network.now()).or(is_abandoned().then_some(Ok(()))) {
+                return outcome;
+            }
+        }
+    }
+}

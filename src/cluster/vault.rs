@@ -1,0 +1,108 @@
+//! One server's checkpoint files.
+
+use std::io::ErrorKind;
+
+use wire::{Attach, CheckpointId, Codec, JobId};
+
+use super::disk::Disk;
+use crate::error::{Error, Result};
+use crate::file;
+use crate::store::{Part, Spec, Store};
+
+/// Names the last checkpoint that this server knows to be committed. It shows whose files these are,
+/// and gives away a server 0 that has lost its record.
+const MARKER: &str = "committed.sculler";
+const SHARD_PREFIX: &str = "shard-";
+
+fn shard_name(checkpoint: CheckpointId) -> String {
+    format!("{SHARD_PREFIX}{}-{}.sculler", checkpoint.epoch, checkpoint.meeting)
+}
+
+fn checkpoint_of(name: &str) -> Option<CheckpointId> {
+    let (epoch, meeting) = name.strip_prefix(SHARD_PREFIX)?.strip_suffix(".sculler")?.split_once('-')?;
+    Some(CheckpointId { epoch: epoch.parse().ok()?, meeting: meeting.parse().ok()? })
+}
+
+/// Reads a small file that may be absent.
+pub(super) fn read_record<T: Codec>(disk: &dyn Disk, name: &str) -> Result<Option<T>> {
+    let read = match disk.open(name) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) => Err(Error::failure(error.to_string())),
+        Ok(mut input) => file::read_record(&mut input).and_then(|bytes| {
+            T::from_bytes(&bytes).map_err(|why| Error::input(format!("it is damaged: {why}")))
+        }),
+    };
+    read.map(Some).map_err(|error| beyond_repair(disk, name, &error))
+}
+
+pub(super) fn write_record(disk: &mut dyn Disk, name: &str, record: &impl Codec) -> Result<()> {
+    disk.write(name, |out| file::write_record(out, &record.to_bytes()))
+}
+
+fn beyond_repair(disk: &dyn Disk, name: &str, error: &Error) -> Error {
+    Error::input(format!(
+        "the checkpoint file {} cannot be used: {error}. Put back a good copy, or delete every server's \
+         checkpoints folder to train from the start",
+        disk.place(name)
+    ))
+}
+
+/// Checks that the files here belong with this attachment, and drops those that no restart can want.
+pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result<()> {
+    match read_record::<(JobId, CheckpointId)>(disk, MARKER)? {
+        Some((job, _)) if job != attach.job && (fresh || attach.fresh) => clear(disk),
+        Some((job, _)) if job != attach.job => {
+            return Err(Error::input(format!(
+                "{} holds an unfinished run of another job; --fresh discards it",
+                disk.place("")
+            )));
+        }
+        Some((_, committed)) if Some(committed) > attach.checkpoint => {
+            return Err(Error::input(format!(
+                "{} holds a checkpoint that server 0 has no record of. Put back server 0's checkpoints folder, \
+                 or delete every server's to train from the start",
+                disk.place("")
+            )));
+        }
+        _ => {}
+    }
+    let wanted =
+        |id: CheckpointId| id.epoch >= attach.epoch || [attach.checkpoint, attach.best].contains(&Some(id));
+    // What else bears the prefix is a draft that a crash left.
+    disk.retain(&|name| !name.contains(SHARD_PREFIX) || checkpoint_of(name).is_some_and(wanted));
+    Ok(())
+}
+
+pub(super) fn save(disk: &mut dyn Disk, checkpoint: CheckpointId, store: &Store) -> Result<()> {
+    disk.write(&shard_name(checkpoint), |out| store.save(out))
+}
+
+pub(super) fn load(disk: &dyn Disk, checkpoint: CheckpointId, spec: &Spec, part: Part) -> Result<Store> {
+    let name = shard_name(checkpoint);
+    let input = disk.open(&name).map_err(|error| Error::input(error.to_string()));
+    input
+        .and_then(|mut input| Store::load(spec, part, &mut input))
+        .map_err(|error| beyond_repair(disk, &name, &error))
+}
+
+pub(super) fn prune(disk: &mut dyn Disk, job: JobId, committed: CheckpointId, best: Option<CheckpointId>) {
+    if let Err(error) = write_record(disk, MARKER, &(job, committed)) {
+        log::warn!("{error}");
+    }
+    disk.retain(&|name| checkpoint_of(name).is_none_or(|id| id >= committed || Some(id) == best));
+}
+
+pub(super) fn discard(disk: &mut dyn Disk, checkpoint: CheckpointId) {
+    disk.retain(&|name| checkpoint_of(name) != Some(checkpoint));
+}
+
+/// Drops the files of a job that is done, unless they are another's.
+pub(super) fn release(disk: &mut dyn Disk, job: &JobId) {
+    if !matches!(read_record::<(JobId, CheckpointId)>(disk, MARKER), Ok(Some((owner, _))) if owner != *job) {
+        clear(disk);
+    }
+}
+
+fn clear(disk: &mut dyn Disk) {
+    disk.retain(&|name| !name.contains(SHARD_PREFIX) && !name.contains(MARKER));
+}

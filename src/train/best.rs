@@ -1,0 +1,91 @@
+//! Early stopping. Every trainer sees the same figures, so all come to the same verdict.
+
+use std::fmt;
+
+use wire::CheckpointId;
+
+use super::options::Options;
+use crate::error::{Error, Result};
+use crate::metrics::{Figures, Kind};
+use crate::net::{Defaults, Graph};
+
+const DEFAULT_PATIENCE: u64 = 3;
+
+pub(super) struct EarlyStop {
+    metric: String,
+    /// Absent for the loss.
+    kind: Option<Kind>,
+    patience: u64,
+}
+
+wire::record! {
+    /// The best model so far, which the servers keep as a checkpoint.
+    #[derive(Clone)]
+    pub(super) struct Best {
+        pub checkpoint: CheckpointId,
+        pub step: u64,
+        pub figures: Figures,
+        /// Validations since, none of which was better.
+        pub misses: u64,
+    }
+}
+
+impl EarlyStop {
+    pub fn new(
+        options: &Options,
+        defaults: &Defaults,
+        graph: &Graph,
+        validates: bool,
+    ) -> Result<Option<Self>> {
+        let metric = options.early_stop.clone().or(defaults.early_stop.clone()).unwrap_or("loss".into());
+        if metric == "none" {
+            return Ok(None);
+        }
+        if !validates {
+            let error = Error::input("--early-stop and --patience need --valid-data or --holdout");
+            return if options.early_stop.is_some() || options.patience.is_some() {
+                Err(error)
+            } else {
+                Ok(None)
+            };
+        }
+        let metrics = graph.metrics();
+        let kind = metrics.iter().find(|known| known.name == metric).map(|known| known.kind);
+        if kind.is_none() && metric != "loss" {
+            let names: String = metrics.iter().map(|known| format!(", {}", known.name)).collect();
+            return Err(Error::input(format!(
+                "--early-stop {metric}: the net has no such metric; choose from none, loss{names}"
+            )));
+        }
+        Ok(Some(Self {
+            metric,
+            kind,
+            patience: options.patience.or(defaults.patience).unwrap_or(DEFAULT_PATIENCE),
+        }))
+    }
+
+    /// Takes a validation into account, and tells whether to stop.
+    pub fn judge(&self, best: &mut Option<Best>, candidate: Best) -> bool {
+        let is_better = match (
+            candidate.figures.get(&self.metric),
+            best.as_ref().and_then(|best| best.figures.get(&self.metric)),
+        ) {
+            (Some(new), Some(old)) => self.kind.map_or(new < old, |kind| kind.better(new, old)),
+            (new, _) => new.is_some(),
+        };
+        match best {
+            _ if is_better => *best = Some(candidate),
+            Some(best) => best.misses += 1,
+            None => {
+                log::warn!("the validation data gives no {}, so there is no best model to keep", self.metric)
+            }
+        }
+        best.as_ref().is_some_and(|best| best.misses >= self.patience.max(1))
+    }
+}
+
+impl fmt::Display for EarlyStop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} with patience {}", self.metric, self.patience)
+    }
+}

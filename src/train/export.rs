@@ -1,0 +1,54 @@
+//! Moves whole models between files and servers, a piece at a time through the lead trainer.
+
+use super::trainer::Trainer;
+use crate::cluster::{Draft, Outcome};
+use crate::error::Error;
+use crate::model::{Kind, MODEL_FILE, STATE_FILE, WarmStart, Writer};
+
+impl Trainer<'_> {
+    pub(super) async fn warm_start(&mut self) -> Outcome<()> {
+        let path = self.job.state_file().filter(|_| self.id == 0);
+        let path = path.ok_or_else(|| {
+            Error::failure("trainer 0 brings --init-from, and it is missing; start it again")
+        })?;
+        let mut state = WarmStart::open(&path, &self.job.spec)?;
+        while let Some(piece) = state.next()? {
+            self.client.upload(&piece).await?;
+        }
+        log::info!("loaded {}: {}", path.display(), state.describe());
+        Ok(())
+    }
+
+    /// Neither file replaces an older one until both are whole.
+    pub(super) async fn export(&mut self) -> Outcome<()> {
+        let files = [(STATE_FILE, Kind::State), (MODEL_FILE, Kind::Model)];
+        for ((name, _), draft) in files.into_iter().zip(self.draft(&files).await?) {
+            draft.commit().map_err(|error| self.out.cannot_write(name, error))?;
+        }
+        log::info!("saved {}", self.out.place(MODEL_FILE));
+        Ok(())
+    }
+
+    /// Writes the servers' weights into drafts of these files, in one pass.
+    pub(super) async fn draft(&mut self, files: &[(&str, Kind)]) -> Outcome<Vec<Box<dyn Draft>>> {
+        let mut writers = Vec::new();
+        for &(name, kind) in files {
+            let draft = self.out.create(name).map_err(|error| self.out.cannot_write(name, error))?;
+            let place = self.out.place(name);
+            let writer = Writer::new(draft, kind, &self.job.whole, &self.job.spec)
+                .map_err(|error| error.at(&place))?;
+            writers.push((writer, place));
+        }
+        let with_state = files.iter().any(|(_, kind)| *kind == Kind::State);
+        let put = |piece: &_| {
+            writers
+                .iter_mut()
+                .try_for_each(|(writer, place)| writer.put(piece).map_err(|error| error.at(place)))
+        };
+        self.client.download(with_state, put).await?;
+        writers
+            .into_iter()
+            .map(|(writer, place)| Ok(writer.finish().map_err(|error| error.at(place))?))
+            .collect()
+    }
+}

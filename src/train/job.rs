@@ -1,0 +1,314 @@
+//! A job as one trainer sees it: the net, the settled options and the data, all checked before the first step.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use wire::{Every, Facts, Join, Schedule};
+
+use super::best::EarlyStop;
+use super::options::{NetSource, Options};
+use crate::data::{self, Holdings, Holdout, Plan, ReadOptions, Schema, Shard, Source};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::math::{self, Precision};
+use crate::net::{self, Graph};
+use crate::store::{Spec, size_text};
+use crate::{model, os};
+
+const DEFAULT_BATCH_SIZE: usize = 1024;
+const DEFAULT_SHUFFLE_BUFFER: usize = 100_000;
+const BATCH_SIZE_LIMIT: usize = 1 << 24;
+
+wire::record! {
+    /// What one trainer has on its own host, for all trainers to plan by.
+    #[derive(Clone, Default)]
+    pub(crate) struct Luggage {
+        pub train: Holdings,
+        pub test: Option<Holdings>,
+        pub valid: Option<Holdings>,
+        /// Trainer 0 brings another run's state.
+        pub warm_start: bool,
+    }
+}
+
+/// What one trainer reads.
+pub(super) struct Plans {
+    pub train: Plan,
+    pub test: Option<Plan>,
+    pub valid: Option<(Plan, Holdout)>,
+}
+
+pub(crate) struct Job {
+    pub options: Options,
+    /// The net as it was written, and what its loss and metrics need of it.
+    pub whole: Graph,
+    pub graph: Graph,
+    pub schema: Arc<Schema>,
+    pub spec: Spec,
+    pub passes: u64,
+    pub precision: Precision,
+    /// Of the first pass.
+    pub reading: ReadOptions,
+    pub test_every: u64,
+    pub(super) early_stop: Option<EarlyStop>,
+    /// Whether the training data can be read a second time.
+    pub rereadable: bool,
+}
+
+impl Job {
+    /// `trainer` is one that runs in this process.
+    pub fn new(options: Options, trainer: usize) -> Result<Self> {
+        if options.train_data.patterns.is_empty() {
+            return Err(Error::input("there is nothing to train on; give --train-data"));
+        }
+        let whole = read_net(&options)?;
+        whole.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+        let (graph, defaults) = (whole.for_training()?, whole.defaults());
+        let schema = Arc::new(graph.schema());
+        let seed = options.seed.or(defaults.seed).unwrap_or(0);
+        let spec = graph.spec(seed);
+        spec.check()?;
+        let rereadable = !options.follow && own_plan(&options.train_data, &schema, trainer)?.rereadable();
+        let holdout = holdout(&options, defaults.holdout, rereadable)?;
+        let size = |given: Option<usize>, net: Option<u64>| given.or(net.map(|size| size as usize));
+        let reading = ReadOptions {
+            batch_size: size(options.batch_size, defaults.batch_size).unwrap_or(DEFAULT_BATCH_SIZE),
+            shuffle_buffer: size(options.shuffle_buffer, defaults.shuffle_buffer)
+                .unwrap_or(DEFAULT_SHUFFLE_BUFFER),
+            seed,
+            pass: 0,
+            training: true,
+            holdout: holdout.map_or(Holdout::None, Holdout::Skip),
+        };
+        let validates = holdout.is_some() || !options.valid_data.patterns.is_empty();
+        Ok(Self {
+            early_stop: EarlyStop::new(&options, &defaults, &graph, validates)?,
+            passes: passes(&options, defaults.passes, rereadable)?,
+            precision: precision(options.precision),
+            test_every: options.test_every.or(defaults.test_every).unwrap_or(0),
+            options: Options { log_every: options.log_every.or(defaults.log_every), ..options },
+            whole,
+            graph,
+            schema,
+            spec,
+            reading,
+            rereadable,
+        })
+    }
+
+    /// Checks what can be known about a trainer's share of the job, and says it in the words of the protocol.
+    pub fn join(
+        &self,
+        trainer: usize,
+        trainers: usize,
+        endpoints: &[String],
+        incarnation: u64,
+    ) -> Result<Join> {
+        self.check_memory()?;
+        let options = &self.options;
+        let list = |source: &Source, flag: &str| {
+            self.list(source, trainer).map_err(|error| self.explain(error, flag))
+        };
+        let list_to_score = |source: &Source, flag: &str| {
+            if source.patterns.is_empty() {
+                return Ok(None);
+            }
+            if !own_plan(source, &self.schema, trainer)?.rereadable() {
+                return Err(Error::input(format!("{flag} is read more than once, so it must name files")));
+            }
+            list(source, flag).map(Some)
+        };
+        let state = self.state_file().filter(|_| trainer == 0);
+        state.iter().try_for_each(|path| model::WarmStart::open(path, &self.spec).map(drop))?;
+        let luggage = Luggage {
+            train: if options.follow {
+                Holdings::default()
+            } else {
+                list(&options.train_data, "--train-data")?
+            },
+            test: list_to_score(&options.test_data, "--test-data")?,
+            valid: list_to_score(&options.valid_data, "--valid-data")?,
+            warm_start: state.is_some(),
+        };
+        let own_facts = [
+            ("the training data", Some(luggage.train.to_string())),
+            ("the test data", luggage.test.as_ref().map(Holdings::to_string)),
+            ("the validation data", luggage.valid.as_ref().map(Holdings::to_string)),
+            ("--init-from", state.map(|path| model::fingerprint(&path)).transpose()?),
+        ];
+        let steps = |steps: u64, otherwise| if steps > 0 { Every::Steps(steps) } else { otherwise };
+        Ok(Join {
+            trainer: trainer as u32,
+            trainers: trainers as u32,
+            incarnation,
+            endpoints: endpoints.to_vec(),
+            facts: self.facts(trainers, endpoints.len()),
+            own_facts: facts(own_facts),
+            holdings: wire::Codec::to_bytes(&luggage),
+            schedule: Schedule {
+                staleness: options.staleness,
+                log: steps(options.log_every.unwrap_or(0), Every::Auto),
+                test: steps(self.test_every, Every::Never),
+                checkpoint: options.checkpoint_every,
+                publish: options.export_every,
+            },
+            fresh: options.fresh,
+        })
+    }
+
+    fn list(&self, source: &Source, trainer: usize) -> Result<Holdings> {
+        data::check_layout(&self.schema, source, trainer)?;
+        Holdings::list(source, trainer)
+    }
+
+    fn explain(&self, error: Error, flag: &str) -> Error {
+        if matches!(self.options.net, NetSource::Default { .. }) && self.options.init_from.is_none() {
+            let advice =
+                "With no --net or --label, the data must have Criteo's layout: a label, 13 counts and 26 ids";
+            return Error::input(format!("{flag}: {error}\n{advice}"));
+        }
+        error.at(flag)
+    }
+
+    fn check_memory(&self) -> Result<()> {
+        let rows = self.reading.batch_size;
+        if !(1..=BATCH_SIZE_LIMIT).contains(&rows) {
+            return Err(Error::input(format!("the batch size must be from 1 to {BATCH_SIZE_LIMIT}")));
+        }
+        let needed = Engine::new(&self.graph, self.precision).memory_bytes(rows, true);
+        match os::total_memory_bytes() {
+            Some(total) if needed > total => Err(Error::input(format!(
+                "a step of {rows} rows would take {}, and this host has {}; make the layers or the batch smaller",
+                size_text(needed),
+                size_text(total)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whatever bears on the result, or on the shape of a checkpoint.
+    fn facts(&self, trainers: usize, servers: usize) -> Facts {
+        let Self { options, reading, .. } = self;
+        let text = |value: &dyn ToString| Some(value.to_string());
+        let holdout = if let Holdout::Skip(fraction) = reading.holdout { text(&fraction) } else { None };
+        facts([
+            ("the net's checksum", text(&format!("{:08x}", crc32fast::hash(self.whole.text().as_bytes())))),
+            ("--trainers", text(&trainers)),
+            ("the number of servers", text(&servers)),
+            ("--passes", text(&self.passes)),
+            ("--batch-size", text(&reading.batch_size)),
+            ("--shuffle-buffer", text(&reading.shuffle_buffer)),
+            ("--seed", text(&reading.seed)),
+            ("--test-every", text(&self.test_every)),
+            ("--shard", text(&format!("{:?}", options.shard).to_lowercase())),
+            ("--holdout", holdout),
+            ("--early-stop", self.early_stop.as_ref().map(EarlyStop::to_string)),
+            ("--staleness", options.staleness.map(|steps| steps.to_string())),
+            ("--precision", text(&options.precision.name())),
+            ("--wire", text(&options.wire.name())),
+            ("--pipe-command", options.train_data.pipe_command.clone()),
+            ("--follow", options.follow.then(|| "given".into())),
+        ])
+    }
+
+    pub fn state_file(&self) -> Option<PathBuf> {
+        state_file(&self.options)
+    }
+
+    /// Divides the data, once every trainer's holdings are known.
+    pub(super) fn plans(&self, everyone: &[Luggage], trainer: usize) -> Result<Plans> {
+        let Self { options, schema, .. } = self;
+        let plan = |source: &Source, of: fn(&Luggage) -> Option<&Holdings>| {
+            let holdings: Vec<_> =
+                everyone.iter().map(|luggage| of(luggage).cloned().unwrap_or_default()).collect();
+            let plan = || Plan::new(source, &schema.layout, &holdings, trainer, options.shard);
+            everyone.iter().any(|luggage| of(luggage).is_some()).then(plan).transpose()
+        };
+        let train = match plan(&options.train_data, |luggage| {
+            Some(&luggage.train).filter(|it| **it != Holdings::default())
+        })? {
+            _ if options.follow => {
+                Plan::follow(&options.train_data, &schema.layout, trainer, everyone.len(), options.shard)?
+            }
+            Some(plan) => plan,
+            None => return Err(Error::input("--train-data names no file, on any trainer")),
+        };
+        let valid = match self.reading.holdout {
+            Holdout::Skip(fraction) => Some((train.clone(), Holdout::Only(fraction))),
+            _ => {
+                plan(&options.valid_data, |luggage| luggage.valid.as_ref())?.map(|plan| (plan, Holdout::None))
+            }
+        };
+        Ok(Plans { test: plan(&options.test_data, |luggage| luggage.test.as_ref())?, train, valid })
+    }
+}
+
+fn facts<const N: usize>(values: [(&str, Option<String>); N]) -> Facts {
+    values.into_iter().map(|(name, value)| (name.into(), value.unwrap_or("not given".into()))).collect()
+}
+
+fn state_file(options: &Options) -> Option<PathBuf> {
+    options
+        .init_from
+        .as_ref()
+        .map(|path| if path.is_dir() { path.join(model::STATE_FILE) } else { path.clone() })
+}
+
+fn read_net(options: &Options) -> Result<Graph> {
+    match (&options.net, state_file(options)) {
+        (NetSource::File(path), _) => Graph::parse(&net::read_text(path)?, &path.display().to_string()),
+        (NetSource::Text { text, .. }, _) => Graph::parse(text, "the net"),
+        (NetSource::Default { dim: None, buckets: None }, Some(state)) => {
+            Graph::parse(&model::stored_net(&state)?, &state.display().to_string())
+        }
+        (&NetSource::Default { dim, buckets }, _) => {
+            Graph::parse(&net::builtin_ctr_dnn(dim, buckets), "the built-in ctr-dnn")
+        }
+    }
+}
+
+/// All that this trainer holds of some data.
+fn own_plan(source: &Source, schema: &Schema, trainer: usize) -> Result<Plan> {
+    let mut everyone = vec![Holdings::default(); trainer];
+    everyone.push(Holdings::list(source, trainer)?);
+    Plan::new(source, &schema.layout, &everyone, trainer, Shard::Own)
+}
+
+fn holdout(options: &Options, of_net: Option<f64>, rereadable: bool) -> Result<Option<f64>> {
+    let has_valid_data = !options.valid_data.patterns.is_empty();
+    match options.holdout {
+        None => Ok(of_net.filter(|fraction| *fraction > 0.0 && rereadable && !has_valid_data)),
+        Some(0.0) => Ok(None),
+        Some(fraction) if !(0.0..1.0).contains(&fraction) => {
+            Err(Error::input("--holdout is a fraction below 1, such as 0.1"))
+        }
+        Some(_) if has_valid_data => {
+            Err(Error::input("--holdout and --valid-data are two ways to validate; drop one of them"))
+        }
+        Some(_) if !rereadable => {
+            Err(Error::input("--holdout needs data that can be read again; give --valid-data instead"))
+        }
+        given => Ok(given),
+    }
+}
+
+fn passes(options: &Options, of_net: Option<u64>, rereadable: bool) -> Result<u64> {
+    match (options.passes, of_net.unwrap_or(1)) {
+        (Some(2..), _) if !rereadable => {
+            Err(Error::input("a stream can be read only once, so --passes cannot be above 1"))
+        }
+        (None, 2..) if !rereadable => {
+            log::info!("a stream can be read only once, so there is one pass");
+            Ok(1)
+        }
+        (given, of_net) => Ok(given.unwrap_or(of_net)),
+    }
+}
+
+fn precision(asked: Precision) -> Precision {
+    if asked == Precision::Bf16 && !math::bf16_available() {
+        log::warn!("--precision bf16 needs a CPU with AVX-512 BF16, which this one lacks; training in f32");
+        return Precision::F32;
+    }
+    asked
+}

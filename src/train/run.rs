@@ -1,0 +1,167 @@
+//! Sets a process up for its role: its server, its trainers, and the network between them.
+
+use std::pin::Pin;
+use std::sync::OnceLock;
+use std::task::{Context, Poll, Waker};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::event::{Event, Progress};
+use super::job::Job;
+use super::options::{NetSource, Options};
+use super::trainer::Trainer;
+use crate::cluster::rendezvous::{self, Seating};
+use crate::cluster::role::Role;
+use crate::cluster::{
+    Access, Client, Disk, Folder, Forwarding, InProcess, Server, ServerOptions, Serving, Tcp, Transport,
+};
+use crate::error::{Error, Result};
+use crate::math::Precision;
+use crate::store::Part;
+use crate::team::Team;
+
+const SAVED_NET: &str = "model.net";
+/// Inside one process nobody goes missing.
+const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86400);
+/// When a process's trainer has failed, its server has this long to tell the others.
+const SERVER_GRACE: Duration = Duration::from_secs(1);
+
+/// Hears the events of this process's lowest trainer, with its id.
+pub(crate) type Watcher<'a> = &'a mut dyn FnMut(usize, &Event<'_>);
+
+/// Gives the job's result, unless this process only serves.
+pub(crate) fn run(options: Options, role: &Role, watcher: Watcher<'_>) -> Result<Option<Progress>> {
+    let access = || Access::new(options.token_file.as_deref(), options.insecure);
+    let (seating, access) = match role {
+        Role::Local { trainers } => return run_in_process(options, *trainers, watcher).map(Some),
+        Role::Rendezvous(role) => {
+            let access = access()?;
+            (rendezvous::meet(role, &access, options.timeout, &options.out)?, access)
+        }
+        Role::Listed { endpoints, trainers, server, trainer } => {
+            let access = access()?;
+            let listen = |index, address| {
+                let network = Tcp::new(Some(access.listen(address)?), &access, options.timeout)?;
+                log::info!("server {index} listens on {address}");
+                Ok(Serving { index, network, desk: None })
+            };
+            let server = server.as_ref().map(|server| listen(server.index, &server.address)).transpose()?;
+            let forwarding = Forwarding::new(endpoints);
+            (
+                Seating {
+                    endpoints: endpoints.clone(),
+                    forwarding,
+                    trainers: *trainers,
+                    trainer: *trainer,
+                    server,
+                },
+                access,
+            )
+        }
+    };
+    run_in_cluster(&options, seating, &access, watcher)
+}
+
+fn run_in_process(options: Options, trainers: usize, watcher: Watcher<'_>) -> Result<Progress> {
+    let team = Team::new(options.threads);
+    let job = Job::new(options, 0)?;
+    let endpoints = [String::new()];
+    let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
+    let options = ServerOptions { part: Part::WHOLE, timeout: NO_TIMEOUT, fresh: false };
+    let disk = Box::new(Folder::checkpoints(&job.options.out, 0)?);
+    let server = Server::new(options, disk, team.clone(), Duration::ZERO)?;
+
+    let mut lead_watcher = |event: &Event<'_>| watcher(0, event);
+    let mut no_watchers = vec![|_: &Event<'_>| {}; trainers - 1];
+    let others = no_watchers.iter_mut().map(|watcher| watcher as &mut dyn FnMut(&Event<'_>));
+    let watchers = std::iter::once(&mut lead_watcher as &mut dyn FnMut(&Event<'_>)).chain(others);
+    let mut running = Vec::new();
+    for ((network, join), watcher) in
+        InProcess::connect(server, trainers).into_iter().zip(joins).zip(watchers)
+    {
+        running.push(Box::pin(trainer(&job, Box::new(network), join, NO_TIMEOUT, &team, watcher)?.run()));
+    }
+    take_turns(running)
+}
+
+fn run_in_cluster(
+    options: &Options,
+    seating: Seating,
+    access: &Access,
+    watcher: Watcher<'_>,
+) -> Result<Option<Progress>> {
+    let Seating { endpoints, forwarding, trainers, trainer: id, server } = seating;
+    let team = Team::new(options.threads);
+    let gave_up_at = OnceLock::<Instant>::new();
+    let serve = |serving: Serving| {
+        let part = Part { index: serving.index, count: endpoints.len() };
+        let disk = Folder::checkpoints(&options.out, part.index)?;
+        let options = ServerOptions { part, timeout: options.timeout, fresh: options.fresh };
+        serving.run(options, disk, team.clone(), || {
+            gave_up_at.get().is_some_and(|at| at.elapsed() > SERVER_GRACE)
+        })
+    };
+    let Some(id) = id else { return server.map_or(Ok(()), serve).map(|()| None) };
+    let train = || {
+        let job = Job::new(options.clone(), id)?;
+        let incarnation = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
+        let join = job.join(id, trainers, &endpoints, incarnation)?;
+        let mut network = Tcp::new(None, access, options.timeout)?;
+        network.forwarding = forwarding;
+        let mut watcher = |event: &Event<'_>| watcher(id, event);
+        take_turns(vec![Box::pin(
+            trainer(&job, Box::new(network), join, options.timeout, &team, &mut watcher)?.run(),
+        )])
+    };
+    thread::scope(|scope| {
+        // Said at once, since this process's trainer may go on waiting for the server that has failed.
+        let serve = |serving| {
+            serve(serving).inspect_err(|error| log::error!("this process's server failed: {error}"))
+        };
+        let serving = server.map(|serving| scope.spawn(move || serve(serving)));
+        let trained = { train }().inspect_err(|_| drop(gave_up_at.set(Instant::now())));
+        let served = serving
+            .map_or(Ok(()), |thread| thread.join().unwrap_or(Err(Error::failure("the server crashed"))));
+        trained.and_then(|progress| served.map(|()| Some(progress)))
+    })
+}
+
+fn trainer<'a>(
+    job: &'a Job,
+    network: Box<dyn Transport>,
+    join: wire::Join,
+    timeout: Duration,
+    team: &Team,
+    watcher: &'a mut dyn FnMut(&Event<'_>),
+) -> Result<Trainer<'a>> {
+    let id = join.trainer as usize;
+    // In async mode any trainer may become the one that exports.
+    let may_lead = id == 0 || job.options.staleness.is_some();
+    let mut out: Box<dyn Disk> = Box::new(Folder::output(&job.options.out, may_lead)?);
+    if let (0, NetSource::Text { text, save: true }) = (id, &job.options.net) {
+        out.write(SAVED_NET, |file| file.write_all(text.as_bytes()))?;
+        log::info!("wrote {}; edit it and pass it as --net", out.place(SAVED_NET));
+    }
+    let client = Client::new(network, join, job.spec.clone(), job.options.wire == Precision::Bf16, timeout);
+    Ok(Trainer::new(job, id, client, team.clone(), out, watcher))
+}
+
+/// Runs trainers on this thread, each until it waits for another. Gives the first one's result, or the first error.
+fn take_turns(trainers: Vec<Pin<Box<impl Future<Output = Result<Progress>>>>>) -> Result<Progress> {
+    let mut running: Vec<_> = trainers.into_iter().map(Some).collect();
+    let (mut context, mut result) = (Context::from_waker(Waker::noop()), Progress::default());
+    while running.iter().any(Option::is_some) {
+        for (id, slot) in running.iter_mut().enumerate() {
+            let Some(Poll::Ready(outcome)) = slot.as_mut().map(|it| it.as_mut().poll(&mut context)) else {
+                continue;
+            };
+            let progress = outcome?;
+            // The others would wait for a trainer that has stopped.
+            if progress.stopped {
+                return Ok(progress);
+            }
+            (*slot, result) = (None, if id == 0 { progress } else { result });
+        }
+    }
+    Ok(result)
+}

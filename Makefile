@@ -98,3 +98,32 @@ test-arm: ## the unit tests under qemu, on the NEON kernels
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64 $(CROSS) $(ARM) test --workspace --lib --locked
 
 # Slow checks and benchmarks
+
+.PHONY: bench bench-scale test-real parity chaos simulate check-large check-avx512 fuzz
+
+bench: build ## sculler beside its peers; needs PEERS=folder with their drivers
+	tools/bench.sh "$(PEERS)"
+
+bench-scale: build ## 1 to 8 trainers over rate-limited links between network namespaces
+	python3 tools/bench_scale.py $(SCULLER)
+
+test-real: build ## test AUC on the public data sets in DATA=folder, against reference scores
+	python3 tools/test_real.py $(SCULLER) "$(DATA)"
+
+parity: build ## rewrite the PyTorch fixture that the tests compare with
+	tools/parity.sh $(SCULLER)
+
+chaos: build ## kill, freeze and cut off real processes, and demand the undisturbed model
+	tools/chaos.sh $(SCULLER)
+
+simulate: ## the simulator, over SEEDS=N seeds (default 100000)
+	SCULLER_SEEDS=$(or $(SEEDS),100000) cargo test --release --locked --lib simulator -- --nocapture
+
+check-large: build ## a table over 4 GiB, and 50 million ids through a capped table
+	python3 tools/check_large.py $(SCULLER)
+
+fuzz: ## each fuzz target for SECONDS=N (default 120); needs cargo-fuzz
+	tools/fuzz/run.sh $(or $(SECONDS),120)
+
+check-avx512: ## the AVX-512 kernels under an emulator, for a machine without them
+	$(PLATFORMS)/avx512.sh

@@ -26,20 +26,30 @@ mod ops;
 
 mod net;
 
+mod init;
+
 mod engine;
 
 mod model;
 
 mod cluster;
 
-// mod score;
+mod score;
 
 mod train;
 
 mod launch;
 
+mod api;
+
 mod cli;
 
+#[cfg(test)]
+#[path = "../tests/simulator/mod.rs"]
+mod simulator;
+
+pub use api::*;
 pub use cli::run_command_line;
 pub use error::{Error, ErrorKind};
 pub use metrics::Figures;
+pub use score::Model;

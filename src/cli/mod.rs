@@ -1,9 +1,15 @@
 //! The command line: one file a command, which turns flags into a call and holds no logic of its own.
 
+mod check;
+mod eval;
 mod export;
 mod flags;
+mod init;
 mod inspect;
 mod launch;
+mod predict;
+mod serve;
+mod status;
 mod synth;
 mod terminal;
 mod train;
@@ -21,19 +27,16 @@ use terminal::print;
 fn commands() -> Vec<Command> {
     vec![
         command("train", train::run),
-        // command("eval", eval::run),
-
-        // command("predict", predict::run),
+        command("eval", eval::run),
+        command("predict", predict::run),
         command("export", export::run),
-        // command("init", init::run),
-
-        // command("check", check::run),
+        command("init", init::run),
+        command("check", check::run),
         command("inspect", inspect::run),
         command("synth", synth::run),
         command("launch", launch::run),
-        // command("status", status::run),
-
-        // command("serve", serve::run),
+        command("status", status::run),
+        command("serve", serve::run),
     ]
 }
 

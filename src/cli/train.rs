@@ -224,7 +224,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     let (role, json) = (args.role()?, args.json);
     let options = args.options()?;
     crate::os::catch_stop_signals();
-    match crate::train::run(options, &role, &mut |_, _| {})? {
+    let mut views = crate::train::Views::new(&options);
+    match crate::train::run(options, &role, &mut |trainer, event| views.show(trainer, event))? {
         Some(progress) if json => super::terminal::print(progress.summary()),
         _ => Ok(()),
     }

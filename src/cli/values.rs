@@ -23,6 +23,15 @@ pub(super) fn positive<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     number.and_then(|number| number.try_into().ok()).ok_or("expected a whole number of at least 1".into())
 }
 
+pub(super) fn all_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The names in every use of a flag such as `--keep a,I1..I13`.
+pub(super) fn names(lists: &[String]) -> crate::error::Result<Vec<String>> {
+    if lists.is_empty() { Ok(Vec::new()) } else { crate::net::expand_names(&lists.join(",")) }
+}
+
 /// One of a few words, in any letter case.
 pub(super) fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));

@@ -26,3 +26,4 @@ pub(crate) use crate::file::Kind;
 /// The files that a run leaves in its folder.
 pub(crate) const MODEL_FILE: &str = "model.sculler";
 pub(crate) const STATE_FILE: &str = "state.sculler";
+pub(crate) const PUBLISHED_FOLDER: &str = "published";

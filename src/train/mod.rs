@@ -9,7 +9,9 @@ mod options;
 mod publish;
 mod run;
 mod trainer;
+mod views;
 
 pub use event::{Event, Progress};
 pub(crate) use options::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NetSource, Options};
 pub(crate) use run::run;
+pub(crate) use views::Views;

@@ -2,4 +2,23 @@
 
 mod support;
 
+mod asynchronous;
 mod command_line;
+mod data_forms;
+mod files;
+mod hangs;
+mod init;
+mod intruders;
+mod launch;
+mod metrics;
+mod parity;
+mod recovery;
+mod reference_jobs;
+mod refusals;
+mod roles;
+mod same_bytes;
+mod scoring;
+mod serving;
+mod streaming;
+mod warm_start;
+mod watching;

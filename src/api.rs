@@ -1,0 +1,3 @@
+//! Training from Rust.
+
+pub use crate::train::{Event, Progress};

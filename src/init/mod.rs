@@ -1,0 +1,1 @@
+//! Writes a net for a data file.

@@ -1,0 +1,12 @@
+//! Scoring with a saved model: from files, over TCP, and from Rust.
+
+mod files;
+mod lines;
+mod model;
+mod scorer;
+mod serve;
+
+pub(crate) use files::{eval, predict};
+pub(crate) use lines::LineOptions;
+pub use model::Model;
+pub(crate) use serve::serve;

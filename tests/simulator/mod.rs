@@ -1,0 +1,1 @@
+//! The job in virtual time.

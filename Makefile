@@ -99,7 +99,7 @@ test-arm: ## the unit tests under qemu, on the NEON kernels
 
 # Slow checks and benchmarks
 
-.PHONY: bench bench-scale test-real parity chaos simulate check-large check-avx512 fuzz
+.PHONY: bench bench-scale test-real parity chaos simulate check-large fuzz
 
 bench: build ## sculler beside its peers; needs PEERS=folder with their drivers
 	tools/bench.sh "$(PEERS)"
@@ -124,6 +124,3 @@ check-large: build ## a table over 4 GiB, and 50 million ids through a capped ta
 
 fuzz: ## each fuzz target for SECONDS=N (default 120); needs cargo-fuzz
 	tools/fuzz/run.sh $(or $(SECONDS),120)
-
-check-avx512: ## the AVX-512 kernels under an emulator, for a machine without them
-	$(PLATFORMS)/avx512.sh

@@ -2,11 +2,14 @@
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::{env, fs, io};
 
 use hmac_sha256::HMAC;
 
 use crate::error::{Error, Result};
+
+static INHERITED_TOKEN: OnceLock<String> = OnceLock::new();
 
 #[derive(Clone, Default)]
 pub(crate) struct Access {
@@ -26,9 +29,16 @@ impl Access {
                 }
                 token
             }
-            None => env::var_os("SCULLER_TOKEN").unwrap_or_default().to_string_lossy().into_owned(),
+            None => INHERITED_TOKEN.get().cloned().unwrap_or_else(|| {
+                env::var_os("SCULLER_TOKEN").unwrap_or_default().to_string_lossy().into_owned()
+            }),
         };
         Ok(Self::with_token(&token, insecure))
+    }
+
+    /// Puts the token of the `launch` that started this process in the place of `SCULLER_TOKEN`. It may be empty.
+    pub fn inherit(token: String) {
+        INHERITED_TOKEN.get_or_init(|| token);
     }
 
     pub fn with_token(token: &str, insecure: bool) -> Self {

@@ -8,6 +8,7 @@ use std::io::{self, Read, Write};
 use std::process::{self, ChildStdin};
 use std::thread;
 
+use crate::cluster::Access;
 use crate::error::{Error, Result};
 use crate::os;
 
@@ -27,15 +28,16 @@ impl Lifeline {
     }
 }
 
-/// Takes up the other end, and returns the token, if the job has one.
-pub(crate) fn hold() -> Result<Option<String>> {
+/// Takes up the other end, and with it the job's token.
+pub(crate) fn hold() -> Result<()> {
     let length = io::stdin().lines().next().and_then(|line| line.ok()?.parse().ok());
     let Some(token) = length.and_then(|length| io::read_to_string(io::stdin().take(length)).ok()) else {
         return Err(Error::failure("launch has gone before this process could start"));
     };
+    Access::inherit(token);
     thread::spawn(|| {
         io::stdin().lines().map_while(io::Result::ok).for_each(|_| os::request_stop());
         process::exit(1);
     });
-    Ok(Some(token).filter(|token| !token.is_empty()))
+    Ok(())
 }

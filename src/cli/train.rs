@@ -221,6 +221,9 @@ fn every(text: &str) -> Result<Every, String> {
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
+    if args.launched.is_some() {
+        crate::launch::lifeline::hold()?;
+    }
     let (role, json) = (args.role()?, args.json);
     let options = args.options()?;
     crate::os::catch_stop_signals();

@@ -34,7 +34,21 @@ pub(super) fn start_logging() {
             };
             out.write_all(line(label, record.args()).as_bytes())
         })
+        .target(env_logger::Target::Pipe(Box::new(AboveBar)))
         .init();
+}
+
+/// Standard error, where a progress bar may stand. The logger writes each record in one call.
+struct AboveBar;
+
+impl Write for AboveBar {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        crate::train::write_above_bar(lines).map(|()| lines.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Says why the command failed, whatever the log level.

@@ -1,5 +1,6 @@
 //! What a trainer tells whoever watches it.
 
+use super::job::Job;
 use crate::json::Object;
 use crate::math;
 use crate::metrics::{Curves, Figures};
@@ -20,6 +21,26 @@ pub enum Event<'a> {
     Test(&'a Progress),
     /// The run is over, and its files are written.
     End(&'a Progress),
+}
+
+impl<'a> Event<'a> {
+    /// The job's progress, whatever the event.
+    pub fn progress(&self) -> &'a Progress {
+        let (Self::Start(progress)
+        | Self::Step(progress)
+        | Self::Log(progress)
+        | Self::Pass(progress)
+        | Self::Test(progress)
+        | Self::End(progress)) = self;
+        progress
+    }
+}
+
+/// The trainer that an event comes from.
+#[derive(Clone, Copy)]
+pub(crate) struct Teller<'a> {
+    pub trainer: usize,
+    pub job: &'a Job,
 }
 
 wire::record! {

@@ -12,10 +12,15 @@ function add(parent, tag, attributes = {}, ...children) {
   return parent.appendChild(node);
 }
 
-const color = (index) => `var(--c${index % 6})`;
+const COLORS = 6;
+const color = (index) => `var(--c${index % COLORS})`;
+
+function figure(value) {
+  if (!Number.isFinite(value)) return "undefined";
+  return Math.abs(value) >= 1e-3 && Math.abs(value) < 1e3 ? value.toFixed(4) : short(value);
+}
 
 function short(value, digits = 4) {
-  if (value === null) return "undefined";
   const size = Math.abs(value);
   const notation = size >= 1e15 || (size > 0 && size < 1e-4) ? "scientific" : size >= 1e3 ? "compact" : "standard";
   return value.toLocaleString("en", { notation, maximumSignificantDigits: digits });
@@ -49,7 +54,7 @@ function axis(values, from, to, { tight = false, whole = false } = {}) {
   };
 }
 
-// Each series is { name, color, points: [[x, y], ...] }. `square` gives both axes one range and a diagonal.
+// Each series is { name, color, faint, points: [[x, y], ...] }. `square` gives both axes one range and a diagonal.
 function lineChart(title, allSeries, { xLabel = "step", fromZero = false, square = false } = {}) {
   const series = allSeries
     .map((one) => ({ ...one, points: one.points.filter((point) => point.every(Number.isFinite)) }))
@@ -74,10 +79,11 @@ function lineChart(title, allSeries, { xLabel = "step", fromZero = false, square
 
   const marks = series.map((one) => {
     const pixels = one.points.map((point) => [x.place(point[0]), y.place(point[1])]);
-    add(svg, "polyline", { points: pixels.join(" "), stroke: one.color });
-    if (pixels.length <= 24) for (const [cx, cy] of pixels) add(svg, "circle", { cx, cy, r: 2.5, fill: one.color });
+    const opacity = one.faint ? 0.35 : 1;
+    add(svg, "polyline", { points: pixels.join(" "), stroke: one.color, opacity });
+    if (pixels.length <= 24 && !one.faint) for (const [cx, cy] of pixels) add(svg, "circle", { cx, cy, r: 2.5, fill: one.color });
     const key = add(legend, "span");
-    add(key, "i", { style: `background: ${one.color}` });
+    add(key, "i", { style: `background: ${one.color}; opacity: ${opacity}` });
     return { one, pixels, label: add(key, "span", {}, one.name), dot: add(svg, "circle", { fill: one.color }) };
   });
   readOutOnHover(svg, marks, caption, xLabel);

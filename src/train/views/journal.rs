@@ -1,0 +1,142 @@
+//! The lines of `metrics.jsonl`, and a file that takes them.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use crate::json::Object;
+use crate::train::{Event, Progress};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Log,
+    Pass,
+    Test,
+    End,
+}
+
+const KINDS: [(Kind, &str); 4] =
+    [(Kind::Log, "log"), (Kind::Pass, "pass"), (Kind::Test, "test"), (Kind::End, "end")];
+
+/// What a line is about. No two lines of a file have the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Subject {
+    pub kind: Kind,
+    pub step: u64,
+    passes: u64,
+}
+
+impl Subject {
+    fn fields(self) -> Object {
+        let name = KINDS[self.kind as usize].1;
+        Object::default().with("event", name).with("step", self.step).with("passes", self.passes)
+    }
+
+    /// Reads back what `fields` wrote.
+    fn of_line(line: &str) -> Option<Self> {
+        let (name, rest) = line.strip_prefix("{\"event\": \"")?.split_once("\", \"step\": ")?;
+        let (step, rest) = rest.split_once(", \"passes\": ")?;
+        let kind = KINDS.iter().find(|known| known.1 == name)?.0;
+        Some(Self { kind, step: step.parse().ok()?, passes: rest.split_once(',')?.0.parse().ok()? })
+    }
+}
+
+/// Turns events into lines.
+pub(super) struct Scribe {
+    /// The rows of this pass and the sum of their losses, as of the last line.
+    counted: (u64, f64),
+}
+
+impl Scribe {
+    pub fn new(progress: &Progress) -> Self {
+        let is_between_passes = progress.fraction == Some(0.0);
+        Self { counted: if is_between_passes { (0, 0.0) } else { losses(progress) } }
+    }
+
+    pub fn line(&mut self, event: &Event<'_>) -> Option<(Subject, String)> {
+        let kind = match event {
+            Event::Start(_) | Event::Step(_) => return None,
+            Event::Log(_) => Kind::Log,
+            Event::Pass(_) => Kind::Pass,
+            Event::Test(_) => Kind::Test,
+            Event::End(_) => Kind::End,
+        };
+        let progress = event.progress();
+        let subject = Subject { kind, step: progress.step, passes: progress.passes_done };
+        let line = subject.fields().with("examples", progress.examples).with("seconds", progress.seconds);
+        let scored = |line: Object| line.with("test", &progress.test).with("valid", &progress.valid);
+        let tables =
+            progress.table_rows.iter().fold(Object::default(), |all, (name, rows)| all.with(name, rows));
+        let trained = |line: Object| {
+            line.with("train", &progress.train)
+                .with("table_rows", tables)
+                .with("time", progress.times.object())
+        };
+        let line = match kind {
+            Kind::Log | Kind::Pass => trained(line).with("recent", self.recent(progress, kind)),
+            Kind::Test => scored(line),
+            Kind::End => {
+                scored(trained(line)).with("best_step", progress.best_step).with("stopped", progress.stopped)
+            }
+        };
+        Some((subject, line.to_string()))
+    }
+
+    /// The loss since the last line, and the sliding metrics.
+    fn recent(&mut self, progress: &Progress, kind: Kind) -> Object {
+        let ((rows, sum), (rows_before, sum_before)) = (losses(progress), self.counted);
+        self.counted = if kind == Kind::Pass { (0, 0.0) } else { (rows, sum) };
+        let loss = (rows > rows_before).then(|| (sum - sum_before) / (rows - rows_before) as f64);
+        let recent = Object::default().with("loss", loss);
+        progress.window.metrics().fold(recent, |recent, (name, value)| recent.with(name, value))
+    }
+}
+
+fn losses(progress: &Progress) -> (u64, f64) {
+    let rows = progress.train.examples();
+    (rows, rows as f64 * progress.train.get("loss").unwrap_or(0.0))
+}
+
+pub(super) struct Journal {
+    file: File,
+    /// Of the whole lines.
+    length: u64,
+}
+
+impl Journal {
+    /// Cuts the file after the lines that lead up to `step`, and hands those to `kept`.
+    pub fn open(path: &Path, step: u64, mut kept: impl FnMut(Subject, &str)) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        if !file.metadata()?.is_file() {
+            return Err(io::Error::other("it is not an ordinary file"));
+        }
+        let (mut reader, mut bytes, mut length) = (BufReader::new(&file), Vec::new(), 0);
+        while step > 0 && reader.read_until(b'\n', &mut bytes)? > 0 {
+            let Some(line) = str::from_utf8(&bytes).ok().and_then(|line| line.strip_suffix('\n')) else {
+                break;
+            };
+            let Some(subject) = Subject::of_line(line).filter(|it| it.step <= step && it.kind != Kind::End)
+            else {
+                break;
+            };
+            kept(subject, line);
+            length += bytes.len() as u64;
+            bytes.clear();
+        }
+        file.set_len(length)?;
+        Ok(Self { file, length })
+    }
+
+    /// A line that does not fit on the disk leaves nothing behind.
+    pub fn append(&mut self, line: &str) -> io::Result<()> {
+        self.file.seek(SeekFrom::Start(self.length))?;
+        let written = self.file.write_all(format!("{line}\n").as_bytes());
+        written.inspect_err(|_| drop(self.file.set_len(self.length)))?;
+        self.length += line.len() as u64 + 1;
+        Ok(())
+    }
+
+    pub fn close(self) -> io::Result<()> {
+        self.file.sync_all()
+    }
+}

@@ -1,0 +1,161 @@
+//! `report.html`: one page that holds its data and draws it.
+//!
+//! A thread rewrites it while the run goes on, so that no step waits for the disk.
+
+mod sample;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, SystemTime};
+
+use super::files::Complaint;
+use super::journal::Kind;
+use crate::json::Object;
+use crate::os::Draft;
+use crate::train::Progress;
+use sample::Sample;
+
+const REFRESH: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Running,
+    Finished,
+    Stopped,
+    Failed,
+}
+
+struct Page {
+    state: State,
+    net: String,
+    progress: Progress,
+    /// The journal's lines about steps, passes and tests.
+    samples: [Sample; 3],
+    is_written: bool,
+}
+
+pub(super) struct Report {
+    page: Arc<Mutex<Page>>,
+    /// Its lock is held while the file is written.
+    complaint: Arc<Mutex<Complaint>>,
+    /// Dropping the sender ends the thread.
+    refresher: Option<(Sender<()>, JoinHandle<()>)>,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Report {
+    pub fn new(path: PathBuf, net: &str) -> Self {
+        let (progress, samples) = Default::default();
+        let page = Page { state: State::Running, net: net.into(), progress, samples, is_written: false };
+        Self {
+            page: Arc::new(page.into()),
+            complaint: Arc::new(Complaint::about(path).into()),
+            refresher: None,
+        }
+    }
+
+    pub fn keep_fresh(&mut self) {
+        let (page, complaint, (sender, ended)) = (self.page.clone(), self.complaint.clone(), mpsc::channel());
+        let thread = thread::Builder::new().name("report".into()).spawn(move || {
+            while ended.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
+                write(&page, &complaint);
+            }
+        });
+        self.refresher = lock(&self.complaint).check(thread).map(|thread| (sender, thread));
+    }
+
+    pub fn add(&mut self, kind: Kind, line: &str) {
+        if let Some(sample) = lock(&self.page).samples.get_mut(kind as usize) {
+            sample.add(line);
+        }
+    }
+
+    pub fn update(&mut self, progress: &Progress) {
+        let mut page = lock(&self.page);
+        (page.progress, page.is_written) = (progress.clone(), false);
+    }
+
+    /// Tells whether the page was written.
+    pub fn finish(mut self, state: State) -> bool {
+        self.close(state)
+    }
+
+    fn close(&mut self, state: State) -> bool {
+        if let Some((sender, thread)) = self.refresher.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+        let mut page = lock(&self.page);
+        (page.state, page.is_written) = (state, false);
+        drop(page);
+        write(&self.page, &self.complaint)
+    }
+}
+
+impl Drop for Report {
+    /// A run that fails has no last event.
+    fn drop(&mut self) {
+        if self.refresher.is_some() {
+            self.close(State::Failed);
+        }
+    }
+}
+
+fn write(page: &Mutex<Page>, complaint: &Mutex<Complaint>) -> bool {
+    let Some(html) = lock(page).take_news() else { return true };
+    let mut complaint = lock(complaint);
+    let outcome = replace(&complaint.path, &html);
+    complaint.check(outcome).is_some()
+}
+
+fn replace(path: &Path, html: &str) -> io::Result<()> {
+    let mut draft = Draft::create(path)?;
+    draft.write_all(html.as_bytes())?;
+    draft.commit()
+}
+
+impl Page {
+    fn take_news(&mut self) -> Option<String> {
+        (!std::mem::replace(&mut self.is_written, true)).then(|| self.html())
+    }
+
+    fn html(&self) -> String {
+        let lines: Vec<_> = self.samples.iter().flat_map(Sample::lines).collect();
+        // Lines that were read back from the disk may hold anything.
+        let lines = lines.join("\n").replace('<', "\\u003c");
+        format!(
+            "{}<script id=\"run\" type=\"application/json\">{}</script>\n\
+             <script id=\"lines\" type=\"application/jsonl\">\n{lines}\n</script>\n<script>\n{}\n{}</script>\n",
+            include_str!("page.html"),
+            self.run(),
+            include_str!("charts.js"),
+            include_str!("page.js"),
+        )
+    }
+
+    fn run(&self) -> Object {
+        let state = match self.state {
+            State::Running => "running",
+            State::Finished => "finished",
+            State::Stopped => "stopped",
+            State::Failed => "failed",
+        };
+        let pairs = |points: &[(f64, f64)]| points.iter().map(|&(x, y)| vec![x, y]).collect::<Vec<_>>();
+        let curves = self.progress.curves.as_ref();
+        Object::default()
+            .with("state", state)
+            .with("written", SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()))
+            .with("version", env!("CARGO_PKG_VERSION"))
+            .with("net", &self.net)
+            .with("passes", self.progress.passes)
+            .with("summary", self.progress.summary())
+            .with("roc", curves.map(|curves| pairs(&curves.roc)))
+            .with("calibration", curves.map(|curves| pairs(&curves.calibration)))
+    }
+}

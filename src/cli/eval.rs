@@ -22,6 +22,9 @@ pub(super) struct Args {
     /// how many bad rows to skip before stopping (default: 0)
     #[argh(option, arg_name = "N", default = "0")]
     max_bad_rows: u64,
+    /// matters only to an in-batch loss (default: the net's, or 1024)
+    #[argh(option, arg_name = "N", from_str_fn(values::positive))]
+    batch_size: Option<usize>,
     /// changes speed, never results (default: all cores)
     #[argh(option, arg_name = "N", default = "values::all_cores()", from_str_fn(values::positive))]
     threads: usize,
@@ -33,7 +36,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<()> {
     let source =
         Source { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
-    let figures = score::eval(&args.model, &source, &Team::new(args.threads))?;
+    let figures = score::eval(&args.model, &source, args.batch_size, &Team::new(args.threads))?;
     terminal::print(if args.json {
         figures.json()
     } else {

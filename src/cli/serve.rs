@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use super::values;
 use crate::cluster::Access;
 use crate::error::Result;
-use crate::score::{self, LineOptions};
+use crate::score::{self, ServeOptions};
 use crate::team::Team;
 
 /// Scores over TCP: one line of data in, one line of scores out.
@@ -38,6 +38,6 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<()> {
     let access = Access::new(args.token_file.as_deref(), args.insecure)?;
     let (targets, columns) = (values::names(&args.target)?, values::names(&args.columns)?);
-    let options = LineOptions { targets, columns, team: Team::new(args.threads) };
+    let options = ServeOptions { targets, columns, team: Team::new(args.threads) };
     score::serve(&args.model, options, access, &args.listen, args.reload.as_deref())
 }

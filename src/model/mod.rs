@@ -15,7 +15,7 @@ mod writer;
 pub(crate) use delta::{Delta, write_delta};
 pub(crate) use export::export;
 pub(crate) use inspect::inspect;
-pub(crate) use published::Published;
+pub(crate) use published::{Chain, Published, Stamp};
 pub(crate) use stored::{fingerprint, stored_net};
 pub(crate) use warm_start::WarmStart;
 pub(crate) use weights::{View, Weights};

@@ -1,12 +1,17 @@
-//! The folder that a run publishes to: base models, and deltas that each build on the file before.
+//! Folders of models: the one that a run publishes to, and which files of any folder make its newest model.
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
+use super::delta::Lineage;
+use super::stored::Stored;
+use super::{Kind, MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, Weights};
 use crate::error::{Error, Result};
+use crate::file::Fingerprint;
 
-/// What such a folder holds. Each file comes with its step.
+/// What a published folder holds. Each file comes with the number in its name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Published {
     /// The newest base.
@@ -26,15 +31,8 @@ impl Published {
         folder.join(format!("delta-{step:012}.sculler"))
     }
 
-    /// A folder that does not exist yet holds nothing.
     pub fn list(folder: impl AsRef<Path>) -> Result<Self> {
-        let folder = folder.as_ref();
-        let entries = fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
-        let paths: Vec<PathBuf> = match entries {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            listed => listed
-                .map_err(|error| Error::failure(format!("cannot list {}: {error}", folder.display())))?,
-        };
+        let paths = model_files(folder.as_ref())?;
         let named = |prefix| {
             let mut files: Vec<_> =
                 paths.iter().filter_map(|path| Some((step_of(path, prefix)?, path.clone()))).collect();
@@ -47,6 +45,127 @@ impl Published {
         let replaced = bases.into_iter().chain(deltas).map(|(_, path)| path).collect();
         Ok(Self { base: Some(base), deltas: later, replaced })
     }
+}
+
+/// One version of a file.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Stamp {
+    pub path: PathBuf,
+    modified: Option<SystemTime>,
+    bytes: u64,
+}
+
+impl Stamp {
+    fn of(path: PathBuf) -> Self {
+        let file = fs::metadata(&path).ok();
+        let modified = file.as_ref().and_then(|file| file.modified().ok());
+        Self { path, modified, bytes: file.map_or(0, |file| file.len()) }
+    }
+}
+
+/// The files that make one model: a whole one, then deltas that each build on the file before.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Chain {
+    pub files: Vec<Stamp>,
+    /// Newer deltas beside them, which build on some other model.
+    pub strays: Vec<Stamp>,
+}
+
+impl Chain {
+    /// Loads a model file, or the newest model of a folder.
+    pub fn load(path: &Path) -> Result<(Self, Weights)> {
+        let find = || match path.is_dir() {
+            true => Self::newest(path, &[]),
+            false => Ok(Self { files: vec![Stamp::of(path.into())], strays: Vec::new() }),
+        };
+        loop {
+            let chain = find()?;
+            let Some((base, deltas)) = chain.files.split_first() else {
+                let message =
+                    "this folder holds no whole model; name a model file, or wait until one is written";
+                return Err(Error::input(message).at(path.display()));
+            };
+            let loaded = Weights::load(&base.path).and_then(|mut weights| {
+                deltas.iter().try_for_each(|delta| weights.apply_delta(&delta.path)).map(|()| weights)
+            });
+            // A run clears out a chain as soon as it has published a newer base.
+            if loaded.is_ok() || chain.files.iter().all(|file| file.path.exists()) || find()? == chain {
+                chain.strays.iter().for_each(Self::warn_of_stray);
+                return loaded.map(|weights| (chain, weights));
+            }
+        }
+    }
+
+    /// The newest model of a folder. If that has no whole one, its deltas may go on from `fallback`.
+    pub fn newest(folder: &Path, fallback: &[Stamp]) -> Result<Self> {
+        let model = Some(Stamp::of(folder.join(MODEL_FILE))).filter(|model| model.path.exists());
+        for folder in [folder, &folder.join(PUBLISHED_FOLDER)] {
+            let Published { base: Some(base), deltas, .. } = Published::list(folder)? else { continue };
+            let files: Vec<_> = [base].into_iter().chain(deltas).map(|(_, path)| Stamp::of(path)).collect();
+            if model.as_ref().is_none_or(|model| files.iter().any(|file| file.modified >= model.modified)) {
+                return Ok(Self { files, strays: Vec::new() });
+            }
+        }
+        let mut files: Vec<_> = model_files(folder)?.into_iter().map(Stamp::of).collect();
+        files.sort_by(|a, b| (a.modified, &a.path).cmp(&(b.modified, &b.path)));
+        let (mut deltas, mut whole) = (Vec::new(), None);
+        for file in files {
+            match Stored::open(&file.path, &[Kind::Delta]).and_then(|delta| Lineage::of(&delta)) {
+                Ok(lineage) => deltas.push((file, lineage)),
+                // A damaged file is taken for a model, so that loading it says what is wrong.
+                Err(_) => whole = Some(file),
+            }
+        }
+        Ok(Self::by_lineage(model.or(whole).map_or(fallback.to_vec(), |base| vec![base]), deltas))
+    }
+
+    fn by_lineage(mut files: Vec<Stamp>, mut deltas: Vec<(Stamp, Lineage)>) -> Self {
+        deltas.retain(|(delta, _)| !files.contains(delta));
+        let mut end = files.last().and_then(|last| result_of(&last.path));
+        while let Some(next) = deltas.iter().rposition(|(_, lineage)| Some(lineage.parent) == end) {
+            let (delta, lineage) = deltas.remove(next);
+            end = Some(lineage.result);
+            files.push(delta);
+        }
+        let newest = files.iter().map(|file| file.modified).max().flatten();
+        let strays = deltas.into_iter().map(|(delta, _)| delta).filter(|delta| delta.modified >= newest);
+        Self { strays: strays.collect(), files }
+    }
+
+    pub fn warn_of_stray(delta: &Stamp) {
+        let path = delta.path.display();
+        log::warn!(
+            "{path} is left out: it is a delta that builds on another model. Is an earlier delta missing?"
+        );
+    }
+}
+
+/// The model that a file holds or, as a delta, gives.
+fn result_of(path: &Path) -> Option<Fingerprint> {
+    let stored = Stored::open(path, &[Kind::Model, Kind::Delta]).ok()?;
+    if stored.kind() == Kind::Delta {
+        Some(Lineage::of(&stored).ok()?.result)
+    } else {
+        Some(stored.fingerprint)
+    }
+}
+
+/// A folder that does not exist yet holds nothing. Hidden files are still being written.
+fn model_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = match entries {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Vec::new()
+        }
+        listed => {
+            listed.map_err(|error| Error::failure(format!("cannot list {}: {error}", folder.display())))?
+        }
+    };
+    paths.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.ends_with(".sculler") && !name.starts_with('.') && name != STATE_FILE
+    });
+    Ok(paths)
 }
 
 fn step_of(path: &Path, prefix: &str) -> Option<u64> {

@@ -4,17 +4,16 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::scorer::{Scorer, Scores};
+use super::scorer::{Scorer, Scores, graph_of_targets};
 use crate::batch::Batch;
 use crate::data::{Next, Plan, Position, ReadOptions, Reader, Schema, Source};
 use crate::error::{Error, Result};
+use crate::math::scan;
 use crate::metrics::{Figures, Meter};
-use crate::model::Weights;
+use crate::model::Chain;
 use crate::team::Team;
 
-/// A row's score does not depend on its batch, so these affect only speed and memory.
-const BATCH_ROWS_A_THREAD: usize = 512;
-const MAX_BATCH_ROWS: usize = 8192;
+const EVAL_BATCH_ROWS: usize = 1024;
 
 /// Writes one line a row. The inner error is that of `out`, which the caller judges.
 pub(crate) fn predict(
@@ -25,12 +24,16 @@ pub(crate) fn predict(
     team: &Team,
     out: &mut dyn Write,
 ) -> Result<io::Result<()>> {
-    let mut scorer = Scorer::of_targets(Weights::load(model)?, targets, team)?;
-    let mut reader = open(Schema { keep, ..scorer.graph.schema() }, source, team)?;
+    check_given(source)?;
+    let (_, weights) = Chain::load(model)?;
+    let graph = graph_of_targets(&weights, targets)?;
+    let mut scorer = Scorer::new(&weights, &graph, team)?;
+    let options = ReadOptions { batch_size: scorer.batch_rows(), ..ReadOptions::default() };
+    let mut reader = open(Schema { keep, ..graph.schema() }, source, options, team)?;
     let mut batch = Batch::default();
     let mut texts = vec![Vec::new(); team.threads()];
     while next(&mut reader, &mut batch)? {
-        scorer.forward(&batch)?;
+        scorer.forward(&weights, &batch)?;
         print(&batch, &scorer.scores(), team, &mut texts);
         if let Err(error) = texts.iter().try_for_each(|text| out.write_all(text)) {
             return Ok(Err(error));
@@ -41,14 +44,17 @@ pub(crate) fn predict(
 
 /// Each text gets an equal run of the rows.
 fn print(batch: &Batch, scores: &Scores<'_>, team: &Team, texts: &mut [Vec<u8>]) {
-    let kept: Vec<&[u8]> = batch.kept.split(|&byte| byte == b'\n').collect();
+    let kept_ends: Vec<usize> = scan::positions(&batch.kept, *b"\n").collect();
     let share = batch.rows.div_ceil(texts.len());
     team.each(texts, |part, slot| {
         // The slots share a cache line, so each thread works on a vector of its own.
         let mut text = std::mem::take(slot);
         text.clear();
         for row in part * share..batch.rows.min((part + 1) * share) {
-            text.extend_from_slice(kept.get(row).copied().unwrap_or_default());
+            if let Some(&end) = kept_ends.get(row) {
+                let start = row.checked_sub(1).map_or(0, |before| kept_ends[before] + 1);
+                text.extend_from_slice(&batch.kept[start..end]);
+            }
             scores.print(row, &mut text);
         }
         *slot = text;
@@ -56,20 +62,26 @@ fn print(batch: &Batch, scores: &Scores<'_>, team: &Team, texts: &mut [Vec<u8>])
 }
 
 /// The loss and the metrics of the model's net.
-pub(crate) fn eval(model: &Path, source: &Source, team: &Team) -> Result<Figures> {
-    let weights = Weights::load(model)?;
+pub(crate) fn eval(model: &Path, source: &Source, batch_size: Option<usize>, team: &Team) -> Result<Figures> {
+    check_given(source)?;
+    let (_, weights) = Chain::load(model)?;
     let graph = weights.graph().for_model();
     if graph.losses().next().is_none() {
         let message = "this model was exported for its targets alone, without a loss or metrics; \
                        evaluate the run's model.sculler, or export without --target";
         return Err(Error::input(message).at(model.display()));
     }
-    let mut reader = open(graph.schema(), source, team)?;
+    // An in-batch loss depends on which rows meet, so batches are cut as in training, whatever the
+    // threads or the pace of a stream. A model's net has no `sample` for `training` to apply.
+    let of_net = graph.defaults().batch_size.map(|rows| rows as usize);
+    let batch_size = batch_size.or(of_net).unwrap_or(EVAL_BATCH_ROWS);
+    let options = ReadOptions { batch_size, training: true, ..ReadOptions::default() };
+    let mut reader = open(graph.schema(), source, options, team)?;
     let mut meter = Meter::new(&graph.metrics());
-    let mut scorer = Scorer::new(weights, graph, team)?;
+    let mut scorer = Scorer::new(&weights, &graph, team)?;
     let mut batch = Batch::default();
     while next(&mut reader, &mut batch)? {
-        scorer.forward(&batch)?;
+        scorer.forward(&weights, &batch)?;
         scorer.observe(&batch, &mut meter)?;
     }
     let figures = meter.take().figures();
@@ -79,13 +91,15 @@ pub(crate) fn eval(model: &Path, source: &Source, team: &Team) -> Result<Figures
     Ok(figures)
 }
 
-fn open(schema: Schema, source: &Source, team: &Team) -> Result<Reader> {
+fn check_given(source: &Source) -> Result<()> {
     if source.patterns.is_empty() {
         return Err(Error::input("--data is needed: a file, a folder, a glob, or - for standard input"));
     }
+    Ok(())
+}
+
+fn open(schema: Schema, source: &Source, options: ReadOptions, team: &Team) -> Result<Reader> {
     let plan = Plan::alone(source, &schema.layout)?;
-    let batch_size = (BATCH_ROWS_A_THREAD * team.threads()).min(MAX_BATCH_ROWS);
-    let options = ReadOptions { batch_size, ..ReadOptions::default() };
     Reader::open(Arc::new(schema), &plan, options, &Position::default(), team)
 }
 

@@ -7,29 +7,26 @@ use crate::batch::Batch;
 use crate::data::LineParser;
 use crate::error::Result;
 use crate::model::Weights;
+use crate::net::Graph;
 use crate::team::Team;
 
-#[derive(Clone)]
-pub(crate) struct LineOptions {
-    /// The layers to give. Empty for the net's outputs.
-    pub targets: Vec<String>,
-    /// What each line holds. Empty for the columns of the net's `data(...)`.
-    pub columns: Vec<String>,
-    pub team: Team,
-}
-
 pub(super) struct LineScorer {
-    pub scorer: Scorer,
+    scorer: Scorer,
     parser: LineParser,
     batch: Batch,
 }
 
 impl LineScorer {
-    pub fn new(weights: Weights, options: &LineOptions) -> Result<Self> {
-        let scorer = Scorer::of_targets(weights, &options.targets, &options.team)?;
-        let columns = Some(&options.columns[..]).filter(|columns| !columns.is_empty());
-        let parser = LineParser::new(Arc::new(scorer.graph.schema()), columns)?;
-        Ok(Self { scorer, parser, batch: Batch::default() })
+    /// `columns` is what each line holds, or empty for the columns of the net's `data(...)`.
+    pub fn new(weights: &Weights, graph: &Graph, columns: &[String], team: &Team) -> Result<Self> {
+        let columns = Some(columns).filter(|columns| !columns.is_empty());
+        let parser = LineParser::new(Arc::new(graph.schema()), columns)?;
+        Ok(Self { scorer: Scorer::new(weights, graph, team)?, parser, batch: Batch::default() })
+    }
+
+    /// The most lines that a batch should have.
+    pub fn batch_rows(&self) -> usize {
+        self.scorer.batch_rows()
     }
 
     /// Starts a batch.
@@ -42,9 +39,10 @@ impl LineScorer {
         self.parser.push(line, &mut self.batch)
     }
 
-    pub fn score(&mut self) -> Result<Scores<'_>> {
+    /// `weights` are those that this was made with.
+    pub fn score(&mut self, weights: &Weights) -> Result<Scores<'_>> {
         self.parser.finish(&mut self.batch);
-        self.scorer.forward(&self.batch)?;
+        self.scorer.forward(weights, &self.batch)?;
         Ok(self.scorer.scores())
     }
 }

@@ -1,5 +1,6 @@
 //! Scoring with a saved model: from files, over TCP, and from Rust.
 
+mod decimal;
 mod files;
 mod lines;
 mod model;
@@ -7,6 +8,5 @@ mod scorer;
 mod serve;
 
 pub(crate) use files::{eval, predict};
-pub(crate) use lines::LineOptions;
 pub use model::Model;
-pub(crate) use serve::serve;
+pub(crate) use serve::{ServeOptions, serve};

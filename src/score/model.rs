@@ -2,16 +2,18 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::lines::{LineOptions, LineScorer};
+use super::lines::LineScorer;
+use super::scorer::graph_of_targets;
 use crate::error::Error;
-use crate::model::Weights;
+use crate::model::{Chain, Weights};
+use crate::net::Graph;
 use crate::team::Team;
 
-/// Bounds the memory that one long call takes besides its result.
-const BATCH_ROWS: usize = 512;
-
 /// A trained model, which scores lines of data on the calling thread.
+///
+/// To score on several threads, give each a clone. Clones share the embedding tables.
 ///
 /// ```no_run
 /// let mut model = sculler::Model::load_with("sculler-out", &["click"], &["user", "item"])?;
@@ -19,7 +21,32 @@ const BATCH_ROWS: usize = 512;
 /// println!("ann clicks with a chance of {}", scores[0][0]);
 /// # Ok::<(), sculler::Error>(())
 /// ```
-pub struct Model(LineScorer);
+#[derive(Clone)]
+pub struct Model {
+    loaded: Arc<Loaded>,
+    scratch: Scratch,
+}
+
+struct Loaded {
+    weights: Weights,
+    graph: Graph,
+    columns: Vec<String>,
+}
+
+impl Loaded {
+    fn scorer(&self) -> Result<LineScorer, Error> {
+        LineScorer::new(&self.weights, &self.graph, &self.columns, &Team::new(1))
+    }
+}
+
+/// A clone makes its own when it first scores.
+struct Scratch(Option<LineScorer>);
+
+impl Clone for Scratch {
+    fn clone(&self) -> Self {
+        Self(None)
+    }
+}
 
 impl Model {
     /// Loads a model file, the folder of a finished run, or a published folder.
@@ -30,30 +57,37 @@ impl Model {
     /// Loads a model to give the layers in `targets`, from lines that hold `columns`.
     /// An empty list stands for the net's own outputs or columns.
     pub fn load_with(path: impl AsRef<Path>, targets: &[&str], columns: &[&str]) -> Result<Self, Error> {
-        let [targets, columns] =
+        let [targets, columns]: [Vec<String>; 2] =
             [targets, columns].map(|names| names.iter().map(|&name| name.into()).collect());
-        LineScorer::new(Weights::load(path)?, &LineOptions { targets, columns, team: Team::new(1) }).map(Self)
+        let (_, weights) = Chain::load(path.as_ref())?;
+        let loaded = Loaded { graph: graph_of_targets(&weights, &targets)?, weights, columns };
+        Ok(Self { scratch: Scratch(Some(loaded.scorer()?)), loaded: Arc::new(loaded) })
     }
 
     /// The names of the layers that `score` gives.
     pub fn targets(&self) -> Vec<String> {
-        self.0.scorer.graph.outputs()
+        self.loaded.graph.outputs()
     }
 
     /// For each line, the numbers that `sculler predict` prints: those of every target, end to end.
+    /// A bad line fails the call, with an error that gives its number.
     pub fn score(&mut self, lines: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<Vec<f32>>, Error> {
+        let scorer = match &mut self.scratch.0 {
+            Some(scorer) => scorer,
+            empty => empty.insert(self.loaded.scorer()?),
+        };
         let mut lines = lines.into_iter().peekable();
         let mut rows = Vec::new();
         while lines.peek().is_some() {
-            self.0.begin();
+            scorer.begin();
             let mut count = 0;
-            for line in lines.by_ref().take(BATCH_ROWS) {
+            for line in lines.by_ref().take(scorer.batch_rows()) {
                 count += 1;
-                self.0
+                scorer
                     .push(line.as_ref())
                     .map_err(|error| error.at(format_args!("line {}", rows.len() + count)))?;
             }
-            let scores = self.0.score()?;
+            let scores = scorer.score(&self.loaded.weights)?;
             rows.extend((0..count).map(|row| scores.of_row(row).flatten().copied().collect()));
         }
         Ok(rows)

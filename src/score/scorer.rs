@@ -1,7 +1,6 @@
 //! Runs a saved model over batches. Every way of scoring goes through here, so all give the same digits.
 
-use std::io::Write;
-
+use super::decimal;
 use crate::batch::{Batch, Values};
 use crate::engine::{Engine, Mode};
 use crate::error::{Error, Result};
@@ -11,9 +10,22 @@ use crate::model::{View, Weights};
 use crate::net::Graph;
 use crate::team::Team;
 
+/// A row's score does not depend on its batch, so these affect only speed and memory.
+const ROWS_A_THREAD: u64 = 512;
+const BYTES_A_THREAD: u64 = 16 << 20;
+const MAX_BATCH_ROWS: usize = 8192;
+
+/// What these layers need of the model's net, or what its outputs need if there are none.
+pub(super) fn graph_of_targets(weights: &Weights, targets: &[String]) -> Result<Graph> {
+    let (graph, notes) = weights.graph().for_targets(targets, None)?;
+    if graph.outputs().is_empty() {
+        return Err(Error::input("the model's net has no output(...); name a layer with --target"));
+    }
+    notes.iter().for_each(|note| log::warn!("{note}"));
+    Ok(graph)
+}
+
 pub(super) struct Scorer {
-    pub weights: Weights,
-    pub graph: Graph,
     view: View,
     engine: Engine,
     values: Values,
@@ -23,26 +35,24 @@ pub(super) struct Scorer {
 
 impl Scorer {
     /// `graph` was pruned from that of the weights.
-    pub fn new(weights: Weights, graph: Graph, team: &Team) -> Result<Self> {
-        let view = weights.select(&graph)?;
+    pub fn new(weights: &Weights, graph: &Graph, team: &Team) -> Result<Self> {
+        let view = weights.select(graph)?;
         let values = Values { dense: weights.dense(&view), tables: Vec::new() };
-        let mut engine = Engine::new(&graph, Precision::F32);
+        let mut engine = Engine::new(graph, Precision::F32);
         engine.load(team, &values.dense);
-        Ok(Self { outputs: graph.outputs().len(), weights, graph, view, engine, values, team: team.clone() })
+        Ok(Self { outputs: graph.outputs().len(), view, engine, values, team: team.clone() })
     }
 
-    /// Computes only these layers, or the net's outputs if there are none.
-    pub fn of_targets(weights: Weights, targets: &[String], team: &Team) -> Result<Self> {
-        let (graph, notes) = weights.graph().for_targets(targets, None)?;
-        if graph.outputs().is_empty() {
-            return Err(Error::input("the model's net has no output(...); name a layer with --target"));
-        }
-        notes.iter().for_each(|note| log::warn!("{note}"));
-        Self::new(weights, graph, team)
+    /// Enough rows to keep the team busy, or fewer if the layers are very wide.
+    pub fn batch_rows(&self) -> usize {
+        let fitting =
+            ROWS_A_THREAD * BYTES_A_THREAD / self.engine.memory_bytes(ROWS_A_THREAD as usize, false).max(1);
+        (fitting.clamp(16, ROWS_A_THREAD) as usize * self.team.threads()).min(MAX_BATCH_ROWS)
     }
 
-    pub fn forward(&mut self, batch: &Batch) -> Result<()> {
-        self.weights.fill(&self.view, &self.team, &batch.keys, &mut self.values)?;
+    /// `weights` are those that this was made with.
+    pub fn forward(&mut self, weights: &Weights, batch: &Batch) -> Result<()> {
+        weights.fill(&self.view, &self.team, &batch.keys, &mut self.values)?;
         self.engine.forward(&self.team, batch, &self.values, Mode::Score);
         Ok(())
     }
@@ -66,11 +76,11 @@ impl Scores<'_> {
     }
 
     /// Appends the row's line: tabs between targets, and commas within a vector.
-    /// Each number has the fewest digits that read back as the same `f32`.
     pub fn print(&self, row: usize, out: &mut Vec<u8>) {
         for target in self.of_row(row) {
-            for value in target {
-                let _ = write!(out, "{value},");
+            for &value in target {
+                decimal::print(value, out);
+                out.push(b',');
             }
             out.pop();
             out.push(b'\t');

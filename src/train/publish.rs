@@ -6,10 +6,9 @@ use std::{fs, io};
 use super::trainer::Trainer;
 use crate::cluster::Outcome;
 use crate::error::{Error, Result};
-use crate::model::{self, Kind, Published};
+use crate::model::{self, Kind, PUBLISHED_FOLDER, Published};
 use crate::os::Draft;
 
-const FOLDER: &str = "published";
 /// The whole model as last published, and its successor. Each delta is the difference of the two.
 const PUBLISHED: &str = ".published.sculler";
 const FRESH: &str = ".fresh.sculler";
@@ -20,38 +19,43 @@ const DELTA_WEIGHT_LIMIT: u64 = 4;
 /// The chain that this process has published. A restart begins a new one.
 #[derive(Default)]
 pub(super) struct Publisher {
-    /// The step of its last file, and the step in that file's name.
-    last: Option<(u64, u64)>,
+    /// The number in the name of its last file, and the fingerprint of the model that it gives.
+    last: Option<(u64, String)>,
+    /// Where that model lies whole.
+    whole: Option<PathBuf>,
 }
 
 impl Trainer<'_> {
     pub(super) async fn publish(&mut self) -> Outcome<()> {
-        let step = self.shared.progress.step;
-        if self.publisher.last.is_some_and(|(last, _)| last == step) && !self.shared.is_over {
-            return Ok(());
-        }
         for draft in self.draft(&[(FRESH, Kind::Model)]).await? {
             draft.commit().map_err(|error| self.out.cannot_write(FRESH, error))?;
         }
-        let path = self.publisher.add(&self.job.options.out, step)?;
-        log::info!("published {}", path.display());
+        if let Some(path) = self.publisher.add(&self.job.options.out, self.shared.progress.step)? {
+            log::info!("published {}", path.display());
+        }
         Ok(())
     }
 }
 
 impl Publisher {
-    /// Publishes the fresh model, and gives the new file's path.
-    fn add(&mut self, out: &Path, step: u64) -> Result<PathBuf> {
-        let (folder, published, fresh) = (out.join(FOLDER), out.join(PUBLISHED), out.join(FRESH));
+    /// Publishes the fresh model if it differs from the last, and gives the new file's path.
+    fn add(&mut self, out: &Path, step: u64) -> Result<Option<PathBuf>> {
+        let (folder, published, fresh) = (out.join(PUBLISHED_FOLDER), out.join(PUBLISHED), out.join(FRESH));
         let failed = |error| Error::failure(format!("cannot publish to {}: {error}", folder.display()));
         let size = |path: &Path| fs::metadata(path).map(|file| file.len()).map_err(failed);
         fs::create_dir_all(&folder).map_err(failed)?;
         let Published { base, deltas, .. } = Published::list(&folder)?;
         let newest = deltas.last().or(base.as_ref()).map(|(number, _)| *number);
+        let fingerprint = model::fingerprint(&fresh)?;
+        // Another trainer may have led in between, or somebody may have tidied up.
+        let is_own_chain =
+            self.last.is_some() && self.last == newest.zip(model::fingerprint(&published).ok());
+        if is_own_chain && self.last.as_ref().is_some_and(|(_, last)| *last == fingerprint) {
+            return fs::remove_file(&fresh).map(|()| None).map_err(failed);
+        }
         // Names must rise even after a rollback or a new job, since readers go by them.
         let number = step.max(newest.map_or(0, |newest| newest.saturating_add(1)));
         let delta_bytes = deltas.iter().map(|(_, path)| size(path)).sum::<Result<u64>>()?;
-        let is_own_chain = newest.is_some() && self.last.map(|(_, number)| number) == newest;
         let path;
         if is_own_chain && deltas.len() < DELTA_LIMIT && delta_bytes < DELTA_WEIGHT_LIMIT * size(&fresh)? {
             path = Published::delta_path(&folder, number);
@@ -63,9 +67,15 @@ impl Publisher {
             base.commit().map_err(failed)?;
         }
         fs::rename(&fresh, &published).map_err(failed)?;
-        self.last = Some((step, number));
+        (self.last, self.whole) = (Some((number, fingerprint)), Some(published));
         // A file that a reader holds open on Windows stays until the next time.
         Published::list(&folder)?.replaced.iter().for_each(|path| drop(fs::remove_file(path)));
-        Ok(path)
+        Ok(Some(path))
+    }
+}
+
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        self.whole.iter().for_each(|path| drop(fs::remove_file(path)));
     }
 }

@@ -9,7 +9,7 @@ use std::{fmt, fs};
 use super::holdings::Source;
 use super::input::Place;
 use super::paths::{Pattern, name_order};
-use super::plan::{Part, Shard, Share};
+use super::plan::{Part, Plan, Shard, Share};
 use crate::error::{Error, Result};
 use crate::math::hash;
 
@@ -70,20 +70,79 @@ pub(crate) struct Watch {
     listed: Option<(Instant, HashSet<String>)>,
 }
 
-impl Watch {
-    pub(super) fn new(source: &Source, me: usize, trainers: usize, shard: Shard) -> Result<Self> {
-        let patterns = source.patterns_of(me).map(|(text, private)| {
+/// A followed folder in a form that trainers can compare: its host, and what tells it from others there.
+type Site = (String, String);
+
+impl Source {
+    /// Where each pattern leads for this trainer.
+    pub(crate) fn followed_sites(&self, trainer: usize) -> Result<Vec<Site>> {
+        let site = |(text, _): (String, bool)| {
             let pattern = Pattern::new(&text);
-            if !pattern.root().is_dir() {
-                let root = pattern.root().display();
+            let root = pattern.root();
+            let Some(real) = root.canonicalize().ok().filter(|real| real.is_dir()) else {
+                let root = root.display();
                 return Err(Error::input(format!(
                     "--follow needs a folder or a glob, and {root} is not a folder"
                 )));
-            }
-            let own = shard == Shard::Own || (shard == Shard::Auto && private);
-            Ok((text, Arc::new(pattern), if own { Share::WHOLE } else { Share::rows(me, trainers) }))
-        });
-        Ok(Self { patterns: patterns.collect::<Result<_>>()?, waiting: Vec::new(), listed: None })
+            };
+            // Containers on one host may have different folders under one path.
+            let born = fs::metadata(&real).and_then(|folder| folder.created()).ok();
+            let born = born.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+            let path = real.join(pattern.name_of(Path::new(&text)));
+            Ok((
+                crate::os::host_name(),
+                format!("{} {}", born.unwrap_or_default().as_nanos(), path.display()),
+            ))
+        };
+        self.patterns_of(trainer).map(site).collect()
+    }
+}
+
+impl Plan {
+    /// Files as they arrive, given every trainer's `followed_sites`.
+    pub(crate) fn following(
+        source: &Source,
+        everyone: &[Vec<Site>],
+        me: usize,
+        shard: Shard,
+    ) -> Result<Self> {
+        let pattern = |((text, private), site): ((String, bool), &Site)| {
+            let share = match shard {
+                Shard::Split => Share::rows(me, everyone.len()),
+                Shard::Auto if !private => {
+                    share_by_site(site, everyone, me).map_err(|error| error.at(&text))?
+                }
+                Shard::Auto | Shard::Own => Share::WHOLE,
+            };
+            let pattern = Arc::new(Pattern::new(&text));
+            Ok((text, pattern, share))
+        };
+        let sites = everyone.get(me).into_iter().flatten();
+        let patterns = source.patterns_of(me).zip(sites).map(pattern).collect::<Result<_>>()?;
+        let watch = Some(Watch { patterns, waiting: Vec::new(), listed: None });
+        let (pipe_command, max_bad_rows) = (source.pipe_command.clone(), source.max_bad_rows);
+        Ok(Self { parts: Arc::default(), watch, pipe_command, max_bad_rows })
+    }
+}
+
+/// Divides a folder among the trainers that follow it.
+fn share_by_site(site: &Site, everyone: &[Vec<Site>], me: usize) -> Result<Share> {
+    // A wrong guess would silently drop most rows, or train on each many times.
+    if let Some((other, _)) = everyone.iter().flatten().find(|(host, _)| *host != site.0) {
+        return Err(Error::input(format!(
+            "--follow cannot tell whether the hosts {:?} and {other:?} will see the same files here. \
+             Give --shard split if they share this folder, or --shard own if each has its own",
+            site.0
+        )));
+    }
+    let sharers = |trainers: &[Vec<Site>]| trainers.iter().filter(|sites| sites.contains(site)).count();
+    Ok(Share::rows(sharers(&everyone[..me]), sharers(everyone)))
+}
+
+impl Watch {
+    pub(super) fn new(source: &Source, me: usize, trainers: usize, shard: Shard) -> Result<Self> {
+        let everyone = vec![source.followed_sites(me)?; trainers];
+        Ok(Plan::following(source, &everyone, me, shard)?.watch.unwrap())
     }
 
     /// The first unread file and its name, once it is whole.
@@ -182,5 +241,26 @@ impl fmt::Display for Watch {
             }
         });
         f.write_str(&lines.collect::<Vec<_>>().join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_is_divided_among_its_followers_but_never_by_a_guess() {
+        let at = |host: &str, folder: &str| vec![(host.to_owned(), folder.to_owned())];
+        let plan = |pattern: &str, everyone: &[Vec<Site>], shard| {
+            let source = Source { patterns: vec![pattern.into()], ..Source::default() };
+            Plan::following(&source, everyone, 2, shard).map(|plan| plan.watch.unwrap().patterns[0].2)
+        };
+        let one_host = [at("a", "x"), at("a", "y"), at("a", "x")];
+        assert_eq!(plan("in", &one_host, Shard::Auto), Ok(Share::rows(1, 2)));
+        let two_hosts = [at("a", "x"), at("a", "x"), at("b", "x")];
+        assert!(plan("in", &two_hosts, Shard::Auto).unwrap_err().to_string().contains("--shard split"));
+        assert_eq!(plan("in", &two_hosts, Shard::Split), Ok(Share::rows(2, 3)));
+        assert_eq!(plan("in", &two_hosts, Shard::Own), Ok(Share::WHOLE));
+        assert_eq!(plan("in/{id}", &two_hosts, Shard::Auto), Ok(Share::WHOLE));
     }
 }

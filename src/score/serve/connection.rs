@@ -7,19 +7,18 @@ use std::time::{Duration, Instant};
 
 use mio::net::TcpStream;
 
-pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
+use crate::error::{Error, Result};
+
+const MAX_LINE_BYTES: usize = 1 << 20;
 /// No more lines are read from a client while this much waits for it.
 const MAX_UNREAD_BYTES: usize = 1 << 20;
 const TOKEN_PATIENCE: Duration = Duration::from_secs(10);
 const READER_PATIENCE: Duration = Duration::from_secs(30);
 /// Closing a socket that holds unread input resets it, and the client may lose the last replies.
 const LINGER: Duration = Duration::from_secs(1);
+/// When all connections are in use, one that has been silent this long gives way to a new one.
+const IDLE_PATIENCE: Duration = Duration::from_secs(60);
 const READ_BYTES: usize = 1 << 16;
-
-pub(super) enum Line<'a> {
-    Whole(&'a [u8]),
-    TooLong,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -80,7 +79,7 @@ impl Connection {
 
     /// Says why, answers nothing else, and closes.
     pub fn refuse(&mut self, message: &str) {
-        self.reply(&super::refusal(message));
+        self.reply([&super::refusal(message)[..]].into_iter());
         (self.taken, self.searched, self.filled) = (0, 0, 0);
         self.finish();
     }
@@ -96,6 +95,13 @@ impl Connection {
         self.phase == Phase::Closed
     }
 
+    /// If it may give way to a new client, its rank among those that may: strangers first, then the oldest.
+    pub fn dispensable(&self) -> Option<(bool, Duration)> {
+        let (is_stranger, waited) =
+            (self.awaits_token() || self.phase == Phase::Lingering, self.since.elapsed());
+        (is_stranger || (waited > IDLE_PATIENCE && !self.has_work())).then_some((is_stranger, waited))
+    }
+
     /// Whether `next_line` may give something without a new event from the socket.
     pub fn has_work(&self) -> bool {
         self.replies.len() < MAX_UNREAD_BYTES
@@ -108,7 +114,7 @@ impl Connection {
     }
 
     /// The next line without its ending, if it is here and the client keeps up with its replies.
-    pub fn next_line(&mut self) -> Option<Line<'_>> {
+    pub fn next_line(&mut self) -> Option<Result<&[u8]>> {
         if !self.has_work() {
             return None;
         }
@@ -127,9 +133,10 @@ impl Connection {
             self.taken = self.searched;
         }
         if is_too_long {
-            return (!was_skipping).then_some(Line::TooLong);
+            let message = format!("the line is longer than the limit of {MAX_LINE_BYTES} bytes");
+            return (!was_skipping).then(|| Err(Error::input(message)));
         }
-        whole.map(|line| Line::Whole(line.strip_suffix(b"\r").unwrap_or(line)))
+        whole.map(|line| Ok(line.strip_suffix(b"\r").unwrap_or(line)))
     }
 
     fn read(&mut self) {
@@ -155,11 +162,12 @@ impl Connection {
         }
     }
 
-    pub fn reply(&mut self, line: &[u8]) {
-        if self.replies.is_empty() {
+    pub fn reply<'a>(&mut self, lines: impl Iterator<Item = &'a [u8]>) {
+        let was_empty = self.replies.is_empty();
+        lines.for_each(|line| self.replies.extend(line));
+        if was_empty && !self.replies.is_empty() {
             self.since = Instant::now();
         }
-        self.replies.extend(line);
     }
 
     /// Sends what the socket takes. Call it only when every line taken has had its reply.

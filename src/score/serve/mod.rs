@@ -4,6 +4,7 @@
 //! Nothing waits for a batch to fill: batches grow by themselves when lines come faster than rounds.
 
 mod connection;
+mod lanes;
 mod reload;
 
 use std::collections::VecDeque;
@@ -14,18 +15,20 @@ use std::time::{Duration, Instant};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 
-use super::lines::{LineOptions, LineScorer};
 use crate::cluster::Access;
 use crate::error::{Error, Result};
-use crate::model::Weights;
+use crate::model::Chain;
 use crate::os;
-use connection::{Connection, Line, MAX_LINE_BYTES};
+use crate::team::Team;
+use connection::Connection;
+use lanes::{Lanes, Round};
 use reload::Reloader;
 
 /// Stays under the usual limit of 1,024 open files.
 const MAX_CONNECTIONS: usize = 1000;
-const ROUND_LINES: usize = 512;
-const ROUND_BYTES: usize = 4 << 20;
+const ROUND_BYTES: usize = 8 << 20;
+/// Each miss is followed by a read, so this bounds the turn of a client that sends no line breaks.
+const MISSES_A_TURN: usize = 128;
 /// How often deadlines and the stop signal are looked at.
 const TICK: Duration = Duration::from_millis(100);
 /// How long slow readers may hold up the exit.
@@ -33,24 +36,44 @@ const STOP_PATIENCE: Duration = Duration::from_secs(5);
 const LISTENER: Token = Token(MAX_CONNECTIONS);
 const TOKEN_NEEDED: &str = "this server needs its token as the first line";
 
+#[derive(Clone)]
+pub(crate) struct ServeOptions {
+    /// The layers to give. Empty for the net's outputs.
+    pub targets: Vec<String>,
+    /// What each line holds. Empty for the columns of the net's `data(...)`.
+    pub columns: Vec<String>,
+    pub team: Team,
+}
+
 /// Serves until a stop signal. With `reload`, follows the models that appear in that folder.
 pub(crate) fn serve(
     model: &Path,
-    options: LineOptions,
+    mut options: ServeOptions,
     access: Access,
     address: &str,
     reload: Option<&Path>,
 ) -> Result<()> {
-    let scorer = LineScorer::new(Weights::load(model)?, &options)?;
-    let listener = access.listen(address)?;
-    let reloader = reload.map(|folder| Reloader::start(folder, options)).transpose()?;
+    if let Some(file) = reload.filter(|folder| folder.is_file()) {
+        return Err(Error::input("--reload takes a folder, such as OUT/published").at(file.display()));
+    }
+    // A wrong address shows before a long load. But the port stays shut until the model is ready,
+    // since that is what a load balancer's probe goes by.
+    drop(access.listen(address)?);
+    let (chain, weights) = Chain::load(model)?;
+    if options.columns.is_empty() {
+        // Clients go on sending these, whatever a later model's net lists.
+        options.columns = weights.graph().schema().layout.columns;
+    }
+    let lanes = Lanes::new(weights, &options)?;
+    let reloader = reload.map(|folder| Reloader::start(folder, chain.files, options)).transpose()?;
     os::catch_stop_signals();
-    let served = Server::new(scorer, access, listener).and_then(|server| server.run(reloader));
+    let listener = access.listen(address)?;
+    let served = Server::new(lanes, access, listener).and_then(|server| server.run(reloader));
     served.map_err(|error| Error::failure(format!("cannot serve on {address}: {error}")))
 }
 
 struct Server {
-    scorer: LineScorer,
+    lanes: Lanes,
     access: Access,
     poll: Poll,
     listener: Option<TcpListener>,
@@ -59,27 +82,29 @@ struct Server {
     /// The connections that may have work, each at most once, in the order of their turns.
     queue: VecDeque<usize>,
     is_queued: Vec<bool>,
-    /// This round's lines: who sent each, and its reply if it is no row.
-    round: Vec<(usize, Option<Vec<u8>>)>,
+    round: Round,
+    /// Who sent the round's lines, and how many each.
+    senders: Vec<(usize, usize)>,
     answered: u64,
 }
 
 impl Server {
-    fn new(scorer: LineScorer, access: Access, listener: std::net::TcpListener) -> io::Result<Self> {
+    fn new(lanes: Lanes, access: Access, listener: std::net::TcpListener) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
         let mut listener = TcpListener::from_std(listener);
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         log::info!("listening on {}", listener.local_addr()?);
         Ok(Self {
-            scorer,
+            lanes,
             access,
             poll,
             listener: Some(listener),
             connections: (0..MAX_CONNECTIONS).map(|_| None).collect(),
             queue: VecDeque::new(),
             is_queued: vec![false; MAX_CONNECTIONS],
-            round: Vec::new(),
+            round: Round::default(),
+            senders: Vec::new(),
             answered: 0,
         })
     }
@@ -91,7 +116,7 @@ impl Server {
         loop {
             self.wait(&mut events)?;
             if let Some(reloader) = &reloader {
-                reloader.update(&mut self.scorer);
+                reloader.update(&mut self.lanes);
             }
             self.answer_round();
             if last_tick.elapsed() < TICK {
@@ -144,7 +169,7 @@ impl Server {
     }
 
     fn welcome(&mut self, mut stream: TcpStream) -> io::Result<()> {
-        let Some(id) = self.connections.iter().position(Option::is_none) else {
+        let Some(id) = self.connections.iter().position(Option::is_none).or_else(|| self.make_room()) else {
             return stream.write_all(&refusal(&format!("all {MAX_CONNECTIONS} connections are in use")));
         };
         stream.set_nodelay(true)?;
@@ -154,67 +179,61 @@ impl Server {
         Ok(())
     }
 
+    /// Ends the connection that is least missed, so that silent strangers and vanished hosts lock nobody out.
+    fn make_room(&mut self) -> Option<usize> {
+        let rank = |id: usize| Some((self.connections[id].as_ref()?.dispensable()?, id));
+        let (_, id) = (0..MAX_CONNECTIONS).filter_map(rank).max()?;
+        self.connections[id] = None;
+        Some(id)
+    }
+
     fn answer_round(&mut self) {
-        let share = ROUND_LINES.div_ceil(self.queue.len().max(1));
-        let (mut turns, mut bytes) = (0, 0);
-        self.scorer.begin();
-        while turns < self.queue.len() && self.round.len() < ROUND_LINES && bytes < ROUND_BYTES {
-            bytes += self.take_lines(self.queue[turns], share);
-            turns += 1;
+        let most = self.lanes.round_lines;
+        let share = most.div_ceil(self.queue.len().max(1));
+        self.round.clear();
+        while self.senders.len() < self.queue.len()
+            && self.round.lines() < most
+            && self.round.bytes() < ROUND_BYTES
+        {
+            let (id, before) = (self.queue[self.senders.len()], self.round.lines());
+            self.take_lines(id, share);
+            self.senders.push((id, self.round.lines() - before));
         }
-        if !self.round.is_empty() {
-            self.reply();
+        if self.round.lines() > 0 {
+            self.answered += self.round.lines() as u64;
+            let mut replies = self.lanes.answer(&self.round);
+            for &(id, lines) in &self.senders {
+                if let Some(connection) = &mut self.connections[id] {
+                    connection.reply(replies.by_ref().take(lines));
+                }
+            }
         }
-        for _ in 0..turns {
+        for _ in 0..self.senders.len() {
             self.end_turn();
         }
+        self.senders.clear();
     }
 
-    fn reply(&mut self) {
-        self.answered += self.round.len() as u64;
-        let scores = self.scorer.score().map_err(|error| refusal(&error.to_string()));
-        let (mut row, mut line) = (0, Vec::new());
-        for (id, refused) in self.round.drain(..) {
-            let reply = match (&refused, &scores) {
-                (Some(refusal), _) | (None, Err(refusal)) => refusal,
-                (None, Ok(scores)) => {
-                    line.clear();
-                    scores.print(row, &mut line);
-                    row += 1;
-                    &line
-                }
-            };
-            if let Some(connection) = &mut self.connections[id] {
-                connection.reply(reply);
-            }
-        }
-    }
-
-    /// Adds up to `most` of a client's lines to the round, and returns their size.
-    fn take_lines(&mut self, id: usize, most: usize) -> usize {
-        let Some(connection) = &mut self.connections[id] else { return 0 };
-        let mut bytes = 0;
-        for _ in 0..most {
-            if !connection.has_work() || bytes >= ROUND_BYTES {
-                break;
-            }
+    /// Adds up to `most` of a client's lines to the round.
+    fn take_lines(&mut self, id: usize, most: usize) {
+        let Some(connection) = &mut self.connections[id] else { return };
+        let (mut lines, mut misses) = (0, 0);
+        while lines < most
+            && misses < MISSES_A_TURN
+            && connection.has_work()
+            && self.round.bytes() < ROUND_BYTES
+        {
             let awaits_token = connection.awaits_token();
             match connection.next_line() {
-                None => {}
-                Some(Line::Whole(line)) if awaits_token && self.access.admits(line) => connection.admit(),
+                None => misses += 1,
+                Some(Ok(line)) if awaits_token && self.access.admits(line) => connection.admit(),
                 Some(_) if awaits_token => connection.refuse(TOKEN_NEEDED),
-                Some(Line::Whole(line)) => {
-                    bytes += line.len();
-                    self.round
-                        .push((id, self.scorer.push(line).err().map(|error| refusal(&error.to_string()))));
-                }
-                Some(Line::TooLong) => {
-                    let message = format!("the line is longer than the limit of {MAX_LINE_BYTES} bytes");
-                    self.round.push((id, Some(refusal(&message))));
+                Some(line) => {
+                    self.round.push(line);
+                    lines += 1;
                 }
             }
         }
-        bytes
     }
 
     fn end_turn(&mut self) {

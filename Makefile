@@ -6,12 +6,13 @@ LINUX     := x86_64-unknown-linux-gnu
 WINDOWS   := x86_64-pc-windows-gnu
 ARM       := aarch64-unknown-linux-gnu
 SCULLER   := target/release/sculler
+DATA      ?= ../shared/data
 LINT_ENV  := target/lint-env
 
 .DEFAULT_GOAL := build
 .PHONY: help build test lint demo static windows arm dist deploy
-.PHONY: check-platforms check-static check-mpi check-slurm check-ssh check-windows check-arm check-install
-.PHONY: test-windows test-arm
+.PHONY: check-platforms check-static check-mpi check-slurm check-ssh check-windows check-arm check-examples check-install
+.PHONY: lint-windows test-windows test-arm
 
 help: ## this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  %-16s %s\n", $$1, $$2 }'
@@ -26,7 +27,7 @@ lint: $(LINT_ENV)/bin/shellcheck ## rustfmt, clippy, ruff, mypy and shellcheck
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(LINT_ENV)/bin/ruff check .
-	$(LINT_ENV)/bin/ruff format --check tools examples
+	$(LINT_ENV)/bin/ruff format --check .
 	git ls-files '*.py' | xargs $(LINT_ENV)/bin/mypy
 	git ls-files '*.sh' '*.sbatch' .ci/run | xargs $(LINT_ENV)/bin/shellcheck --external-sources --source-path=SCRIPTDIR
 
@@ -44,20 +45,23 @@ demo: build ## train on 2 servers and 2 trainers, then evaluate the saved model
 
 # Binaries to hand out
 
-# Copies a binary into dist/, and holds it to 5 MB.
-ship = mkdir -p dist && install -m 755 $(1) dist/$(2) && wc -c dist/$(2) && test $$(wc -c < dist/$(2)) -le 5000000
+# Usage: $(call ship,TARGET,BUILT,NAME). Builds dist/NAME, and holds it to 5 MB. Link-time optimisation uses
+# one core, so each target has a build folder of its own, and `make -j` builds them side by side.
+define ship
+$(CROSS) $(1) build --release --locked --target-dir target/ship/$(3)
+install -D target/ship/$(3)/$(1)/release/$(2) dist/$(3)
+wc -c dist/$(3) && test $$(wc -c < dist/$(3)) -le 5000000
+endef
 
+static: export RUSTFLAGS += -Ctarget-feature=+crt-static
 static: ## dist/sculler, static, for x86-64 Linux
-	RUSTFLAGS=-Ctarget-feature=+crt-static $(CROSS) $(LINUX) build --release --locked
-	$(call ship,target/$(LINUX)/release/sculler,sculler)
+	$(call ship,$(LINUX),sculler,sculler)
 
 windows: ## dist/sculler.exe
-	$(CROSS) $(WINDOWS) build --release --locked
-	$(call ship,target/$(WINDOWS)/release/sculler.exe,sculler.exe)
+	$(call ship,$(WINDOWS),sculler.exe,sculler.exe)
 
 arm: ## dist/sculler-aarch64, static
-	$(CROSS) $(ARM) build --release --locked
-	$(call ship,target/$(ARM)/release/sculler,sculler-aarch64)
+	$(call ship,$(ARM),sculler,sculler-aarch64)
 
 dist: static windows arm ## all three, with their licences and dist/SHA256SUMS
 	cp LICENSE-MIT LICENSE-APACHE dist/
@@ -68,7 +72,7 @@ deploy: static ## copy dist/sculler to each host of HOSTS=file, into DEST (defau
 
 # Checks with real programs. Most need root; tools/platforms/install.sh installs what they run.
 
-check-platforms: check-static check-mpi check-slurm check-ssh check-windows check-arm check-install ## every check-* below
+check-platforms: check-static check-mpi check-slurm check-ssh check-windows check-arm check-examples check-install ## every check-* below
 
 check-static: static ## training in an empty chroot, and on a CPU without AVX
 	$(PLATFORMS)/check-static.sh
@@ -79,7 +83,7 @@ check-mpi: static ## five ranks under Open MPI and MPICH give the local bytes
 check-slurm: static ## so do five tasks under srun and sbatch
 	$(PLATFORMS)/check-slurm.sh
 
-check-ssh: static ## launch --hosts across three network namespaces that share no files
+check-ssh: static ## launch --hosts and deploy across three network namespaces that share no files
 	$(PLATFORMS)/check-ssh.sh
 
 check-windows: static windows ## Windows and mixed clusters under wine give Linux's bytes
@@ -88,8 +92,14 @@ check-windows: static windows ## Windows and mixed clusters under wine give Linu
 check-arm: static arm ## an aarch64 cluster under qemu gives x86-64's bytes
 	$(PLATFORMS)/check-arm.sh
 
+check-examples: static ## the shell and PowerShell examples
+	$(PLATFORMS)/check-examples.sh
+
 check-install: ## cargo install from git and from a package
 	$(PLATFORMS)/check-install.sh
+
+lint-windows: ## clippy on the code as Windows sees it
+	$(CROSS) $(WINDOWS) clippy --workspace --all-targets --locked -- -D warnings
 
 test-windows: ## the test suite under wine
 	CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=$(abspath $(PLATFORMS)/wine.sh) $(CROSS) $(WINDOWS) test --workspace --locked
@@ -101,11 +111,11 @@ test-arm: ## the unit tests under qemu, on the NEON kernels
 
 .PHONY: bench bench-scale test-real parity chaos simulate check-large fuzz
 
-bench: build ## sculler beside its peers; needs PEERS=folder with their drivers
-	tools/bench.sh "$(PEERS)"
+bench: build ## sculler beside the peers whose drivers are in PEERS=folder; ONLY=names picks comparisons
+	python3 tools/bench/main.py $(SCULLER) "$(or $(PEERS),../shared/peers)" $(ONLY)
 
 bench-scale: build ## 1 to 8 trainers over rate-limited links between network namespaces
-	python3 tools/bench_scale.py $(SCULLER)
+	python3 tools/bench/scale.py $(SCULLER)
 
 test-real: build ## test AUC on the public data sets in DATA=folder, against reference scores
 	python3 tools/test_real.py $(SCULLER) "$(DATA)"

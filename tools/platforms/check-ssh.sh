@@ -56,10 +56,10 @@ mkdir here "here/$data" "home-2/$data" "home-3/$data"
 cd here
 cp "$repository/examples/nets/ctr-dnn.net" "my net.net"
 for id in 0 1; do
-    "$sculler" synth --layout criteo --rows 20000 --seed "$id" | tee "$data/$id.tsv" > "../home-$((id + 2))/$data/$id.tsv"
+    "$sculler" synth --layout criteo --rows 10000 --seed "$id" | tee "$data/$id.tsv" > "../home-$((id + 2))/$data/$id.tsv"
 done
 printf '%s\n' '10.77.0.1 pserver' 'root@10.77.0.2' '10.77.0.3 trainer' > hosts
-job=(--net "my net.net" --train-data "$data/{id}.tsv" --batch-size 200 --passes 2 --log-every 10)
+job=(--net "my net.net" --train-data "$data/{id}.tsv" --batch-size 100 --passes 2)
 launch=("$sculler" launch --hosts hosts --ssh-config ../ssh-config -- "${job[@]}" --checkpoint-every 20)
 "$sculler" train "${job[@]}" --trainers 2 --out local &> ../local.log
 
@@ -67,11 +67,11 @@ launch=("$sculler" launch --hosts hosts --ssh-config ../ssh-config -- "${job[@]}
 start() {
     "${launch[@]}" --out "$1" &> "../$1.log" &
     launcher=$!
-    eventually grep -qs '^\[trainer 0 .*step 30\b' "../$1.log"
+    eventually grep -qs '^\[trainer 0 .*checkpoint of step 20 is saved' "../$1.log"
 }
 
 "${launch[@]}" --out whole --json > summary.json 2> ../whole.log
-grep -q '"examples": 80000' summary.json || fail "trainer 0's stdout did not come back"
+grep -q '"examples": 40000' summary.json || fail "trainer 0's stdout did not come back"
 same_model ../home-2/whole "trains across three hosts"
 eventually none_is_left
 
@@ -107,6 +107,22 @@ pass "a failure is named, and leaves no process"
 
 printf '#!/bin/sh\nexec %s -F %s "$@"\n' "$(command -v ssh)" "$scratch/ssh-config" > ../bin/ssh
 chmod +x ../bin/ssh
-PATH=$scratch/bin:$PATH "$repository/tools/deploy.sh" "$sculler" hosts "my bin" > ../deploy.log
-for host in "${hosts[@]}"; do cmp "$sculler" "../home-$host/my bin/sculler"; done
-pass "deploy copies the binary to each host"
+PATH=$scratch/bin:$PATH make -C "$repository" --assume-old=static deploy HOSTS="$PWD/hosts" DEST="my bin" &> ../deploy.log
+for host in "${hosts[@]}"; do cmp "$repository/dist/sculler" "../home-$host/my bin/sculler"; done
+pass "make deploy copies the binary to each host"
+
+# Usage: rank RANK. Runs on host RANK + 1, and is not told its own address.
+rank() {
+    PMI_RANK=$1 PMI_SIZE=3 ip netns exec "$(namespace $(($1 + 1)))" "$sculler" train "${job[@]}" \
+        --coordinator 10.77.0.1:6174 --out "rank-$1" &> "../rank-$1.log"
+}
+if rank 0 || ! grep -q 'needs a token' ../rank-0.log; then fail "a server listened beyond loopback without a token"; fi
+cp "$data/0.tsv" "$data/2.tsv"
+"$sculler" train "${job[@]}" --trainers 3 --out local &> ../local.log
+ranks=()
+for id in 0 1 2; do
+    SCULLER_TOKEN=secret rank "$id" &
+    ranks+=($!)
+done
+for process in "${ranks[@]}"; do wait "$process"; done
+same_model rank-0 "ranks on three hosts meet at a coordinator, given a token"

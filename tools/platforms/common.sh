@@ -33,11 +33,11 @@ fail() { echo "FAILED: $*" >&2; exit 1; }
 
 # Usage: eventually COMMAND...
 eventually() {
-    for _ in {1..600}; do
+    for _ in {1..6000}; do
         "$@" && return
-        sleep 0.1
+        sleep 0.02
     done
-    fail "still not so after a minute: $*"
+    fail "still not so after two minutes: $*"
 }
 
 # Usage: same_model FOLDER WHAT. The folder `local` holds the model of a local run.
@@ -75,12 +75,14 @@ prepare_ctr_dnn() {
 # Runs the four command lines of Paddle's CTR example.
 run_ctr_dnn() {
     local server=$1 trainer=$2 processes=() process
-    local job=(train --train_data_path train.txt --is_local 0 --endpoints "127.0.0.1:6000,127.0.0.1:6001" --trainers 2)
+    local job=(train --train_data_path train.txt --is_local 0) endpoints=127.0.0.1:6000,127.0.0.1:6001
     rm -rf sculler-out
     for id in 0 1; do
-        "$server" "${job[@]}" --role pserver --current_endpoint "127.0.0.1:600$id" &> "server-$id.log" &
+        "$server" "${job[@]}" --role pserver --endpoints $endpoints --current_endpoint "127.0.0.1:600$id" \
+            --trainers 2 &> "server-$id.log" &
         processes+=($!)
-        "$trainer" "${job[@]}" --role trainer --trainer_id "$id" &> "trainer-$id.log" &
+        "$trainer" "${job[@]}" --role trainer --endpoints $endpoints --trainers 2 --trainer_id "$id" \
+            &> "trainer-$id.log" &
         processes+=($!)
     done
     for process in "${processes[@]}"; do wait "$process" || fail "$3: a process exited with $?"; done

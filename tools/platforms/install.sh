@@ -4,7 +4,7 @@
 set -euo pipefail
 
 declare -A needs=(
-    [static]="qemu-user"
+    [static]="qemu-user iproute2"
     [mpi]="openmpi-bin mpich iproute2"
     [slurm]="slurmctld slurmd slurm-client munge iproute2"
     [ssh]="openssh-server openssh-client iproute2 nftables procps"

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use log::{info, warn};
-use wire::{Member, Message, Roster};
+use wire::{JobStatus, Member, Message, Roster, Status};
 
 use crate::cluster::link::printable;
 use crate::cluster::role::{self, MAX_SERVERS, MAX_TRAINERS};
@@ -60,6 +60,17 @@ impl Desk {
                     None
                 }
                 Message::Alive if self.probed.remove(&peer) => None,
+                Message::Ask if !self.is_complete => {
+                    let job =
+                        JobStatus { phase: format!("waiting: {}", self.absentees()), ..Default::default() };
+                    out.dismiss(peer, Message::Status(Status { job: Some(job), ..Default::default() }));
+                    None
+                }
+                // The server answers too, but only the desk knows where restarted servers are.
+                Message::Ask => {
+                    out.send(peer, Message::Roster(self.roster()));
+                    return Some(Event::Message(peer, message));
+                }
                 _ => return Some(Event::Message(peer, message)),
             },
             Event::Closed(peer, _) if self.knows(peer) => {

@@ -1,3 +1,171 @@
 //! Training from Rust.
 
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use crate::cluster::role::Role;
+use crate::error::Error;
+use crate::math;
+use crate::net::{self, Graph};
+use crate::train::{self, NetSource, Options, Views};
 pub use crate::train::{Event, Progress};
+
+/// A model's description in the net language, checked and fit for training.
+///
+/// ```
+/// let error = "y = lable(clicked)".parse::<sculler::Net>().unwrap_err();
+/// assert!(error.to_string().contains("label"));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Net {
+    text: String,
+}
+
+impl Net {
+    /// Reads a net file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        Self::check(net::read_text(path)?, &path.display().to_string())
+    }
+
+    fn check(text: String, origin: &str) -> Result<Self, Error> {
+        Graph::parse(&text, origin)?.for_training()?;
+        Ok(Self { text })
+    }
+}
+
+impl FromStr for Net {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::check(text.into(), "the net")
+    }
+}
+
+/// The text that the net was made from.
+impl fmt::Display for Net {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// A training run in this process, which gives the same model as `sculler train`.
+///
+/// Each setting has the meaning and the default of the flag with its name.
+///
+/// ```
+/// use sculler::{Event, Model, Net, Training};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (data, out) = (folder.path().join("clicks.csv"), folder.path().join("out"));
+/// std::fs::write(&data, "1,boots\n0,socks\n".repeat(100))?;
+/// let net: Net = "
+///     data(format=csv, columns=[clicked, item])
+///     click = sigmoid(linear(ids(item)))
+///     output(click)
+///     minimize(log_loss(click, label(clicked)), adagrad(lr=0.5))
+/// ".parse()?;
+///
+/// let mut losses = Vec::new();
+/// let end = Training::new(&net, &out).train_data(&data).batch_size(20).passes(3).run(|event| {
+///     if let Event::Pass(progress) = event {
+///         losses.extend(progress.train().get("loss"));
+///     }
+/// })?;
+/// assert_eq!(end.steps(), 30);
+/// assert!(losses[2] < losses[0]);
+///
+/// let scores = Model::load(&out)?.score(["0,boots"])?;
+/// assert!(scores[0][0] > 0.9);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing is trained until `run`"]
+pub struct Training(Options);
+
+impl Training {
+    /// The model, the checkpoints and the report go to the folder `out`.
+    pub fn new(net: &Net, out: impl Into<PathBuf>) -> Self {
+        let net = NetSource::Text { text: net.text.clone(), save: false };
+        Self(Options { net, out: out.into(), ..Options::default() })
+    }
+
+    /// Adds a file, a folder or a glob to learn from.
+    pub fn train_data(mut self, data: impl AsRef<Path>) -> Self {
+        self.0.train_data.patterns.push(pattern(data));
+        self
+    }
+
+    /// Adds a file, a folder or a glob to test on.
+    pub fn test_data(mut self, data: impl AsRef<Path>) -> Self {
+        self.0.test_data.patterns.push(pattern(data));
+        self
+    }
+
+    /// Adds a file, a folder or a glob that decides which model is the best.
+    pub fn valid_data(mut self, data: impl AsRef<Path>) -> Self {
+        self.0.valid_data.patterns.push(pattern(data));
+        self
+    }
+
+    /// Passes over the data.
+    pub fn passes(self, passes: u64) -> Self {
+        Self(Options { passes: Some(passes), ..self.0 })
+    }
+
+    /// Rows in a step.
+    pub fn batch_size(self, rows: usize) -> Self {
+        Self(Options { batch_size: Some(rows), ..self.0 })
+    }
+
+    /// Steps between two [`Event::Test`]s. 0 tests after each pass.
+    pub fn test_every(self, steps: u64) -> Self {
+        Self(Options { test_every: Some(steps), ..self.0 })
+    }
+
+    /// Steps between two [`Event::Log`]s. 0 goes by time.
+    pub fn log_every(self, steps: u64) -> Self {
+        Self(Options { log_every: Some(steps), ..self.0 })
+    }
+
+    /// Picks the first weights and the order of rows.
+    pub fn seed(self, seed: u64) -> Self {
+        Self(Options { seed: Some(seed), ..self.0 })
+    }
+
+    /// Changes speed, never results.
+    pub fn threads(self, threads: usize) -> Self {
+        Self(Options { threads, ..self.0 })
+    }
+
+    /// Continues from the state of the run in this folder.
+    pub fn init_from(self, folder: impl Into<PathBuf>) -> Self {
+        Self(Options { init_from: Some(folder.into()), ..self.0 })
+    }
+
+    /// Whether to discard an unfinished run of another job in the output folder, rather than fail.
+    pub fn fresh(self, fresh: bool) -> Self {
+        Self(Options { fresh, ..self.0 })
+    }
+
+    /// Trains to the end, or resumes this job if the output folder holds its checkpoint.
+    ///
+    /// `on_event` is called on this thread, and training waits for it. Log lines go to the `log` crate.
+    pub fn run(&self, mut on_event: impl FnMut(Event<'_>)) -> Result<Progress, Error> {
+        if self.0.threads == 0 {
+            return Err(Error::input("training needs at least one thread"));
+        }
+        math::select_kernel()?;
+        let mut views = Views::without_bar(&self.0);
+        let end = train::run(self.0.clone(), &Role::Local { trainers: 1 }, &mut |teller, event| {
+            views.show(teller, event);
+            on_event(*event);
+        })?;
+        Ok(end.unwrap_or_default())
+    }
+}
+
+fn pattern(data: impl AsRef<Path>) -> String {
+    data.as_ref().to_string_lossy().into_owned()
+}

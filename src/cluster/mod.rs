@@ -13,6 +13,7 @@ pub(crate) mod role;
 mod server;
 mod serving;
 mod sockets;
+pub(crate) mod status;
 mod tcp;
 mod transport;
 mod vault;

@@ -1,5 +1,7 @@
 //! What a trainer tells whoever watches it.
 
+use std::time::Duration;
+
 use super::job::Job;
 use crate::json::Object;
 use crate::math;
@@ -102,7 +104,12 @@ impl Progress {
         self.passes_done
     }
 
-    /// The loss and metrics of the latest pass, so far.
+    /// The time spent on training, without tests and the final save.
+    pub fn elapsed(&self) -> Duration {
+        Duration::try_from_secs_f64(self.seconds).unwrap_or_default()
+    }
+
+    /// The loss and metrics of the latest pass, as of the last [`Event::Log`] or [`Event::Pass`].
     pub fn train(&self) -> &Figures {
         &self.train
     }
@@ -110,6 +117,11 @@ impl Progress {
     /// The loss and metrics of the latest test, if there was one.
     pub fn test(&self) -> Option<&Figures> {
         self.test.as_ref()
+    }
+
+    /// The loss and metrics of the latest validation, if there was one. At the end, those of the model that is kept.
+    pub fn valid(&self) -> Option<&Figures> {
+        self.valid.as_ref()
     }
 
     pub(crate) fn examples_per_s(&self) -> f64 {

@@ -14,4 +14,4 @@ mod views;
 pub use event::{Event, Progress};
 pub(crate) use options::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NetSource, Options};
 pub(crate) use run::run;
-pub(crate) use views::{Views, write_above_bar};
+pub(crate) use views::{StatusView, Views, write_above_bar};

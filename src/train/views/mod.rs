@@ -5,6 +5,7 @@ mod files;
 mod journal;
 mod lines;
 mod report;
+mod status;
 mod units;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use bar::Bar;
 pub(crate) use bar::write_above_bar;
 use files::Files;
 use lines::Lines;
+pub(crate) use status::StatusView;
 
 pub(crate) struct Views {
     bar: Option<Bar>,

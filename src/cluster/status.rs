@@ -1,0 +1,150 @@
+//! Asks a running job's servers how it goes. An onlooker never joins, so its coming and going changes nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use wire::{JobStatus, Message, Status};
+
+use super::access::Access;
+use super::role::MAX_SERVERS;
+use super::tcp::Tcp;
+use super::transport::{Event, Loss, Outbox, Transport};
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Clone)]
+pub(crate) struct Answer {
+    pub status: Status,
+    pub delay: Duration,
+    /// From the host of a rendezvous: where the servers are now.
+    moved_to: Option<Vec<String>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Asked {
+    pub endpoint: String,
+    pub answer: Result<Answer>,
+}
+
+/// One look at a job: every server, in order if server 0 has told it.
+pub(crate) struct Survey(pub Vec<Asked>);
+
+impl Survey {
+    fn answers(&self) -> impl Iterator<Item = &Answer> {
+        self.0.iter().filter_map(|asked| asked.answer.as_ref().ok())
+    }
+
+    /// Absent without server 0, and until a trainer has joined.
+    pub fn job(&self) -> Option<&JobStatus> {
+        self.answers().find_map(|answer| answer.status.job.as_ref())
+    }
+
+    pub fn has_coordinator(&self) -> bool {
+        self.answers().any(|answer| answer.status.server == 0)
+    }
+
+    /// A silent server is known only by its place in the list, if the list is in order.
+    pub fn index(&self, place: usize) -> Option<usize> {
+        let told = |asked: &Asked| asked.answer.as_ref().ok().map(|answer| answer.status.server as usize);
+        let is_in_order =
+            || self.0.iter().enumerate().all(|(place, it)| told(it).is_none_or(|it| it == place));
+        told(&self.0[place]).or_else(|| is_in_order().then_some(place))
+    }
+}
+
+pub(crate) struct Onlooker {
+    network: Tcp,
+    /// Those that were given, and later those of the whole job.
+    endpoints: Vec<String>,
+    timeout: Duration,
+}
+
+impl Onlooker {
+    pub fn new(endpoints: Vec<String>, access: &Access, timeout: Duration) -> Result<Self> {
+        // A connection gives up after half of its timeout.
+        Ok(Self { network: Tcp::new(None, access, 4 * timeout)?, endpoints, timeout })
+    }
+
+    /// Fails only if no server answers.
+    pub fn look(&mut self) -> Result<Survey> {
+        let first = Survey(self.ask(&self.endpoints.clone()));
+        if first.answers().next().is_none() {
+            return Err(silence(&first.0));
+        }
+        let Some(endpoints) = whole_job(&first) else { return Ok(first) };
+        let mut asked = first.0;
+        let mut others = endpoints.clone();
+        others.retain(|endpoint| asked.iter().all(|it| it.endpoint != *endpoint));
+        asked.extend(self.ask(&others));
+        self.endpoints = endpoints;
+        let find = |endpoint: &String| asked.iter().find(|it| it.endpoint == *endpoint).cloned();
+        Ok(Survey(self.endpoints.iter().filter_map(find).collect()))
+    }
+
+    /// Asks all at once, so that the dead cost one timeout together.
+    fn ask(&mut self, endpoints: &[String]) -> Vec<Asked> {
+        let network = &mut self.network;
+        let late = Err(Error::failure(format!("no answer within {:?}", self.timeout)));
+        let mut asked: Vec<_> = endpoints
+            .iter()
+            .map(|endpoint| Asked { endpoint: endpoint.clone(), answer: late.clone() })
+            .collect();
+        let mut open: BTreeMap<_, _> =
+            endpoints.iter().enumerate().map(|(place, at)| (network.dial(at), (place, None))).collect();
+        let began = network.now();
+        while !open.is_empty() && network.now() < began + self.timeout {
+            let (peer, answer) = match network.next(began + self.timeout) {
+                Some(Event::Opened(peer)) => {
+                    network.send(peer, Message::Ask);
+                    continue;
+                }
+                Some(Event::Message(peer, message)) => match (*message, open.get_mut(&peer)) {
+                    (Message::Roster(roster), Some((_, moved_to))) => {
+                        *moved_to = Some(roster.endpoints);
+                        continue;
+                    }
+                    (Message::Status(status), Some((_, moved_to))) => {
+                        (peer, Ok(Answer { status, delay: network.now() - began, moved_to: moved_to.take() }))
+                    }
+                    (Message::Abort { reason, .. }, _) => {
+                        (peer, Err(Error::failure(format!("its job has failed: {reason}"))))
+                    }
+                    _ => continue,
+                },
+                Some(Event::Closed(peer, Loss::Refused(error))) => (peer, Err(error)),
+                Some(Event::Closed(peer, loss)) => (peer, Err(Error::failure(loss.reason()))),
+                None => continue,
+            };
+            if let Some((place, _)) = open.remove(&peer) {
+                asked[place].answer = answer;
+                network.close(peer);
+            }
+        }
+        open.into_keys().for_each(|peer| network.close(peer));
+        asked
+    }
+}
+
+/// Every server's endpoint. The onlooker may reach them by other names than the trainers do, so its own come first.
+fn whole_job(first: &Survey) -> Option<Vec<String>> {
+    let moved_to = first.answers().find_map(|answer| answer.moved_to.as_ref());
+    let mut endpoints = moved_to.or(first.job().map(|job| &job.endpoints))?.clone();
+    if !(1..=MAX_SERVERS).contains(&endpoints.len()) {
+        return None;
+    }
+    let is_whole = moved_to.is_none() && first.0.len() == endpoints.len();
+    for (place, asked) in first.0.iter().enumerate().filter(|(_, it)| is_whole || it.answer.is_ok()) {
+        if let Some(endpoint) = first.index(place).and_then(|index| endpoints.get_mut(index)) {
+            endpoint.clone_from(&asked.endpoint);
+        }
+    }
+    Some(endpoints)
+}
+
+/// A refusal says more than a dead port does.
+fn silence(asked: &[Asked]) -> Error {
+    let errors = || asked.iter().filter_map(|it| Some(it.answer.clone().err()?.at(&it.endpoint)));
+    errors().find(|error| error.kind() == ErrorKind::Input).unwrap_or_else(|| {
+        let reasons: String = errors().map(|error| format!("\n  {error}")).collect();
+        Error::failure(format!("no server answers; check --endpoints, and that the job is running{reasons}"))
+    })
+}

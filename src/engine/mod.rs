@@ -12,7 +12,7 @@ use crate::batch::{Batch, Gradients, Values};
 use crate::math::Precision;
 use crate::net::Graph;
 pub(crate) use crate::ops::Mode;
-use crate::ops::{Gradient, Op, Sinks, Source, Step, Wiring};
+use crate::ops::{Buffer, Gradient, Op, Sinks, Source, Step, Wiring};
 use crate::team::Team;
 use observe::{Loss, Reading, Scratch};
 use sparse::TableGradient;
@@ -23,7 +23,7 @@ pub(crate) struct Engine {
     mode: Mode,
     layers: Vec<Layer>,
     /// For each layer.
-    values: Vec<Vec<f32>>,
+    values: Vec<Buffer>,
     gradients: Vec<Gradient>,
     /// Each tensor's place among the dense weights, and whether this step has given it a gradient.
     tensors: Vec<Range<usize>>,
@@ -71,11 +71,11 @@ impl Engine {
         self.mode = mode;
         if batch.rows == 0 {
             self.outputs.iter_mut().for_each(|output| output.copy.clear());
-            return self.values.iter_mut().for_each(Vec::clear);
+            return self.values.iter_mut().for_each(|values| values.resize(0));
         }
         for (index, Layer { op, wiring, .. }) in self.layers.iter_mut().enumerate() {
             let (earlier, own) = self.values.split_at_mut(index);
-            own[0].resize(batch.rows * wiring.width, 0.0);
+            own[0].resize(batch.rows * wiring.width);
             op.forward(&Step { team, batch, values, mode, wiring, earlier }, &mut own[0]);
         }
         for Output { source, is_pair, copy, .. } in &mut self.outputs {
@@ -119,8 +119,8 @@ impl Engine {
         for loss in &self.losses {
             let gradient = &mut self.gradients[loss.layer];
             if !std::mem::replace(&mut gradient.is_written, true) {
-                gradient.values.clear();
-                gradient.values.resize(batch.rows, 0.0);
+                gradient.values.resize(batch.rows);
+                gradient.values.fill(0.0);
             }
             let weights = observe::row_weights(loss.weight, batch, &self.values, &mut self.scratch.weights);
             for (row, gradient) in gradient.values.iter_mut().enumerate() {
@@ -162,7 +162,7 @@ impl Engine {
     }
 }
 
-fn read<'a>(source: Source, batch: &'a Batch, values: &'a [Vec<f32>]) -> &'a [f32] {
+fn read<'a>(source: Source, batch: &'a Batch, values: &'a [Buffer]) -> &'a [f32] {
     match source {
         Source::Numbers(input) => &batch.numbers[input],
         Source::Layer(layer) => &values[layer],

@@ -4,7 +4,7 @@ use super::{Engine, last_column, read};
 use crate::batch::{Bags, Batch};
 use crate::error::{Error, Result};
 use crate::metrics::{Kind, Meter, Scores};
-use crate::ops::{Source, place_of_largest};
+use crate::ops::{Buffer, Source, place_of_largest};
 
 /// One term of `minimize`.
 pub(super) struct Loss {
@@ -53,7 +53,7 @@ impl Engine {
         totals.resize(batch.rows, 0.0);
         for loss in &self.losses {
             let weights = row_weights(loss.weight, batch, &self.values, &mut scratch.weights);
-            for (row, (total, value)) in totals.iter_mut().zip(&self.values[loss.layer]).enumerate() {
+            for (row, (total, value)) in totals.iter_mut().zip(&*self.values[loss.layer]).enumerate() {
                 *total += weights.map_or(loss.factor, |weights| loss.factor * weights[row]) * value;
             }
         }
@@ -111,8 +111,9 @@ impl Engine {
         if is_finite(values) {
             return Ok(());
         }
-        let inputs = self.inputs.iter().zip(&batch.numbers);
-        let layers = self.layers.iter().map(|layer| &layer.name).zip(&self.values);
+        let inputs = self.inputs.iter().zip(batch.numbers.iter().map(|numbers| &numbers[..]));
+        let layers =
+            self.layers.iter().map(|layer| &layer.name).zip(self.values.iter().map(|values| &values[..]));
         let first = inputs
             .chain(layers)
             .find_map(|(name, values)| Some((name, values.iter().find(|value| !value.is_finite())?)));
@@ -135,7 +136,7 @@ fn is_finite(values: &[f32]) -> bool {
 pub(super) fn row_weights<'a>(
     weight: Option<Source>,
     batch: &'a Batch,
-    values: &'a [Vec<f32>],
+    values: &'a [Buffer],
     product: &'a mut Vec<f32>,
 ) -> Option<&'a [f32]> {
     let sampled = Some(&batch.sample_weights[..]).filter(|weights| !weights.is_empty());

@@ -8,7 +8,7 @@ use super::sparse::TableGradient;
 use super::{Engine, Layer, Output};
 use crate::math::{Activation, Precision, hash};
 use crate::net::Graph;
-use crate::ops::{self, Class, Gradient, Mode, Source, TableWire, Wiring};
+use crate::ops::{self, Buffer, Class, Gradient, Mode, Source, TableWire, Wiring};
 use crate::store::Spec;
 
 pub(super) fn engine(graph: &Graph, precision: Precision) -> Engine {
@@ -48,7 +48,7 @@ pub(super) fn engine(graph: &Graph, precision: Precision) -> Engine {
     Engine {
         precision,
         mode: Mode::Score,
-        values: vec![Vec::new(); layers.len()],
+        values: layers.iter().map(|_| Buffer::default()).collect(),
         gradients: gradients(&layers),
         written_tensors: vec![false; spec.tensors.len()],
         tables: tables.collect(),

@@ -37,6 +37,29 @@ pub(crate) fn kernel() -> Kernel {
     *SELECTED.as_ref().unwrap_or(&Kernel(Isa::Portable))
 }
 
+/// Runs `work` with AVX2 and its bit instructions, if the CPU has them. They reach only what is inlined into it.
+#[inline(always)]
+pub(crate) fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+        fn enabled<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        static PRESENT: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("popcnt")
+        });
+        if *PRESENT {
+            // SAFETY: the CPU has these features.
+            return unsafe { enabled(work) };
+        }
+    }
+    work()
+}
+
 impl Kernel {
     /// What this CPU can run, fastest first.
     pub(super) fn available() -> Vec<Self> {

@@ -1,6 +1,6 @@
-//! Logarithms and exponentials from IEEE `+ - * /` alone. The system's differ in their last bits.
+//! Logarithms from IEEE `+ - * /` alone. The system's differ in their last bits.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f64::consts::FRAC_1_SQRT_2;
 
 /// ln 2 in two parts. The first ends in enough zero bits that its product with an exponent is exact.
 const LN_2_HIGH: f64 = f64::from_bits(0x3FE6_2E42_FEE0_0000);
@@ -9,14 +9,12 @@ const LN_2_LOW: f64 = f64::from_bits(0x3DEA_39EF_3579_3C76);
 /// `f32` or `f64`. Both are computed in `f64`, with as many terms of a series as they need.
 pub(crate) trait Real: Copy + Into<f64> {
     const LN_TERMS: usize;
-    const EXP_TERMS: usize;
 
     fn round_from(value: f64) -> Self;
 }
 
 impl Real for f32 {
     const LN_TERMS: usize = 5;
-    const EXP_TERMS: usize = 9;
 
     fn round_from(value: f64) -> Self {
         value as f32
@@ -25,7 +23,6 @@ impl Real for f32 {
 
 impl Real for f64 {
     const LN_TERMS: usize = 11;
-    const EXP_TERMS: usize = 14;
 
     fn round_from(value: f64) -> Self {
         value
@@ -43,28 +40,6 @@ pub(crate) fn ln<T: Real>(x: T) -> T {
 pub(crate) fn log1p<T: Real>(x: T) -> T {
     let x: f64 = x.into();
     T::round_from(if (-0.29..0.41).contains(&x) { ln_near_one::<T>(x) } else { ln_wide::<T>(1.0 + x) })
-}
-
-#[inline]
-pub(crate) fn exp<T: Real>(x: T) -> T {
-    /// Adding and subtracting it rounds to a whole number.
-    const ROUNDER: f64 = (3u64 << 51) as f64;
-    const INVERSE_FACTORIALS: [f64; 14] = {
-        let (mut terms, mut factorial, mut n) = ([1.0; 14], 1.0, 1);
-        while n < terms.len() {
-            factorial *= n as f64;
-            terms[n] = 1.0 / factorial;
-            n += 1;
-        }
-        terms
-    };
-    let x = x.into().clamp(-750.0, 750.0);
-    let twos = (x * LOG2_E + ROUNDER) - ROUNDER;
-    let rest = (x - twos * LN_2_HIGH) - twos * LN_2_LOW;
-    let series = INVERSE_FACTORIALS[..T::EXP_TERMS].iter().rfold(0.0, |sum, term| sum * rest + term);
-    // In two steps, since the whole power may lie outside the range of f64.
-    let half = twos as i64 / 2;
-    T::round_from(series * power_of_two(half) * power_of_two(twos as i64 - half))
 }
 
 #[inline]
@@ -112,8 +87,8 @@ mod tests {
     }
 
     type Function<T> = fn(T) -> T;
-    const FUNCTIONS: [(Function<f32>, Function<f64>, Function<f64>); 3] =
-        [(ln, ln, f64::ln), (log1p, log1p, f64::ln_1p), (exp, exp, f64::exp)];
+    const FUNCTIONS: [(Function<f32>, Function<f64>, Function<f64>); 2] =
+        [(ln, ln, f64::ln), (log1p, log1p, f64::ln_1p)];
 
     #[test]
     fn results_are_within_a_few_last_bits_of_the_system_library() {

@@ -53,29 +53,6 @@ pub(crate) fn mask_of_any<const N: usize>(block: &[u8; 64], bytes: [u8; N]) -> u
     block.iter().rfold(0, |mask, byte| mask << 1 | u64::from(bytes.contains(byte)))
 }
 
-/// Runs `work` with the CPU's bit instructions if it has them. They reach only what is inlined into `work`.
-#[inline(always)]
-pub(crate) fn with_bit_instructions<T>(work: impl FnOnce() -> T) -> T {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-        fn enabled<T>(work: impl FnOnce() -> T) -> T {
-            work()
-        }
-        static PRESENT: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-            is_x86_feature_detected!("avx2")
-                && is_x86_feature_detected!("bmi1")
-                && is_x86_feature_detected!("bmi2")
-                && is_x86_feature_detected!("popcnt")
-        });
-        if *PRESENT {
-            // SAFETY: the CPU has these features.
-            return unsafe { enabled(work) };
-        }
-    }
-    work()
-}
-
 /// The places in `text` of any of `bytes`, in rising order.
 #[inline]
 pub(crate) fn positions<const N: usize>(text: &[u8], bytes: [u8; N]) -> Positions<'_, N> {

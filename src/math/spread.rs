@@ -9,17 +9,3 @@ pub(crate) unsafe trait Spread {
 
     fn spread(&self, tasks: usize, task: &(dyn Fn(usize) + Sync));
 }
-
-/// Keeps the work on the calling thread, as for a product inside a task.
-pub(crate) struct Alone;
-
-// SAFETY: it counts through the indices.
-unsafe impl Spread for Alone {
-    fn threads(&self) -> usize {
-        1
-    }
-
-    fn spread(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-        (0..tasks).for_each(task);
-    }
-}

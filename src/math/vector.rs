@@ -30,17 +30,6 @@ pub(crate) fn exp_each(values: &mut [f32]) {
     super::kernel().run(Exp(values));
 }
 
-pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
-    assert_eq!(a.len(), b.len());
-    super::kernel().run(Dot(a, b))
-}
-
-/// `sums += scale × values`.
-pub(crate) fn add_scaled(sums: &mut [f32], scale: f32, values: &[f32]) {
-    assert_eq!(sums.len(), values.len());
-    super::kernel().run(AddScaled(sums, scale, values));
-}
-
 /// Replaces each vector `$x` of a slice, with the vector `$y` of another slice in reach.
 macro_rules! replace_each {
     ($x:ident in $target:expr $(, $y:ident in $source:expr)? => $body:expr) => {
@@ -94,17 +83,6 @@ impl Job for Exp<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self) {
         replace_each!(x in self.0 => exp(x));
-    }
-}
-
-struct AddScaled<'a>(&'a mut [f32], f32, &'a [f32]);
-
-impl Job for AddScaled<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<L: Lanes>(self) {
-        replace_each!(sum in self.0, value in self.2 => value.fma(L::splat(self.1), sum));
     }
 }
 
@@ -260,11 +238,6 @@ mod tests {
             for len in 0..50 {
                 let expected: f32 = (0..len).map(|index| a[index] * b[index]).sum();
                 assert!((kernel.run(Dot(&a[..len], &b[..len])) - expected).abs() < 1e-5);
-                let mut sums = a.clone();
-                kernel.run(AddScaled(&mut sums[..len], 0.5, &b[..len]));
-                assert!(
-                    (0..len).all(|index| sums[index] == a[index] + 0.5 * b[index]) && sums[len..] == a[len..]
-                );
             }
         }
     }
@@ -276,7 +249,6 @@ mod tests {
                 let (mut outputs, mut gradients) = (inputs(), noise(6, inputs().len(), 1.0));
                 kernel.run(Apply(activation, &mut outputs));
                 kernel.run(Derive(activation, &outputs, &mut gradients));
-                kernel.run(AddScaled(&mut gradients, 0.3, &outputs));
                 digest.add(&[kernel.run(Dot(&outputs, &gradients))]);
                 digest.add(&gradients);
                 kernel.run(Exp(&mut outputs));

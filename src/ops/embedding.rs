@@ -6,7 +6,8 @@ use super::op::{Op, Step};
 use super::signature::{Call, Kind, Parameter};
 use super::site::{Built, Site};
 use super::table::{self, IDS, INIT, MAX_DIM, MAX_ROWS, MIN_COUNT, OPTIMIZER, TABLE, TTL_STEPS};
-use super::vector::{add_scaled, row, set_scaled};
+use super::vector::{add_scaled, row};
+use crate::math::copy_row;
 
 pub(super) static CALL: Call = Call {
     name: "embedding",
@@ -51,7 +52,7 @@ impl Op for Embedding {
                     ids.visit(at..at + 1, |visit| {
                         let to = &mut out[visit.column as usize * dim..][..dim];
                         let from = row(table, visit.place as usize, dim);
-                        if is_plain { set_scaled(to, 1.0, from) } else { add_scaled(to, visit.weight, from) }
+                        if is_plain { copy_row(from, to) } else { add_scaled(to, visit.weight, from) }
                     });
                 }
             }

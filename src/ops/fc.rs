@@ -5,6 +5,7 @@ use super::node::Layer;
 use super::op::{Op, Sinks, Step, Wiring};
 use super::signature::{Call, Count, Parameter, SHARE, Value};
 use super::site::{Built, Site};
+use super::table::INIT;
 use super::{concat, sigmoid, softmax};
 use crate::math::gemm::{self, Finish, Matrix, MatrixMut, Packed, Start};
 use crate::math::{Activation, Precision};
@@ -18,6 +19,7 @@ pub(super) static CALL: Call = Call {
         Parameter::width("size"),
         Parameter::choice("act", &["none", "relu", "tanh", "sigmoid", "softmax"]),
         SHARE,
+        INIT,
     ],
     build,
 };
@@ -30,7 +32,7 @@ fn build(mut site: Site) -> Built {
     site.arguments.set("x", Value::of_nodes(&[x]));
     // These two become calls of their own, so that a loss can reach the logits before them.
     if let Some(&squash) = [&sigmoid::CALL, &softmax::CALL].iter().find(|call| site.is("act", call.name)) {
-        let given = ["x", "size", "share"].map(|parameter| (parameter, site.get(parameter).clone()));
+        let given = ["x", "size", "share", "init"].map(|parameter| (parameter, site.get(parameter).clone()));
         let logits = site.part("logits", &CALL, given.into())?;
         return site.rewrite(squash, vec![("x", Value::Node(logits))]);
     }
@@ -40,8 +42,12 @@ fn build(mut site: Site) -> Built {
         _ => Activation::None,
     };
     let (inputs, size) = (site.nodes[x].width(), site.size("size"));
-    let xavier = Init::Uniform((6.0 / (inputs + size) as f32).sqrt());
-    let weight = site.tensor(&owner, "weight", &[inputs, size], xavier)?;
+    let first = match site.get("init").number() {
+        Some(0.0) => Init::Constant(0.0),
+        Some(limit) => Init::Uniform(limit as f32),
+        None => Init::Uniform((6.0 / (inputs + size) as f32).sqrt()),
+    };
+    let weight = site.tensor(&owner, "weight", &[inputs, size], first)?;
     let bias = site.tensor(&owner, "bias", &[size], Init::Constant(0.0))?;
     let make = move || Fc {
         activation,

@@ -2,6 +2,7 @@
 //! backward pass, and one line in `CALLS`.
 
 mod add;
+mod buffer;
 mod concat;
 mod cos_sim;
 mod cross_entropy;
@@ -33,6 +34,7 @@ mod square_error;
 mod table;
 mod vector;
 
+pub(crate) use buffer::Buffer;
 pub(crate) use lookup::{Ids, KeyRun, Visit, Visits};
 pub(crate) use node::{Gauge, Layer, Meaning, Node, Table, TableUse};
 pub(crate) use op::{Gradient, Mode, Op, Sinks, Source, Step, TableWire, Wiring, task_len};

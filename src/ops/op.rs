@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::buffer::Buffer;
 use super::lookup::{Ids, KeyRun, Visits};
 use super::vector;
 use crate::batch::{Batch, Values};
@@ -80,7 +81,7 @@ pub(crate) struct Step<'a> {
     pub mode: Mode,
     pub wiring: &'a Wiring,
     /// The values of the layers before this one.
-    pub earlier: &'a [Vec<f32>],
+    pub earlier: &'a [Buffer],
 }
 
 impl<'a> Step<'a> {
@@ -219,7 +220,7 @@ pub(crate) fn spread(
 /// The gradient of one layer's values.
 #[derive(Default)]
 pub(crate) struct Gradient {
-    pub values: Vec<f32>,
+    pub values: Buffer,
     /// False for a layer with no weights at or before it.
     pub is_needed: bool,
     /// Whether a reader has written it in this step.
@@ -248,7 +249,7 @@ impl Sinks<'_> {
     pub fn input(&mut self, input: usize, write: impl FnOnce(&mut [f32])) {
         let (Source::Layer(layer), width) = self.wiring.inputs[input] else { return };
         let Gradient { values, is_needed: true, is_written, .. } = &mut self.earlier[layer] else { return };
-        values.resize(self.rows * width, 0.0);
+        values.resize(self.rows * width);
         deliver(self.team, values, is_written, self.spare, write);
     }
 

@@ -57,7 +57,7 @@ impl Index {
         size_of_val(&*self.buckets)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, key: u64) {
         if let Some(bucket) = self.buckets.get(self.home(key)) {
             prefetch(bucket);
@@ -66,7 +66,7 @@ impl Index {
 
     /// The key's row, found without touching any row. `ABSENT` is certain; any other answer is nearly
     /// always right, but may be another key's row or none at all.
-    #[inline]
+    #[inline(always)]
     pub fn guess(&self, key: u64) -> u32 {
         let (mut place, tag) = (self.home(key), self.tag(key));
         while let Some(bucket) = self.buckets.get(place) {
@@ -100,7 +100,7 @@ impl Index {
     }
 
     /// There must be room, and the key must be new.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, key: u64, row: u32) {
         let (mut place, entry) = (self.home(key), self.tag(key) | (row + 1));
         while self.buckets[place][BUCKET_LEN - 1] != 0 {
@@ -109,6 +109,20 @@ impl Index {
         let bucket = &mut self.buckets[place];
         bucket[used_entries(bucket)] = entry;
         self.used += 1;
+    }
+
+    /// `insert` for an empty index. Counting each bucket's entries spares a search of it.
+    pub fn fill(&mut self, keys: impl Iterator<Item = (u64, u32)>) {
+        let mut lens = vec![0u8; self.buckets.len()];
+        for (key, row) in keys {
+            let mut place = self.home(key);
+            while usize::from(lens[place]) == BUCKET_LEN {
+                place = self.after(place);
+            }
+            self.buckets[place][usize::from(lens[place])] = self.tag(key) | (row + 1);
+            lens[place] += 1;
+            self.used += 1;
+        }
     }
 
     /// The key must be there, with this row.
@@ -130,24 +144,24 @@ impl Index {
     }
 
     /// Files list keys in rising order. Unscrambled, they would all crowd one end of a growing index.
-    #[inline]
+    #[inline(always)]
     fn home(&self, key: u64) -> usize {
         let scrambled = key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
         ((scrambled * self.buckets.len() as u64) >> 32) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     fn tag(&self, key: u64) -> u32 {
         key as u32 & !self.row_mask
     }
 
-    #[inline]
+    #[inline(always)]
     fn after(&self, place: usize) -> usize {
         if place + 1 == self.buckets.len() { 0 } else { place + 1 }
     }
 }
 
-#[inline]
+#[inline(always)]
 fn used_entries(bucket: &Bucket) -> usize {
     bucket.iter().map(|&entry| u32::from(entry != 0)).sum::<u32>() as usize
 }

@@ -21,7 +21,7 @@ impl<'a> Share<'a> {
     pub fn of(push: &Push<'a>, table: usize) -> Self {
         Self {
             keys: &push.keys[table],
-            handles: &push.handles.0[table],
+            handles: &push.handles.rows[table],
             gradients: &push.gradients.tables[table],
             counts: push.gradients.counts.get(table).map_or(&[], |counts| counts),
         }

@@ -1,6 +1,6 @@
 //! One server's share of the parameters, with their optimizer state. It knows nothing of the cluster.
 //!
-//! A step is a `pull` and then an `apply`. docs/tables.md describes what users see of it.
+//! A step is a `pull` and then an `apply`.
 
 mod bounds;
 mod dense;
@@ -16,6 +16,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use dense::Dense;
@@ -36,6 +37,7 @@ pub(crate) struct Store {
     spec: Spec,
     part: Part,
     step: u64,
+    version: u64,
     dense: Dense,
     tables: Vec<Sparse>,
     sorted: Mutex<Sorted>,
@@ -51,7 +53,11 @@ pub(crate) enum Purpose {
 
 /// Where a pull found each key, which spares the push a second search.
 #[derive(Clone, Default)]
-pub(crate) struct Handles(Vec<Vec<u32>>);
+pub(crate) struct Handles {
+    rows: Vec<Vec<u32>>,
+    /// While the store still has this version, every row is where the pull found it.
+    version: u64,
+}
 
 /// One trainer's gradients for this part, with the keys and handles of the pull that they answer.
 #[derive(Clone, Copy)]
@@ -82,7 +88,15 @@ impl Store {
         spec.check()?;
         let dense = Dense::new(spec, part)?;
         let tables = spec.tables.iter().map(|table| Sparse::new(table, spec.seed, part.shards())).collect();
-        Ok(Self { spec: spec.clone(), part, step: 0, dense, tables, sorted: Mutex::default() })
+        Ok(Self {
+            spec: spec.clone(),
+            part,
+            step: 0,
+            version: new_version(),
+            dense,
+            tables,
+            sorted: Mutex::default(),
+        })
     }
 
     /// How many updates the weights have had, also before a warm start.
@@ -106,6 +120,7 @@ impl Store {
         handles: &mut Handles,
     ) -> Result<()> {
         self.check_keys(keys)?;
+        handles.version = self.version;
         self.dense.pull(team, &mut values.dense);
         let tables = self.tables.iter().map(|table| &table.rows);
         look_up(team, tables, keys, values, handles, |table, keys, weights, rows| {
@@ -119,6 +134,7 @@ impl Store {
     /// After an error other than a misshapen push, the step is half done, though every weight is finite.
     pub fn apply(&mut self, team: &Team, pushes: &[Push], rows: u64) -> Result<()> {
         pushes.iter().try_for_each(|push| self.check_push(push))?;
+        let are_fresh = pushes.iter().all(|push| push.handles.version == self.version);
         self.changed();
         let (now, scale) = (self.step.wrapping_add(1), 1.0 / rows.max(1) as f32);
         if !pushes.is_empty() {
@@ -131,13 +147,14 @@ impl Store {
             let update = table.spec.optimizer.prepare(now, scale);
             tasks.extend(table.tasks(index, keys, update));
         }
-        spread(team, work <= 1.0, &mut tasks, |task| task.run(pushes, now));
+        spread(team, work <= 1.0, &mut tasks, |task| task.run(pushes, are_fresh, now));
         tasks.into_iter().try_for_each(|task| task.outcome)?;
         self.step = now;
         Ok(())
     }
 
     fn changed(&mut self) {
+        self.version = new_version();
         *self.sorted.get_mut().unwrap_or_else(PoisonError::into_inner) = Sorted::default();
     }
 
@@ -160,7 +177,7 @@ impl Store {
         let Gradients { dense, tables, counts } = push.gradients;
         let fits = |(index, (table, keys)): (usize, (&TableSpec, &Vec<u64>))| {
             tables.get(index).map(Vec::len) == keys.len().checked_mul(table.dim)
-                && push.handles.0.get(index).map(Vec::len) == Some(keys.len())
+                && push.handles.rows.get(index).map(Vec::len) == Some(keys.len())
                 && counts.get(index).map_or(0, Vec::len) == if table.counts_ids() { keys.len() } else { 0 }
         };
         if dense.len() == self.dense.len() && self.spec.tables.iter().zip(push.keys).enumerate().all(fits) {
@@ -181,9 +198,9 @@ pub(crate) fn look_up<'a>(
     then: impl Fn(usize, &[u64], &mut [f32], &[u32]) + Sync,
 ) -> Result<()> {
     values.tables.resize_with(tables.len(), Vec::new);
-    handles.0.resize_with(tables.len(), Vec::new);
+    handles.rows.resize_with(tables.len(), Vec::new);
     let (mut tasks, mut work) = (Vec::new(), 0.0);
-    let outputs = values.tables.iter_mut().zip(&mut handles.0);
+    let outputs = values.tables.iter_mut().zip(&mut handles.rows);
     for (index, ((table, keys), (weights, rows))) in tables.zip(keys).zip(outputs).enumerate() {
         let (floats, len) = (keys.len().saturating_mul(table.dim), keys_per_task(table.dim));
         weights.try_reserve(floats.saturating_sub(weights.len())).map_err(|_| {
@@ -201,6 +218,12 @@ pub(crate) fn look_up<'a>(
         then(*index, keys, weights, rows);
     });
     Ok(())
+}
+
+/// Never zero, and never the same twice, even for another store.
+fn new_version() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 /// Finding a row costs about as much as updating 15 of its weights.

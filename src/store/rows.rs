@@ -3,7 +3,7 @@
 use super::index::{ABSENT, Bucket, Index};
 use crate::batch::shard_of;
 use crate::error::{Error, Result};
-use crate::math::prefetch;
+use crate::math::prefetch_row;
 use crate::os::{Arena, Lot};
 
 /// Rows are allocated in chunks of about this many floats: 32 KiB.
@@ -11,8 +11,6 @@ const CHUNK_FLOATS: usize = 8 << 10;
 /// Unused, after each chunk. The hottest rows are the first of each shard, and must not share cache sets.
 const CHUNK_GAP_FLOATS: usize = 5 * LINE_FLOATS;
 const LINE_FLOATS: usize = 16;
-/// Past this, the processor's own prefetcher has taken over.
-const PREFETCH_FLOATS: usize = 8 * LINE_FLOATS;
 const KEY_FLOATS: usize = 2;
 /// Leaves a few bits of each index entry for the key.
 const MAX_ROWS: usize = 1 << 28;
@@ -70,11 +68,13 @@ impl Rows {
 
     /// Each key with its row, in no useful order.
     pub fn keys(&self) -> impl Iterator<Item = (u64, u32)> {
-        let rows = (0..self.end).map(|row| (self.key(row), row));
+        let chunks =
+            self.chunks.iter().map(|chunk| chunk.chunks_exact(self.stride).take(1 << self.chunk_shift));
+        let rows = chunks.flatten().take(self.end as usize).map(key_of).zip(0..);
         rows.filter(|&(key, _)| shard_of(key) == usize::from(self.shard))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, row: u32) -> u64 {
         key_of(self.floats(row))
     }
@@ -83,24 +83,24 @@ impl Rows {
         shard_of(self.key(row)) == usize::from(self.shard)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cells(&self, row: u32) -> &[f32] {
         &self.floats(row)[self.head..]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cells_mut(&mut self, row: u32) -> &mut [f32] {
         let head = self.head;
         &mut self.floats_mut(row)[head..]
     }
 
     /// How many steps ago the row was stamped, modulo 2³².
-    #[inline]
+    #[inline(always)]
     pub fn age(&self, row: u32, now: u64) -> u32 {
         (now as u32).wrapping_sub(self.floats(row)[KEY_FLOATS].to_bits())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn stamp(&mut self, row: u32, step: u64) {
         self.floats_mut(row)[KEY_FLOATS] = f32::from_bits(step as u32);
     }
@@ -110,23 +110,21 @@ impl Rows {
     pub fn prefetch(&self, row: u32, cells: usize) {
         // An absent row fetches the last one instead, which spares a branch that nobody could predict.
         let (chunk, start) = self.place(row.min(self.end.wrapping_sub(1)));
-        let len = (self.head + cells).min(PREFETCH_FLOATS);
-        if let Some(floats @ [.., last]) = self.chunks.get(chunk).and_then(|all| all.get(start..start + len))
+        if let Some(floats) = self.chunks.get(chunk).and_then(|all| all.get(start..start + self.head + cells))
         {
-            floats.iter().step_by(LINE_FLOATS).for_each(prefetch);
-            prefetch(last);
+            prefetch_row(floats);
         }
     }
 
     /// The row's cells, if it is this key's. Any number will do for `row`.
-    #[inline]
+    #[inline(always)]
     pub fn cells_if(&self, row: u32, key: u64) -> Option<&[f32]> {
         let floats = (row < self.end).then(|| self.floats(row))?;
         (key_of(floats) == key).then(|| &floats[self.head..])
     }
 
     /// The key's row, or `ABSENT`.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: u64) -> u32 {
         match self.index.guess(key) {
             row if row == ABSENT || self.cells_if(row, key).is_some() => row,
@@ -135,19 +133,19 @@ impl Rows {
     }
 
     /// Like `find`, but quicker when the key still has the row that it once had.
-    #[inline]
+    #[inline(always)]
     pub fn find_again(&self, key: u64, row: u32) -> u32 {
         if self.cells_if(row, key).is_some() { row } else { self.find(key) }
     }
 
     /// Makes room in the index for this many more rows.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, more: usize, memory: &Memory) -> Result<()> {
         if self.index.has_room(more) { Ok(()) } else { self.rebuild_index(self.len + more, memory) }
     }
 
     /// Adds a row of zeros for a key that has none.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, key: u64, memory: &Memory) -> Result<u32> {
         self.reserve(1, memory)?;
         let row = if self.free == ABSENT {
@@ -183,7 +181,7 @@ impl Rows {
             return Err(Error::failure("a virtual shard has reached its 2^28 rows; set max_rows"));
         }
         let mut index = self.index.successor(self.shard.into(), rows, &memory.indexes)?;
-        self.keys().for_each(|(key, row)| index.insert(key, row));
+        index.fill(self.keys());
         self.index = index;
         Ok(())
     }
@@ -206,32 +204,32 @@ impl Rows {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&self, row: u32) -> (usize, usize) {
         let chunk = row >> self.chunk_shift;
         (chunk as usize, (row - (chunk << self.chunk_shift)) as usize * self.stride)
     }
 
-    #[inline]
+    #[inline(always)]
     fn floats(&self, row: u32) -> &[f32] {
         let (chunk, start) = self.place(row);
         &self.chunks[chunk][start..start + self.stride]
     }
 
-    #[inline]
+    #[inline(always)]
     fn floats_mut(&mut self, row: u32) -> &mut [f32] {
         let (chunk, start) = self.place(row);
         &mut self.chunks[chunk][start..start + self.stride]
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_key(&mut self, row: u32, key: u64) {
         let halves = [key as u32, (key >> 32) as u32].map(f32::from_bits);
         self.floats_mut(row)[..KEY_FLOATS].copy_from_slice(&halves);
     }
 }
 
-#[inline]
+#[inline(always)]
 fn key_of(floats: &[f32]) -> u64 {
     let halves = &floats[..KEY_FLOATS];
     u64::from(halves[0].to_bits()) | u64::from(halves[1].to_bits()) << 32

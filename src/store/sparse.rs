@@ -13,7 +13,7 @@ use super::table::{AHEAD, Table};
 use super::{Push, keys_per_task, not_finite};
 use crate::batch::shard_of;
 use crate::error::Result;
-use crate::math::{self, Update};
+use crate::math::{self, Update, with_avx2};
 
 pub(super) struct Sparse {
     pub spec: TableSpec,
@@ -45,6 +45,7 @@ struct Scratch {
     merger: Merger,
     /// Each key's row, or `ABSENT`.
     found: Vec<u32>,
+    unseen: Vec<u32>,
     newcomers: Newcomers,
     sink: Vec<f32>,
 }
@@ -112,17 +113,23 @@ impl Sparse {
 }
 
 impl Task<'_> {
-    pub fn run(&mut self, pushes: &[Push], now: u64) {
-        self.outcome = SCRATCH.with_borrow_mut(|Scratch { merger, found, newcomers, sink }| {
+    pub fn run(&mut self, pushes: &[Push], are_fresh: bool, now: u64) {
+        self.outcome = SCRATCH.with_borrow_mut(|Scratch { merger, found, unseen, newcomers, sink }| {
             let dim = self.spec.dim;
             let share = |push| Share::of(push, self.table).within(self.shards.clone(), dim);
             let share = match pushes {
                 [only] => share(only),
                 _ => merger.merge(pushes.iter().map(share), dim),
             };
-            self.find(share, found);
+            found.clear();
+            // Bounds touch the rows one by one, and need them fetched ahead.
+            if are_fresh && self.queues.is_empty() {
+                found.extend_from_slice(share.handles);
+            } else {
+                self.find(share, found);
+            }
             let admitted = match self.queues {
-                [] => self.admit_all(share.keys, found),
+                [] => self.admit_all(share.keys, found, unseen),
                 _ => self.admit_within_bounds(now, share, found, newcomers),
             };
             admitted.map_err(|error| error.at(format_args!("table {:?}", self.spec.name)))?;
@@ -146,20 +153,27 @@ impl Task<'_> {
         };
         let mut ahead = keys.iter().zip(handles);
         ahead.by_ref().take(AHEAD).for_each(fetch);
-        found.clear();
         found.extend(keys.iter().zip(handles).map(|(&key, &row)| {
             ahead.next().map(fetch);
             shard(key).find_again(key, row)
         }));
     }
 
-    fn admit_all(&mut self, keys: &[u64], found: &mut [u32]) -> Result<()> {
-        for (&key, row) in keys.iter().zip(found) {
-            if *row == ABSENT {
-                *row = self.add_row(key)?;
-            }
-        }
-        Ok(())
+    fn admit_all(&mut self, keys: &[u64], found: &mut [u32], unseen: &mut Vec<u32>) -> Result<()> {
+        let unseen = absent_places(found, unseen);
+        with_avx2(
+            #[inline(always)]
+            || {
+                for (turn, &place) in unseen.iter().enumerate() {
+                    if let Some(&later) = unseen.get(turn + AHEAD / 2) {
+                        let key = keys[later as usize];
+                        self.rows[shard_of(key) - self.shards.start].index().prefetch(key);
+                    }
+                    found[place as usize] = self.add_row(keys[place as usize])?;
+                }
+                Ok(())
+            },
+        )
     }
 
     fn admit_within_bounds(
@@ -185,7 +199,7 @@ impl Task<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_row(&mut self, key: u64) -> Result<u32> {
         let rows = &mut self.rows[shard_of(key) - self.shards.start];
         // Only a faulty peer sends a key twice, but even that must not give it two rows.
@@ -198,6 +212,17 @@ impl Task<'_> {
         }
         Ok(row)
     }
+}
+
+/// Which keys are new cannot be predicted, so they are sifted without a branch.
+fn absent_places<'a>(rows: &[u32], places: &'a mut Vec<u32>) -> &'a [u32] {
+    places.resize(places.len().max(rows.len()), 0);
+    let mut count = 0;
+    for (place, &row) in (0..).zip(rows) {
+        places[count] = place;
+        count += usize::from(row == ABSENT);
+    }
+    &places[..count]
 }
 
 struct Targets<'a> {

@@ -7,6 +7,7 @@ use super::rows::{Memory, Rows};
 use crate::batch::shard_of;
 use crate::error::Result;
 use crate::file::Block;
+use crate::math::{copy_row, with_avx2};
 
 /// How many keys ahead a bucket is fetched before its row, and a row before its use.
 pub(super) const AHEAD: usize = 16;
@@ -31,10 +32,6 @@ impl Table {
         Self { shards, first_shard, memory: Memory::default(), dim }
     }
 
-    pub fn dim(&self) -> usize {
-        self.dim
-    }
-
     pub fn len(&self) -> u64 {
         self.shards.iter().map(|rows| rows.len() as u64).sum()
     }
@@ -45,10 +42,13 @@ impl Table {
 
     /// Writes each key's weights and its row number, or zeros and `ABSENT`. The keys must be of its shards.
     pub fn look_up(&self, keys: &[u64], weights: &mut [f32], rows: &mut [u32]) {
-        match self.dim {
-            1 => self.look_up_with(1, keys, weights, rows),
-            dim => self.look_up_with(dim, keys, weights, rows),
-        }
+        with_avx2(
+            #[inline(always)]
+            || match self.dim {
+                1 => self.look_up_with(1, keys, weights, rows),
+                dim => self.look_up_with(dim, keys, weights, rows),
+            },
+        );
     }
 
     /// A key costs two cache misses, its bucket and then its row. Three stages keep many of both in flight.
@@ -75,7 +75,7 @@ impl Table {
                 }
                 let weights = &mut weights[third * dim..][..dim];
                 match cells {
-                    Some(cells) => weights.copy_from_slice(&cells[..dim]),
+                    Some(cells) => copy_row(&cells[..dim], weights),
                     None => weights.fill(0.0),
                 }
             }

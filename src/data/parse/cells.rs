@@ -1,7 +1,7 @@
 //! Splits a record of a table into trimmed, unquoted cells.
 
 use super::records::{count_lines, line_end_bytes};
-use crate::math::scan;
+use crate::math::{scan, with_avx2};
 
 /// How far to look for the quote that closes a cell with line breaks.
 const MAX_MULTILINE_CELL_BYTES: usize = 1 << 20;
@@ -125,7 +125,7 @@ impl Cells {
     /// Splits the record that is the first `length` bytes of `text`. Gives up some way past `most` cells.
     #[inline]
     pub fn split<'a>(&'a mut self, text: &'a [u8], length: usize, quoting: Quoting, most: usize) -> Row<'a> {
-        match scan::with_bit_instructions(
+        match with_avx2(
             #[inline(always)]
             || self.split_plain(text, length, quoting.separator, most),
         ) {

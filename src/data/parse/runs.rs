@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use super::cells::Row;
 use super::encode::id_key;
-use crate::math::{hash, scalar, scan};
+use crate::math::{hash, scalar, with_avx2};
 
 const LOGGED_COUNTS: usize = 1 << 16;
 
@@ -53,7 +53,7 @@ impl Run {
         let start = out.len();
         out.resize(start + self.count, 0);
         let (columns, out) = (&columns[self.first..], &mut out[start..]);
-        scan::with_bit_instructions(
+        with_avx2(
             #[inline(always)]
             move || {
                 for (((start, length), &(_, space)), out) in self.spans(row).zip(columns).zip(out) {
@@ -88,7 +88,7 @@ impl Run {
 
     #[inline(always)]
     fn convert(&self, row: Row<'_>, out: &mut [f32], limit: u32, value: impl Fn(u32) -> f32) -> u64 {
-        scan::with_bit_instructions(
+        with_avx2(
             #[inline(always)]
             move || {
                 let mut others = 0;

@@ -18,6 +18,8 @@ use crate::error::{Error, Result};
 use crate::team::{Pending, Team};
 
 const IDLE_AFTER: Duration = Duration::from_millis(200);
+/// A program that pipes rows in to be scored may wait for each answer.
+const ANSWER_AFTER: Duration = Duration::from_millis(1);
 /// Rows that trickle in must not keep the caller from its other duties either.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// A smaller batch is gathered sooner than a worker wakes.
@@ -153,7 +155,12 @@ impl Reader {
                 self.note_returned(drained, 0);
             }
             let before = self.filler.rows();
-            match self.filler.fill(usize::MAX)? {
+            let fill = match self.filler.fill(usize::MAX) {
+                // Scoring gives every row before a bad one. The error comes again with the next window.
+                Err(_) if !self.options.training && self.filler.rows() > 0 => Fill::Full,
+                fill => fill?,
+            };
+            match fill {
                 Fill::End if self.filler.rows() == 0 => {
                     self.turn_window();
                     return Ok(Next::End);
@@ -162,7 +169,9 @@ impl Reader {
                     if self.filler.rows() > before {
                         (quiet, pause) = (Duration::ZERO, Duration::ZERO);
                     }
-                    if quiet < IDLE_AFTER && began.get_or_insert_with(Instant::now).elapsed() < LONGEST_WAIT {
+                    let is_awaited = !self.options.training && self.filler.rows() > 0;
+                    let patience = if is_awaited { ANSWER_AFTER } else { IDLE_AFTER };
+                    if quiet < patience && began.get_or_insert_with(Instant::now).elapsed() < LONGEST_WAIT {
                         pause = (2 * pause).clamp(Duration::from_micros(200), Duration::from_millis(20));
                         thread::sleep(pause);
                         quiet += pause;

@@ -10,11 +10,11 @@ use crate::batch::{Bags, Batch};
 use crate::data::Schema;
 use crate::data::parse::clear;
 use crate::error::{Error, Result};
-use crate::math::{prefetch, random};
+use crate::math::{copy_row, prefetch_row, random, with_avx2};
 
 /// Of the bad rows that are passed over, only the first few are logged.
 const LOGGED_BAD_ROWS: u64 = 5;
-const PREFETCH_ROWS: usize = 12;
+const PREFETCH_ROWS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Window {
@@ -61,32 +61,34 @@ impl Window {
     }
 
     /// Copies from an array that has the same number of items for every row.
-    #[inline]
-    fn copy<T: Copy>(&self, order: &[(u32, u32)], out: &mut Vec<T>, array: impl Fn(&Batch) -> &Vec<T>) {
+    fn copy<T: Copy + Default>(
+        &self,
+        order: &[(u32, u32)],
+        out: &mut Vec<T>,
+        array: impl Fn(&Batch) -> &Vec<T>,
+    ) {
         let width = array(&self.blocks[0].rows).len() / self.blocks[0].rows.rows;
-        let items = |&(block, row): &(u32, u32)| {
-            &array(&self.blocks[block as usize].rows)[row as usize * width..][..width]
-        };
-        match width {
-            0 => {}
-            1 => {
-                order.iter().for_each(|row| prefetch(&items(row)[0]));
-                out.extend(order.iter().map(|row| items(row)[0]));
-            }
-            _ => {
-                for (index, row) in order.iter().enumerate() {
-                    if let Some(later) = order.get(index + PREFETCH_ROWS).map(items) {
-                        later
-                            .iter()
-                            .step_by(64 / size_of::<T>())
-                            .take(8)
-                            .chain(later.last())
-                            .for_each(prefetch);
-                    }
-                    out.extend_from_slice(items(row));
-                }
-            }
+        if width == 0 {
+            return;
         }
+        out.resize(order.len() * width, T::default());
+        let mut rows = [&[][..]; PREFETCH_ROWS];
+        // Each turn finds and fetches one row, and copies the one that was found a whole round earlier.
+        with_avx2(
+            #[inline(always)]
+            || {
+                for turn in 0..order.len() + PREFETCH_ROWS {
+                    let slot = &mut rows[turn % PREFETCH_ROWS];
+                    if let Some(place) = turn.checked_sub(PREFETCH_ROWS) {
+                        copy_row(slot, &mut out[place * width..][..width]);
+                    }
+                    if let Some(&(block, row)) = order.get(turn) {
+                        *slot = &array(&self.blocks[block as usize].rows)[row as usize * width..][..width];
+                        prefetch_row(slot);
+                    }
+                }
+            },
+        );
     }
 
     fn copy_bags(&self, order: &[(u32, u32)], input: usize, out: &mut Bags) {

@@ -1,6 +1,7 @@
 use super::*;
+use crate::math::bf16;
 use crate::math::testing::{assert_frozen, bits, noise};
-use crate::math::{Alone, bf16};
+use crate::team::Team;
 
 /// Claims many threads, to get the cuts that they would, and runs the tasks backwards.
 struct Crowd(usize);
@@ -134,7 +135,9 @@ impl Layer {
     }
 
     fn assert_right(&self, kernel: Kernel) {
-        for (part, (found, expected)) in self.run(kernel, &Alone).iter().zip(self.naive(kernel)).enumerate() {
+        for (part, (found, expected)) in
+            self.run(kernel, &Team::new(1)).iter().zip(self.naive(kernel)).enumerate()
+        {
             for (index, (&found, expected)) in found.iter().zip(expected).enumerate() {
                 assert!(
                     (f64::from(found) - expected).abs() < 2e-5,
@@ -175,7 +178,7 @@ fn the_number_of_threads_changes_no_bit() {
             ([67, 150, 171], Precision::Bf16),
         ] {
             let layer = Layer::new(shape, precision, 4);
-            let alone = bits(&layer.run(kernel, &Alone).concat());
+            let alone = bits(&layer.run(kernel, &Team::new(1)).concat());
             for threads in [2, 64] {
                 assert!(bits(&layer.run(kernel, &Crowd(threads)).concat()) == alone, "{kernel:?} {shape:?}");
             }
@@ -188,12 +191,12 @@ fn a_row_scores_the_same_wherever_it_stands() {
     for kernel in Kernel::tested() {
         for (outputs, precision) in [(2, Precision::F32), (50, Precision::F32), (50, Precision::Bf16)] {
             let mut layer = Layer::new([15, 37, outputs], precision, 2);
-            let [whole, ..] = layer.run(kernel, &Alone);
+            let [whole, ..] = layer.run(kernel, &Team::new(1));
             for rows in (1..15).rev() {
                 layer.shape[0] = rows;
                 layer.x.drain(..37 + MARGIN);
                 layer.dy.truncate(rows * outputs);
-                assert!(bits(&whole).ends_with(&bits(&layer.run(kernel, &Alone)[0])));
+                assert!(bits(&whole).ends_with(&bits(&layer.run(kernel, &Team::new(1))[0])));
             }
         }
     }
@@ -203,7 +206,7 @@ fn a_row_scores_the_same_wherever_it_stands() {
 fn results_are_frozen() {
     assert_frozen(0xA905_8631_9BE7_A59F, |kernel, digest| {
         for (index, shape) in SHAPES.into_iter().enumerate() {
-            digest.add(&Layer::new(shape, Precision::F32, index).run(kernel, &Alone).concat());
+            digest.add(&Layer::new(shape, Precision::F32, index).run(kernel, &Team::new(1)).concat());
         }
     });
 }

@@ -4,6 +4,8 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
+use super::copy_row;
+
 wire::choice! {
     /// How a gradient changes a weight. All state starts as zeros.
     #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,23 +126,14 @@ impl Update {
     fn short_rows<const PARTS: usize>(&self, dim: usize, rows: &mut impl Rows, gradients: &[f32]) -> bool {
         match dim {
             0 => true,
-            1 => self.gathered::<PARTS, 1>(1, rows, gradients),
-            2..4 => self.gathered::<PARTS, 2>(dim, rows, gradients),
-            4..8 => self.gathered::<PARTS, 4>(dim, rows, gradients),
-            8..16 => self.gathered::<PARTS, 8>(dim, rows, gradients),
-            16..32 => self.gathered::<PARTS, 16>(dim, rows, gradients),
-            _ => self.gathered::<PARTS, 32>(dim, rows, gradients),
+            1 => self.gathered::<PARTS>(1, rows, gradients),
+            _ => self.gathered::<PARTS>(dim, rows, gradients),
         }
     }
 
-    /// `PARTS` counts the weights and each slot. `dim` lies in `MOVE..2 * MOVE`.
+    /// `PARTS` counts the weights and each slot. Gathering keeps many rows' cache misses in flight.
     #[inline(always)]
-    fn gathered<const PARTS: usize, const MOVE: usize>(
-        &self,
-        dim: usize,
-        rows: &mut impl Rows,
-        gradients: &[f32],
-    ) -> bool {
+    fn gathered<const PARTS: usize>(&self, dim: usize, rows: &mut impl Rows, gradients: &[f32]) -> bool {
         let mut block = [[0.0; BLOCK]; 3];
         let (mut finite, rows_per_block) = (true, BLOCK / dim);
         for (number, gradients) in gradients.chunks(rows_per_block * dim).enumerate() {
@@ -148,7 +141,7 @@ impl Update {
             for index in 0..len / dim {
                 let row = &rows.row(first_row + index)[..PARTS * dim];
                 for (part, gathered) in block[..PARTS].iter_mut().enumerate() {
-                    copy_short::<MOVE>(&row[part * dim..][..dim], &mut gathered[index * dim..][..dim]);
+                    copy_row(&row[part * dim..][..dim], &mut gathered[index * dim..][..dim]);
                 }
             }
             let [weights, first, second] = &mut block;
@@ -156,18 +149,10 @@ impl Update {
             for index in 0..len / dim {
                 let row = &mut rows.row(first_row + index)[..PARTS * dim];
                 for (part, gathered) in block[..PARTS].iter().enumerate() {
-                    copy_short::<MOVE>(&gathered[index * dim..][..dim], &mut row[part * dim..][..dim]);
+                    copy_row(&gathered[index * dim..][..dim], &mut row[part * dim..][..dim]);
                 }
             }
         }
         finite
     }
-}
-
-/// Two overlapping moves of a fixed size are much quicker than a call to `memcpy`.
-#[inline(always)]
-fn copy_short<const MOVE: usize>(from: &[f32], to: &mut [f32]) {
-    let tail = from.len() - MOVE;
-    to[..MOVE].copy_from_slice(&from[..MOVE]);
-    to[tail..][..MOVE].copy_from_slice(&from[tail..]);
 }

@@ -13,6 +13,8 @@ use crate::error::Error;
 const HANDSHAKE_LIMIT: usize = 1 << 10;
 const GUEST_LIMIT: usize = 32 << 20;
 const MEMBER_LIMIT: usize = 2 << 30;
+/// The most answers that a peer outside any job may leave unread and still ask for more.
+const GUEST_BACKLOG_LIMIT: usize = 1 << 20;
 
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_BEAT: Duration = Duration::from_secs(1);
@@ -121,6 +123,9 @@ impl Link {
         self.decoder.filled(count);
         if self.is_open() {
             self.heard_at = now;
+        }
+        if self.unsent().len() > if self.is_member() { MEMBER_LIMIT } else { GUEST_BACKLOG_LIMIT } {
+            return Err(Loss::broken("it does not read its answers"));
         }
         while let Some(message) = self.decoder.next(self.limit).map_err(loss)? {
             match (&self.stage, message) {

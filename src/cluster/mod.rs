@@ -3,6 +3,7 @@
 
 mod access;
 mod client;
+mod clock;
 mod coordinator;
 mod disk;
 mod floats;
@@ -29,6 +30,11 @@ pub(crate) use server::{Server, ServerOptions};
 pub(crate) use serving::Serving;
 pub(crate) use tcp::{Forwarding, Tcp};
 pub(crate) use transport::Transport;
+#[cfg(test)]
+pub(crate) use {
+    link::{Link, Side},
+    transport::{Event, Loss, Outbox, Peer, Time},
+};
 
 /// A peer that lives but makes no progress is named at each timeout, and fails the job after this many.
 const STALL_TIMEOUTS: u32 = 10;

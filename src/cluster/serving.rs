@@ -32,10 +32,11 @@ impl Serving {
                 (Some(event), Some(desk)) => desk.filter(event, network),
                 (event, _) => event,
             };
+            // The tick comes first, so that it sees who was awaited until this event.
+            server.tick(os::stop_requested(), network);
             if let Some(event) = event {
                 server.handle(event, network);
             }
-            server.tick(os::stop_requested(), network);
             if let Some(outcome) = server.outcome(network.now()).or(is_abandoned().then_some(Ok(()))) {
                 return outcome;
             }

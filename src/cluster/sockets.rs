@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 use wire::Message;
 
 use super::access::Access;
+use super::clock::Clock;
 use super::link::{Link, Side};
 use super::transport::{Event, Loss, Peer, Time};
 use crate::os;
@@ -40,7 +41,7 @@ pub(super) struct Sockets {
     listener: Option<TcpListener>,
     access: Access,
     timeout: Duration,
-    began: Instant,
+    clock: Clock,
     connections: BTreeMap<Peer, Connection>,
     last_peer: usize,
     /// Connections that have more to read. mio tells of bytes only once.
@@ -56,7 +57,7 @@ impl Sockets {
         listener: Option<std::net::TcpListener>,
         access: Access,
         timeout: Duration,
-        began: Instant,
+        clock: Clock,
     ) -> io::Result<Self> {
         let poll = Poll::new()?;
         let register = |listener: std::net::TcpListener| {
@@ -70,7 +71,7 @@ impl Sockets {
             ready: Events::with_capacity(256),
             access,
             timeout,
-            began,
+            clock,
             connections: BTreeMap::new(),
             last_peer: 0,
             unfinished: Vec::new(),
@@ -107,7 +108,7 @@ impl Sockets {
         let Some(connection) = self.connections.get_mut(&peer).filter(|it| it.gone_at.is_none()) else {
             return false;
         };
-        connection.link.send(message, self.began.elapsed());
+        connection.link.send(message, self.clock.now());
         // After an error, reading comes first: the peer's last words may say why it left.
         if connection.write().is_err() {
             self.unfinished.push(peer);
@@ -117,7 +118,7 @@ impl Sockets {
 
     pub fn close(&mut self, peer: Peer) {
         let Some(connection) = self.connections.get_mut(&peer) else { return };
-        connection.gone_at.get_or_insert(self.began.elapsed() + LINGER);
+        connection.gone_at.get_or_insert(self.clock.now() + LINGER);
         if connection.connecting || connection.write().is_err() {
             self.connections.remove(&peer);
         }
@@ -140,7 +141,7 @@ impl Sockets {
         for peer in peers {
             if peer.0 == LISTENER.0 { self.accept() } else { self.serve(peer) }
         }
-        let now = self.began.elapsed();
+        let now = self.clock.now();
         if now >= self.tick_at {
             self.tick_at = now + TICK;
             self.tick(now);
@@ -203,14 +204,8 @@ impl Sockets {
 
     fn add(&mut self, peer: Peer, mut socket: TcpStream, address: SocketAddr, side: Side) -> io::Result<()> {
         self.poll.registry().register(&mut socket, Token(peer.0), Interest::READABLE | Interest::WRITABLE)?;
-        let link = Link::new(
-            peer,
-            side,
-            self.access.clone(),
-            os::random_bytes()?,
-            self.timeout,
-            self.began.elapsed(),
-        );
+        let link =
+            Link::new(peer, side, self.access.clone(), os::random_bytes()?, self.timeout, self.clock.now());
         let dialed = side == Side::Dialer;
         self.connections
             .insert(peer, Connection { socket, link, address, dialed, connecting: true, gone_at: None });
@@ -219,7 +214,7 @@ impl Sockets {
 
     fn serve(&mut self, peer: Peer) {
         let Some(connection) = self.connections.get_mut(&peer) else { return };
-        match connection.serve(self.began.elapsed(), &mut self.events) {
+        match connection.serve(self.clock.now(), &mut self.events) {
             Ok(true) => {}
             Ok(false) => self.unfinished.push(peer),
             Err(loss) => self.lose(peer, loss),
@@ -231,7 +226,7 @@ impl Sockets {
         if connection.gone_at.is_some() {
             return;
         }
-        let (now, known) = (self.began.elapsed(), connection.dialed || connection.link.is_open());
+        let (now, known) = (self.clock.now(), connection.dialed || connection.link.is_open());
         if let Loss::Refused(why) = &loss {
             // The other end learns why from this end's greeting. A flood of strangers must not fill the log.
             let _ = connection.write();

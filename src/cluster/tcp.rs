@@ -9,11 +9,12 @@ use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::Poll;
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use wire::Message;
 
 use super::access::Access;
+use super::clock::Clock;
 use super::sockets::Sockets;
 use super::transport::{Event, Outbox, Peer, Time, Transport};
 use crate::error::{Error, Result};
@@ -29,7 +30,7 @@ const EVENT_LIMIT: usize = 1 << 14;
 pub(crate) struct Tcp {
     sockets: Arc<Mutex<Sockets>>,
     keeper: Thread,
-    began: Instant,
+    clock: Clock,
     /// Dials so far to each endpoint. A name's addresses are tried in turn.
     dials: BTreeMap<String, usize>,
     pub forwarding: Forwarding,
@@ -59,16 +60,18 @@ impl Forwarding {
 impl Tcp {
     pub fn new(listener: Option<TcpListener>, access: &Access, timeout: Duration) -> Result<Self> {
         let failed = |error| Error::failure(format!("cannot set up the network: {error}"));
-        let began = Instant::now();
-        let sockets = Sockets::new(listener, access.clone(), timeout, began).map_err(failed)?;
+        let clock = Clock::start();
+        let sockets = Sockets::new(listener, access.clone(), timeout, clock.clone()).map_err(failed)?;
         let sockets = Arc::new(Mutex::new(sockets));
-        let kept = Arc::downgrade(&sockets);
-        let keeper =
-            thread::Builder::new().name("keeper".into()).spawn(move || keep(&kept)).map_err(failed)?;
+        let kept = (Arc::downgrade(&sockets), clock.clone());
+        let keeper = thread::Builder::new()
+            .name("keeper".into())
+            .spawn(move || keep(&kept.0, &kept.1))
+            .map_err(failed)?;
         Ok(Self {
             sockets,
             keeper: keeper.thread().clone(),
-            began,
+            clock,
             dials: BTreeMap::new(),
             forwarding: Forwarding::default(),
         })
@@ -117,8 +120,10 @@ impl Tcp {
     }
 }
 
-fn keep(sockets: &Weak<Mutex<Sockets>>) {
+fn keep(sockets: &Weak<Mutex<Sockets>>, clock: &Clock) {
     while let Some(sockets) = sockets.upgrade() {
+        // Reading the clock keeps it going.
+        clock.now();
         let busy = sockets.try_lock().is_ok_and(|mut sockets| {
             if sockets.events.len() < EVENT_LIMIT {
                 sockets.turn(Duration::ZERO);
@@ -143,7 +148,7 @@ impl Outbox for Tcp {
     }
 
     fn now(&self) -> Time {
-        self.began.elapsed()
+        self.clock.now()
     }
 }
 

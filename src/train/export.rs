@@ -1,11 +1,23 @@
 //! Moves whole models between files and servers, a piece at a time through the lead trainer.
 
+use super::options::NetSource;
 use super::trainer::Trainer;
 use crate::cluster::{Draft, Outcome};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::model::{Kind, MODEL_FILE, STATE_FILE, WarmStart, Writer};
 
+const SAVED_NET: &str = "model.net";
+
 impl Trainer<'_> {
+    /// Leaves a net that was guessed from the data where the user can edit it.
+    pub(super) fn save_net(&mut self) -> Result<()> {
+        if let (0, NetSource::Text { text, save: true }) = (self.id, &self.job.options.net) {
+            self.out.write(SAVED_NET, |file| file.write_all(text.as_bytes()))?;
+            log::info!("wrote {}; edit it and pass it as --net", self.out.place(SAVED_NET));
+        }
+        Ok(())
+    }
+
     pub(super) async fn warm_start(&mut self) -> Outcome<()> {
         let path = self.job.state_file().filter(|_| self.id == 0);
         let path = path.ok_or_else(|| {

@@ -17,6 +17,7 @@ use crate::{model, os};
 
 const DEFAULT_BATCH_SIZE: usize = 1024;
 const DEFAULT_SHUFFLE_BUFFER: usize = 100_000;
+const NET_FACT: &str = "the net's checksum";
 const BATCH_SIZE_LIMIT: usize = 1 << 24;
 
 wire::record! {
@@ -28,6 +29,8 @@ wire::record! {
         pub valid: Option<Holdings>,
         /// Trainer 0 brings another run's state.
         pub warm_start: bool,
+        /// With `--follow`, where each pattern leads.
+        pub followed: Vec<(String, String)>,
     }
 }
 
@@ -129,6 +132,7 @@ impl Job {
             test: list_to_score(&options.test_data, "--test-data")?,
             valid: list_to_score(&options.valid_data, "--valid-data")?,
             warm_start: state.is_some(),
+            followed: if options.follow { options.train_data.followed_sites(trainer)? } else { Vec::new() },
         };
         let own_facts = [
             ("the training data", Some(luggage.train.to_string())),
@@ -170,6 +174,17 @@ impl Job {
         error.at(flag)
     }
 
+    pub(super) fn explain_refusal(&self, error: Error) -> Error {
+        let is_guessed = matches!(self.options.net, NetSource::Text { save: true, .. });
+        if !is_guessed || !error.to_string().contains(NET_FACT) {
+            return error;
+        }
+        Error::input(format!(
+            "{error}\n--label guesses the net from each trainer's own data; write it once with `sculler init`, \
+             and give every trainer that file as --net"
+        ))
+    }
+
     fn check_memory(&self) -> Result<()> {
         let rows = self.reading.batch_size;
         if !(1..=BATCH_SIZE_LIMIT).contains(&rows) {
@@ -192,7 +207,7 @@ impl Job {
         let text = |value: &dyn ToString| Some(value.to_string());
         let holdout = if let Holdout::Skip(fraction) = reading.holdout { text(&fraction) } else { None };
         facts([
-            ("the net's checksum", text(&format!("{:08x}", crc32fast::hash(self.whole.text().as_bytes())))),
+            (NET_FACT, text(&format!("{:08x}", crc32fast::hash(self.whole.text().as_bytes())))),
             ("--trainers", text(&trainers)),
             ("the number of servers", text(&servers)),
             ("--passes", text(&self.passes)),
@@ -228,7 +243,8 @@ impl Job {
             Some(&luggage.train).filter(|it| **it != Holdings::default())
         })? {
             _ if options.follow => {
-                Plan::follow(&options.train_data, &schema.layout, trainer, everyone.len(), options.shard)?
+                let sites: Vec<_> = everyone.iter().map(|luggage| luggage.followed.clone()).collect();
+                Plan::following(&options.train_data, &sites, trainer, options.shard)?
             }
             Some(plan) => plan,
             None => return Err(Error::input("--train-data names no file, on any trainer")),
@@ -244,7 +260,7 @@ impl Job {
 }
 
 fn facts<const N: usize>(values: [(&str, Option<String>); N]) -> Facts {
-    values.into_iter().map(|(name, value)| (name.into(), value.unwrap_or("not given".into()))).collect()
+    values.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }
 
 fn state_file(options: &Options) -> Option<PathBuf> {

@@ -15,3 +15,5 @@ pub use event::{Event, Progress};
 pub(crate) use options::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NetSource, Options};
 pub(crate) use run::run;
 pub(crate) use views::{StatusView, Views, write_above_bar};
+#[cfg(test)]
+pub(crate) use {job::Job, trainer::Trainer};

@@ -6,28 +6,27 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::event::{Event, Progress};
+use super::event::{Event, Progress, Teller};
 use super::job::Job;
-use super::options::{NetSource, Options};
+use super::options::Options;
 use super::trainer::Trainer;
 use crate::cluster::rendezvous::{self, Seating};
 use crate::cluster::role::Role;
 use crate::cluster::{
-    Access, Client, Disk, Folder, Forwarding, InProcess, Server, ServerOptions, Serving, Tcp, Transport,
+    Access, Client, Folder, Forwarding, InProcess, Server, ServerOptions, Serving, Tcp, Transport,
 };
 use crate::error::{Error, Result};
 use crate::math::Precision;
 use crate::store::Part;
 use crate::team::Team;
 
-const SAVED_NET: &str = "model.net";
 /// Inside one process nobody goes missing.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86400);
 /// When a process's trainer has failed, its server has this long to tell the others.
 const SERVER_GRACE: Duration = Duration::from_secs(1);
 
-/// Hears the events of this process's lowest trainer, with its id.
-pub(crate) type Watcher<'a> = &'a mut dyn FnMut(usize, &Event<'_>);
+/// Hears the events of this process's lowest trainer.
+pub(crate) type Watcher<'a> = &'a mut dyn FnMut(Teller<'_>, &Event<'_>);
 
 /// Gives the job's result, unless this process only serves.
 pub(crate) fn run(options: Options, role: &Role, watcher: Watcher<'_>) -> Result<Option<Progress>> {
@@ -71,7 +70,7 @@ fn run_in_process(options: Options, trainers: usize, watcher: Watcher<'_>) -> Re
     let disk = Box::new(Folder::checkpoints(&job.options.out, 0)?);
     let server = Server::new(options, disk, team.clone(), Duration::ZERO)?;
 
-    let mut lead_watcher = |event: &Event<'_>| watcher(0, event);
+    let mut lead_watcher = |event: &Event<'_>| watcher(Teller { trainer: 0, job: &job }, event);
     let mut no_watchers = vec![|_: &Event<'_>| {}; trainers - 1];
     let others = no_watchers.iter_mut().map(|watcher| watcher as &mut dyn FnMut(&Event<'_>));
     let watchers = std::iter::once(&mut lead_watcher as &mut dyn FnMut(&Event<'_>)).chain(others);
@@ -108,7 +107,7 @@ fn run_in_cluster(
         let join = job.join(id, trainers, &endpoints, incarnation)?;
         let mut network = Tcp::new(None, access, options.timeout)?;
         network.forwarding = forwarding;
-        let mut watcher = |event: &Event<'_>| watcher(id, event);
+        let mut watcher = |event: &Event<'_>| watcher(Teller { trainer: id, job: &job }, event);
         take_turns(vec![Box::pin(
             trainer(&job, Box::new(network), join, options.timeout, &team, &mut watcher)?.run(),
         )])
@@ -137,11 +136,7 @@ fn trainer<'a>(
     let id = join.trainer as usize;
     // In async mode any trainer may become the one that exports.
     let may_lead = id == 0 || job.options.staleness.is_some();
-    let mut out: Box<dyn Disk> = Box::new(Folder::output(&job.options.out, may_lead)?);
-    if let (0, NetSource::Text { text, save: true }) = (id, &job.options.net) {
-        out.write(SAVED_NET, |file| file.write_all(text.as_bytes()))?;
-        log::info!("wrote {}; edit it and pass it as --net", out.place(SAVED_NET));
-    }
+    let out = Box::new(Folder::output(&job.options.out, may_lead)?);
     let client = Client::new(network, join, job.spec.clone(), job.options.wire == Precision::Bf16, timeout);
     Ok(Trainer::new(job, id, client, team.clone(), out, watcher))
 }

@@ -89,7 +89,7 @@ impl<'a> Trainer<'a> {
                     (self.watcher)(&Event::End(&self.shared.progress));
                     return Ok(self.shared.progress);
                 }
-                Err(Interrupt::Refused(error)) => return Err(error),
+                Err(Interrupt::Refused(error)) => return Err(self.job.explain_refusal(error)),
                 Err(Interrupt::Aborted(error)) => break (error.clone(), error.to_string()),
                 Err(Interrupt::Failed(error)) => {
                     break (error.clone(), format!("trainer {} failed: {error}", self.id));
@@ -142,6 +142,7 @@ impl<'a> Trainer<'a> {
         let was_started = std::mem::replace(&mut self.has_started, true);
         if !was_started {
             log::info!("trainer {} reads {}", self.id, plans.train);
+            self.save_net()?;
         }
         self.is_lead = start.lead as usize == self.id;
         self.shared = Shared { is_over: self.job.passes == 0, ..Shared::default() };
@@ -208,7 +209,11 @@ impl<'a> Trainer<'a> {
             progress.times.update += answer.work_seconds.min(waited);
             progress.times.wait += waited - answer.work_seconds.min(waited);
             let (turn, has_stepped) = (answer.turn, progress.step);
-            (progress.step, progress.examples, progress.seconds) = (turn.step, turn.examples, turn.seconds);
+            // In async mode an answer may date from before the last meeting.
+            if turn.examples >= progress.examples {
+                (progress.step, progress.examples) = (turn.step, turn.examples);
+                progress.seconds = turn.seconds;
+            }
             progress.fraction = reader.fraction();
             self.count_rows(&answer.table_rows);
             tally_due = turn.tally_due;

@@ -1,13 +1,14 @@
 //! Messages as checked frames on a byte stream.
 //!
-//! A stream opens with the preamble. Then each frame is a `u32` payload length, a flag that says whether
-//! the message goes on in the next frame, a CRC-32 of both and of the payload, and the payload.
+//! A stream opens with the preamble. Then each frame is three `u32`s and a payload: the payload's length, whose
+//! top bit says that the message goes on in the next frame, a CRC-32 of that word, and a CRC-32 of the payload.
+//! The length has its own checksum so that a damaged one is not waited for.
 
 use std::fmt;
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use crate::{Codec, Malformed, Message};
+use crate::{Codec, Malformed, Message, Reader};
 
 /// The protocol version. Peers of different versions refuse each other.
 pub const VERSION: u32 = 1;
@@ -16,8 +17,10 @@ pub const FRAME_LIMIT: usize = 4 << 20;
 
 const MAGIC: &[u8; 8] = b"sculler\0";
 const PREAMBLE: usize = MAGIC.len() + 4;
-const CHECKED: usize = 5;
-const HEADER: usize = CHECKED + 4;
+const HEADER: usize = 12;
+const MORE: u32 = 1 << 31;
+/// Tags from here up are for later releases' messages that an earlier release may skip.
+const FIRST_OPTIONAL_TAG: u8 = 128;
 const SMALLEST_BUFFER: usize = 512;
 
 /// Why a stream cannot be read any further.
@@ -72,18 +75,18 @@ pub fn put_message(message: &Message, out: &mut Vec<u8>) {
 }
 
 fn seal(frame: &mut [u8], more: bool) {
-    let length = (frame.len() - HEADER) as u32;
-    LittleEndian::write_u32(frame, length);
-    frame[4] = u8::from(more);
-    let crc = checksum(frame);
-    LittleEndian::write_u32(&mut frame[CHECKED..], crc);
+    let (header, payload) = frame.split_at_mut(HEADER);
+    let word = payload.len() as u32 | if more { MORE } else { 0 };
+    let words = [word, crc32fast::hash(&word.to_le_bytes()), crc32fast::hash(payload)];
+    LittleEndian::write_u32_into(&words, header);
 }
 
-fn checksum(frame: &[u8]) -> u32 {
-    let mut crc = crc32fast::Hasher::new();
-    crc.update(&frame[..CHECKED]);
-    crc.update(&frame[HEADER..]);
-    crc.finalize()
+/// Skips what a later release may add: optional messages, and fields at a message's end.
+fn decode(payload: &[u8]) -> Result<Option<Message>, Fault> {
+    if payload.first().is_some_and(|tag| *tag >= FIRST_OPTIONAL_TAG) {
+        return Ok(None);
+    }
+    Reader::new(payload).take().map(Some).map_err(Fault::Malformed)
 }
 
 /// Turns a stream's bytes back into messages. Memory follows the bytes that came, never a claimed length.
@@ -129,26 +132,31 @@ impl Decoder {
             if bytes.len() < HEADER {
                 return Ok(None);
             }
-            let length = LittleEndian::read_u32(bytes) as usize;
+            let [word, word_crc, payload_crc] = [0, 4, 8].map(|at| LittleEndian::read_u32(&bytes[at..]));
+            if crc32fast::hash(&word.to_le_bytes()) != word_crc {
+                return Err(Fault::Checksum);
+            }
+            let (length, more) = ((word & !MORE) as usize, word & MORE != 0);
             for (bytes, limit) in [(length, FRAME_LIMIT), (self.partial.len() + length, limit)] {
                 if bytes > limit {
                     return Err(Fault::TooLarge { bytes, limit });
                 }
             }
-            let Some(frame) = bytes.get(..HEADER + length) else { return Ok(None) };
-            if checksum(frame) != LittleEndian::read_u32(&frame[CHECKED..]) {
+            let Some(mut payload) = bytes.get(HEADER..HEADER + length) else { return Ok(None) };
+            if crc32fast::hash(payload) != payload_crc {
                 return Err(Fault::Checksum);
             }
-            self.start += frame.len();
-            let more = bool::from_bytes(&frame[4..CHECKED]).map_err(Fault::Malformed)?;
-            if !more && self.partial.is_empty() {
-                return Message::from_bytes(&frame[HEADER..]).map(Some).map_err(Fault::Malformed);
+            self.start += HEADER + length;
+            if more || !self.partial.is_empty() {
+                self.partial.extend_from_slice(payload);
+                payload = &self.partial;
             }
-            self.partial.extend_from_slice(&frame[HEADER..]);
             if !more {
-                let message = Message::from_bytes(&self.partial);
+                let message = decode(payload)?;
                 self.partial.clear();
-                return message.map(Some).map_err(Fault::Malformed);
+                if message.is_some() {
+                    return Ok(message);
+                }
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Every message of the protocol. docs/protocol.md tells when each is sent.
+//! Every message of the protocol. docs/protocol.md tells when each is sent, and how the protocol may grow.
 
 use crate::{choice, record};
 
@@ -33,8 +33,8 @@ choice! {
         14 => Ready,
         /// The job is over, and its files are written.
         15 => Done { job: JobId, lead: u32, summary: Blob },
-        /// Acknowledges `Done`.
-        16 => Leave { job: JobId },
+        /// Acknowledges `Done`. With `is_last`, every other server has acknowledged it and dropped its files.
+        16 => Leave { job: JobId, is_last: bool },
 
         // Training and testing.
         20 => Step(step: Step),

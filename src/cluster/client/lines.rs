@@ -60,6 +60,17 @@ struct Line {
     inbox: VecDeque<Message>,
 }
 
+struct Wait {
+    since: Time,
+    warnings: u32,
+}
+
+impl Wait {
+    fn new(since: Time) -> Self {
+        Self { since, warnings: 0 }
+    }
+}
+
 pub(super) struct Lines {
     net: Box<dyn Transport>,
     lines: Vec<Line>,
@@ -68,6 +79,8 @@ pub(super) struct Lines {
     pub defers_stop: bool,
     stopping_since: Option<Time>,
     spoke_to_coordinator_at: Time,
+    /// Probes that server 0 has not answered yet.
+    open_probes: usize,
 }
 
 impl Lines {
@@ -83,7 +96,15 @@ impl Lines {
             inbox: VecDeque::new(),
         };
         let lines = endpoints.iter().map(line).collect();
-        Self { net, lines, timeout, defers_stop: false, stopping_since: None, spoke_to_coordinator_at: now }
+        Self {
+            net,
+            lines,
+            timeout,
+            defers_stop: false,
+            stopping_since: None,
+            spoke_to_coordinator_at: now,
+            open_probes: 0,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -120,6 +141,7 @@ impl Lines {
     /// Drops every connection, so that nothing of an old epoch is heard again.
     pub fn hang_up(&mut self) {
         let now = self.now();
+        self.open_probes = 0;
         for line in &mut self.lines {
             line.peer.take().into_iter().for_each(|peer| self.net.close(peer));
             line.missing_since.get_or_insert(now);
@@ -156,21 +178,50 @@ impl Lines {
 
     /// A server's next message. With `on_others`, the wait is for other trainers, whom server 0 watches.
     pub async fn receive(&mut self, server: usize, on_others: bool) -> Outcome<Message> {
-        let (since, mut warnings) = (self.now(), 0);
+        let mut wait = Wait::new(self.now());
         loop {
             if let Some(message) = self.take(server) {
                 return Ok(message);
             }
-            if !on_others && self.now() >= since + self.timeout * (warnings + 1) {
-                warnings += 1;
-                let error = stalled(&self.name(server), self.timeout * warnings);
-                if warnings >= STALL_TIMEOUTS {
-                    return Err(error.into());
-                }
-                log::warn!("{error}");
+            // Such a wait has no bound, for as long as server 0 shows that it still watches.
+            if on_others && self.open_probes == 0 && self.now() >= wait.since + self.timeout / 2 {
+                self.send_probe();
+                wait = Wait::new(self.now());
+            }
+            if !on_others || self.open_probes > 0 {
+                self.judge(server, &mut wait)?;
             }
             self.turn(server).await?;
         }
+    }
+
+    /// Waits until server 0 has dealt with all that this trainer has sent.
+    pub async fn probe(&mut self) -> Outcome<()> {
+        self.send_probe();
+        let mut wait = Wait::new(self.now());
+        while self.open_probes > 0 {
+            self.judge(0, &mut wait)?;
+            self.turn(0).await?;
+        }
+        Ok(())
+    }
+
+    fn send_probe(&mut self) {
+        self.open_probes += 1;
+        self.send(0, Message::Probe);
+    }
+
+    /// Names a server that owes an answer at each timeout, and gives up on it in the end.
+    fn judge(&self, server: usize, wait: &mut Wait) -> Outcome<()> {
+        if self.now() >= wait.since + self.timeout * (wait.warnings + 1) {
+            wait.warnings += 1;
+            let error = stalled(&self.name(server), self.timeout * wait.warnings);
+            if wait.warnings >= STALL_TIMEOUTS {
+                return Err(error.into());
+            }
+            log::warn!("{error}");
+        }
+        Ok(())
     }
 
     /// Waits a short while for one event, on behalf of a wait for this server.
@@ -216,6 +267,10 @@ impl Lines {
             Message::Abort { reason, .. } => Err(Interrupt::Aborted(Error::failure(printable(&reason)))),
             Message::Refused { reason } if self.lines[server].need != Need::Vital || !self.defers_stop => {
                 Err(Interrupt::Refused(self.refusal(server, &reason)))
+            }
+            Message::Alive => {
+                self.open_probes = self.open_probes.saturating_sub(1);
+                Ok(())
             }
             message => {
                 self.lines[server].inbox.push_back(message);

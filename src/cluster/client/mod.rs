@@ -8,6 +8,7 @@ mod meetings;
 mod steps;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
 use wire::{Attach, Blob, Codec, JobId, Join, Message, Start};
@@ -122,8 +123,7 @@ impl Client {
                 Message::Ready => {}
                 Message::Refused { reason } => {
                     // The refusal stands only if this epoch is still the job's.
-                    self.lines.send(0, Message::Probe);
-                    while self.lines.receive(0, false).await? != Message::Alive {}
+                    self.lines.probe().await?;
                     return Err(self.lines.refusal(server, &reason).into());
                 }
                 _ => return Err(self.unexpected(server)),
@@ -147,26 +147,31 @@ impl Client {
     pub async fn leave(&mut self, done: &Done) {
         let servers = self.lines.count();
         (0..servers).for_each(|server| self.lines.set_need(server, Need::Unneeded));
-        let deadline = self.lines.now() + self.lines.timeout.min(FAREWELL_PATIENCE);
-        if done.lead == self.join.trainer as usize {
-            for server in 1..servers {
-                self.dismiss(server, done.job, deadline).await;
-            }
-        }
-        self.dismiss(0, done.job, self.lines.now() + self.lines.timeout.min(FAREWELL_PATIENCE)).await;
+        let is_lead = done.lead == self.join.trainer as usize;
+        let others = if is_lead { 1..servers } else { 0..0 };
+        let have_left = self.dismiss(others, Message::Leave { job: done.job, is_last: false }).await;
+        self.dismiss(0..1, Message::Leave { job: done.job, is_last: is_lead && have_left }).await;
     }
 
-    async fn dismiss(&mut self, server: usize, job: JobId, deadline: Duration) {
-        self.lines.set_need(server, Need::Wanted);
-        let mut is_told = false;
+    /// Tells whether all of these servers acknowledged the farewell.
+    async fn dismiss(&mut self, servers: Range<usize>, farewell: Message) -> bool {
+        let deadline = self.lines.now() + (self.lines.timeout / 2).min(FAREWELL_PATIENCE);
+        servers.clone().for_each(|server| self.lines.set_need(server, Need::Wanted));
+        let mut waiting: Vec<_> = servers.clone().map(|server| (server, false)).collect();
         loop {
-            if self.lines.is_open(server) && !is_told {
-                self.lines.send(server, Message::Leave { job });
-            }
-            is_told = self.lines.is_open(server);
-            let is_gone = self.lines.take(server) == Some(Message::Ready);
-            if is_gone || self.lines.turn(server).await.is_err() || self.lines.now() >= deadline {
-                return self.lines.set_need(server, Need::Unneeded);
+            waiting.retain_mut(|(server, is_told)| {
+                if self.lines.take(*server) == Some(Message::Ready) {
+                    self.lines.set_need(*server, Need::Unneeded);
+                    return false;
+                }
+                if !std::mem::replace(is_told, self.lines.is_open(*server)) {
+                    self.lines.send(*server, farewell.clone());
+                }
+                true
+            });
+            if waiting.is_empty() || self.lines.now() >= deadline || self.lines.turn(0).await.is_err() {
+                servers.for_each(|server| self.lines.set_need(server, Need::Unneeded));
+                return waiting.is_empty();
             }
         }
     }

@@ -32,6 +32,7 @@ pub(super) struct Coordinator {
     /// A meeting that was called for a stop has just ended.
     may_stop: bool,
     is_over: bool,
+    others_have_left: bool,
 }
 
 impl Coordinator {
@@ -47,12 +48,13 @@ impl Coordinator {
             committed_at,
             may_stop: false,
             is_over: false,
+            others_have_left: false,
         })
     }
 
     pub fn handles(message: &Message) -> bool {
-        use Message::{Alive, Commit, Finish, Join, Leave, Pause, Probe, Resume, Score, Working};
-        matches!(message, Join(_) | Alive | Probe | Working | Leave { .. } | Commit { .. })
+        use Message::{Alive, Commit, Finish, Join, Leave, Pause, Resume, Score, Working};
+        matches!(message, Join(_) | Alive | Working | Leave { .. } | Commit { .. })
             || matches!(message, Pause { .. } | Score { .. } | Resume | Finish { .. })
     }
 
@@ -84,6 +86,11 @@ impl Coordinator {
         self.is_over
     }
 
+    /// Whether the other servers are known to have dropped the finished job's files.
+    pub fn others_have_left(&self) -> bool {
+        self.others_have_left || self.options.part.count == 1
+    }
+
     /// Any message shows that its sender makes progress.
     pub fn hear(&mut self, peer: Peer, now: Time) {
         if let (Some(trainer), Some(roster)) = (self.trainer(peer), &mut self.roster) {
@@ -103,9 +110,11 @@ impl Coordinator {
         match (message, self.trainer(peer), &mut self.roster, &mut self.epoch) {
             (Message::Join(join), None, ..) => self.join(peer, join, net),
             (Message::Alive, Some(trainer), Some(roster), _) => roster.defend(trainer, net),
-            (Message::Probe, Some(_), ..) => net.send(peer, Message::Alive),
             (Message::Working, Some(_), ..) => {}
-            (Message::Leave { .. }, Some(trainer), Some(roster), None) if self.record.done.is_some() => {
+            (Message::Leave { is_last, .. }, Some(trainer), Some(roster), None)
+                if self.record.done.is_some() =>
+            {
+                self.others_have_left |= is_last;
                 roster.seats[trainer].left = true;
                 net.send(peer, Message::Ready);
             }
@@ -151,8 +160,13 @@ impl Coordinator {
             return epoch.tick(roster, elapsed, timeout, now);
         }
         let goes_on_without =
-            self.is_done() || (self.is_async() && self.is_bound && !roster.is_settled(timeout, now));
+            self.is_done() || (self.may_lack_trainers() && !roster.is_settled(timeout, now));
         roster.overdue(timeout, now).filter(|_| !goes_on_without).map_or(Ok(()), Err)
+    }
+
+    /// An async job needs all of its trainers only to begin.
+    fn may_lack_trainers(&self) -> bool {
+        self.is_async() && (self.is_bound || self.record.commit.is_some())
     }
 
     fn is_done(&self) -> bool {
@@ -266,7 +280,7 @@ impl Coordinator {
     }
 
     fn start_epoch(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
-        let (now, may_lack) = (net.now(), self.is_async() && (self.is_bound || self.record.commit.is_some()));
+        let (now, may_lack) = (net.now(), self.may_lack_trainers());
         let Some(roster) = &mut self.roster else { return Ok(()) };
         let present: Vec<_> = roster.seats.iter().map(|seat| seat.peer.is_some()).collect();
         let is_whole = !present.contains(&false);
@@ -380,7 +394,7 @@ impl Coordinator {
         Some(JobStatus {
             phase: phase.into(),
             endpoints: roster.terms.endpoints.clone(),
-            report: epoch.map_or(&at_rest, |epoch| &epoch.pace).report(now),
+            report: epoch.map_or(&at_rest, |epoch| &epoch.pace).latest_report(now),
             steps_per_s,
             examples_per_s,
             checkpoint: commit.map(|_| (at_rest.step(), age)),

@@ -14,8 +14,11 @@ use crate::metrics::Sheet;
 /// Automatic checkpoints come this often at most, and take no more than one part in this many of the time.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
 const CHECKPOINT_COST_RATIO: u32 = 25;
-/// Automatic log lines begin often and thin out, so that short and long runs both have a readable log.
-const LOG_INTERVALS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+
+/// Automatic tallies begin often and thin out, so that short and long runs both have readable curves.
+fn log_interval(seconds: f64) -> Duration {
+    Duration::from_secs_f64((seconds / 4.0).clamp(0.1, 1.0).max(seconds / 30.0).min(30.0))
+}
 
 /// What an open step waits for.
 #[derive(Clone, Copy)]
@@ -50,6 +53,11 @@ impl Runner {
     /// Whether it has no rows to work on, so that nobody need wait for it.
     fn rests(&self) -> bool {
         !self.present || (self.without_rows && self.pulled == self.pushed)
+    }
+
+    /// The first batch that it has had no values for.
+    fn next_batch(&self) -> u64 {
+        self.pulled - self.asks.iter().filter(|ask| matches!(ask, Ask::Batch(_))).count() as u64
     }
 }
 
@@ -86,6 +94,10 @@ pub(in crate::cluster) struct Pace {
     step_has_rows: bool,
     stop_wanted: bool,
     call: Option<Call>,
+    /// In async mode, the batch from which on a trainer hears the call.
+    call_from: u64,
+    /// The figures of the last whole pass.
+    last_pass: Option<Blob>,
     /// The figures of the tallies in hand, made once for all who are owed them.
     report: Option<Report>,
     logged: Last,
@@ -110,6 +122,8 @@ impl Pace {
             step_has_rows: false,
             stop_wanted: false,
             call: None,
+            call_from: 0,
+            last_pass: None,
             report: None,
             logged: last,
             tested: last,
@@ -133,7 +147,7 @@ impl Pace {
 
     /// Counts a step that has come: the rows of its gradients, and whether it asks for values.
     pub fn note(&mut self, trainer: usize, rows: Option<u32>, has_keys: bool, note: Note) -> Result<()> {
-        let slowest = self.slowest();
+        let slowest = self.slowest(|_| true);
         let runner = &mut self.runners[trainer];
         if runner.rests() && has_keys {
             // After a rest it runs level with the others, rather than make them wait until it has caught up.
@@ -170,9 +184,13 @@ impl Pace {
     }
 
     /// The batches that the slowest working trainer has finished. Only async mode asks.
-    fn slowest(&self) -> Option<u64> {
+    fn slowest(&self, counts: fn(&Runner) -> bool) -> Option<u64> {
         self.schedule.staleness?;
-        self.runners.iter().filter(|runner| !runner.rests()).map(|runner| runner.pushed).min()
+        self.runners
+            .iter()
+            .filter(|runner| !runner.rests() && counts(runner))
+            .map(|runner| runner.pushed)
+            .min()
     }
 
     /// After an update, works out what is due.
@@ -185,8 +203,7 @@ impl Pace {
         }
         let (now, Schedule { log, test, checkpoint, publish, .. }) =
             (Last { step: self.step(), at }, self.schedule.clone());
-        let log_interval =
-            Duration::from_secs_f64(self.seconds(at) / 30.0).clamp(LOG_INTERVALS.0, LOG_INTERVALS.1);
+        let log_interval = log_interval(self.seconds(at));
         // A tally travels with the next step.
         if self.logged.take_if_due(log, log_interval, Last { step: now.step + 1, at }) {
             self.runners.iter_mut().for_each(|runner| runner.tally_due = true);
@@ -200,27 +217,42 @@ impl Pace {
             checkpoint: self.checkpointed.take_if_due(checkpoint, interval, now) || stopping,
             stopping,
         };
-        self.call = (call != Call::default()).then_some(call);
+        if call != Call::default() {
+            self.summon(call);
+        }
+    }
+
+    /// A called trainer gets the values of two more batches, staleness or not. So the slow ones are called
+    /// only when they are near enough for that, or else each meeting would let the fast ones gain on them.
+    fn summon(&mut self, call: Call) {
+        self.call = Some(call);
+        if let Some(staleness) = self.schedule.staleness {
+            let foremost = self.runners.iter().filter(|it| !it.rests()).map(Runner::next_batch).max();
+            self.call_from = (foremost.unwrap_or(0) + 1).saturating_sub(staleness.max(1));
+        }
     }
 
     /// The answer to a trainer's oldest open step, unless it must wait.
     pub fn turn(&mut self, trainer: usize, now: Time) -> Option<Turn> {
         let runner = &self.runners[trainer];
         let ask = *runner.asks.front().filter(|_| runner.present)?;
-        if let (Some(staleness), None) = (self.schedule.staleness, self.call) {
+        let mut call = self.call.filter(|_| !runner.called);
+        if let (Some(staleness), false) = (self.schedule.staleness, runner.called) {
             match ask {
-                Ask::Batch(number) if number > self.slowest()?.saturating_add(staleness) => return None,
-                Ask::Ended => return None,
-                Ask::Batch(_) | Ask::Idle => {}
+                Ask::Batch(number) if number > self.slowest(|it| !it.called)?.saturating_add(staleness) => {
+                    return None;
+                }
+                Ask::Batch(number) if number < self.call_from => call = None,
+                Ask::Ended if call.is_none() => return None,
+                _ => {}
             }
         }
         let (step, examples, seconds) = (self.step(), self.totals.examples, self.seconds(now));
         let report = runner.report_due.then(|| self.report.take().unwrap_or_else(|| self.report(now)));
         self.report = report.clone().or(self.report.take());
         let runner = &mut self.runners[trainer];
-        let call = self.call.filter(|_| !runner.called);
         runner.asks.pop_front();
-        (runner.called, runner.report_due) = (self.call.is_some(), false);
+        (runner.called, runner.report_due) = (runner.called || call.is_some(), false);
         Some(Turn { step, examples, seconds, tally_due: std::mem::take(&mut runner.tally_due), report, call })
     }
 
@@ -243,6 +275,13 @@ impl Pace {
         }
     }
 
+    /// For onlookers: until a new pass has figures, the last one's stand.
+    pub(super) fn latest_report(&self, now: Time) -> Report {
+        let report = self.report(now);
+        let last_pass = self.last_pass.clone().filter(|_| self.totals.sheet.figures().examples() == 0);
+        Report { figures: last_pass.unwrap_or(report.figures), ..report }
+    }
+
     pub(super) fn pause(&mut self, trainer: usize, tally: &Tally, position: Blob) -> Result<()> {
         self.runners[trainer].position = position;
         self.merge(trainer, tally)
@@ -254,7 +293,7 @@ impl Pace {
         self.totals.seconds = report.seconds;
         self.clock = (!call.pass_over && !call.test && !call.publish).then_some(now);
         if call.pass_over {
-            self.totals.sheet = Sheet::default();
+            (self.totals.sheet, self.last_pass) = (Sheet::default(), Some(report.figures.clone()));
             for runner in &mut self.runners {
                 let Runner { present, window, .. } = std::mem::take(runner);
                 *runner = Runner { present, window, ..Runner::default() };
@@ -273,7 +312,9 @@ impl Pace {
 
     /// Calls for a checkpoint that no process stops after.
     pub(super) fn want_checkpoint(&mut self) {
-        self.call.get_or_insert(Call { checkpoint: true, ..Call::default() });
+        if self.call.is_none() {
+            self.summon(Call { checkpoint: true, ..Call::default() });
+        }
     }
 
     /// Each trainer's position, and the totals, for a checkpoint that took this long.

@@ -1,5 +1,7 @@
 //! What server 0 keeps on its disk. Only this record makes the servers' shard files a checkpoint.
 
+use std::collections::BTreeMap;
+
 use wire::{Blob, CheckpointId, Codec, Facts, JobId};
 
 use crate::cluster::disk::Disk;
@@ -9,6 +11,7 @@ use crate::error::Result;
 use crate::metrics::Sheet;
 
 const NAME: &str = "job.sculler";
+const DIFFERENCES_NAMED: usize = 20;
 
 wire::record! {
     #[derive(Clone, Default)]
@@ -73,10 +76,17 @@ impl Identity {
     }
 }
 
+/// An option that is not given has no fact, so that a release with more options resumes an earlier one's job.
 pub(super) fn difference(known: &[(String, String)], offered: &[(String, String)]) -> Option<String> {
-    let unlike = known.iter().zip(offered).filter(|(there, here)| there != here);
+    let mut values = BTreeMap::<&str, [&str; 2]>::new();
+    for (side, facts) in [known, offered].into_iter().enumerate() {
+        for (name, value) in facts {
+            values.entry(name).or_insert(["not given"; 2])[side] = value;
+        }
+    }
+    let unlike = values.iter().filter(|(_, [there, here])| there != here).take(DIFFERENCES_NAMED);
     let lines: Vec<_> =
-        unlike.map(|((name, there), (_, here))| format!("{name} is {there} there and {here} here")).collect();
+        unlike.map(|(name, [there, here])| format!("{name} is {there} there and {here} here")).collect();
     (known != offered)
         .then(|| if lines.is_empty() { "its options differ".into() } else { printable(&lines.join("; ")) })
 }

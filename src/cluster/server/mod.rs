@@ -111,7 +111,7 @@ impl State {
             Some((Ok(()), _)) => return Ok(doors.close(peer)),
             None => {}
         }
-        if let Some(coordinator) = &mut self.coordinator {
+        if let Some(coordinator) = self.coordinator.as_mut().filter(|_| message != Message::Probe) {
             coordinator.hear(peer, doors.now());
         }
         let trainer = self.shard.as_ref().and_then(|shard| shard.trainer(peer));
@@ -121,12 +121,13 @@ impl State {
                 self.greet(peer, server as usize, servers as usize, doors)
             }
             _ if !doors.is_greeted(peer) => doors.close(peer),
+            (Message::Probe, _) => doors.send(peer, Message::Alive),
             (Message::Step(step), Some(trainer)) => return self.step(trainer, step, doors),
             (Message::Attach(attach), None) => self.attach(peer, &attach, doors),
             (Message::Abort { job, epoch, reason }, _) if self.obeys(peer, job, epoch) => {
                 return Err(Error::failure(printable(&reason)));
             }
-            (Message::Leave { job }, _) if self.coordinator.is_none() => self.leave(peer, &job, doors),
+            (Message::Leave { job, .. }, _) if self.coordinator.is_none() => self.leave(peer, &job, doors),
             (message, _) if Coordinator::handles(&message) && self.coordinator.is_some() => {
                 return self.coordinate(doors, |it, disk, net| it.message(peer, message, disk, net));
             }
@@ -198,16 +199,23 @@ impl State {
         if let Some(pace) = &mut pace {
             pace.decide(stopping, doors.now());
         }
-        for trainer in 0..shard.trainers() {
-            while shard.is_asked(trainer) {
-                let turn = pace.as_mut().map(|pace| pace.turn(trainer, doors.now()));
-                if turn == Some(None) {
-                    break;
+        loop {
+            let mut has_called = false;
+            for trainer in 0..shard.trainers() {
+                while shard.is_asked(trainer) {
+                    let turn = pace.as_mut().map(|pace| pace.turn(trainer, doors.now()));
+                    if turn == Some(None) {
+                        break;
+                    }
+                    has_called |= turn.iter().flatten().any(|turn| turn.call.is_some());
+                    shard.answer(trainer, turn.flatten(), stopping, doors)?;
                 }
-                shard.answer(trainer, turn.flatten(), stopping, doors)?;
+            }
+            // A trainer that is called to a meeting no longer holds back those before it.
+            if !has_called {
+                return Ok(());
             }
         }
-        Ok(())
     }
 
     fn serve(&mut self, peer: Peer, request: Message, doors: &mut Doors<'_>) -> Result<()> {
@@ -231,7 +239,10 @@ impl State {
         let Some(coordinator) = &mut self.coordinator else { return Ok(()) };
         work(coordinator, self.disk.as_mut(), doors)?;
         if coordinator.is_over() {
-            self.disk.retain(&|_| false);
+            // A server that missed the end keeps its files, which only the record can explain to the next run.
+            if coordinator.others_have_left() {
+                self.disk.retain(&|_| false);
+            }
             self.outcome = Some((Ok(()), doors.now()));
         } else if coordinator.may_stop() && self.stopping_since.is_some() {
             self.stop(doors.now());

@@ -1,9 +1,8 @@
 """Prints the numbers that the optimizer tests compare against.
 
-    python tools/optimizer_reference.py > src/math/optimizer/reference.json
+    KERAS_BACKEND=torch python tools/optimizer_reference.py > src/math/optimizer/reference.json
 
-SGD, AdaGrad and Adam are PyTorch's. PyTorch has no FTRL, so that follows Algorithm 1 of McMahan et al.,
-"Ad Click Prediction: a View from the Trenches" (2013), in double precision.
+SGD, AdaGrad and Adam are PyTorch's, and FTRL is Keras's.
 """
 
 import json
@@ -11,6 +10,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import torch
 
 WEIGHTS, STEPS, ROWS = 19, 6, 4
@@ -36,18 +36,19 @@ def with_torch(start: torch.Tensor, gradients: torch.Tensor, settings: Settings)
     return weights.tolist()
 
 
-def with_ftrl(start: torch.Tensor, gradients: torch.Tensor, settings: Settings) -> list[float]:
-    alpha, beta, l1, l2 = settings["lr"], 0.5, 0.05, settings["l2"]
-    result = []
-    for w, history in zip(start.tolist(), mean_gradient(gradients, settings).T.tolist(), strict=True):
-        z = n = 0.0
-        for g in history:
-            sigma = (math.sqrt(n + g * g) - math.sqrt(n)) / alpha
-            z += g - sigma * w
-            n += g * g
-            w = 0.0 if abs(z) <= l1 else -(z - math.copysign(l1, z)) / ((beta + math.sqrt(n)) / alpha + l2)
-        result.append(w)
-    return result
+def with_keras(start: torch.Tensor, gradients: torch.Tensor, settings: Settings) -> list[float]:
+    # Keras doubles its l2 in the denominator, where the FTRL paper does not.
+    optimizer = keras.optimizers.Ftrl(
+        settings["lr"],
+        initial_accumulator_value=0,
+        l1_regularization_strength=0.05,
+        l2_regularization_strength=settings["l2"] / 2,
+        beta=0.5,
+    )
+    weights = keras.Variable(start.clone(), dtype="float64")
+    for summed in gradients:
+        optimizer.apply([mean_gradient(summed, settings)], [weights])
+    return weights.value.tolist()
 
 
 def short(values: list[float]) -> list[float]:
@@ -64,10 +65,10 @@ def main() -> None:
     for rule in ("sgd", "adagrad", "adam", "ftrl"):
         for l2, clip in ((0.0, None), (0.1, 0.2)):
             settings = {"rule": rule, "lr": 0.05, "l2": l2, "clip": clip}
-            train = with_ftrl if rule == "ftrl" else with_torch
+            train = with_keras if rule == "ftrl" else with_torch
             cases.append(settings | {"weights": short(train(start, gradients, settings))})
     fields = {"rows": ROWS, "start": start.tolist(), "gradients": gradients.tolist(), "cases": cases}
-    print(json.dumps({"torch": torch.__version__} | fields).replace(' {"', '\n{"').replace("], [", "],\n["))
+    print(json.dumps({"torch": torch.__version__, "keras": keras.__version__} | fields).replace(' {"', '\n{"').replace("], [", "],\n["))
 
 
 if __name__ == "__main__":

@@ -28,6 +28,8 @@ struct Workers(Arc<Pool>);
 
 impl Drop for Workers {
     fn drop(&mut self) {
+        // What is left of a run's seconds is its serial part, which `make bench` reports.
+        log::debug!("the threads shared {:.6} s of work", self.0.shared_time().as_secs_f64());
         self.0.close();
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Instant;
 
 use super::pool::{Job, Pool, lock};
 
@@ -51,12 +52,14 @@ impl<T: Send + 'static> Pending<T> {
 
     /// Runs the job here if nobody has begun it. While another thread is at it, runs later jobs.
     pub(crate) fn wait(self) -> T {
+        let began = Instant::now();
         self.job.run();
         if let Some(pool) = &self.pool {
             let done = || self.job.done.load(SeqCst);
             // A job takes up no other, which might in turn wait for the one beneath it on this stack.
             while !done() && !INSIDE_JOB.get() && pool.run_a_job() {}
             pool.work_ended.wait_until(done);
+            pool.count_shared_time(began);
         }
         let result = lock(&self.job.result).take().expect("a job that is done has a result");
         result.unwrap_or_else(|payload| panic::resume_unwind(payload))

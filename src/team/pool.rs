@@ -1,10 +1,11 @@
 //! The workers, and how they find work. Joining a loop takes no lock.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{hint, ptr, thread};
@@ -15,6 +16,11 @@ const SLOTS: usize = 8;
 const SPINS: usize = 128;
 /// Longer than the serial gaps inside a step, and short enough to share cores with other processes.
 const PATIENCE: Duration = Duration::from_micros(100);
+
+thread_local! {
+    /// Whether this thread is inside a task, whose time its loop has counted.
+    static IS_NESTED: Cell<bool> = const { Cell::new(false) };
+}
 
 pub(super) trait Job: Send + Sync {
     /// Does nothing if the job was already taken or given up.
@@ -28,6 +34,8 @@ pub(super) struct Pool {
     /// The length of `jobs`, for idle workers to watch without the lock.
     queued: AtomicUsize,
     closed: AtomicBool,
+    /// How long callers have been inside loops, or waiting for jobs.
+    shared_ns: AtomicU64,
     work_arrived: Bell,
     pub work_ended: Bell,
 }
@@ -73,6 +81,7 @@ impl Pool {
         let Some(slot) = self.slots.iter().find(|slot| !slot.taken.swap(true, Acquire)) else {
             return (0..tasks).for_each(task);
         };
+        let began = Instant::now();
         let current = Loop { tasks, task, panic: Mutex::new(None) };
         slot.current.store(ptr::from_ref(&current).cast_mut().cast(), Relaxed);
         slot.unfinished.store(tasks, Relaxed);
@@ -81,9 +90,20 @@ impl Pool {
         self.help(slot);
         self.work_ended.wait_until(|| slot.unfinished.load(SeqCst) == 0);
         slot.taken.store(false, Release);
+        self.count_shared_time(began);
         if let Some(payload) = lock(&current.panic).take() {
             panic::resume_unwind(payload);
         }
+    }
+
+    pub fn count_shared_time(&self, began: Instant) {
+        if !IS_NESTED.get() {
+            self.shared_ns.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
+        }
+    }
+
+    pub fn shared_time(&self) -> Duration {
+        Duration::from_nanos(self.shared_ns.load(Relaxed))
     }
 
     pub fn queue(&self, job: Arc<dyn Job>) {
@@ -126,7 +146,7 @@ impl Pool {
 
     /// Runs the slot's tasks until none is left to claim.
     fn help(&self, slot: &Slot) {
-        let mut finished = 0;
+        let (mut finished, was_nested) = (0, IS_NESTED.replace(true));
         while let left @ 1.. = slot.unclaimed.fetch_sub(1, Acquire) {
             // SAFETY: the loop was stored before its tasks were offered, and its caller stays in `run`
             // until this claim is counted off `unfinished` below.
@@ -137,6 +157,7 @@ impl Pool {
             }
             finished += 1;
         }
+        IS_NESTED.set(was_nested);
         if finished > 0 && slot.unfinished.fetch_sub(finished, SeqCst) == finished {
             self.work_ended.ring(usize::MAX);
         }

@@ -118,7 +118,7 @@ class Sculler:
         words = [self.binary, "train", *flags, "--passes", 1, "--out", self.out, "--json"]
         words += ["--threads", 1 if servers else cores]
         each = roles(free_endpoints(servers), trainers) if servers else [["--trainers", trainers]]
-        environment = {"SCULLER_KERNEL": kernel} if kernel else {}
+        environment = {"SCULLER_KERNEL": kernel, "RUST_LOG": "warn,sculler::team=debug"}
         ended = wait_for_all(
             [
                 Process([*words, *role], self.folder / f"process-{index}.log", cores, **environment)
@@ -129,6 +129,10 @@ class Sculler:
         shares = {name: seconds / summary["seconds"] for name, seconds in summary["time"].items()}
         auc = summary["test"] and summary["test"]["auc"]
         return Result(summary["examples_per_s"], auc, sum(end.peak_mb for end in ended), shares)
+
+    def shared_s(self) -> float:
+        """How long the last run's threads worked side by side."""
+        return float((self.folder / "process-0.log").read_text().split("the threads shared ")[1].split()[0])
 
     def stored_mb(self) -> float:
         """The keys, weights and optimizer state of the last run, which are all that its state file holds."""

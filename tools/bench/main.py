@@ -176,8 +176,26 @@ class Bench:
             },
             [("sculler, predict", "ceiling", 0.7), ("sculler, serve", "sculler, predict", 0.7)],
         )
+        yield Comparison(
+            "serial",
+            "The serial share of a step, on 2 cores: examples a second",
+            {
+                "sculler, ctr-dnn": lambda: self.serial_share("ctr-dnn"),
+                "sculler, ctr-lr": lambda: self.serial_share("ctr-lr"),
+            },
+        )
         for net in ("ctr-dnn", "ctr-lr"):
             yield self.growth(net)
+
+    def serial_share(self, net: str) -> Result:
+        """The time that two threads spend outside parallel work, as a share of one thread's time."""
+        flags = ["--net", self.sculler.net(net), "--train-data", self.train]
+        alone, both = self.sculler.train(flags, 1), self.sculler.train(flags, 2)
+        serial_s = ROWS / both.rate - self.sculler.shared_s()
+        return Result(
+            both.rate,
+            extras={"serial %": 100 * serial_s * alone.rate / ROWS, "over 1 core": both.rate / alone.rate},
+        )
 
     def growth(self, net: str) -> Comparison:
         small, large = "sculler, 1 million rows", "sculler, 10 million rows"

@@ -1,7 +1,5 @@
 //! Stores on any number of parts and threads are held against a plain map that follows the documented rules.
 
-mod speed;
-
 use std::collections::BTreeMap;
 
 use wire::Codec;
@@ -343,11 +341,11 @@ fn a_flood_of_new_ids_fills_flat_memory_and_spares_the_hot_ones() {
         let mut hot = crowded(&spec, 0..100);
         hot.gradients.counts[0].fill(2);
         hot.step(&mut store).unwrap();
-        let rows = hot.pull(&store, Purpose::Score).1.0;
+        let rows = hot.pull(&store, Purpose::Score).1.rows;
         for now in 1..200 {
             let flood = now << 20..(now << 20) + if now % 10 == 0 { 5000 } else { 700 };
             crowded(&spec, (0..100).chain(flood)).step(&mut store).unwrap();
-            assert!(hot.pull(&store, Purpose::Score).1.0 == rows);
+            assert!(hot.pull(&store, Purpose::Score).1.rows == rows);
             bytes.push(store.sizes().bytes);
         }
         assert_eq!(

@@ -64,7 +64,9 @@ impl Stored {
 
     /// Its net, which has proved to have exactly the file's tensors and tables.
     pub fn graph(&self) -> Result<Graph> {
-        let graph = Graph::parse(&self.head().net, &format!("the net in {}", self.path.display()))?;
+        let advice = "If a newer sculler wrote this file, upgrade this one";
+        let graph = Graph::parse(&self.head().net, &format!("the net in {}", self.path.display()))
+            .map_err(|error| Error::input(format!("{error}\n{advice}")))?;
         if weight_arrays(&self.head().arrays) != model_arrays(&graph) {
             return Err(self.blame(damaged("its tensors and tables are not those of its net")));
         }

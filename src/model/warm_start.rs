@@ -22,7 +22,10 @@ impl WarmStart {
     pub fn open(path: impl AsRef<Path>, trained: &Spec) -> Result<Self> {
         let stored = Stored::open_run(path.as_ref())?;
         let (streams, arrays) = (trained.arrays(), &stored.head().arrays);
-        for (stream, place) in streams.iter().zip(places_among(&streams, arrays)) {
+        let mut pairs: Vec<_> = streams.iter().zip(places_among(&streams, arrays)).collect();
+        // Another `dim` also reshapes the layer above its table, and the table is the one to name.
+        pairs.rotate_left(trained.tensors.len());
+        for (stream, place) in pairs {
             let fault = match place.map(|place| &arrays[place].shape) {
                 _ if stream.role == Role::Counters => continue,
                 Some(shape) if *shape == stream.shape => continue,

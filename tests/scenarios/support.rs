@@ -2,6 +2,9 @@
 //!
 //! `SCULLER_TEST_RUNNER`, such as `qemu-aarch64`, is put before the binary's command line.
 
+mod cluster;
+mod results;
+
 use std::ffi::OsStr;
 use std::io::{Read, Write};
 use std::net::{TcpListener, UdpSocket};
@@ -14,6 +17,9 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use serde_json::Value;
+
+pub use cluster::{Cluster, all_ok};
+pub use results::{largest_difference, number};
 
 /// Only a hang reaches this, even on a busy machine or under an emulator.
 pub const DEADLINE: Duration = Duration::from_secs(180);

@@ -1,32 +1,18 @@
 //! Any bytes, in any format, are read without a panic, and two trainers' shares add up to the whole.
 
-#![no_main]
-
-// The readers are private to the crate, so their sources are compiled in.
-#[path = "../../src/batch.rs"]
-mod batch;
-#[path = "../../src/data/mod.rs"]
-mod data;
-#[path = "../../src/error.rs"]
-mod error;
-#[path = "../../src/math/mod.rs"]
-mod math;
-#[path = "../../src/os/mod.rs"]
-mod os;
-#[path = "../../src/team/mod.rs"]
-mod team;
-
 use std::io::Write;
 use std::sync::Arc;
 
-use batch::Batch;
-use data::*;
+use crate::batch::Batch;
+use crate::data::*;
+use crate::{error, team};
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+/// The first byte picks the format, and the second the net.
+pub fn fuzz(input: &[u8]) {
     if let [format, form, text @ ..] = input {
         check(Arc::new(schema(*format, *form)), text);
     }
-});
+}
 
 fn schema(format: u8, form: u8) -> Schema {
     use Format::*;

@@ -1,0 +1,137 @@
+//! Files of format version 1, which every later sculler must open, score alike and resume.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::{Folder, largest_difference, repository};
+
+const FIRST_DAY: &str = "train --net all-calls.net --train-data day-1.csv --out first";
+const SECOND_DAY: &str = "train --init-from state.sculler --train-data day-2.csv --out second";
+/// Stops at the bad row in its second file, unless it is told to skip it.
+const UNFINISHED: &str = "train --net all-calls.net --train-data day-[23].csv --valid-data day-1.csv --trainers 2 \
+                          --batch-size 4 --test-every 5 --patience 100 --checkpoint-every 3 --out unfinished";
+
+fn frozen() -> PathBuf {
+    repository().join("tests/frozen/v1")
+}
+
+fn copy_tree(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != "lock") {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() { copy_tree(&from, &to) } else { _ = fs::copy(from, to).unwrap() }
+    }
+}
+
+fn thawed() -> Folder {
+    let folder = Folder::new();
+    copy_tree(&frozen(), &folder.path(""));
+    folder
+}
+
+fn scores(folder: &Folder, model: &str) -> String {
+    folder.run(&format!("predict --model {model} --data day-1.csv")).ok().stdout
+}
+
+/// The tolerance is for the portable kernel, which rounds differently.
+#[track_caller]
+fn assert_scores(folder: &Folder, model: &str, expected: &str) {
+    let numbers = |text: String| -> Vec<f64> {
+        text.split_terminator(['\t', ',', '\n']).map(|number| number.parse().unwrap()).collect()
+    };
+    let difference = largest_difference(&numbers(scores(folder, model)), &numbers(folder.text(expected)));
+    assert!(difference < 1e-5, "{model} is {difference} away from {expected}");
+}
+
+/// How the files were made. Those of a released version must never be made again.
+#[test]
+#[ignore = "rewrites tests/frozen/v1"]
+fn freeze() {
+    let folder = thawed();
+    let keep = |name: &str, bytes: &[u8]| {
+        folder.write(name, bytes);
+        fs::write(frozen().join(name), bytes).unwrap();
+    };
+    folder.run(FIRST_DAY).ok();
+    keep("model.sculler", &folder.read("first/model.sculler"));
+    keep("state.sculler", &folder.read("first/state.sculler"));
+    keep("first.scores", scores(&folder, "first").as_bytes());
+
+    folder.run(SECOND_DAY).ok();
+    folder.run("export --from second --since model.sculler --out delta.sculler").ok();
+    keep("delta.sculler", &folder.read("delta.sculler"));
+    keep("second.scores", scores(&folder, "second").as_bytes());
+
+    for place in [folder.path("unfinished"), frozen().join("unfinished")] {
+        let _ = fs::remove_dir_all(place);
+    }
+    folder.run(UNFINISHED).refused("day-3.csv, line 1");
+    copy_tree(&folder.path("unfinished/checkpoints"), &frozen().join("unfinished/checkpoints"));
+    fs::remove_dir_all(folder.path("unfinished")).unwrap();
+    folder.run(&format!("{UNFINISHED} --max-bad-rows 1")).ok();
+    keep("finished.scores", scores(&folder, "unfinished").as_bytes());
+}
+
+#[test]
+fn each_kind_opens() {
+    let folder = thawed();
+    for (file, kind) in [
+        ("model.sculler", "model"),
+        ("state.sculler", "state"),
+        ("delta.sculler", "delta"),
+        (&folder.newest_shard("unfinished", 0), "checkpoint"),
+        ("unfinished/checkpoints/server-0/job.sculler", "commit record"),
+    ] {
+        let found = folder.inspect(file);
+        assert!(found["kind"] == kind && found["version"] == 1, "{found}");
+    }
+    // The files are worth keeping only if they have arrays of every role.
+    for (file, count) in [("state.sculler", "awaiting"), ("delta.sculler", "deleted")] {
+        let tables = folder.inspect(file)["tables"].take();
+        assert!(tables.as_array().unwrap().iter().any(|table| table[count].as_u64() > Some(0)), "{tables}");
+    }
+}
+
+#[test]
+fn the_model_and_the_state_score_as_they_did() {
+    let folder = thawed();
+    assert_scores(&folder, "model.sculler", "first.scores");
+    assert_scores(&folder, "state.sculler", "first.scores");
+    folder.run("export --from state.sculler --out exported").ok();
+    folder.assert_same("exported", "model.sculler");
+}
+
+#[test]
+fn the_same_job_still_gives_the_same_bytes() {
+    let folder = thawed();
+    let summary = folder.run(&format!("{FIRST_DAY} --json")).ok().json();
+    assert_scores(&folder, "first", "first.scores");
+    if summary["kernel"] != "portable" {
+        folder.assert_same("first/state.sculler", "state.sculler");
+    }
+}
+
+#[test]
+fn the_state_trains_on() {
+    let folder = thawed();
+    folder.run(SECOND_DAY).ok();
+    assert_scores(&folder, "second", "second.scores");
+}
+
+#[test]
+fn the_delta_applies() {
+    let folder = thawed();
+    for (kind, file) in [("base", "model.sculler"), ("delta", "delta.sculler")] {
+        let step = folder.inspect(file)["step"].as_u64().unwrap();
+        folder.write(&format!("published/{kind}-{step:012}.sculler"), folder.read(file));
+    }
+    assert_scores(&folder, "published", "second.scores");
+}
+
+#[test]
+fn the_checkpoint_resumes() {
+    let folder = thawed();
+    let step = &folder.inspect(&folder.newest_shard("unfinished", 0))["step"];
+    folder.run(&format!("{UNFINISHED} --max-bad-rows 1")).ok().logged(&format!("checkpoint of step {step}"));
+    assert_scores(&folder, "unfinished", "finished.scores");
+}

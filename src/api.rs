@@ -157,7 +157,7 @@ impl Training {
             return Err(Error::input("training needs at least one thread"));
         }
         math::select_kernel()?;
-        let mut views = Views::without_bar(&self.0);
+        let mut views = Views::default();
         let end = train::run(self.0.clone(), &Role::Local { trainers: 1 }, &mut |teller, event| {
             views.show(teller, event);
             on_event(*event);

@@ -227,7 +227,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let (role, json) = (args.role()?, args.json);
     let options = args.options()?;
     crate::os::catch_stop_signals();
-    let mut views = crate::train::Views::new(&options);
+    let mut views = crate::train::Views::with_bar();
     match crate::train::run(options, &role, &mut |trainer, event| views.show(trainer, event))? {
         Some(progress) if json => super::terminal::print(progress.summary()),
         _ => Ok(()),

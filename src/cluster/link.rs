@@ -94,6 +94,11 @@ impl Link {
         !self.unsent().is_empty() || (self.is_member() && self.decoder.is_midway())
     }
 
+    /// The memory that its buffers have taken.
+    pub fn held_bytes(&self) -> usize {
+        self.decoder.held_bytes() + self.out.capacity()
+    }
+
     pub fn send(&mut self, message: &Message, now: Time) {
         // These two admit a peer to a job, after which it may send whole steps.
         if matches!(message, Message::Start(_) | Message::Ready) {
@@ -138,6 +143,9 @@ impl Link {
                     events.extend(self.is_open().then_some(Event::Opened(self.peer)));
                 }
             }
+        }
+        if !self.is_member() {
+            self.decoder.shrink();
         }
         Ok(())
     }

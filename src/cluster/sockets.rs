@@ -18,6 +18,8 @@ use crate::os;
 /// Connections that have not passed the handshake, and all of them. Past either, the oldest stranger goes.
 const STRANGER_LIMIT: usize = 512;
 const CONNECTION_LIMIT: usize = 8192;
+/// The memory of all connections that no job has admitted. Past it, the greediest goes.
+const GUEST_MEMORY_LIMIT: usize = 128 << 20;
 /// What one connection may deliver before the others, and the owner of the events, have their turn.
 const READS_A_TURN: usize = 16;
 /// A socket that is closed with unread bytes resets, and may destroy its own last words. So it drains first.
@@ -161,9 +163,19 @@ impl Sockets {
                 self.lose(peer, loss);
             }
         }
+        while let Some(peer) = self.guest_past_the_memory_limit() {
+            self.lose(peer, Loss::broken("too much was sent at once"));
+        }
         if self.accept_failed {
             self.accept();
         }
+    }
+
+    fn guest_past_the_memory_limit(&self) -> Option<Peer> {
+        let guests = self.connections.iter().filter(|(_, it)| !it.dialed && !it.link.is_member());
+        let held = guests.map(|(peer, it)| (it.link.held_bytes(), *peer));
+        let is_past = held.clone().map(|(bytes, _)| bytes).sum::<usize>() > GUEST_MEMORY_LIMIT;
+        held.max().filter(|_| is_past).map(|(_, peer)| peer)
     }
 
     fn accept(&mut self) {

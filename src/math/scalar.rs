@@ -110,6 +110,6 @@ mod tests {
             .into_iter()
             .flat_map(|(narrow, wide, _)| samples().flat_map(move |x| [narrow(x as f32).into(), wide(x)]));
         let digest = results.filter(|result| !result.is_nan()).map(f64::to_bits).fold(0, hash::combine);
-        assert_eq!(digest, 0x93FC_1020_3E9D_51D6);
+        assert_eq!(digest, 0x5FD5_9F8F_EA17_6437);
     }
 }

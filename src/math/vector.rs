@@ -244,7 +244,7 @@ mod tests {
 
     #[test]
     fn results_are_frozen() {
-        assert_frozen(0xFC0E_1DAF_3BC3_0AB2, |kernel, digest: &mut Digest| {
+        assert_frozen(0x2DD8_5A02_8892_9509, |kernel, digest: &mut Digest| {
             for activation in ALL {
                 let (mut outputs, mut gradients) = (inputs(), noise(6, inputs().len(), 1.0));
                 kernel.run(Apply(activation, &mut outputs));

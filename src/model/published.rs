@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::delta::Lineage;
+use super::delta::{Delta, Lineage};
 use super::stored::Stored;
 use super::{Kind, MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, Weights};
 use crate::error::{Error, Result};
@@ -86,7 +86,7 @@ impl Chain {
                 return Err(Error::input(message).at(path.display()));
             };
             let loaded = Weights::load(&base.path).and_then(|mut weights| {
-                deltas.iter().try_for_each(|delta| weights.apply_delta(&delta.path)).map(|()| weights)
+                deltas.iter().try_for_each(|delta| weights.apply(Delta::read(&delta.path)?)).map(|()| weights)
             });
             // A run clears out a chain as soon as it has published a newer base.
             if loaded.is_ok() || chain.files.iter().all(|file| file.path.exists()) || find()? == chain {

@@ -3,9 +3,7 @@
 use std::cell::RefCell;
 use std::path::Path;
 
-use super::MODEL_FILE;
 use super::delta::Delta;
-use super::published::Published;
 use super::stored::{Stored, WHOLE, model_arrays, places_among};
 use crate::batch::{Keys, Values};
 use crate::error::{Error, Result};
@@ -33,26 +31,8 @@ pub(crate) struct View {
 }
 
 impl Weights {
-    /// `path` is a model file, a state file, the folder of a run, or a published folder.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        if !path.is_dir() {
-            return Self::load_file(path);
-        }
-        if path.join(MODEL_FILE).exists() {
-            return Self::load_file(&path.join(MODEL_FILE));
-        }
-        let Published { base: Some((_, base)), deltas, .. } = Published::list(path)? else {
-            let message =
-                format!("this folder has neither {MODEL_FILE} nor a published base; name a model file");
-            return Err(Error::input(message).at(path.display()));
-        };
-        let mut weights = Self::load_file(&base)?;
-        deltas.iter().try_for_each(|(_, delta)| weights.apply_delta(delta))?;
-        Ok(weights)
-    }
-
-    fn load_file(path: &Path) -> Result<Self> {
+    /// `path` is a model file or a state file.
+    pub fn load(path: &Path) -> Result<Self> {
         let mut stored = Stored::open(path, WHOLE)?;
         let graph = stored.graph()?;
         let arrays = model_arrays(&graph);
@@ -116,12 +96,7 @@ impl Weights {
         Ok(())
     }
 
-    /// A delta that is damaged, or was made for another model, changes nothing.
-    pub fn apply_delta(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.apply(Delta::read(path)?)
-    }
-
-    /// The quick half of `apply_delta`.
+    /// A delta that was made for another model changes nothing.
     pub fn apply(&mut self, delta: Delta) -> Result<()> {
         let Delta { path, head, graph, lineage, blocks } = delta;
         if (lineage.parent, lineage.parent_step) != (self.fingerprint, self.step)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::lines::LineScorer;
 use super::scorer::graph_of_targets;
 use crate::error::Error;
+use crate::math;
 use crate::model::{Chain, Weights};
 use crate::net::Graph;
 use crate::team::Team;
@@ -57,6 +58,7 @@ impl Model {
     /// Loads a model to give the layers in `targets`, from lines that hold `columns`.
     /// An empty list stands for the net's own outputs or columns.
     pub fn load_with(path: impl AsRef<Path>, targets: &[&str], columns: &[&str]) -> Result<Self, Error> {
+        math::select_kernel()?;
         let [targets, columns]: [Vec<String>; 2] =
             [targets, columns].map(|names| names.iter().map(|&name| name.into()).collect());
         let (_, weights) = Chain::load(path.as_ref())?;

@@ -118,7 +118,7 @@ fn run_in_cluster(
             serve(serving).inspect_err(|error| log::error!("this process's server failed: {error}"))
         };
         let serving = server.map(|serving| scope.spawn(move || serve(serving)));
-        let trained = { train }().inspect_err(|_| drop(gave_up_at.set(Instant::now())));
+        let trained = { train }().inspect_err(|_| _ = gave_up_at.set(Instant::now()));
         let served = serving
             .map_or(Ok(()), |thread| thread.join().unwrap_or(Err(Error::failure("the server crashed"))));
         trained.and_then(|progress| served.map(|()| Some(progress)))

@@ -122,6 +122,18 @@ impl Decoder {
         self.start < self.end || !self.partial.is_empty()
     }
 
+    /// The memory that it has taken.
+    pub fn held_bytes(&self) -> usize {
+        self.buffer.capacity() + self.partial.capacity()
+    }
+
+    /// Gives back what a large message took, unless another has begun to arrive.
+    pub fn shrink(&mut self) {
+        if !self.is_midway() && self.held_bytes() > SMALLEST_BUFFER {
+            *self = Self { preamble_seen: self.preamble_seen, ..Self::default() };
+        }
+    }
+
     /// The next whole message, which may hold `limit` bytes at most.
     pub fn next(&mut self, limit: usize) -> Result<Option<Message>, Fault> {
         if !self.preamble_seen && !self.take_preamble()? {

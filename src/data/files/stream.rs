@@ -12,7 +12,8 @@ use super::lock;
 use crate::error::Result;
 
 const PIECE_BYTES: usize = 64 << 10;
-const PIECES_AHEAD: usize = 64;
+/// A piece is one write of the other side, and often only 4 KiB.
+const PIECES_AHEAD: usize = 256;
 
 pub(super) struct Pump {
     pub origin: Arc<Origin>,

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::Path;
 
+use super::recent::RecentLoss;
 use crate::json::Object;
 use crate::train::{Event, Progress};
 
@@ -42,15 +43,11 @@ impl Subject {
 }
 
 /// Turns events into lines.
-pub(super) struct Scribe {
-    /// The rows of this pass and the sum of their losses, as of the last line.
-    counted: (u64, f64),
-}
+pub(super) struct Scribe(RecentLoss);
 
 impl Scribe {
     pub fn new(progress: &Progress) -> Self {
-        let is_between_passes = progress.fraction == Some(0.0);
-        Self { counted: if is_between_passes { (0, 0.0) } else { losses(progress) } }
+        Self(RecentLoss::starting_at(progress))
     }
 
     pub fn line(&mut self, event: &Event<'_>) -> Option<(Subject, String)> {
@@ -84,17 +81,12 @@ impl Scribe {
 
     /// The loss since the last line, and the sliding metrics.
     fn recent(&mut self, progress: &Progress, kind: Kind) -> Object {
-        let ((rows, sum), (rows_before, sum_before)) = (losses(progress), self.counted);
-        self.counted = if kind == Kind::Pass { (0, 0.0) } else { (rows, sum) };
-        let loss = (rows > rows_before).then(|| (sum - sum_before) / (rows - rows_before) as f64);
-        let recent = Object::default().with("loss", loss);
+        let recent = Object::default().with("loss", self.0.take(progress));
+        if kind == Kind::Pass {
+            self.0 = RecentLoss::default();
+        }
         progress.window.metrics().fold(recent, |recent, (name, value)| recent.with(name, value))
     }
-}
-
-fn losses(progress: &Progress) -> (u64, f64) {
-    let rows = progress.train.examples();
-    (rows, rows as f64 * progress.train.get("loss").unwrap_or(0.0))
 }
 
 pub(super) struct Journal {

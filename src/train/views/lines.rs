@@ -2,6 +2,7 @@
 
 use log::info;
 
+use super::recent::RecentLoss;
 use super::units::{amount, duration, spaced};
 use crate::train::{Event, Progress};
 
@@ -13,6 +14,7 @@ pub(super) struct Lines {
     /// As of the last line about a step.
     examples: u64,
     seconds: f64,
+    loss: RecentLoss,
 }
 
 impl Lines {
@@ -25,16 +27,21 @@ impl Lines {
         let Progress { step, examples, seconds, passes, passes_done, .. } = *progress;
         let figures = || [progress.train.to_string(), progress.window.to_string()];
         match event {
-            Event::Start(_) => *self = Self { examples, seconds },
+            Event::Start(_) => *self = Self { examples, seconds, loss: RecentLoss::starting_at(progress) },
             Event::Step(_) => {}
             Event::Log(_) => {
                 let rate = examples.saturating_sub(self.examples) as f64 / (seconds - self.seconds);
-                *self = Self { examples, seconds };
-                let place = format!("step {step}  pass {}/{passes}  {examples} examples", passes_done + 1);
+                (self.examples, self.seconds) = (examples, seconds);
+                let pass = if passes > 1 { format!("pass {}/{passes}", passes_done + 1) } else { String::new() };
+                let place = [format!("step {step}"), pass, format!("{examples} examples")];
+                // Only a stream's pass is so long that its own loss says little.
+                let recent = self.loss.take(progress).filter(|_| progress.fraction.is_none());
+                let recent = recent.map(|loss| format!("recent loss {loss:.5}"));
                 let rate = if rate.is_finite() { format!("{}/s", amount(rate)) } else { String::new() };
-                info!("{}", spaced([place, rate].into_iter().chain(figures())));
+                info!("{}", spaced(place.into_iter().chain([rate]).chain(figures()).chain(recent)));
             }
             Event::Pass(_) => {
+                self.loss = RecentLoss::default();
                 info!("pass {passes_done}/{passes} ended at step {step}  {}", spaced(figures()))
             }
             Event::Test(_) => {

@@ -68,7 +68,7 @@ impl StatusView {
             .with("error", asked.answer.as_ref().err().map(ToString::to_string))
             .with("answer_seconds", answer.map(|it| it.delay.as_secs_f64()))
             .with("rows", answer.map(rows))
-            .with("bytes", answer.map(|it| it.status.store_bytes))
+            .with("memory_bytes", answer.map(|it| it.status.store_bytes))
             .with("table_rows", answer.map(tables))
     }
 

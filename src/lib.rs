@@ -26,9 +26,9 @@ mod ops;
 
 mod net;
 
-mod init;
-
 mod engine;
+
+mod init;
 
 mod model;
 

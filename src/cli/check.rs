@@ -1,11 +1,38 @@
-use argh::{ArgsInfo, FromArgs};
+use std::path::PathBuf;
 
-use crate::error::{Error, Result};
+use super::{terminal, values};
+use crate::data::Source;
+use crate::error::Result;
+use crate::init::check;
+use crate::net::{self, Graph};
+use crate::team::Team;
 
-/// not built yet
-#[derive(FromArgs, ArgsInfo)]
-pub(super) struct Args {}
+/// Prints a net's shapes, weights and memory, and with data a profile of each column.
+#[derive(argh::FromArgs, argh::ArgsInfo)]
+pub(super) struct Args {
+    /// the net file
+    #[argh(option, arg_name = "FILE")]
+    net: PathBuf,
+    /// a file, a folder, a glob or - for standard input; repeat the flag for more (default: none)
+    #[argh(option, arg_name = "DATA")]
+    data: Vec<String>,
+    /// a shell command that gets each file on stdin and prints its rows (default: none)
+    #[argh(option, arg_name = "COMMAND")]
+    pipe_command: Option<String>,
+    /// how many bad rows to skip before stopping (default: 0)
+    #[argh(option, arg_name = "N", default = "0")]
+    max_bad_rows: u64,
+}
 
-pub(super) fn run(_: Args) -> Result<()> {
-    Err(Error::failure("`check` is not built yet"))
+pub(super) fn run(args: Args) -> Result<()> {
+    let graph = Graph::parse(&net::read_text(&args.net)?, &args.net.display().to_string())?;
+    graph.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+    terminal::print(check::net(&graph)?.trim_end())?;
+    if args.data.is_empty() {
+        return Ok(());
+    }
+    let source =
+        Source { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
+    terminal::print(format!("\n{}", check::columns(&graph, &source)?))?;
+    terminal::print(check::rows(&graph, &source, &Team::new(values::all_cores()))?.trim_end())
 }

@@ -10,6 +10,7 @@ use super::values;
 use crate::cluster::role::{self, Duty, Role};
 use crate::data::{Shard, Source};
 use crate::error::{Error, Result};
+use crate::init::{self, Preset};
 use crate::math::Precision;
 use crate::train::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NetSource, Options};
 
@@ -30,18 +31,18 @@ pub(super) struct Args {
     /// instead of --net: the column to predict. A net is written as by `init`, and saved in --out
     #[argh(option, arg_name = "COLUMN")]
     label: Option<String>,
-    /// with --label: lr, fm, dnn, wide-deep, deepfm, dcn or two-tower (default: as `init` chooses)
-    #[argh(option, arg_name = "NAME")]
-    preset: Option<String>,
+    /// with --label: lr, fm, dnn, wide-deep, deepfm, dcn or two-tower (default: wide-deep)
+    #[argh(option, arg_name = "NAME", from_str_fn(values::preset))]
+    preset: Option<Preset>,
     /// with --label: the names of the columns (default: those of the header)
     #[argh(option, arg_name = "A,B")]
-    columns: Option<String>,
+    columns: Vec<String>,
     /// with --label: columns that hold ids, though they look like numbers (default: guessed)
     #[argh(option, arg_name = "A,B")]
-    ids: Option<String>,
+    ids: Vec<String>,
     /// with --label: columns to leave out (default: none)
     #[argh(option, arg_name = "A,B")]
-    ignore: Option<String>,
+    ignore: Vec<String>,
 
     /// the rows to learn from
     #[argh(option, arg_name = "DATA")]
@@ -225,7 +226,7 @@ pub(super) fn run(args: Args) -> Result<()> {
         crate::launch::lifeline::hold()?;
     }
     let (role, json) = (args.role()?, args.json);
-    let options = args.options()?;
+    let options = args.options(&role)?;
     crate::os::catch_stop_signals();
     let mut views = crate::train::Views::with_bar();
     match crate::train::run(options, &role, &mut |trainer, event| views.show(trainer, event))? {
@@ -280,15 +281,15 @@ impl Args {
         }
     }
 
-    fn net(&self) -> Result<NetSource> {
+    fn net(&self, role: &Role) -> Result<NetSource> {
         let (dim, buckets) = (self.embedding_size, self.sparse_feature_dim);
         if (dim.is_some() || buckets.is_some()) && (self.net.is_some() || self.label.is_some()) {
             return Err(Error::input(
                 "--embedding_size and --sparse_feature_dim shape only the built-in net; in a net file, set dim= and buckets=",
             ));
         }
-        let guides_init =
-            [&self.preset, &self.columns, &self.ids, &self.ignore].iter().any(|flag| flag.is_some());
+        let guides_init = self.preset.is_some()
+            || [&self.columns, &self.ids, &self.ignore].iter().any(|flag| !flag.is_empty());
         match (&self.net, &self.label) {
             (Some(_), Some(_)) => {
                 Err(Error::input("--net and --label are two ways to give the model; drop one of them"))
@@ -297,8 +298,32 @@ impl Args {
                 Err(Error::input("--preset, --columns, --ids and --ignore need --label"))
             }
             (Some(path), None) => Ok(NetSource::File(path.clone())),
-            (None, _) => Ok(NetSource::Default { dim, buckets }),
+            (None, None) => Ok(NetSource::Default { dim, buckets }),
+            (None, Some(label)) => self.guess_net(label, role),
         }
+    }
+
+    fn guess_net(&self, label: &str, role: &Role) -> Result<NetSource> {
+        if !role.trains() {
+            return Ok(NetSource::Default { dim: None, buckets: None });
+        }
+        if self.train_data.is_empty() {
+            return Err(Error::input("there is nothing to train on; give --train-data"));
+        }
+        if self.follow || self.init_from.is_some() {
+            return Err(Error::input(
+                "--label guesses a new net from the rows that are there now, so it does not go with --follow or \
+                 --init-from; write a net once with `sculler init`, and give it as --net",
+            ));
+        }
+        let request = init::Request {
+            label: label.into(),
+            preset: self.preset,
+            columns: values::names(&self.columns)?,
+            ids: values::names(&self.ids)?,
+            ignore: values::names(&self.ignore)?,
+        };
+        Ok(NetSource::Text { text: init::write_net(&self.source(&self.train_data), &request)?, save: true })
     }
 
     fn source(&self, patterns: &[String]) -> Source {
@@ -309,14 +334,14 @@ impl Args {
         }
     }
 
-    fn options(self) -> Result<Options> {
+    fn options(self, role: &Role) -> Result<Options> {
         for (flag, given) in [("--no_split_var", self.no_split_var), ("--enable_ce", self.enable_ce)] {
             if given {
                 info!("{flag} has no effect in sculler");
             }
         }
         Ok(Options {
-            net: self.net()?,
+            net: self.net(role)?,
             train_data: self.source(&self.train_data),
             test_data: self.source(&self.test_data),
             valid_data: self.source(&self.valid_data),

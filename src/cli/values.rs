@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::init::Preset;
+
 /// A year: far above any real wait, and safe to add to a clock's reading.
 const MAX_SECONDS: f64 = 365.0 * 86400.0;
 
@@ -30,6 +32,10 @@ pub(super) fn all_cores() -> usize {
 /// The names in every use of a flag such as `--keep a,I1..I13`.
 pub(super) fn names(lists: &[String]) -> crate::error::Result<Vec<String>> {
     if lists.is_empty() { Ok(Vec::new()) } else { crate::net::expand_names(&lists.join(",")) }
+}
+
+pub(super) fn preset(text: &str) -> Result<Preset, String> {
+    one_of(text, &Preset::NAMES)
 }
 
 /// One of a few words, in any letter case.

@@ -339,6 +339,16 @@ pub(crate) fn count(what: &str, count: usize, limit: usize) -> Result<usize> {
     Some(count).filter(|count| (1..=limit).contains(count)).ok_or_else(refuse)
 }
 
+impl Role {
+    pub(crate) fn trains(&self) -> bool {
+        match self {
+            Self::Local { .. } => true,
+            Self::Listed { trainer, .. } => trainer.is_some(),
+            Self::Rendezvous(role) => role.trains,
+        }
+    }
+}
+
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -2,6 +2,7 @@
 
 mod files;
 mod parse;
+mod profile;
 pub(crate) mod raw;
 mod read;
 mod schema;
@@ -10,7 +11,10 @@ mod synth;
 mod tests;
 
 pub(crate) use files::{Holdings, Plan, Shard, Source};
-pub(crate) use parse::{Commas, LineParser, Number, quoted, read_number};
+pub(crate) use parse::{
+    Commas, LineParser, MAX_COLUMNS, Number, first_rows, folded, quoted, read_number, vector_items,
+};
+pub(crate) use profile::{Column, Entry, Profile};
 pub(crate) use read::{Holdout, Next, Position, ReadOptions, Reader, check_layout};
 pub(crate) use schema::*;
 pub(crate) use synth::{SynthLayout, synth};

@@ -31,6 +31,14 @@ pub(crate) fn head(source: &Source) -> Result<Vec<u8>> {
     Err(Error::input(format!("{} holds no rows", source.patterns.join(", "))))
 }
 
+/// A scan ends with the row that reaches either of these.
+#[derive(Clone, Copy)]
+pub(crate) struct Limit {
+    pub rows: u64,
+    /// Of the cells' text, and a little for each cell.
+    pub bytes: u64,
+}
+
 /// What `scan` went through.
 #[derive(Debug, Default)]
 pub(crate) struct Scanned {
@@ -39,14 +47,20 @@ pub(crate) struct Scanned {
     pub total_rows: Option<u64>,
 }
 
-/// Gives `visit` each cell of the first `max_rows` rows, with its row's number from 0.
+/// Gives `visit` each cell of the first rows, with its row's number from 0.
 /// A table whose layout lists no columns has a header. Rows that cannot be split count against `max_bad_rows`.
 pub(crate) fn scan(
     source: &Source,
     layout: &Layout,
-    max_rows: u64,
+    limit: Limit,
     mut visit: impl FnMut(u64, Cell<'_>),
 ) -> Result<Scanned> {
+    const CELL_BYTES: u64 = 4;
+    let bytes = std::cell::Cell::new(0);
+    let mut visit = |row, cell: Cell<'_>| {
+        bytes.update(|bytes| bytes + cell.text.len() as u64 + CELL_BYTES);
+        visit(row, cell);
+    };
     let places = source.places(0)?;
     let size = |place: &super::files::Place| {
         place.path().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len())
@@ -67,7 +81,7 @@ pub(crate) fn scan(
         while progress == Progress::More {
             progress = records.next(&mut chunk)?;
             for (index, record) in chunk.records.iter().enumerate() {
-                if rows == max_rows {
+                if rows == limit.rows || bytes.get() >= limit.bytes {
                     let read = (finished_bytes + records.input.stored_offset(records.offset.bytes)).max(1);
                     let total: u64 = places.iter().map(|(place, _)| size(place)).sum();
                     let known = (rows + (chunk.records.len() - index) as u64) as f64;

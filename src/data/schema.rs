@@ -36,6 +36,12 @@ pub(crate) enum Format {
     Multislot,
 }
 
+impl Layout {
+    pub(crate) fn table_separator(&self) -> char {
+        self.separator.unwrap_or(if self.format == Format::Csv { ',' } else { '\t' })
+    }
+}
+
 impl Format {
     /// Whether a row is cells, rather than words that name their column.
     pub(crate) fn is_table(self) -> bool {

@@ -1,7 +1,7 @@
 //! A net's layers, shapes and weights as a table, for `check`.
 
 use super::graph::Graph;
-use super::source::{cells, printable};
+use super::source::aligned;
 use crate::ops::{Class, Node};
 
 impl Graph {
@@ -15,21 +15,13 @@ impl Graph {
             };
             rows.push([node.name.clone(), node.call.name.into(), gives, weights(node)]);
         }
-        let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| cells(&row[column])).max().unwrap_or(0));
-        let mut text = String::new();
-        for row in &rows {
-            let padded = row
-                .iter()
-                .zip(widths)
-                .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cells(cell)));
-            text += &(printable(padded.collect::<String>().trim_end().chars()) + "\n");
-        }
         let spec = self.spec(0);
-        text + &format!(
-            "{} and {}\n",
-            counted(spec.dense_len(), "dense weight"),
-            counted(spec.tables.len(), "table")
-        )
+        aligned(&rows)
+            + &format!(
+                "{} and {}\n",
+                counted(spec.dense_len(), "dense weight"),
+                counted(spec.tables.len(), "table")
+            )
     }
 }
 

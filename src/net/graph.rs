@@ -42,6 +42,8 @@ pub(super) struct Objective {
     pub optimizer: usize,
 }
 
+pub(crate) const DEFAULT_BATCH_SIZE: usize = 1024;
+
 /// The arguments of `defaults(...)`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Defaults {

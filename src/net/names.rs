@@ -80,7 +80,7 @@ pub(super) fn run_length<'a>(mut names: impl Iterator<Item = &'a str>) -> usize 
 }
 
 /// "did you mean `x`?" if a valid name is near `wrong`, and otherwise the first few `what`.
-pub(super) fn suggest<'a>(wrong: &str, what: &str, valid: impl Iterator<Item = &'a str> + Clone) -> String {
+pub(crate) fn suggest<'a>(wrong: &str, what: &str, valid: impl Iterator<Item = &'a str> + Clone) -> String {
     const LISTED: usize = 12;
     if let Some(nearest) = nearest(wrong, valid.clone()) {
         return format!("did you mean `{nearest}`?");

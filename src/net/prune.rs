@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::graph::{Graph, Statements};
 use super::names::suggest;
-use super::text::spell_list;
+use super::text::spell_each;
 use crate::error::{Error, Result};
 use crate::ops::{Class, Node};
 
@@ -138,7 +138,7 @@ impl Graph {
         if let Some(input) =
             pruned.inputs().find(|node| columns(node).iter().any(|column| !fed.contains(column)))
         {
-            let (name, read) = (&input.name, spell_list(&columns(input)));
+            let (name, read) = (&input.name, spell_each(&columns(input)).join(", "));
             return Err(Error::input(if pruned.outputs().contains(name) {
                 format!(
                     "the target `{name}` is not computed by the net: it is an input, read from {read}, and --feed \

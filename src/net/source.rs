@@ -91,3 +91,15 @@ pub(super) fn cells(text: &str) -> usize {
     let wide = |c| matches!(c, '\u{2e80}'..='\u{a4cf}' | '\u{ac00}'..='\u{d7a3}' | '\u{ff01}'..='\u{ff60}');
     text.chars().map(|c| 1 + usize::from(wide(c))).sum()
 }
+
+/// Rows as lines for a terminal, with each column as wide as its widest cell.
+pub(crate) fn aligned<const N: usize>(rows: &[[String; N]]) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| cells(&row[column])).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let padded =
+            row.iter().zip(widths).map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cells(cell)));
+        printable(padded.collect::<String>().trim_end().chars()) + "\n"
+    };
+    rows.iter().map(line).collect()
+}

@@ -317,7 +317,7 @@ fn a_net_file_reads_alike_however_it_was_saved() {
 fn ranges_expand_and_fold_back() {
     let all = names("a, f08..f11,9..10,C1..3");
     assert_eq!(all, ["a", "f08", "f09", "f10", "f11", "9", "10", "C1", "C2", "C3"]);
-    assert_eq!(spell_list(&all), "a, f08..f11, 9, 10, C1..C3");
+    assert_eq!(spell_each(&all).join(", "), "a, f08..f11, 9, 10, C1..C3");
     assert!(expand_names("a,,b").is_err() && expand_names("C3..C1").is_err());
 }
 

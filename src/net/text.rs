@@ -66,7 +66,7 @@ impl Graph {
 
     fn items(&self, items: &[Value]) -> String {
         match items.iter().map(Value::text).collect::<Option<Vec<_>>>() {
-            Some(texts) => spell_list(&texts),
+            Some(texts) => spell_each(&texts).join(", "),
             None => items.iter().map(|item| self.value(item)).collect::<Vec<_>>().join(", "),
         }
     }
@@ -89,8 +89,8 @@ pub(crate) fn spell(name: &str) -> String {
     quoted + "\""
 }
 
-/// Names with commas between them, and each run of three or more as a range.
-pub(crate) fn spell_list(mut names: &[impl AsRef<str>]) -> String {
+/// Names as a net file writes them, with each run of three or more as a range.
+pub(crate) fn spell_each(mut names: &[impl AsRef<str>]) -> Vec<String> {
     let mut spelled = Vec::new();
     while let Some(first) = names.first().map(AsRef::as_ref) {
         let run = if is_plain(first) { run_length(names.iter().map(AsRef::as_ref)) } else { 1 };
@@ -98,7 +98,7 @@ pub(crate) fn spell_list(mut names: &[impl AsRef<str>]) -> String {
         spelled.push(if run == 1 { spell(first) } else { format!("{first}..{}", names[run - 1].as_ref()) });
         names = &names[run..];
     }
-    spelled.join(", ")
+    spelled
 }
 
 fn is_plain(name: &str) -> bool {

@@ -14,8 +14,7 @@ pub(crate) use arena::{Arena, Lot};
 pub(crate) use draft::Draft;
 pub(crate) use region::Region;
 pub(crate) use system::{
-    catch_stop_signals, host_name, init, is_open_for_writing, resident_bytes, terminal_width,
-    total_memory_bytes,
+    catch_stop_signals, host_name, init, is_open_for_writing, terminal_width, total_memory_bytes,
 };
 
 static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
@@ -55,8 +54,7 @@ mod tests {
     #[test]
     fn the_machine_describes_itself() {
         init();
-        let resident = resident_bytes().unwrap();
-        assert!(100_000 < resident && resident < total_memory_bytes().unwrap());
+        assert!(total_memory_bytes().unwrap() > 100 << 20);
         assert!(!host_name().is_empty() && !host_name().contains('\0'));
     }
 }

@@ -91,11 +91,6 @@ fn group_limit(root: &Path, line: &str) -> Option<u64> {
     Path::new(group).ancestors().filter_map(limit).min()
 }
 
-pub(crate) fn resident_bytes() -> Option<u64> {
-    let pages: u64 = fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * system_value(libc::_SC_PAGESIZE)?)
-}
-
 /// The columns of the terminal on standard error, if there is one.
 pub(crate) fn terminal_width() -> Option<usize> {
     let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };

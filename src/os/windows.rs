@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use windows_sys::Win32::Security::Authentication::Identity::RtlGenRandom;
-use windows_sys::Win32::System::{Console, Memory, ProcessStatus, SystemInformation, Threading};
+use windows_sys::Win32::System::{Console, Memory, SystemInformation};
 use windows_sys::core::BOOL;
 
 /// Call it first in `main`. Lets the console understand the progress bar's escape codes.
@@ -47,16 +47,6 @@ pub(crate) fn total_memory_bytes() -> Option<u64> {
     status.dwLength = size_of_val(&status) as u32;
     // SAFETY: the struct is live and states its own size.
     (unsafe { SystemInformation::GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.ullTotalPhys)
-}
-
-pub(crate) fn resident_bytes() -> Option<u64> {
-    let mut counters = ProcessStatus::PROCESS_MEMORY_COUNTERS::default();
-    let size = size_of_val(&counters) as u32;
-    // SAFETY: the call writes at most `size` bytes.
-    let known = unsafe {
-        ProcessStatus::K32GetProcessMemoryInfo(Threading::GetCurrentProcess(), &mut counters, size)
-    };
-    (known != 0).then_some(counters.WorkingSetSize as u64)
 }
 
 /// The columns of the terminal on standard error, if there is one.

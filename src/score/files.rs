@@ -11,9 +11,8 @@ use crate::error::{Error, Result};
 use crate::math::scan;
 use crate::metrics::{Figures, Meter};
 use crate::model::Chain;
+use crate::net::DEFAULT_BATCH_SIZE;
 use crate::team::Team;
-
-const EVAL_BATCH_ROWS: usize = 1024;
 
 /// Writes one line a row. The inner error is that of `out`, which the caller judges.
 pub(crate) fn predict(
@@ -74,7 +73,7 @@ pub(crate) fn eval(model: &Path, source: &Source, batch_size: Option<usize>, tea
     // An in-batch loss depends on which rows meet, so batches are cut as in training, whatever the
     // threads or the pace of a stream. A model's net has no `sample` for `training` to apply.
     let of_net = graph.defaults().batch_size.map(|rows| rows as usize);
-    let batch_size = batch_size.or(of_net).unwrap_or(EVAL_BATCH_ROWS);
+    let batch_size = batch_size.or(of_net).unwrap_or(DEFAULT_BATCH_SIZE);
     let options = ReadOptions { batch_size, training: true, ..ReadOptions::default() };
     let mut reader = open(graph.schema(), source, options, team)?;
     let mut meter = Meter::new(&graph.metrics());

@@ -11,11 +11,10 @@ use crate::data::{self, Holdings, Holdout, Plan, ReadOptions, Schema, Shard, Sou
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::math::{self, Precision};
-use crate::net::{self, Graph};
+use crate::net::{self, DEFAULT_BATCH_SIZE, Graph};
 use crate::store::{Spec, size_text};
 use crate::{model, os};
 
-const DEFAULT_BATCH_SIZE: usize = 1024;
 const DEFAULT_SHUFFLE_BUFFER: usize = 100_000;
 const NET_FACT: &str = "the net's checksum";
 const BATCH_SIZE_LIMIT: usize = 1 << 24;

@@ -58,7 +58,7 @@ fn check(schema: Arc<Schema>, text: &[u8]) {
     file.write_all(text).unwrap();
     let patterns = vec![file.path().to_str().unwrap().into()];
     let source = Source { patterns, pipe_command: None, max_bad_rows: u64::MAX };
-    let _ = raw::scan(&source, &schema.layout, 100, |_, _| {});
+    let _ = raw::scan(&source, &schema.layout, raw::Limit { rows: 100, bytes: 1 << 20 }, |_, _| {});
     let holdings = Holdings::list(&source, 0).unwrap();
     let mut rows = |trainers: usize| -> error::Result<Vec<Vec<u8>>> {
         let mut rows = Vec::new();

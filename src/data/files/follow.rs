@@ -140,11 +140,6 @@ fn share_by_site(site: &Site, everyone: &[Vec<Site>], me: usize) -> Result<Share
 }
 
 impl Watch {
-    pub(super) fn new(source: &Source, me: usize, trainers: usize, shard: Shard) -> Result<Self> {
-        let everyone = vec![source.followed_sites(me)?; trainers];
-        Ok(Plan::following(source, &everyone, me, shard)?.watch.unwrap())
-    }
-
     /// The first unread file and its name, once it is whole.
     pub fn next(&mut self, seen: &Seen) -> Result<Option<(String, Part)>> {
         if self.listed.as_ref().is_none_or(|(due, _)| Instant::now() >= *due) {

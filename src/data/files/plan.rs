@@ -115,17 +115,6 @@ impl Plan {
         Self::divide(source, layout, places, &[holdings], 0, Shard::Own)
     }
 
-    /// Files as they arrive. What other trainers will see cannot be known, so a path without `{id}` counts as shared.
-    pub(crate) fn follow(
-        source: &Source,
-        _layout: &Layout,
-        me: usize,
-        trainers: usize,
-        shard: Shard,
-    ) -> Result<Self> {
-        Ok(Self { watch: Some(Watch::new(source, me, trainers, shard)?), ..Self::of(source, Vec::new()) })
-    }
-
     /// Whether a second pass gives the same rows.
     pub(crate) fn rereadable(&self) -> bool {
         self.watch.is_none() && self.parts.iter().all(|part| part.place.is_file())

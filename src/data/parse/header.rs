@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::cells::{Cells, Quoting, Row};
 use super::{Fault, quoted};
-use crate::data::{Format, Layout};
+use crate::data::Layout;
 use crate::error::{Error, Result};
 
 pub(crate) const MAX_COLUMNS: usize = 65_536;
@@ -36,8 +36,18 @@ pub(super) fn first_records(text: &[u8], quoting: Quoting) -> impl Iterator<Item
     std::iter::from_fn(next).filter(move |(record, _)| !quoting.is_blank(record))
 }
 
+/// The cells of the first records that are not blank.
+pub(crate) fn first_rows(head: &[u8], separator: u8) -> Vec<Vec<String>> {
+    let (quoting, mut cells) = (Quoting { separator }, Cells::default());
+    let split = |(record, _): (&[u8], _)| {
+        let row = cells.split(record, record.len(), quoting, MAX_COLUMNS);
+        row.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()
+    };
+    first_records(head, quoting).take(2 * HEAD_RECORDS).map(split).collect()
+}
+
 fn own_quoting(layout: &Layout) -> Result<Quoting> {
-    match layout.separator.unwrap_or(if layout.format == Format::Csv { ',' } else { '\t' }) {
+    match layout.table_separator() {
         separator if separator.is_ascii() && !"\"\r\n\0".contains(separator) => {
             Ok(Quoting { separator: separator as u8 })
         }
@@ -48,7 +58,7 @@ fn own_quoting(layout: &Layout) -> Result<Quoting> {
 }
 
 /// A name without what retyping changes: letter case, the joints between words, and a leading `#`.
-fn folded(name: &[u8]) -> String {
+pub(crate) fn folded(name: &[u8]) -> String {
     let name = String::from_utf8_lossy(name);
     let letters = name.trim_start_matches(['#', '\u{feff}']).chars();
     letters

@@ -10,7 +10,7 @@ use crate::math::hash;
 const MAX_CROSSED_IDS: usize = 1 << 16;
 
 /// The numbers of a cell such as `1 2 3`, `1,,3` or `[1, 2, 3]`.
-pub(super) fn vector_items(cell: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn vector_items(cell: &[u8]) -> impl Iterator<Item = &[u8]> {
     let cell = cell.strip_prefix(b"[").and_then(|rest| rest.strip_suffix(b"]")).unwrap_or(cell);
     let mark = b";|^,".iter().find(|mark| cell.contains(mark)).copied();
     let items = cell.split(move |byte| mark.map_or(byte.is_ascii_whitespace(), |mark| *byte == mark));

@@ -25,6 +25,10 @@ pub(crate) enum Number {
 }
 
 impl Number {
+    pub(crate) fn value(&self) -> Option<f64> {
+        if let Self::Value(value) = *self { Some(value) } else { None }
+    }
+
     /// The number or its absence; otherwise what is wrong with its text.
     #[inline]
     pub(super) fn or_fault(self, text: &[u8]) -> Result<Option<f64>, String> {

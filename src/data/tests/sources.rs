@@ -103,6 +103,11 @@ fn arrive(folder: &Folder, name: &str, rows: std::ops::Range<usize>) -> File {
     file
 }
 
+fn following(folder: &Folder, me: usize, trainers: usize) -> Plan {
+    let source = folder.source("in");
+    Plan::following(&source, &vec![source.followed_sites(me).unwrap(); trainers], me, Shard::Auto).unwrap()
+}
+
 #[test]
 fn a_followed_folder_is_read_once_through_deletions_and_restarts() {
     let (folder, schema) = (Folder::new(), counted_schema());
@@ -110,7 +115,7 @@ fn a_followed_folder_is_read_once_through_deletions_and_restarts() {
     let remove = |name: &str| fs::remove_file(folder.0.path().join(name)).unwrap();
     arrive(&folder, "in/part-9", 0..10);
     arrive(&folder, "in/part-10", 10..30);
-    let plan = Plan::follow(&folder.source("in"), &schema.layout, 0, 1, Shard::Auto).unwrap();
+    let plan = following(&folder, 0, 1);
     let (mut reader, mut batch) = (open(&schema, &plan, options, &Position::default(), 2), Batch::default());
     for expected in [0..7, 7..10, 10..17] {
         assert_eq!(reader.next(&mut batch), Ok(Next::Rows));
@@ -134,7 +139,7 @@ fn a_followed_file_waits_for_its_writer_and_is_shared_among_trainers() {
     let mut writer = arrive(&folder, "in/a", 0..5);
     arrive(&folder, "in/b", 10..20);
     let mut readers = [0, 1].map(|me| {
-        let plan = Plan::follow(&folder.source("in"), &schema.layout, me, 2, Shard::Auto).unwrap();
+        let plan = following(&folder, me, 2);
         open(&schema, &plan, IN_ORDER, &Position::default(), 1)
     });
     if cfg!(any(target_os = "linux", windows)) {

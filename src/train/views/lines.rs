@@ -32,7 +32,8 @@ impl Lines {
             Event::Log(_) => {
                 let rate = examples.saturating_sub(self.examples) as f64 / (seconds - self.seconds);
                 (self.examples, self.seconds) = (examples, seconds);
-                let pass = if passes > 1 { format!("pass {}/{passes}", passes_done + 1) } else { String::new() };
+                let pass =
+                    if passes > 1 { format!("pass {}/{passes}", passes_done + 1) } else { String::new() };
                 let place = [format!("step {step}"), pass, format!("{examples} examples")];
                 // Only a stream's pass is so long that its own loss says little.
                 let recent = self.loss.take(progress).filter(|_| progress.fraction.is_none());

@@ -1,0 +1,112 @@
+//! The first rows of some data, held by column, for `init` and `check` to study.
+
+use std::collections::HashMap;
+
+use super::parse::shows_decimal_comma;
+use super::raw::{self, Cell, Limit};
+use super::{Commas, Layout, MAX_COLUMNS, Number, Source, read_number};
+use crate::error::{Error, Result};
+
+const LIMIT: Limit = Limit { rows: 200_000, bytes: 32 << 20 };
+
+pub(crate) struct Profile {
+    pub rows: usize,
+    /// Of all the data: exact if it ends with these rows, estimated if not, and unknown for a stream.
+    pub total_rows: Option<u64>,
+    /// In the order of their first cells.
+    pub columns: Vec<Column>,
+    pub commas: Commas,
+}
+
+#[derive(Default)]
+pub(crate) struct Column {
+    pub name: String,
+    /// Each distinct text, in the order of first use, and how often it occurs.
+    pub texts: Vec<(String, usize)>,
+    /// By rising row. A table has one for each row.
+    pub entries: Vec<Entry>,
+    /// The values, such as the 0.5 of `3:0.5`, that are neither absent nor 1.
+    pub values: Vec<f32>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    pub row: u32,
+    /// Its place in `texts`.
+    pub text: u32,
+}
+
+impl Profile {
+    pub fn read(source: &Source, layout: &Layout) -> Result<Self> {
+        let mut columns: Vec<(Column, HashMap<Vec<u8>, u32>)> = Vec::new();
+        let mut places: HashMap<Vec<u8>, usize> = HashMap::new();
+        let mut place = 0;
+        let scanned = raw::scan(source, layout, LIMIT, |row, Cell { column, text, value }| {
+            let is_at = |place: usize| columns.get(place).is_some_and(|(it, _)| it.name.as_bytes() == column);
+            place = match [place, place + 1].into_iter().find(|&place| is_at(place)) {
+                Some(place) => place,
+                None if columns.len() > MAX_COLUMNS => return,
+                None => *places.entry(column.to_vec()).or_insert(columns.len()),
+            };
+            if place == columns.len() {
+                let name = String::from_utf8_lossy(column).into_owned();
+                columns.push((Column { name, ..Column::default() }, HashMap::new()));
+            }
+            let (column, known) = &mut columns[place];
+            let text = known.get(text).copied().unwrap_or_else(|| {
+                known.insert(text.to_vec(), column.texts.len() as u32);
+                column.texts.push((String::from_utf8_lossy(text).into_owned(), 0));
+                column.texts.len() as u32 - 1
+            });
+            column.texts[text as usize].1 += 1;
+            column.entries.push(Entry { row: row as u32, text });
+            column.values.extend(value.filter(|&value| value != 1.0).map(|value| value as f32));
+        })?;
+        let names = source.patterns.join(", ");
+        if scanned.rows == 0 {
+            return Err(Error::input(format!("{names} holds no rows")));
+        }
+        if columns.len() > MAX_COLUMNS {
+            return Err(Error::input(format!("{names} has more than the limit of {MAX_COLUMNS} columns")));
+        }
+        let columns: Vec<Column> = columns.into_iter().map(|(column, _)| column).collect();
+        let has_commas_free = layout.format.is_table() && layout.table_separator() != ',';
+        let is_decimal = has_commas_free && columns.iter().any(Column::has_decimal_commas);
+        Ok(Self {
+            rows: scanned.rows as usize,
+            total_rows: scanned.total_rows,
+            columns,
+            commas: if is_decimal { Commas::Decimal } else { Commas::Unknown },
+        })
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.total_rows == Some(self.rows as u64)
+    }
+}
+
+impl Column {
+    /// What each of `texts` is as a number.
+    pub fn numbers(&self, commas: Commas) -> Vec<Number> {
+        self.texts.iter().map(|(text, _)| read_number(text.as_bytes(), commas)).collect()
+    }
+
+    /// The entries of each row that has any.
+    pub fn rows(&self) -> impl Iterator<Item = &[Entry]> {
+        self.entries.chunk_by(|one, next| one.row == next.row)
+    }
+
+    /// Its texts with their counts, the most frequent first.
+    pub fn commonest(&self) -> Vec<(&str, usize)> {
+        let mut texts: Vec<_> = self.texts.iter().map(|(text, count)| (text.as_str(), *count)).collect();
+        texts.sort_by_key(|&(text, count)| (std::cmp::Reverse(count), text));
+        texts
+    }
+
+    /// Lists of ids such as `3,7` and `3,7,12` are not numbers, though some of them look so.
+    fn has_decimal_commas(&self) -> bool {
+        let texts = || self.texts.iter().map(|(text, _)| text);
+        texts().any(|text| shows_decimal_comma(text.as_bytes()))
+            && texts().all(|text| text.matches(',').count() <= 1)
+    }
+}

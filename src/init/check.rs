@@ -1,0 +1,168 @@
+//! What `check` says of a net, and of data as that net reads it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::statistics::{Spread, short};
+use crate::batch::Batch;
+use crate::data::{
+    self, Column, IdInput, Next, Number, NumberInput, Plan, Position, Profile, ReadOptions, Reader, Schema,
+    Source, folded, quoted,
+};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::math::Precision;
+use crate::net::{DEFAULT_BATCH_SIZE, Graph, aligned};
+use crate::os;
+use crate::store::size_text;
+use crate::team::Team;
+
+/// Shapes, weights and memory.
+pub(crate) fn net(graph: &Graph) -> Result<String> {
+    let trained = graph.for_training()?;
+    let spec = trained.spec(0);
+    spec.check()?;
+    let rows = graph.defaults().batch_size.map_or(DEFAULT_BATCH_SIZE, |rows| rows as usize);
+    let step_bytes = Engine::new(&trained, Precision::F32).memory_bytes(rows, true);
+    let mut memory = vec![
+        ["memory".into(), String::new()],
+        [format!("a step of {rows} rows, on each trainer"), size_text(step_bytes)],
+        ["dense weights and optimizer state, over all servers".into(), size_text(spec.dense_bytes())],
+    ];
+    memory.extend(spec.tables.iter().map(|table| {
+        let (ids, rows) = table
+            .max_rows
+            .map_or(("each million ids".into(), 1_000_000), |rows| (format!("at most {rows} ids"), rows));
+        [format!("table {}, {ids}", table.name), size_text(table.row_bytes().saturating_mul(rows))]
+    }));
+    let needed = step_bytes.saturating_add(spec.dense_bytes());
+    if let Some(total) = os::total_memory_bytes().filter(|&total| needed > total) {
+        log::warn!("training alone takes {}, and this host has {}", size_text(needed), size_text(total));
+    }
+    Ok(format!("{}\n{}", graph.describe(), aligned(&memory)))
+}
+
+/// A line for each column, from the first rows.
+pub(crate) fn columns(graph: &Graph, source: &Source) -> Result<String> {
+    let schema = graph.schema();
+    let uses = uses(&schema);
+    let mut layout = schema.layout.clone();
+    if layout.format.is_table() && layout.columns.is_empty() {
+        // Names tell the header from a title, and show the separator.
+        layout.columns = uses.iter().map(|(name, _)| name.to_string()).collect();
+        layout.header = Some(true);
+    }
+    // A missing column is better explained by the reader; other faults wait until the profile is out.
+    let profile = Profile::read(source, &layout)
+        .or_else(|error| data::check_layout(&schema, source, 0).and(Err(error)))?;
+    let uses: Vec<_> = uses.into_iter().map(|(name, role)| (folded(name.as_bytes()), role)).collect();
+    let mut lines = vec![["column", "read as", "filled", "distinct", "values"].map(String::from)];
+    for column in &profile.columns {
+        let name = folded(column.name.as_bytes());
+        let mut roles: Vec<&str> =
+            uses.iter().filter(|(used, _)| *used == name).map(|(_, role)| *role).collect();
+        roles.dedup();
+        let numbers = column.numbers(profile.commas);
+        let is_filled =
+            |row: &&[data::Entry]| row.iter().any(|entry| numbers[entry.text as usize] != Number::Missing);
+        let filled = column.rows().filter(is_filled).count();
+        let is_number = roles.iter().any(|role| ["numbers", "buckets", "values"].contains(role));
+        lines.push([
+            column.name.clone(),
+            if roles.is_empty() { "unused".into() } else { roles.join(", ") },
+            format!("{:.1}%", 100.0 * filled as f64 / profile.rows as f64),
+            column.texts.len().to_string(),
+            is_number.then(|| range(column, &numbers)).flatten().unwrap_or_else(|| commonest(column)),
+        ]);
+    }
+    let which = if profile.is_whole() { "all" } else { "the first" };
+    Ok(format!("{which} {} rows:\n{}", profile.rows, aligned(&lines)))
+}
+
+/// Each column that the net reads, and as what.
+fn uses(schema: &Schema) -> Vec<(&String, &'static str)> {
+    let mut uses = Vec::new();
+    for input in &schema.numbers {
+        match input {
+            NumberInput::Label(label) => uses.push((&label.column, "label")),
+            NumberInput::Numbers(numbers) => {
+                uses.extend(numbers.columns.iter().map(|name| (name, "numbers")))
+            }
+        }
+    }
+    for input in &schema.ids {
+        match input {
+            IdInput::Ids(ids) => {
+                uses.extend(ids.columns.iter().map(|name| (name, "ids")));
+                uses.extend(ids.values.iter().map(|name| (name, "values")));
+            }
+            IdInput::Buckets { columns, .. } => uses.extend(columns.iter().map(|name| (name, "buckets"))),
+            IdInput::Cross(..) => {}
+        }
+    }
+    uses
+}
+
+fn range(column: &Column, numbers: &[Number]) -> Option<String> {
+    let values = || column.entries.iter().filter_map(|entry| numbers[entry.text as usize].value());
+    let (least, most) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
+    let Spread { mean, std } = Spread::of(values());
+    Some(format!("{} to {}, mean {}, std {}", short(least), short(most), short(mean), short(std)))
+}
+
+fn commonest(column: &Column) -> String {
+    let share = |count| 100.0 * count as f64 / column.entries.len() as f64;
+    let texts = column.commonest().into_iter().take(3);
+    texts
+        .map(|(text, count)| format!("{} {:.1}%", quoted(text.as_bytes()), share(count)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// Reads every row as training would, and counts each table's ids.
+pub(crate) fn rows(graph: &Graph, source: &Source, team: &Team) -> Result<String> {
+    let (schema, spec) = (Arc::new(graph.schema()), graph.spec(0));
+    let plan = Plan::alone(source, &schema.layout)?;
+    let options = ReadOptions { batch_size: DEFAULT_BATCH_SIZE, ..ReadOptions::default() };
+    let mut reader = Reader::open(schema, &plan, options, &Position::default(), team)?;
+    let (mut batch, mut rows) = (Batch::default(), 0);
+    let mut counters: Vec<Distinct> = spec.tables.iter().map(|_| Distinct::default()).collect();
+    loop {
+        match reader.next(&mut batch)? {
+            Next::Rows => rows += batch.rows,
+            Next::Idle => continue,
+            Next::End => break,
+        }
+        counters.iter_mut().zip(&batch.keys).for_each(|(counter, keys)| counter.add(keys));
+    }
+    let mut text =
+        format!("the net reads {rows} rows, and skips {} bad ones\n", reader.position().skipped_rows());
+    for (table, counter) in spec.tables.iter().zip(counters) {
+        let (ids, about) = (
+            (counter.kept.len() as u64) << counter.halvings,
+            if counter.halvings > 0 { "about " } else { "" },
+        );
+        let bytes = table.row_bytes().saturating_mul(ids.min(table.max_rows.unwrap_or(ids)));
+        text += &format!("table {} meets {about}{ids} ids, which take {}\n", table.name, size_text(bytes));
+    }
+    Ok(text)
+}
+
+/// Counts keys in bounded memory. They are hashes, so those that end in k zero bits are 1 in 2^k of all.
+#[derive(Default)]
+struct Distinct {
+    kept: HashSet<u64>,
+    halvings: u32,
+}
+
+impl Distinct {
+    const MAX_KEPT: usize = 1 << 18;
+
+    fn add(&mut self, keys: &[u64]) {
+        self.kept.extend(keys.iter().filter(|key| key.trailing_zeros() >= self.halvings));
+        while self.kept.len() > Self::MAX_KEPT {
+            self.halvings += 1;
+            self.kept.retain(|key| key.trailing_zeros() >= self.halvings);
+        }
+    }
+}

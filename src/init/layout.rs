@@ -1,0 +1,268 @@
+//! Finds the format, the separator and the header from the first lines.
+
+use std::collections::HashSet;
+
+use super::{Request, name_list, no_column, place_of};
+use crate::data::{Commas, Format, Layout, MAX_COLUMNS, Number, first_rows, folded, read_number};
+use crate::error::{Error, Result};
+use crate::net::spell;
+
+const SEPARATORS: [u8; 6] = *b"\t\x01;,| ";
+const CRITEO_COLUMNS: usize = 40;
+
+pub(super) struct Found {
+    pub layout: Layout,
+    /// The label's column, where the user gave its position.
+    pub label: String,
+}
+
+pub(super) fn find(head: &[u8], request: &Request) -> Result<Found> {
+    let text = String::from_utf8_lossy(head);
+    let lines: Vec<&str> =
+        text.split(['\r', '\n']).filter(|line| !line.trim().is_empty() && !line.starts_with('#')).collect();
+    let of = |format| Layout { format, ..Layout::default() };
+    let layout = if most(&lines, is_vw) {
+        of(Format::Vw)
+    } else if let Some(format) = indexed_format(&lines) {
+        of(format)
+    } else if most(&lines, is_slots) {
+        Layout { value_first: names_stand_last(&lines), ..of(Format::Slot) }
+    } else if let Some(slots) = multislot_count(&lines) {
+        return name_by_position(of(Format::Multislot), slots, request);
+    } else {
+        return table(head, request);
+    };
+    if !request.columns.is_empty() {
+        return Err(Error::input(format!(
+            "this is {} data, which names its own columns; drop --columns",
+            format_name(layout.format)
+        )));
+    }
+    Ok(Found { layout, label: request.label.clone() })
+}
+
+/// A few bad rows should be reported as such, and not change the format.
+fn most(lines: &[&str], fits: impl Fn(&str) -> bool) -> bool {
+    4 * lines.iter().filter(|line| fits(line)).count() > 3 * lines.len()
+}
+
+fn is_number(text: &str) -> bool {
+    matches!(read_number(text.as_bytes(), Commas::Unknown), Number::Value(_))
+}
+
+fn is_vw(line: &str) -> bool {
+    let Some((start, rest)) = line.split_once('|') else { return false };
+    let has_label =
+        start.split_whitespace().next().is_some_and(is_number) && !start.contains([',', ';', '\t']);
+    // In a table, `1 | a | b`, each part is one cell. Here a part is a namespace and its features.
+    let has_features = rest.split('|').any(|part| part.trim().contains([' ', ':'])) || !rest.contains('|');
+    let is_padded_table = rest.contains('|') && rest.split('|').all(|part| part.starts_with(' '));
+    has_label && start.contains(' ') && has_features && !is_padded_table
+}
+
+fn indexed_format(lines: &[&str]) -> Option<Format> {
+    let fits = |line: &str, colons: usize| {
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+        let is_entry = |word: &str| {
+            word.matches(':').count() == colons && word.rsplit(':').next().is_some_and(is_number)
+        };
+        words.next().is_some_and(|label| is_number(label) && !label.contains(','))
+            && words.all(|word| word.starts_with("qid:") || is_entry(word))
+    };
+    let has_entries = lines.iter().any(|line| line.contains(':'));
+    let formats = [(Format::Libsvm, 1), (Format::Libffm, 2)].into_iter();
+    formats.filter(|&(_, colons)| has_entries && most(lines, |line| fits(line, colons))).map(|it| it.0).next()
+}
+
+fn is_slots(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    words.clone().count() > 1 && words.all(|word| word.contains(':') && !word.contains([',', ';']))
+}
+
+/// Slots are few, and their values many.
+fn names_stand_last(lines: &[&str]) -> bool {
+    let words = || lines.iter().flat_map(|line| line.split_whitespace());
+    let firsts: HashSet<_> = words().filter_map(|word| word.split(':').next()).collect();
+    let lasts: HashSet<_> = words().filter_map(|word| word.rsplit(':').next()).collect();
+    let has_words = |side: &HashSet<&str>| side.iter().any(|text| !is_number(text));
+    match (has_words(&firsts), has_words(&lasts)) {
+        (true, false) => false,
+        (false, true) => true,
+        _ => lasts.len() < firsts.len(),
+    }
+}
+
+fn multislot_count(lines: &[&str]) -> Option<usize> {
+    let slots = |line: &str| {
+        let (mut words, mut slots) = (line.split(' ').filter(|word| !word.is_empty()), 0);
+        while let Some(count) = words.next() {
+            let count: usize = count.parse().ok()?;
+            slots += (words.by_ref().take(count).count() == count).then_some(1)?;
+        }
+        Some(slots).filter(|&slots| slots > 1)
+    };
+    let count = lines.iter().find_map(|line| slots(line))?;
+    most(lines, |line| slots(line) == Some(count)).then_some(count)
+}
+
+/// The first lines as one separator splits them.
+struct Split {
+    separator: u8,
+    rows: Vec<Vec<String>>,
+    /// The usual number of cells.
+    width: usize,
+}
+
+impl Split {
+    fn new(head: &[u8], separator: u8) -> Self {
+        let rows = first_rows(head, separator);
+        let uses = |width: &usize| (rows.iter().filter(|row| row.len() == *width).count(), *width);
+        let width = rows.iter().map(Vec::len).max_by_key(uses).unwrap_or(0);
+        Self { separator, rows, width }
+    }
+
+    /// The rows under any title. A spreadsheet pads a title with empty cells.
+    fn table(&self) -> &[Vec<String>] {
+        let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
+        let fullest = self.rows.iter().map(filled).filter(|&cells| cells <= self.width).max().unwrap_or(0);
+        let is_title = |row: &&Vec<String>| 2 * filled(row) <= fullest || row.len() + 1 < self.width;
+        &self.rows[self.rows.iter().take_while(is_title).count()..]
+    }
+
+    fn header_with(&self, name: &str) -> Option<&Vec<String>> {
+        let has_name = |row: &&Vec<String>| place_of(row.iter().map(String::as_str), name).is_some();
+        let is_name = !is_number(name) || self.starts_with_names();
+        self.table().iter().take(4).find(has_name).filter(|row| row.len() > 1 && is_name)
+    }
+
+    /// Whether the first row has words above columns of numbers, and numbers nowhere else.
+    fn starts_with_names(&self) -> bool {
+        let [first, rest @ ..] = self.table() else { return false };
+        let is_word = |text: &str| read_number(text.as_bytes(), Commas::Unknown) == Number::Text;
+        let holds_numbers = |place: usize| {
+            let cells = || rest.iter().filter_map(move |row| row.get(place));
+            cells().any(|cell| is_number(cell)) && !cells().any(|cell| is_word(cell))
+        };
+        let words = (0..first.len()).filter(|&place| holds_numbers(place) && is_word(&first[place])).count();
+        let is_counted =
+            first.iter().filter_map(|cell| cell.parse::<u64>().ok()).is_sorted_by(|a, b| a + 1 == *b);
+        words > 0 && is_counted
+    }
+
+    /// The greatest is the likeliest to be right.
+    fn rank(&self, label: &str) -> impl Ord + use<> {
+        let table = self.table();
+        let is_even = 4 * table.iter().filter(|row| row.len() == self.width).count() > 3 * table.len();
+        // Between semicolons each cell may hold a decimal comma, and then commas give one cell more.
+        let width = if self.separator == b';' { 2 * self.width + 3 } else { 2 * self.width };
+        let is_table = self.width > 1;
+        let is_sure = self.separator != b' ' && self.header_with(label).is_some();
+        (
+            is_table && is_sure,
+            is_table && is_even,
+            is_table,
+            self.separator.is_ascii_control(),
+            self.separator != b' ',
+            width,
+        )
+    }
+}
+
+fn table(head: &[u8], request: &Request) -> Result<Found> {
+    let splits = SEPARATORS.into_iter().map(|separator| Split::new(head, separator));
+    let Some(split) = splits.max_by_key(|split| split.rank(&request.label)).filter(|split| split.width > 1)
+    else {
+        return Err(Error::input(
+            "its lines have one cell each, so there is nothing to predict the label from; \
+             cells are set apart by a tab, a comma, a semicolon, a bar or a space",
+        ));
+    };
+    if split.width > MAX_COLUMNS {
+        return Err(Error::input(format!(
+            "it has more than the limit of {MAX_COLUMNS} columns; a sparse format such as libsvm suits such data"
+        )));
+    }
+    let layout = Layout {
+        format: if split.separator.is_ascii_control() { Format::Tsv } else { Format::Csv },
+        separator: (!b"\t,".contains(&split.separator)).then_some(split.separator.into()),
+        ..Layout::default()
+    };
+    match (split.header_with(&request.label), split.table().first()) {
+        (Some(header), _) => {
+            let layout = Layout { columns: distinct_names(header), header: Some(true), ..layout };
+            Ok(Found { layout, label: request.label.clone() })
+        }
+        (None, Some(header)) if split.starts_with_names() => {
+            let error = no_column(header.iter().map(String::as_str), &request.label, "--label");
+            let advice =
+                if request.columns.is_empty() { "" } else { ". --columns does not rename those of a header" };
+            Err(Error::input(format!("{error}{advice}")))
+        }
+        _ => {
+            // A separator may end every line.
+            let ends_empty = split.rows.iter().all(|row| row.last().is_some_and(String::is_empty));
+            let is_spare = ends_empty && request.columns.len() + 1 == split.width;
+            name_by_position(layout, split.width - usize::from(is_spare), request)
+        }
+    }
+}
+
+/// A net may name a column only once.
+fn distinct_names(header: &[String]) -> Vec<String> {
+    let named = header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let mut seen = HashSet::new();
+    let name = |(place, name): (usize, &String)| {
+        if !name.is_empty() && seen.insert(name.clone()) {
+            name.clone()
+        } else {
+            format!("unnamed_{}", place + 1)
+        }
+    };
+    header[..named].iter().enumerate().map(name).collect()
+}
+
+fn name_by_position(layout: Layout, width: usize, request: &Request) -> Result<Found> {
+    let numbered =
+        |stem: &'static str, count: usize| (1..=count).map(move |number| format!("{stem}{number}"));
+    let position = request.label.parse::<usize>().ok().filter(|position| (1..=width).contains(position));
+    let is_criteo = layout.format.is_table()
+        && width == CRITEO_COLUMNS
+        && (folded(request.label.as_bytes()) == "label" || position == Some(1));
+    let columns: Vec<String> = match request.columns.len() {
+        0 if is_criteo => {
+            ["label".into()].into_iter().chain(numbered("I", 13)).chain(numbered("C", 26)).collect()
+        }
+        0 => numbered("C", width).collect(),
+        given if given == width => request.columns.clone(),
+        given => {
+            return Err(Error::input(format!("--columns names {given} columns, but the rows have {width}")));
+        }
+    };
+    let names = || columns.iter().map(String::as_str);
+    let label = match place_of(names(), &request.label).or(position.map(|position| position - 1)) {
+        Some(place) => columns[place].clone(),
+        None if request.columns.is_empty() => {
+            return Err(Error::input(format!(
+                "--label: no header names a column {:?}; name the {width} columns with --columns, \
+                 or give the label's position, as in --label 1",
+                request.label
+            )));
+        }
+        None => return Err(no_column(names(), &request.label, "--label")),
+    };
+    Ok(Found { layout: Layout { columns, ..layout }, label })
+}
+
+fn format_name(format: Format) -> String {
+    format!("{format:?}").to_lowercase()
+}
+
+pub(super) fn statement(layout: &Layout) -> String {
+    let mut arguments = vec![format!("format={}", format_name(layout.format))];
+    arguments.extend(layout.separator.map(|it| format!("separator={}", spell(&it.to_string()))));
+    arguments.extend(layout.header.map(|header| format!("header={header}")));
+    arguments.extend(layout.value_first.then(|| "value_first=true".into()));
+    arguments
+        .extend((!layout.columns.is_empty()).then(|| format!("columns=[{}]", name_list(&layout.columns))));
+    format!("data({})\n", arguments.join(", "))
+}

@@ -1,0 +1,206 @@
+//! The layers, loss and defaults of each preset.
+
+use std::collections::BTreeMap;
+
+use super::features::Features;
+use super::inputs::Inputs;
+use super::settings::Settings;
+use super::statistics::{short, with_digits};
+use super::target::{Kind, Target};
+use super::{towers, wrapped};
+use crate::error::{Error, Result};
+use crate::math::scalar;
+use crate::net::spell;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Preset {
+    Lr,
+    Fm,
+    Dnn,
+    WideDeep,
+    DeepFm,
+    Dcn,
+    TwoTower,
+}
+
+impl Preset {
+    pub const NAMES: [(&str, Self); 7] = [
+        ("lr", Self::Lr),
+        ("fm", Self::Fm),
+        ("dnn", Self::Dnn),
+        ("wide-deep", Self::WideDeep),
+        ("deepfm", Self::DeepFm),
+        ("dcn", Self::Dcn),
+        ("two-tower", Self::TwoTower),
+    ];
+
+    pub(super) fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(_, preset)| *preset == self).map_or("", |(name, _)| name)
+    }
+
+    /// All of the net that follows the label.
+    pub(super) fn write(
+        self,
+        target: &Target,
+        features: &Features<'_>,
+        settings: &Settings,
+    ) -> Result<String> {
+        let (layers, terms) = match self {
+            Self::TwoTower => two_towers(target, features, settings)?,
+            _ => self.one_tower(&Inputs::new(&features.used.iter().collect::<Vec<_>>(), ""), settings)?,
+        };
+        Ok(skipped(features)
+            + &layers
+            + &objective(&terms, target, features, settings)
+            + &settings.statement())
+    }
+
+    /// The statements, and the terms whose sum is the score.
+    fn one_tower(self, inputs: &Inputs, settings: &Settings) -> Result<(String, Vec<String>)> {
+        let Settings { dim, embedding_init, dropout, .. } = *settings;
+        let (ids, numbers) = (inputs.ids(), &inputs.numbers);
+        let (mut text, mut terms) = (inputs.text.clone(), Vec::new());
+        let mut define = |name: &str, call: String| {
+            text += &format!("{name} = {call}\n");
+            name.to_owned()
+        };
+        if self != Self::Dnn {
+            let optimizer = settings.linear_optimizer();
+            terms.extend(
+                (!ids.is_empty())
+                    .then(|| define("wide", format!("linear({}, optimizer={optimizer})", list(&ids)))),
+            );
+            terms.extend(
+                (!numbers.is_empty())
+                    .then(|| define("slopes", format!("fc({}, size=1, init=0)", list(numbers)))),
+            );
+        }
+        let mut features = numbers.clone();
+        if self != Self::Lr && !ids.is_empty() {
+            let (optimizer, init) = (settings.embedding_optimizer(), short(embedding_init));
+            features.insert(
+                0,
+                define(
+                    "vectors",
+                    format!("embedding({}, dim={dim}, init={init}, optimizer={optimizer})", list(&ids)),
+                ),
+            );
+        }
+        match self {
+            Self::Fm | Self::DeepFm if !ids.is_empty() => terms.push(define("pairs", "fm(vectors)".into())),
+            Self::Fm => {
+                return Err(Error::input(
+                    "the fm preset needs ids, and every column is a vector of numbers; use dnn",
+                ));
+            }
+            _ => {}
+        }
+        if !matches!(self, Self::Lr | Self::Fm) {
+            let (features, sizes) = (list(&features), format!("{:?}", settings.hidden));
+            let dropout = if dropout > 0.0 { format!(", dropout={dropout}") } else { String::new() };
+            let mut top =
+                vec![define("hidden", format!("mlp({features}, sizes={sizes}, act=relu{dropout})"))];
+            top.extend(
+                (self == Self::Dcn).then(|| define("crossed", format!("cross_net({features}, layers=2)"))),
+            );
+            terms.push(define(
+                "deep",
+                format!("fc({}, size=1{})", list(&top), if self == Self::Dnn { "" } else { ", init=0.01" }),
+            ));
+        }
+        Ok((text, terms))
+    }
+}
+
+fn two_towers(
+    target: &Target,
+    features: &Features<'_>,
+    settings: &Settings,
+) -> Result<(String, Vec<String>)> {
+    let sides = towers::divide(&features.used).ok_or_else(|| {
+        Error::input("the two-tower preset needs two columns besides the label, one for each tower")
+    })?;
+    let mut text =
+        "# Which column belongs to which tower is a guess, from names and from what varies together.\n\n"
+            .to_owned();
+    for (side, (name, prefix)) in sides.iter().zip([("query", "query_"), ("item", "item_")]) {
+        let (inputs, size) = (Inputs::new(side, prefix), settings.dim);
+        let (optimizer, init) = (settings.embedding_optimizer(), short(settings.embedding_init));
+        let sum = |ids: &[String], pool| {
+            (!ids.is_empty()).then(|| {
+                format!("linear({}, size={size}{pool}, init={init}, optimizer={optimizer})", list(ids))
+            })
+        };
+        let numbers = (!inputs.numbers.is_empty())
+            .then(|| format!("fc({}, size={size}, init={init})", list(&inputs.numbers)));
+        let parts: Vec<String> = [sum(&inputs.singles, ""), sum(&inputs.bags, ", pool=mean"), numbers]
+            .into_iter()
+            .flatten()
+            .collect();
+        let vector = if let [part] = &parts[..] {
+            part.clone()
+        } else {
+            format!("add(\n    {})", parts.join(",\n    "))
+        };
+        text += &format!("{}{name}_vector = normalize({vector})\n\n", inputs.text);
+    }
+    if let Kind::Matches = target.kind {
+        return Ok((text, Vec::new()));
+    }
+    text += "# A cosine lies between -1 and 1, which is too narrow for a score until it is scaled.\n";
+    let scale = if let Kind::Quantity = target.kind { 3 } else { 5 };
+    text += &format!("similarity = cos_sim(query_vector, item_vector, scale={scale})\n");
+    Ok((text, vec!["similarity".into()]))
+}
+
+fn objective(terms: &[String], target: &Target, features: &Features<'_>, settings: &Settings) -> String {
+    let sum = if let [term] = terms { term.clone() } else { format!("add({})", terms.join(", ")) };
+    let (mean, std, optimizer) = (target.spread.mean, target.spread.std, settings.dense_optimizer());
+    let mut text = features
+        .weight
+        .map(|column| format!("importance = numbers({})\n", spell(column)))
+        .unwrap_or_default();
+    let weight = if features.weight.is_some() { ", weight=importance" } else { "" };
+    let (loss, metrics) = match target.kind {
+        Kind::Classes { .. } => {
+            let rate = mean.clamp(1e-4, 1.0 - 1e-4);
+            let odds = with_digits(scalar::ln(rate / (1.0 - rate)), 3);
+            text += "\n# The intercept makes the first scores equal the share of positives.\n";
+            text += &format!("score = sigmoid(slope_intercept({sum}, intercept={odds}))\n");
+            let gauc = features.group.map(|column| format!(", gauc(score, y, ids({}))", spell(column)));
+            (
+                format!("log_loss(score, y{weight})"),
+                format!("metric(auc(score, y{weight}){})\n", gauc.unwrap_or_default()),
+            )
+        }
+        Kind::Quantity => {
+            text += "\n# The layers predict the label in standard deviations from its mean.\n";
+            text += &format!(
+                "score = slope_intercept({sum}, slope={}, intercept={})\n",
+                short(std),
+                with_digits(mean, 7)
+            );
+            (format!("square_error(score, y{weight})"), format!("metric(rmse(score, y{weight}))\n"))
+        }
+        Kind::Matches => {
+            text +=
+                "# The other items of a batch serve as negatives.\nscore = dot(query_vector, item_vector)\n";
+            (format!("in_batch_softmax(query_vector, item_vector, scale=10{weight})"), String::new())
+        }
+    };
+    text + &format!("\noutput(score)\nminimize({loss}, {optimizer})\n{metrics}")
+}
+
+fn skipped(features: &Features<'_>) -> String {
+    let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    features.skipped.iter().for_each(|(name, reason)| by_reason.entry(reason).or_default().push(spell(name)));
+    let lines: String = by_reason
+        .into_iter()
+        .map(|(reason, names)| format!("# Left out ({reason}): {}\n", wrapped(names, "#   ")))
+        .collect();
+    if lines.is_empty() { lines } else { lines + "\n" }
+}
+
+fn list(names: &[String]) -> String {
+    if let [name] = names { name.clone() } else { format!("[{}]", names.join(", ")) }
+}

@@ -1,0 +1,64 @@
+//! Divides the columns between a query's tower and an item's.
+
+use super::features::{Feature, Kind};
+use super::words;
+use crate::data::Column;
+
+const QUERY_WORDS: [&str; 13] = [
+    "user", "userid", "uid", "u", "query", "q", "source", "customer", "member", "visitor", "device",
+    "session", "context",
+];
+const ITEM_WORDS: [&str; 18] = [
+    "item", "itemid", "i", "movie", "movieid", "product", "sku", "ad", "adid", "adgroup", "doc", "document",
+    "target", "song", "video", "book", "article", "title",
+];
+
+/// The query's features and the item's, unless there is only one feature.
+///
+/// Each tower has a key: the column of most values that its name, or else its being independent of the other
+/// key, assigns to it. Any other column goes by its name, then with the item if the item's key settles its value.
+pub(super) fn divide<'a, 'b>(features: &'a [Feature<'b>]) -> Option<[Vec<&'a Feature<'b>>; 2]> {
+    let mut ranked: Vec<&Feature<'_>> = features.iter().collect();
+    let is_number = |feature: &Feature<'_>| {
+        matches!(feature.kind, Kind::Number { is_id: false, .. } | Kind::Vector { .. })
+    };
+    ranked.sort_by_key(|feature| (is_number(feature), std::cmp::Reverse(feature.column.texts.len())));
+    let columns = || ranked.iter().map(|feature| feature.column);
+    let is_named = |column: &Column, known: &[&str]| {
+        words(&column.name).iter().any(|word| known.contains(&word.as_str()))
+    };
+    let is = |one: &Column, other: &Column| std::ptr::eq(one, other);
+    let named_query = columns().find(|column| is_named(column, &QUERY_WORDS));
+    let named_item =
+        columns().find(|column| is_named(column, &ITEM_WORDS) && !is_named(column, &QUERY_WORDS));
+    let besides = |key: &Column| {
+        let others = || columns().filter(|column| !is(column, key));
+        others().find(|column| !settles(key, column)).or(others().next())
+    };
+    let query = named_query.or_else(|| named_item.map_or(columns().next(), besides))?;
+    let item = named_item.or_else(|| besides(query))?;
+    let is_of_item = |column: &Column| {
+        let by_data = || settles(item, column) && !settles(query, column);
+        is(column, item)
+            || (!is(column, query)
+                && !is_named(column, &QUERY_WORDS)
+                && (is_named(column, &ITEM_WORDS) || by_data()))
+    };
+    let (items, queries) = features.iter().partition(|feature| is_of_item(feature.column));
+    Some([queries, items])
+}
+
+/// Whether rows that agree in `key` nearly always agree in `other`.
+fn settles(key: &Column, other: &Column) -> bool {
+    let mut first = vec![None; key.texts.len()];
+    let (mut others, mut repeats, mut clashes) = (other.rows().peekable(), 0, 0);
+    for entry in key.rows().map(|row| row[0]) {
+        while others.next_if(|row| row[0].row < entry.row).is_some() {}
+        let text = others.peek().filter(|row| row[0].row == entry.row).map(|row| row[0].text);
+        match first[entry.text as usize] {
+            None => first[entry.text as usize] = Some(text),
+            Some(known) => (repeats, clashes) = (repeats + 1, clashes + usize::from(known != text)),
+        }
+    }
+    repeats > 0 && 100 * clashes <= repeats
+}

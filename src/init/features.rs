@@ -29,6 +29,8 @@ pub(super) struct Features<'a> {
     pub weight: Option<&'a str>,
     /// libsvm's queries.
     pub group: Option<&'a str>,
+    /// The share of the label's variance that a typical id or range accounts for in its rows.
+    pub effect: f64,
 }
 
 pub(super) struct Feature<'a> {
@@ -84,7 +86,8 @@ impl<'a> Features<'a> {
             profile.columns.iter().filter(|it| it.name != target.column).collect();
         columns.sort_by_cached_key(|column| sort_key(&column.name));
         let pair = if layout.format.is_table() { None } else { study.paired(&columns, &ignored) };
-        let mut features = Self { used: Vec::new(), skipped: Vec::new(), weight: None, group: None };
+        let mut features =
+            Self { used: Vec::new(), skipped: Vec::new(), weight: None, group: None, effect: 0.0 };
         for column in columns {
             let name = column.name.as_str();
             let verdict = match (layout.format, name) {
@@ -118,6 +121,8 @@ impl<'a> Features<'a> {
                 reasons.collect::<String>()
             )));
         }
+        let groups = features.used.iter().flat_map(|feature| study.groups_as_read(feature));
+        features.effect = statistics::effect(groups, study.label_variance());
         Ok(features)
     }
 }
@@ -228,6 +233,23 @@ impl Study<'_> {
         groups
     }
 
+    /// The rows of each id that the net will make of a column.
+    fn groups_as_read(&self, feature: &Feature<'_>) -> Vec<Group> {
+        let groups = self.groups(feature.column, &feature.column.numbers(self.profile.commas));
+        match &feature.kind {
+            Kind::Id | Kind::Bag { .. } => groups,
+            Kind::Vector { .. } => Vec::new(),
+            Kind::Number { edges, .. } => {
+                let mut ranges = vec![Group::default(); edges.len() + 1];
+                for group in groups.iter().filter(|group| !group.value.is_nan()) {
+                    let range = &mut ranges[edges.partition_point(|&edge| edge <= group.value)];
+                    *range = Group::join(&[*range, *group]);
+                }
+                ranges
+            }
+        }
+    }
+
     fn label_variance(&self) -> f64 {
         self.target.spread.std * self.target.spread.std
     }
@@ -258,17 +280,20 @@ impl Study<'_> {
             if !is_ordered && (is_individual || statistics::is_jagged(&groups)) {
                 return Kind::Id;
             }
-            is_id = is_individual;
+            is_id = is_individual && column.entries.len() >= 10 * groups.len();
         } else if is_whole && is_set_of_codes(&groups) {
             return Kind::Id;
         }
-        let buckets =
-            (self.profile.rows.isqrt() / 4).min(MAX_EDGES / self.profile.columns.len()).clamp(2, MAX_BUCKETS);
-        let runs = statistics::runs(&groups, buckets);
-        let edges = runs.iter().skip(usize::from(runs.len() > 1)).map(|run| run[0].value).collect();
         let values: Vec<f64> =
             column.entries.iter().filter_map(|entry| numbers[entry.text as usize].value()).collect();
-        Kind::Number { scale: Scale::of(&values), edges, is_id }
+        let (scale, room) = (Scale::of(&values), MAX_EDGES / self.profile.columns.len());
+        let widening = (is_whole && scale.log1p).then(|| statistics::widening_runs(&groups));
+        let runs =
+            widening.filter(|runs| (MAX_BUCKETS / 4..=room).contains(&runs.len())).unwrap_or_else(|| {
+                statistics::runs(&groups, (self.profile.rows.isqrt() / 3).min(room).clamp(2, MAX_BUCKETS))
+            });
+        let edges = runs.iter().skip(usize::from(runs.len() > 1)).map(|run| run[0].value).collect();
+        Kind::Number { scale, edges, is_id }
     }
 
     /// Cells such as `a|b|c`.

@@ -122,7 +122,10 @@ impl Inputs {
             }
         }
         self.text += "\n";
-        self.comment("The same numbers as ids, by ranges that hold about equally many rows.", []);
+        self.comment(
+            "The same numbers as ids, by ranges: of equally many rows or, for counts, of growing width.",
+            [],
+        );
         let line = |(name, _, edges): &(&str, Scale, &Vec<f64>)| {
             format!("    [{}],  # {}\n", wrapped(edges.iter().copied().map(exact), "     "), spell(name))
         };

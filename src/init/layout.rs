@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use super::{Request, name_list, no_column, place_of};
 use crate::data::{Commas, Format, Layout, MAX_COLUMNS, Number, first_rows, folded, read_number};
 use crate::error::{Error, Result};
-use crate::net::spell;
 
 const SEPARATORS: [u8; 6] = *b"\t\x01;,| ";
 const CRITEO_COLUMNS: usize = 40;
@@ -259,7 +258,7 @@ fn format_name(format: Format) -> String {
 
 pub(super) fn statement(layout: &Layout) -> String {
     let mut arguments = vec![format!("format={}", format_name(layout.format))];
-    arguments.extend(layout.separator.map(|it| format!("separator={}", spell(&it.to_string()))));
+    arguments.extend(layout.separator.map(|it| format!("separator={:?}", it.to_string())));
     arguments.extend(layout.header.map(|header| format!("header={header}")));
     arguments.extend(layout.value_first.then(|| "value_first=true".into()));
     arguments

@@ -1,39 +1,160 @@
-//! Sizes, rates, regularisation and passes, from how much data there is.
+//! Sizes, rates, regularisation and passes, from how much data there is and how strong its signal.
+//!
+//! Every preset learns by AdaGrad with a large epsilon. An id's weight then grows in step with its evidence, as
+//! under a ridge penalty, and each pass weakens that penalty. Early stopping picks the strength.
 
 use super::Preset;
-use super::features::Features;
+use super::features::{Features, Kind};
 use super::statistics::with_digits;
-use super::target::Target;
+use super::target::{self, Target};
 use crate::data::Profile;
+
+/// The `Features::effect` at which the rates below hold as they are written.
+const USUAL_EFFECT: f64 = 0.08;
+/// Over all passes, unless one pass has more.
+const MOST_EXAMPLES: u64 = 30_000_000;
+const MOST_PASSES: u64 = 100;
+const SHUFFLE_BYTES: u64 = 256 << 20;
 
 pub(super) struct Settings {
     pub dim: usize,
     pub embedding_init: f64,
-    pub hidden: Vec<usize>,
+    pub hidden: [usize; 2],
     pub dropout: f64,
-    rows: u64,
+    preset: Preset,
+    /// Above 1 where ids matter more than usual, or where rows are too many to overfit.
+    boldness: f64,
+    /// The size of one row's part in a batch's mean gradient, with 1 / batch for two classes.
+    row_gradient: f64,
+    /// The usual size of the values that multiply ids' rows.
+    id_value: f64,
+    batch_size: u64,
+    passes: u64,
+    shuffle_buffer: u64,
+    /// With the metric that picks the best pass.
+    holdout: Option<(f64, &'static str)>,
 }
 
 impl Settings {
-    pub fn choose(_preset: Preset, profile: &Profile, _target: &Target, _features: &Features<'_>) -> Self {
+    pub fn choose(preset: Preset, profile: &Profile, target: &Target, features: &Features<'_>) -> Self {
+        // A stream may be of any length.
+        let rows = profile.total_rows.unwrap_or(profile.rows as u64).max(1);
+        let passes = profile.total_rows.map_or(1, |_| (MOST_EXAMPLES / rows).clamp(1, MOST_PASSES));
+        let batch_size = 1 << (rows / 40).clamp(16, 256).max((rows / 1000).min(1024)).ilog2();
+        let by_size = if passes == 1 { 2.0 } else { (rows as f64 / 250_000.0).sqrt().clamp(0.5, 2.0) };
+        let (loss_scale, metric) = match target.kind {
+            target::Kind::Classes { .. } => {
+                let rarer = target.spread.mean.min(1.0 - target.spread.mean) * rows as f64;
+                // An AUC needs some rows of each class.
+                (1.0, if rarer >= 500.0 { "auc" } else { "loss" })
+            }
+            target::Kind::Matches => (1.0, "loss"),
+            target::Kind::Quantity => (5.0 * (target.spread.std * target.spread.std).max(1e-20), "loss"),
+        };
+        let entries: usize = features.used.iter().map(|feature| feature.column.entries.len()).sum();
+        let row_bytes = (12 * entries / profile.rows + 16) as u64;
+        let is_small = rows < 200;
         Self {
-            dim: 8,
-            embedding_init: 0.01,
-            hidden: vec![64, 32],
-            dropout: 0.1,
-            rows: profile.total_rows.unwrap_or(0),
+            dim: dim(preset, features),
+            embedding_init: if preset == Preset::TwoTower { 0.1 } else { 0.01 },
+            hidden: if rows < 5000 {
+                [64, 32]
+            } else if rows < 1_000_000 {
+                [128, 64]
+            } else {
+                [256, 128]
+            },
+            dropout: if rows < 1_000_000 { 0.3 } else { 0.0 },
+            preset,
+            boldness: (features.effect / USUAL_EFFECT).clamp(by_size, 3.0),
+            row_gradient: loss_scale / batch_size as f64,
+            id_value: id_value(features),
+            batch_size,
+            passes: if is_small { passes.min(20) } else { passes },
+            shuffle_buffer: rows.next_multiple_of(100_000).min(SHUFFLE_BYTES / row_bytes).min(1_000_000),
+            holdout: (passes > 1 && !is_small).then(|| {
+                ((1000.0 / rows as f64).clamp(0.01, 0.1).max(if rows < 200_000 { 0.05 } else { 0.0 }), metric)
+            }),
         }
     }
+
     pub fn linear_optimizer(&self) -> String {
-        format!("adagrad(lr={})", with_digits(0.01, 2))
+        // Beside a factorisation and a network, a quick linear part learns the noise before they can learn the signal.
+        let lr = if self.preset == Preset::DeepFm {
+            0.03
+        } else {
+            (0.08 * self.boldness * self.boldness).clamp(0.05, 0.2)
+        };
+        self.adagrad(lr / self.id_value, 15.0 * self.id_value, 0.0)
     }
+
     pub fn embedding_optimizer(&self) -> String {
-        "adagrad(lr=0.02)".into()
+        let boldness = self.boldness;
+        let epsilon = 10.0 / (boldness * boldness * boldness);
+        match self.preset {
+            Preset::Fm => {
+                self.adagrad(0.04 * boldness / self.id_value, epsilon / 2.0 * self.id_value, 0.15 / boldness)
+            }
+            Preset::TwoTower => self.adagrad(0.1, 3.0, 0.0),
+            _ => self.adagrad(0.06 * boldness / self.id_value, epsilon * self.id_value, 0.0),
+        }
     }
+
     pub fn dense_optimizer(&self) -> String {
-        "adam(lr=0.001)".into()
+        let has_network = !matches!(self.preset, Preset::Lr | Preset::Fm);
+        let lr = match self.preset {
+            Preset::Dnn => 0.03,
+            _ if has_network => (0.012 * self.boldness).clamp(0.01, 0.025),
+            _ => 0.03 * self.boldness,
+        };
+        self.adagrad(lr, if self.preset == Preset::Dnn { 0.5 } else { 3.0 / self.boldness }, 0.0)
     }
+
+    /// `epsilon` and `l2` are in units of one row's gradient.
+    fn adagrad(&self, lr: f64, epsilon: f64, l2: f64) -> String {
+        let [lr, epsilon, penalty] =
+            [lr, epsilon * self.row_gradient, l2 * self.row_gradient].map(|it| with_digits(it, 2));
+        format!(
+            "adagrad(lr={lr}, epsilon={epsilon}{})",
+            if l2 > 0.0 { format!(", l2={penalty}") } else { String::new() }
+        )
+    }
+
     pub fn statement(&self) -> String {
-        format!("defaults(batch_size=256, passes=100, shuffle_buffer={}, holdout=0.1)\n", self.rows)
+        let Self { batch_size, passes, shuffle_buffer, .. } = self;
+        let (comment, stop) = match self.holdout {
+            Some((fraction, metric)) => (
+                "Training ends when the held-out rows stop improving, and keeps the best pass.\n# ",
+                format!(", holdout={}, early_stop={metric}", with_digits(fraction, 1)),
+            ),
+            None => ("", String::new()),
+        };
+        format!(
+            "\n# {comment}Each epsilon holds back rare ids. With more rows in a step, divide it by as much.\n\
+             defaults(batch_size={batch_size}, passes={passes}, shuffle_buffer={shuffle_buffer}{stop})\n"
+        )
     }
+}
+
+/// The more columns stand side by side, the shorter each one's vector.
+fn dim(preset: Preset, features: &Features<'_>) -> usize {
+    let width = match preset {
+        Preset::Fm | Preset::TwoTower => return 32,
+        Preset::Dcn => 160,
+        _ => 640,
+    };
+    let most = if preset == Preset::DeepFm || features.used.len() <= 4 { 32 } else { 16 };
+    1 << (width / features.used.len()).clamp(2, most).ilog2()
+}
+
+/// The root mean square over all ids, of which those without a value count as 1.
+fn id_value(features: &Features<'_>) -> f64 {
+    let (mut squares, mut ids) = (0.0, 0);
+    for feature in features.used.iter().filter(|feature| !matches!(feature.kind, Kind::Vector { .. })) {
+        let (values, entries) = (&feature.column.values, feature.column.entries.len());
+        squares += values.iter().map(|&value| f64::from(value) * f64::from(value)).sum::<f64>();
+        squares += (entries - values.len()) as f64;
+        ids += entries;
+    }
+    if ids == 0 { 1.0 } else { (squares / ids as f64).sqrt().max(0.1) }
 }

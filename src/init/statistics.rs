@@ -53,7 +53,7 @@ pub(super) struct Group {
 }
 
 impl Group {
-    fn join(groups: &[Self]) -> Self {
+    pub fn join(groups: &[Self]) -> Self {
         groups.iter().fold(Self::default(), |all, it| Self {
             rows: all.rows + it.rows,
             excess: all.excess + it.excess,
@@ -69,6 +69,19 @@ impl Group {
 
 pub(super) fn gain(groups: &[Group]) -> f64 {
     groups.iter().map(Group::gain).sum()
+}
+
+/// The mean square of the groups' true offsets from the mean label, as a share of the label's variance.
+/// Chance is taken out, and a group counts for more the more rows it has, up to 20.
+pub(super) fn effect(groups: impl Iterator<Item = Group>, label_variance: f64) -> f64 {
+    let (mut sum, mut weights) = (0.0, 0.0);
+    for group in groups.filter(|group| group.rows > 1.0) {
+        let weight = group.rows.min(20.0) * (group.rows.min(20.0) - 1.0);
+        sum += weight * (group.gain() / label_variance - 1.0) / group.rows;
+        weights += weight;
+    }
+    // Also when there is no group, or no variance.
+    (sum / weights).max(0.0)
 }
 
 /// Cuts rising groups into at most `count` runs of about equal rows. A value that fills a run has its own.
@@ -89,6 +102,15 @@ pub(super) fn runs(mut groups: &[Group], count: usize) -> Vec<&[Group]> {
         runs.push(run);
     }
     runs
+}
+
+/// Cuts counts into runs that widen with their size, by the square of the logarithm. The smallest stand alone.
+pub(super) fn widening_runs(groups: &[Group]) -> Vec<&[Group]> {
+    let place = |group: &Group| {
+        let log = scalar::ln(group.value.abs().max(1.0));
+        (if group.value.abs() > 2.0 { 2.0 + (log * log).floor() } else { group.value }).copysign(group.value)
+    };
+    groups.chunk_by(|one, next| place(one) == place(next)).collect()
 }
 
 /// What the labels show of a column of whole numbers.

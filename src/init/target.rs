@@ -171,6 +171,7 @@ fn kind(mut classes: Vec<(String, Class)>, max_bad_rows: u64, preset: Preset) ->
     let others: usize = classes.iter().skip(2).map(|(_, class)| class.rows).sum();
     let words: usize =
         classes.iter().filter(|(meaning, _)| number(meaning).is_none()).map(|(_, it)| it.rows).sum();
+    let numbers = classes.iter().filter(|(meaning, _)| number(meaning).is_some()).count();
     // Ratings of 4 and 5 with a rare 3 are still a quantity.
     let is_class = |meaning: &str| number(meaning).is_none_or(|number| [-1.0, 0.0, 1.0].contains(&number));
     let has_two = others == 0
@@ -189,11 +190,7 @@ fn kind(mut classes: Vec<(String, Class)>, max_bad_rows: u64, preset: Preset) ->
             }
             Ok(Kind::Classes { positive: positive.spellings.clone(), negative: negative.spellings.clone() })
         }
-        _ if 2 * words < rows
-            && classes.iter().filter(|(meaning, _)| number(meaning).is_some()).count() > 2 =>
-        {
-            Ok(Kind::Quantity)
-        }
+        _ if 2 * words < rows && numbers > 2 => Ok(Kind::Quantity),
         _ => {
             let shown = classes
                 .iter()

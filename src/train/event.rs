@@ -53,7 +53,7 @@ wire::record! {
         pub(crate) examples: u64,
         /// Passes that are complete.
         pub(crate) passes_done: u64,
-        pub(crate) passes: u64,
+        pub(crate) most_passes: u64,
         /// How much of the pass in hand this trainer has read, where its input has a known size.
         pub(crate) fraction: Option<f64>,
         /// Of training, with its reading and its checkpoints, but without tests and exports.

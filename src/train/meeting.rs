@@ -61,7 +61,7 @@ impl Trainer<'_> {
             return Err(Error::input("the training data has no rows; check --train-data").into());
         }
         (progress.passes_done, progress.fraction) = (progress.passes_done + 1, Some(0.0));
-        self.shared.is_over = progress.passes_done >= progress.passes;
+        self.shared.is_over = progress.passes_done >= progress.most_passes;
         for (trainer, fraction) in unread.iter().filter(|_| self.is_lead) {
             let part =
                 fraction.map_or("some or all".into(), |read| format!("about {:.0}%", 100.0 * (1.0 - read)));

@@ -146,7 +146,7 @@ impl<'a> Trainer<'a> {
         }
         self.is_lead = start.lead as usize == self.id;
         self.shared = Shared { is_over: self.job.passes == 0, ..Shared::default() };
-        self.shared.progress.passes = self.job.passes;
+        self.shared.progress.most_passes = self.job.passes;
         let mut position = Position::default();
         if start.checkpoint.is_some() {
             self.shared = Shared::from_bytes(&start.shared).map_err(malformed)?;

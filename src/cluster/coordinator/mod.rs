@@ -265,7 +265,8 @@ impl Coordinator {
             return Ok(());
         };
         if epoch.in_meeting && !roster.seats[epoch.lead].started {
-            return Ok(self.end_epoch(net));
+            self.end_epoch(net);
+            return Ok(());
         }
         let had_checkpoint = self.committed_at >= Some(epoch.last_met_at);
         match epoch.meet(roster, net) {

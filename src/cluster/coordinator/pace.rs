@@ -263,7 +263,7 @@ impl Pace {
             let _ = window.merge(&runner.window);
         }
         let absent =
-            (0..).zip(&self.runners).filter(|(_, it)| !it.present && !(it.ended && it.pulled == it.pushed));
+            (0..).zip(&self.runners).filter(|(_, it)| !(it.present || (it.ended && it.pulled == it.pushed)));
         Report {
             step: self.step(),
             examples: self.totals.examples,

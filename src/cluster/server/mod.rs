@@ -107,8 +107,14 @@ impl Server {
 impl State {
     fn message(&mut self, peer: Peer, message: Message, doors: &mut Doors<'_>) -> Result<()> {
         match &self.outcome {
-            Some((Err(error), _)) => return Ok(doors.dismiss(peer, self.abort(error))),
-            Some((Ok(()), _)) => return Ok(doors.close(peer)),
+            Some((Err(error), _)) => {
+                doors.dismiss(peer, self.abort(error));
+                return Ok(());
+            }
+            Some((Ok(()), _)) => {
+                doors.close(peer);
+                return Ok(());
+            }
             None => {}
         }
         if let Some(coordinator) = self.coordinator.as_mut().filter(|_| message != Message::Probe) {
@@ -275,7 +281,8 @@ impl State {
             let since = *self.stopping_since.get_or_insert(now);
             let in_use = self.shard.iter().flat_map(Shard::peers).any(|peer| doors.is_open(peer));
             if !in_use || now >= since + timeout {
-                return Ok(self.stop(now));
+                self.stop(now);
+                return Ok(());
             }
         }
         if self.coordinator.is_none() && doors.alone_since().is_some_and(|since| now >= since + timeout) {

@@ -84,7 +84,7 @@ impl Drop for Bar {
 
 fn part_done(progress: &Progress) -> Option<f64> {
     let passes = progress.passes_done as f64 + progress.fraction?.clamp(0.0, 1.0);
-    (progress.passes > 0).then(|| (passes / progress.passes as f64).min(1.0))
+    (progress.most_passes > 0).then(|| (passes / progress.most_passes as f64).min(1.0))
 }
 
 /// The parts that fit, in the order of their use. A line that wrapped could not be drawn over.

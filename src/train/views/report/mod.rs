@@ -153,7 +153,7 @@ impl Page {
             .with("written", SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()))
             .with("version", env!("CARGO_PKG_VERSION"))
             .with("net", &self.net)
-            .with("passes", self.progress.passes)
+            .with("passes", self.progress.most_passes)
             .with("summary", self.progress.summary())
             .with("roc", curves.map(|curves| pairs(&curves.roc)))
             .with("calibration", curves.map(|curves| pairs(&curves.calibration)))

@@ -12,7 +12,7 @@ use crate::data::{Shard, Source};
 use crate::error::{Error, Result};
 use crate::init::{self, Preset};
 use crate::math::Precision;
-use crate::train::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NetSource, Options};
+use crate::train::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NET_FILE, NetSource, Options};
 
 /// Trains a model, alone or as one process of a cluster.
 #[derive(argh::FromArgs, argh::ArgsInfo)]
@@ -310,11 +310,17 @@ impl Args {
         if self.train_data.is_empty() {
             return Err(Error::input("there is nothing to train on; give --train-data"));
         }
-        if self.follow || self.init_from.is_some() {
+        if self.init_from.is_some() {
             return Err(Error::input(
-                "--label guesses a new net from the rows that are there now, so it does not go with --follow or \
-                 --init-from; write a net once with `sculler init`, and give it as --net",
+                "--label would guess a new net, whose scales and ranges do not fit the weights of --init-from; \
+                 drop it to go on with that run's net",
             ));
+        }
+        // A followed folder changes, and a restart must find the same job.
+        let earlier = self.out.join(NET_FILE);
+        if self.follow && !self.fresh && earlier.exists() {
+            info!("going on with {}; --fresh guesses a net again", earlier.display());
+            return Ok(NetSource::File(earlier));
         }
         let request = init::Request {
             label: label.into(),

@@ -6,14 +6,14 @@ use crate::cluster::{Draft, Outcome};
 use crate::error::{Error, Result};
 use crate::model::{Kind, MODEL_FILE, STATE_FILE, WarmStart, Writer};
 
-const SAVED_NET: &str = "model.net";
+pub(crate) const NET_FILE: &str = "model.net";
 
 impl Trainer<'_> {
     /// Leaves a net that was guessed from the data where the user can edit it.
     pub(super) fn save_net(&mut self) -> Result<()> {
         if let (0, NetSource::Text { text, save: true }) = (self.id, &self.job.options.net) {
-            self.out.write(SAVED_NET, |file| file.write_all(text.as_bytes()))?;
-            log::info!("wrote {}; edit it and pass it as --net", self.out.place(SAVED_NET));
+            self.out.write(NET_FILE, |file| file.write_all(text.as_bytes()))?;
+            log::info!("wrote {}; edit it and pass it as --net", self.out.place(NET_FILE));
         }
         Ok(())
     }

@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn the_line_fits_any_terminal() {
         let (step, examples, seconds, fraction) = (70, 70_000, 2.0, Some(0.5));
-        let progress = Progress { step, examples, seconds, fraction, passes: 2, ..Progress::default() };
+        let progress = Progress { step, examples, seconds, fraction, most_passes: 2, ..Progress::default() };
         assert_eq!(
             line(&progress, Some(185.0), 100),
             " 25% [=====               ]  35.0k/s  3m05s left  step 70"

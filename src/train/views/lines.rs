@@ -24,7 +24,7 @@ impl Lines {
 
     pub fn show(&mut self, event: &Event<'_>) {
         let progress = event.progress();
-        let Progress { step, examples, seconds, passes, passes_done, .. } = *progress;
+        let Progress { step, examples, seconds, most_passes: passes, passes_done, .. } = *progress;
         let figures = || [progress.train.to_string(), progress.window.to_string()];
         match event {
             Event::Start(_) => *self = Self { examples, seconds, loss: RecentLoss::starting_at(progress) },

@@ -1,1 +1,119 @@
+//! What else may reach a server's port leaves the job's result and memory unharmed.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use wire::{Decoder, Message};
+
+use crate::support::{Cluster, DEADLINE, Dice, Folder, all_ok};
+
+fn connect(endpoint: &str) -> TcpStream {
+    let stream = TcpStream::connect(endpoint).unwrap();
+    stream.set_read_timeout(Some(DEADLINE)).unwrap();
+    stream.set_write_timeout(Some(Duration::from_secs(2))).unwrap();
+    stream
+}
+
+fn frames(messages: &[Message]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    messages.iter().for_each(|message| wire::put_message(message, &mut bytes));
+    bytes
+}
+
+/// Passes the handshake of a job without a token, as docs/protocol.md gives it.
+fn shake_hands(endpoint: &str) -> TcpStream {
+    let (mut stream, mut decoder, mut opening) = (connect(endpoint), Decoder::default(), Vec::new());
+    let mut receive = |stream: &mut TcpStream| loop {
+        if let Some(message) = decoder.next(1 << 10).unwrap() {
+            return message;
+        }
+        let count = stream.read(decoder.space()).unwrap();
+        assert!(count > 0, "the server hung up");
+        decoder.filled(count);
+    };
+    let own = [7; 16];
+    wire::put_preamble(&mut opening);
+    opening.extend(frames(&[Message::Hello { nonce: own, has_token: false, patience_ms: 60_000 }]));
+    stream.write_all(&opening).unwrap();
+    let Message::Hello { nonce, .. } = receive(&mut stream) else { panic!("no greeting") };
+    let mac = hmac_sha256::HMAC::mac([&[0][..], &own, &nonce].concat(), "");
+    stream.write_all(&frames(&[Message::Proof { mac }])).unwrap();
+    assert_eq!(
+        receive(&mut stream),
+        Message::Proof { mac: hmac_sha256::HMAC::mac([&[1][..], &nonce, &own].concat(), "") }
+    );
+    stream
+}
+
+/// Returns once the server has closed the connection.
+fn send_and_be_dropped(mut stream: TcpStream, bytes: &[u8]) {
+    let _ = stream.write_all(bytes);
+    if let Err(error) = stream.read_to_end(&mut Vec::new()) {
+        assert!(
+            !matches!(error.kind(), std::io::ErrorKind::WouldBlock | std::io::ErrorKind::TimedOut),
+            "it stays open"
+        );
+    }
+}
+
+#[test]
+fn junk_huge_lengths_deaf_peers_and_idle_crowds_do_no_harm() {
+    let folder = Folder::new();
+    folder.copy_net("ctr-lr.net");
+    folder.synth("rows.tsv", "criteo", 4000, 1);
+    let (rows, flags) =
+        (folder.read("rows.tsv"), "--net ctr-lr.net --batch-size 50 --shuffle-buffer 0 --train-data -");
+    folder.sculler(&format!("train {flags} --out local")).stdin(rows.clone()).run().ok();
+
+    // The trainer reads a stream, so the job stands open in the middle for as long as the test needs.
+    let cluster = Cluster::new(2, 1, &format!("{flags} --log-every 10"));
+    let mut processes = cluster.start(&folder);
+    let mut input = processes[0].take_stdin();
+    let (first, rest) = rows.split_at(rows.len() / 2);
+    input.write_all(first).unwrap();
+    processes[0].wait_for_log("step 20");
+
+    let mut dice = Dice::new(0);
+    let mut bystanders = Vec::new();
+    for (index, endpoint) in cluster.endpoints.iter().enumerate() {
+        let junk: Vec<u8> = (0..100_000).map(|_| dice.below(256) as u8).collect();
+        let length = 0x7fff_ffffu32.to_le_bytes();
+        let huge = [length, crc32fast::hash(&length).to_le_bytes(), [0; 4]].concat();
+        let greet = Message::Greet { server: index as u32, servers: 2 };
+        send_and_be_dropped(connect(endpoint), &junk);
+        send_and_be_dropped(connect(endpoint), b"GET / HTTP/1.1\r\n\r\n");
+        send_and_be_dropped(shake_hands(endpoint), &junk);
+        send_and_be_dropped(shake_hands(endpoint), &huge);
+        for order in [
+            Message::Write { piece: junk.clone() },
+            Message::Abort { job: None, epoch: 99, reason: "a prank".into() },
+            Message::Pull { keys: vec![vec![0; 5 << 20]], with_dense: true },
+        ] {
+            send_and_be_dropped(shake_hands(endpoint), &frames(&[greet.clone(), order]));
+        }
+
+        let mut deaf = shake_hands(endpoint);
+        deaf.write_all(&frames(&[greet])).unwrap();
+        let probes = frames(&vec![Message::Probe; 10_000]);
+        assert!(
+            (0..2000).any(|_| deaf.write_all(&probes).is_err()),
+            "a peer that never reads is served for ever"
+        );
+        bystanders.push(deaf);
+        // With the first server's crowd gone, the test stays under the usual limit of 1,024 open files.
+        bystanders.truncate(1);
+        bystanders.extend((0..900).map(|_| connect(endpoint)));
+    }
+    #[cfg(target_os = "linux")]
+    for server in &processes[1..] {
+        assert!(server.resident_bytes() < 100 << 20, "{} bytes", server.resident_bytes());
+    }
+
+    input.write_all(rest).unwrap();
+    drop(input);
+    for output in all_ok(processes) {
+        assert!(!output.stderr.contains("lost"), "{}", output.stderr);
+    }
+    folder.assert_same("local/model.sculler", "sculler-out/model.sculler");
+}

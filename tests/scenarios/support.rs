@@ -2,7 +2,9 @@
 //!
 //! `SCULLER_TEST_RUNNER`, such as `qemu-aarch64`, is put before the binary's command line.
 
+mod client;
 mod cluster;
+mod dice;
 mod results;
 
 use std::ffi::OsStr;
@@ -18,7 +20,9 @@ use std::{env, fs};
 
 use serde_json::Value;
 
+pub use client::Client;
 pub use cluster::{Cluster, all_ok};
+pub use dice::Dice;
 pub use results::{largest_difference, number};
 
 /// Only a hang reaches this, even on a busy machine or under an emulator.
@@ -193,6 +197,13 @@ impl Process {
     /// Its standard error so far.
     pub fn log(&self) -> String {
         self.stderr.text()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn resident_bytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let kib = status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap();
+        kib.parse::<u64>().unwrap() << 10
     }
 
     pub fn is_running(&mut self) -> bool {

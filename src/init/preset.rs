@@ -148,8 +148,7 @@ fn two_towers(
         return Ok((text, Vec::new()));
     }
     text += "# A cosine lies between -1 and 1, which is too narrow for a score until it is scaled.\n";
-    let scale = if let Kind::Quantity = target.kind { 3 } else { 5 };
-    text += &format!("similarity = cos_sim(query_vector, item_vector, scale={scale})\n");
+    text += "similarity = cos_sim(query_vector, item_vector, scale=3)\n";
     Ok((text, vec!["similarity".into()]))
 }
 

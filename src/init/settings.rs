@@ -56,7 +56,7 @@ impl Settings {
         let is_small = rows < 200;
         Self {
             dim: dim(preset, features),
-            embedding_init: if preset == Preset::TwoTower { 0.1 } else { 0.01 },
+            embedding_init: if preset == Preset::TwoTower { 0.03 } else { 0.01 },
             hidden: if rows < 5000 {
                 [64, 32]
             } else if rows < 1_000_000 {
@@ -95,7 +95,9 @@ impl Settings {
             Preset::Fm => {
                 self.adagrad(0.04 * boldness / self.id_value, epsilon / 2.0 * self.id_value, 0.15 / boldness)
             }
-            Preset::TwoTower => self.adagrad(0.1, 3.0, 0.0),
+            Preset::TwoTower => self.adagrad(0.04, 3.0, 0.0),
+            // With no linear part to go before it, a network's first gradients are faint.
+            Preset::Dnn => self.adagrad(0.05 * boldness / self.id_value, epsilon / 4.0 * self.id_value, 0.0),
             _ => self.adagrad(0.06 * boldness / self.id_value, epsilon * self.id_value, 0.0),
         }
     }
@@ -125,7 +127,7 @@ impl Settings {
         let (comment, stop) = match self.holdout {
             Some((fraction, metric)) => (
                 "Training ends when the held-out rows stop improving, and keeps the best pass.\n# ",
-                format!(", holdout={}, early_stop={metric}", with_digits(fraction, 1)),
+                format!(", holdout={}, early_stop={metric}, patience=5", with_digits(fraction, 1)),
             ),
             None => ("", String::new()),
         };

@@ -123,8 +123,8 @@ test-real: build ## test AUC on the public data sets in DATA=folder, against ref
 parity: build ## rewrite the PyTorch fixture that the tests compare with
 	tools/parity.sh $(SCULLER)
 
-chaos: build ## kill, freeze and cut off real processes, and demand the undisturbed model
-	tools/chaos.sh $(SCULLER)
+chaos: build ## kill, freeze and cut off real processes, KILLS=N times (default 100)
+	tools/chaos.sh $(SCULLER) $(KILLS)
 
 simulate: ## the simulator, over SEEDS=N seeds (default 100000)
 	SCULLER_SEEDS=$(or $(SEEDS),100000) cargo test --release --locked --lib simulator -- --nocapture
@@ -132,5 +132,5 @@ simulate: ## the simulator, over SEEDS=N seeds (default 100000)
 check-large: build ## a table over 4 GiB, and 50 million ids through a capped table
 	python3 tools/check_large.py $(SCULLER)
 
-fuzz: ## each fuzz target for SECONDS=N (default 120); needs cargo-fuzz
+fuzz: ## each fuzz target for SECONDS=N (default 120); needs a C++ compiler
 	tools/fuzz/run.sh $(or $(SECONDS),120)

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::features::{Feature, Kind, Scale};
+use super::features::Feature;
 use super::statistics::{exact, short, with_digits};
+use super::study::{Kind, Scale};
 use super::{name_list, wrapped};
 use crate::net::spell;
 

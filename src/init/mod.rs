@@ -8,7 +8,9 @@ mod inputs;
 mod layout;
 mod preset;
 mod settings;
+mod signs;
 mod statistics;
+mod study;
 mod target;
 mod towers;
 
@@ -70,20 +72,6 @@ fn place_of<'a>(mut names: impl Iterator<Item = &'a str> + Clone, name: &str) ->
 fn no_column<'a>(names: impl Iterator<Item = &'a str> + Clone, name: &str, flag: &str) -> Error {
     let hint = net::suggest(name, "columns", names);
     Error::input(format!("{flag}: there is no column {name:?}; {}", hint.escape_debug()))
-}
-
-/// The lower-case words of a name, so that `userId` and `user_id` both give `user` and `id`.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lower = false;
-    for letter in name.chars() {
-        if !letter.is_alphabetic() || (after_lower && letter.is_uppercase()) {
-            spaced.push(' ');
-        }
-        spaced.extend(letter.to_lowercase().filter(|letter| letter.is_alphabetic()));
-        after_lower = letter.is_lowercase();
-    }
-    spaced.split_whitespace().map(String::from).collect()
 }
 
 /// Items with commas between them, in lines that are short enough to read.

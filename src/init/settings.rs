@@ -4,8 +4,9 @@
 //! under a ridge penalty, and each pass weakens that penalty. Early stopping picks the strength.
 
 use super::Preset;
-use super::features::{Features, Kind};
+use super::features::Features;
 use super::statistics::with_digits;
+use super::study::Kind;
 use super::target::{self, Target};
 use crate::data::Profile;
 

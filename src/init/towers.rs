@@ -1,7 +1,8 @@
 //! Divides the columns between a query's tower and an item's.
 
-use super::features::{Feature, Kind};
-use super::words;
+use super::features::Feature;
+use super::signs::words;
+use super::study::Kind;
 use crate::data::Column;
 
 const QUERY_WORDS: [&str; 13] = [

@@ -14,6 +14,9 @@ const OPEN_FILES: libc::rlim_t = 65_536;
 pub(crate) fn init() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     tune_glibc();
+    // A write past `ulimit -f` then fails as on a full disk, instead of killing the process.
+    // SAFETY: ignoring a signal installs no code.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls get a valid pointer to a live struct.
     unsafe {

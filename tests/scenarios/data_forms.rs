@@ -125,7 +125,7 @@ fn a_pipe_command_that_dies_is_reported_by_its_status() {
     folder.write("data", text(&table(), ","));
     for command in ["init data --label sold", "train --train-data data"] {
         let output = folder.sculler(&format!("{command} --pipe-command")).arg("exit 7").run();
-        assert!(output.code != Some(0) && output.stderr.contains(": 7"), "{output:?}");
+        assert!(output.code != Some(0) && output.stderr.contains("exit status 7"), "{output:?}");
     }
 }
 

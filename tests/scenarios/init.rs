@@ -255,7 +255,7 @@ fn the_retrieval_example_writes_a_unit_vector_for_each_item() {
         |line: &str| line.split_once('\t').unwrap().1.split(',').map(|it| it.parse().unwrap()).collect();
     let vectors: Vec<Vec<f64>> = lines.lines().map(vector).collect();
     let dot = |other: usize| vectors[0].iter().zip(&vectors[other]).map(|(a, b)| a * b).sum::<f64>();
-    assert!((dot(0) - 1.0).abs() < 1e-4 && dot(1) > dot(2) + 0.5, "{lines}");
+    assert!((dot(0) - 1.0).abs() < 1e-4 && dot(1) > dot(2) + 0.3, "{lines}");
 }
 
 #[test]

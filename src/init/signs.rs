@@ -1,0 +1,71 @@
+//! Signs, in a column's name or its text, of what it holds.
+
+use super::statistics::Group;
+use crate::data::{Column, Number};
+
+const ID_WORDS: [&str; 18] = [
+    "id", "uid", "userid", "itemid", "movieid", "adid", "idx", "key", "code", "zip", "zipcode", "postcode",
+    "sku", "user", "item", "category", "type", "hash",
+];
+/// Such a word makes `item_price` or `user_count` a number again.
+const NUMBER_WORDS: [&str; 12] =
+    ["count", "cnt", "num", "n", "total", "age", "price", "amount", "days", "length", "score", "size"];
+/// Fewer rows may rise by chance, or by design of a small table.
+const FEWEST_RISING_ROWS: usize = 32;
+
+/// The lower-case words of a name, so that `userId` and `user_id` both give `user` and `id`.
+pub(super) fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut after_lower = false;
+    for letter in name.chars() {
+        if !letter.is_alphabetic() || (after_lower && letter.is_uppercase()) {
+            spaced.push(' ');
+        }
+        spaced.extend(letter.to_lowercase().filter(|letter| letter.is_alphabetic()));
+        after_lower = letter.is_lowercase();
+    }
+    spaced.split_whitespace().map(String::from).collect()
+}
+
+pub(super) fn is_named_id(name: &str) -> bool {
+    let words = words(name);
+    let has = |known: &[&str]| words.iter().any(|word| known.contains(&word.as_str()));
+    words.last().is_some_and(|last| ID_WORDS.contains(&last.as_str())) && !has(&NUMBER_WORDS)
+        || words.first().is_some_and(|first| first == "id")
+}
+
+/// No quantity is written with a leading zero, or with more digits than a measurement has.
+pub(super) fn is_code(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+        && (text.len() > 15 || (text.len() > 1 && text.starts_with('0')))
+}
+
+/// A few values that lie far from zero and close together, with gaps, such as 1001, 1005 and 1010.
+pub(super) fn is_set_of_codes(groups: &[Group]) -> bool {
+    let [first, .., last] = groups else { return false };
+    let span = last.value - first.value;
+    first.value > 20.0 * span && span >= 1.5 * groups.len() as f64 && !(1800.0..2200.0).contains(&first.value)
+}
+
+pub(super) fn is_row_number(column: &Column, numbers: &[Number]) -> bool {
+    let values = column.entries.iter().map(|entry| numbers[entry.text as usize].value());
+    column.entries.len() > FEWEST_RISING_ROWS && values.is_sorted_by(|one, next| one.is_some() && one < next)
+}
+
+pub(super) fn is_date(text: &str) -> bool {
+    let date = text.split([' ', 'T']).next().unwrap_or_default();
+    let parts: Vec<usize> =
+        date.split(['-', '/', '.']).map(|part| part.parse::<u16>().map_or(0, |_| part.len())).collect();
+    matches!(parts[..], [4, 1..=2, 1..=2] | [1..=2, 1..=2, 4])
+}
+
+/// Whether the text could be a number with its digits in threes, such as `1,234` or `1.234.567,5`.
+pub(super) fn has_thousands(text: &str) -> bool {
+    [[',', '.'], ['.', ',']].into_iter().any(|[mark, point]| {
+        let whole = text.trim_start_matches(['-', '+']).split(point).next().unwrap_or_default();
+        let mut groups = whole.split(mark).map(str::len);
+        whole.contains(mark)
+            && groups.next().is_some_and(|first| first <= 3)
+            && groups.all(|digits| digits == 3)
+    })
+}

@@ -1,0 +1,320 @@
+//! What one column holds: ids, lists of them, numbers, or nothing of use.
+
+use std::collections::HashSet;
+
+use super::signs::{has_thousands, is_code, is_date, is_named_id, is_row_number, is_set_of_codes, words};
+use super::statistics::{self, Evidence, Group, Spread, signed_log1p};
+use super::target::Target;
+use crate::data::{Column, Format, Layout, Number, Profile, quoted, read_number, vector_items};
+use crate::error::{Error, Result};
+
+const MAX_BUCKETS: usize = 32;
+/// Over all columns, so that the net stays within the limits of its text.
+const MAX_EDGES: usize = 100_000;
+const MAX_INDEXED_NUMBERS: usize = 4096;
+
+pub(super) enum Kind {
+    /// One id in a row.
+    Id,
+    /// Any number of ids in a row, `each` on average. `values` is the column of their values.
+    Bag { split: Option<char>, values: Option<String>, each: f64 },
+    /// With `is_id`, its values also differ as ids do, so it is read in both ways.
+    Number { scale: Scale, edges: Vec<f64>, is_id: bool },
+    /// Several numbers in a row.
+    Vector { scales: Vec<Scale> },
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    pub log1p: bool,
+    pub spread: Spread,
+}
+
+/// Why a column is left out.
+type Verdict = Result<Kind, &'static str>;
+
+pub(super) struct Study<'a> {
+    pub layout: &'a Layout,
+    pub profile: &'a Profile,
+    pub target: &'a Target,
+}
+
+impl Study<'_> {
+    pub fn judge(&self, column: &Column, is_id: bool) -> Result<Verdict> {
+        let is_single = column.rows().all(|row| row.len() == 1);
+        let is_table = self.layout.format.is_table();
+        Ok(if column.name.is_empty() {
+            Err("no name")
+        } else if is_table && !is_single {
+            let name = quoted(column.name.as_bytes());
+            return Err(Error::input(format!(
+                "two columns are named {name}; rename one, or leave both out with --ignore"
+            )));
+        } else if self.layout.format.has_values() {
+            Ok(self.indexed_numbers(column).filter(|_| !is_id).unwrap_or_else(|| self.bag(column, None)))
+        } else if !is_single {
+            Ok(self.repeated_numbers(column).filter(|_| !is_id).unwrap_or_else(|| self.bag(column, None)))
+        } else if is_id {
+            Ok(self.list(column).unwrap_or(Kind::Id))
+        } else if column.texts.len() == 1
+            && column.entries.len() == self.profile.rows
+            && self.profile.is_whole()
+        {
+            Err("the same in every row")
+        } else {
+            self.single(column)?
+        })
+    }
+
+    /// A column with one text in a row.
+    fn single(&self, column: &Column) -> Result<Verdict> {
+        let numbers = column.numbers(self.profile.commas);
+        let those = |wanted: fn(&Number) -> bool| -> Vec<&(String, usize)> {
+            column.texts.iter().zip(&numbers).filter(|(_, number)| wanted(number)).map(|it| it.0).collect()
+        };
+        let rows = |texts: &[&(String, usize)]| texts.iter().map(|(_, rows)| rows).sum::<usize>();
+        let (values, doubtful) = (those(|it| it.value().is_some()), those(|it| *it == Number::Ambiguous));
+        let junk = those(|it| !matches!(it, Number::Value(_) | Number::Missing));
+        let name = quoted(column.name.as_bytes());
+        if !junk.is_empty()
+            && doubtful.len() == junk.len()
+            && doubtful.iter().all(|(text, _)| has_thousands(text))
+        {
+            return Err(Error::input(format!(
+                "column {name}: {} may have a decimal or a thousands separator; write numbers with a decimal point \
+                 and no thousands separator, or name the column in --ids or --ignore",
+                quoted(doubtful[0].0.as_bytes())
+            )));
+        }
+        let is_whole = numbers.iter().filter_map(Number::value).all(|value| value.fract() == 0.0);
+        // Paddle's slots hold whole numbers only as ids.
+        let is_slot = !self.layout.format.is_table();
+        let looks_like_ids = is_whole
+            && (is_slot || is_named_id(&column.name) || values.iter().any(|(text, _)| is_code(text)));
+        let is_mostly_numbers = rows(&values) > rows(&junk) && junk.len() <= 3 + values.len() / 100;
+        if let (Some((text, _)), true) = (junk.first(), is_mostly_numbers && !looks_like_ids) {
+            let text = quoted(text.as_bytes());
+            if is_whole && values.len() <= 8 * MAX_BUCKETS {
+                log::warn!("column {name} holds {text} among its numbers, so they are all read as ids");
+                return Ok(Ok(Kind::Id));
+            }
+            log::warn!(
+                "column {name} holds {text} among its numbers: mend or empty such cells, or name it in --ids"
+            );
+        }
+        let groups = self.groups(column, &numbers);
+        self.warn_of_leak(column, &groups);
+        Ok(if values.is_empty() || looks_like_ids || (!junk.is_empty() && !is_mostly_numbers) {
+            self.text(column)
+        } else if is_whole && is_row_number(column, &numbers) {
+            Err("it rises with every row")
+        } else {
+            Ok(self.number(column, &numbers, groups, is_whole))
+        })
+    }
+
+    fn text(&self, column: &Column) -> Verdict {
+        let filled = || column.texts.iter().filter(|(text, _)| !text.is_empty());
+        let (distinct, rows) = (filled().count(), filled().map(|(_, rows)| rows).sum::<usize>());
+        if distinct > MAX_BUCKETS && filled().all(|(text, _)| is_date(text)) {
+            return Err("dates, which do not recur");
+        }
+        match self.vector(column).or_else(|| self.list(column)) {
+            Some(kind) => Ok(kind),
+            None if distinct == rows && 2 * rows > self.profile.rows && rows > MAX_BUCKETS => {
+                Err("no value recurs")
+            }
+            None => Ok(Kind::Id),
+        }
+    }
+
+    /// The rows of each text, with its number or else NaN.
+    fn groups(&self, column: &Column, numbers: &[Number]) -> Vec<Group> {
+        let mut groups: Vec<Group> = numbers
+            .iter()
+            .map(|number| Group { value: number.value().unwrap_or(f64::NAN), ..Group::default() })
+            .collect();
+        for entry in &column.entries {
+            let (group, mean) = (&mut groups[entry.text as usize], self.target.spread.mean);
+            group.rows += 1.0;
+            group.excess += self.target.labels[entry.row as usize].unwrap_or(mean) - mean;
+        }
+        groups
+    }
+
+    /// The rows of each id that the net will make of a column.
+    pub fn groups_as_read(&self, column: &Column, kind: &Kind) -> Vec<Group> {
+        let groups = self.groups(column, &column.numbers(self.profile.commas));
+        match kind {
+            Kind::Id | Kind::Bag { .. } => groups,
+            Kind::Vector { .. } => Vec::new(),
+            Kind::Number { edges, .. } => {
+                let mut ranges = vec![Group::default(); edges.len() + 1];
+                for group in groups.iter().filter(|group| !group.value.is_nan()) {
+                    let range = &mut ranges[edges.partition_point(|&edge| edge <= group.value)];
+                    *range = Group::join(&[*range, *group]);
+                }
+                ranges
+            }
+        }
+    }
+
+    pub fn label_variance(&self) -> f64 {
+        self.target.spread.std * self.target.spread.std
+    }
+
+    fn warn_of_leak(&self, column: &Column, groups: &[Group]) {
+        let explained = statistics::gain(groups) / (self.label_variance() * self.profile.rows as f64);
+        if explained > 0.999 && 20 * groups.len() < self.profile.rows {
+            log::warn!(
+                "column {} gives the label away; if it is not known at scoring time, name it in --ignore",
+                quoted(column.name.as_bytes())
+            );
+        }
+    }
+
+    fn number(&self, column: &Column, numbers: &[Number], mut groups: Vec<Group>, is_whole: bool) -> Kind {
+        groups.retain(|group| !group.value.is_nan());
+        groups.sort_by(|one, other| one.value.total_cmp(&other.value));
+        groups.dedup_by(|later, kept| {
+            let is_same = later.value == kept.value;
+            if is_same {
+                (kept.rows, kept.excess) = (kept.rows + later.rows, kept.excess + later.excess);
+            }
+            is_same
+        });
+        let mut is_id = false;
+        if is_whole && groups.len() > MAX_BUCKETS {
+            let Evidence { is_individual, is_ordered } = statistics::evidence(&groups, self.label_variance());
+            if !is_ordered && (is_individual || statistics::is_jagged(&groups)) {
+                return Kind::Id;
+            }
+            is_id = is_individual && column.entries.len() >= 10 * groups.len();
+        } else if is_whole && is_set_of_codes(&groups) {
+            return Kind::Id;
+        }
+        let values: Vec<f64> =
+            column.entries.iter().filter_map(|entry| numbers[entry.text as usize].value()).collect();
+        let (scale, room) = (Scale::of(&values), MAX_EDGES / self.profile.columns.len());
+        let widening = (is_whole && scale.log1p && groups.len() > MAX_BUCKETS)
+            .then(|| statistics::widening_runs(&groups));
+        let runs =
+            widening.filter(|runs| (MAX_BUCKETS / 4..=room).contains(&runs.len())).unwrap_or_else(|| {
+                // A few whole numbers may be codes, so each has its own range, however few the rows.
+                let wanted = if is_whole && groups.len() <= MAX_BUCKETS {
+                    MAX_BUCKETS
+                } else {
+                    self.profile.rows.isqrt() / 3
+                };
+                statistics::runs(&groups, wanted.min(room).clamp(2, MAX_BUCKETS))
+            });
+        let edges = runs.iter().skip(usize::from(runs.len() > 1)).map(|run| run[0].value).collect();
+        Kind::Number { scale, edges, is_id }
+    }
+
+    /// Cells such as `a|b|c`.
+    fn list(&self, column: &Column) -> Option<Kind> {
+        let filled = || column.texts.iter().filter(|(text, _)| !text.is_empty());
+        let rows = filled().map(|(_, rows)| rows).sum::<usize>() as f64;
+        "|^;, ".chars().filter(|_| self.layout.format.is_table()).find_map(|mark| {
+            let items = |text| str::split(text, mark).map(str::trim).filter(|item| !item.is_empty());
+            let each = filled().map(|(text, rows)| items(text).count() * rows).sum::<usize>() as f64 / rows;
+            // Commas and spaces also stand inside names, such as `New York`, whose words seldom recur in others.
+            let is_list =
+                if "|^;".contains(mark) { each > 1.02 } else { each > 1.3 && filled().count() > MAX_BUCKETS }
+                    && {
+                        let distinct: HashSet<&str> = filled().flat_map(|(text, _)| items(text)).collect();
+                        !", ".contains(mark)
+                            || 2 * distinct.len() < filled().count()
+                            || filled().count() as f64 > rows / 2.0
+                    };
+            is_list.then_some(Kind::Bag { split: Some(mark), values: None, each })
+        })
+    }
+
+    /// Cells such as `[0.1, 0.7]`.
+    fn vector(&self, column: &Column) -> Option<Kind> {
+        let read = |text: &str| -> Option<Vec<f64>> {
+            vector_items(text.as_bytes()).map(|item| read_number(item, self.profile.commas).value()).collect()
+        };
+        let filled = column.texts.iter().filter(|(text, _)| !text.is_empty());
+        vector_of(&filled.map(|(text, _)| read(text)).collect::<Option<Vec<_>>>()?)
+    }
+
+    /// A slot that is written several times in a row, each time with a number.
+    fn repeated_numbers(&self, column: &Column) -> Option<Kind> {
+        let numbers = column.numbers(self.profile.commas);
+        let rows =
+            column.rows().map(|row| row.iter().map(|entry| numbers[entry.text as usize].value()).collect());
+        vector_of(&rows.collect::<Option<Vec<_>>>()?)
+    }
+
+    /// libsvm data of few indices, whose values are too large to multiply rows by.
+    fn indexed_numbers(&self, column: &Column) -> Option<Kind> {
+        let indices = column.texts.iter().map(|(text, _)| text.parse::<usize>().ok());
+        let highest = indices.collect::<Option<Vec<_>>>()?.into_iter().max()?;
+        let is_raw =
+            self.layout.format == Format::Libsvm && column.values.iter().any(|value| value.abs() > 20.0);
+        // An absent index is 0 after the transform, so nothing may be subtracted. Later rows may have higher ones.
+        let scale = Scale { log1p: true, spread: Spread { mean: 0.0, std: 1.0 } };
+        (is_raw && highest < MAX_INDEXED_NUMBERS)
+            .then(|| Kind::Vector { scales: vec![scale; highest + highest / 4 + 8] })
+    }
+
+    pub fn bag(&self, column: &Column, values: Option<String>) -> Kind {
+        Kind::Bag { split: None, values, each: column.entries.len() as f64 / self.profile.rows as f64 }
+    }
+
+    /// A slot of ids and one of their values, such as `feat_idx` and `feat_value`.
+    pub fn paired<'c>(&self, columns: &[&'c Column], ignored: &HashSet<&str>) -> Option<(&'c str, &'c str)> {
+        let named = |ends: &[&str]| {
+            let has_end = |column: &&&Column| {
+                words(&column.name).last().is_some_and(|end| ends.contains(&end.as_str()))
+            };
+            columns.iter().filter(|column| !ignored.contains(column.name.as_str())).find(has_end).copied()
+        };
+        let (ids, values) = (named(&["idx", "index", "ids", "id"])?, named(&["value", "values", "val"])?);
+        let are_even = ids.entries.iter().map(|it| it.row).eq(values.entries.iter().map(|it| it.row));
+        let are_lists = !self.layout.format.has_values() && ids.rows().any(|row| row.len() > 1);
+        (are_even && are_lists).then_some((ids.name.as_str(), values.name.as_str()))
+    }
+}
+
+impl Scale {
+    /// A logarithm tames a long tail.
+    fn of(values: &[f64]) -> Self {
+        let plain = Spread::of(values.iter().copied());
+        let logged = Spread::of(values.iter().map(|&value| signed_log1p(value)));
+        let reach = |spread: Spread, of: fn(f64) -> f64| {
+            values.iter().map(|&value| (of(value) - spread.mean).abs() / spread.std).fold(0.0, f64::max)
+        };
+        let (plain_reach, logged_reach) = (reach(plain, |value| value), reach(logged, signed_log1p));
+        let log1p = plain_reach > 5.0 && logged_reach < plain_reach;
+        let Spread { mean, std } = if log1p { logged } else { plain };
+        // Numbers are read as f32, whose rounding must not be magnified.
+        let is_flat = std <= 1e-6 * mean.abs() || std < 1e-30;
+        Self { log1p, spread: Spread { mean, std: if is_flat { mean.abs().max(1.0) } else { std } } }
+    }
+}
+
+/// Rows of equally many numbers, not all of them whole.
+fn vector_of(rows: &[Vec<f64>]) -> Option<Kind> {
+    let size = rows.first()?.len();
+    if size < 2
+        || rows.iter().any(|row| row.len() != size)
+        || rows.iter().flatten().all(|it| it.fract() == 0.0)
+    {
+        return None;
+    }
+    let place = |place: usize, of: fn(f64) -> f64| rows.iter().map(|row| of(row[place])).collect::<Vec<_>>();
+    let log1p = (0..size).any(|at| Scale::of(&place(at, |value| value)).log1p);
+    let scale = |at| {
+        let Spread { mean, std } =
+            Spread::of(place(at, if log1p { signed_log1p } else { |value| value }).into_iter());
+        Scale {
+            log1p,
+            spread: Spread { mean, std: if std > 1e-6 * mean.abs().max(1e-24) { std } else { 1.0 } },
+        }
+    };
+    Some(Kind::Vector { scales: (0..size).map(scale).collect() })
+}

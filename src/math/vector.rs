@@ -106,6 +106,12 @@ impl Job for Dot<'_> {
     }
 }
 
+/// A sum that has underflowed to -0 stays so or becomes +0, by whether later terms of zero are added to it.
+#[inline(always)]
+pub(super) fn without_negative_zero<L: Lanes>(sum: L) -> L {
+    sum.add(L::zero())
+}
+
 #[inline(always)]
 pub(super) fn relu<L: Lanes>(x: L) -> L {
     x.if_less(L::zero(), L::zero(), x)

@@ -23,7 +23,7 @@ const PAIR_OF_ONES: f32 = f32::from_bits(0x3F80_3F80);
 
 /// Nearly equal ranges of at most `most` that cover `0..len`, and one empty range for a `len` of zero.
 #[inline(always)]
-fn blocks(len: usize, unit: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn blocks(len: usize, unit: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
     let parts = if len <= most { 1 } else { len.div_ceil(unit).div_ceil(most / unit) };
     (0..parts).map(move |index| share(len, unit, parts, index))
 }
@@ -36,10 +36,11 @@ fn column_blocks<L: Lanes>(columns: usize, steps: usize) -> impl Iterator<Item =
 impl Target {
     /// What one block of the depth does: only the first starts the sums, and only the last finishes them.
     #[inline(always)]
-    fn during(self, block: &Range<usize>, depth: usize) -> Self {
+    pub(super) fn during(self, block: &Range<usize>, depth: usize) -> Self {
         Self {
             start: if block.start == 0 { self.start } else { Some(self.output) },
             activation: if block.end == depth { self.activation } else { Activation::None },
+            is_last: self.is_last && block.end == depth,
             ..self
         }
     }

@@ -6,24 +6,26 @@
 //! | `dx = dy wᵀ ⊙ act'(x)` | `pack_transposed(w)` | `multiply(dy, Start::Zero, Finish::Derive(act, x))` |
 //! | `dw = xᵀ dy`, `dbias` | nothing | `weight_gradients(x, dy)` |
 //!
-//! Each element is one running sum, taken in order. So its bits depend on no tile, block or thread.
+//! Each element is one running sum, taken in order. So its bits depend on no tile, block or thread, and
+//! not on whether zeros are skipped.
 
 mod blocked;
 mod grid;
 mod matrix;
 mod packed;
 mod skinny;
+mod sparse;
 #[cfg(test)]
 mod tests;
 mod tile;
 
-use super::lanes::Job;
+use super::lanes::{Job, LANES};
 use super::{Activation, Kernel, Precision, Spread};
 use grid::{Grid, Margin};
 use matrix::Raw;
 pub(crate) use matrix::{Matrix, MatrixMut};
-use packed::Layout;
 pub(crate) use packed::Packed;
+use packed::{Layout, Panels};
 
 /// Products with at most this many columns would leave most lanes idle, and take paths of their own.
 const SKINNY: usize = 4;
@@ -59,6 +61,8 @@ struct Target {
     activation: Activation,
     /// When given, the activation is derived and not applied.
     activated: Option<Raw>,
+    /// Whether no later block of the depth goes on with the sums.
+    is_last: bool,
 }
 
 impl Target {
@@ -74,7 +78,7 @@ impl Target {
             Finish::Derive(activation, outputs) => (activation, Some(outputs.raw())),
         };
         assert!(activated.is_none_or(|other| (other.rows, other.columns) == (output.rows, output.columns)));
-        Self { output, start, activation, activated }
+        Self { output, start, activation, activated, is_last: true }
     }
 
     #[inline(always)]
@@ -101,19 +105,27 @@ pub(crate) fn multiply(
     let (left, target) = (left.raw(), Target::new(output, start, finish));
     let (rows, depth, columns) = (left.rows, left.columns, target.output.columns);
     assert_eq!((rows, depth, columns), (target.output.rows, right.depth, right.columns));
-    Grid::new(right.kernel, team.threads(), [rows, columns, depth], Margin::FETCHING).spread(
-        team,
-        |rows, columns| {
-            let (left, target) = (left.part(rows.clone(), 0..depth), target.part(&rows, &columns));
-            match right.layout {
-                Layout::Columns => right.kernel.run(skinny::Multiply { left, right, target }),
-                Layout::Panels(precision) => {
-                    let job = blocked::Multiply { left, right, first_column: columns.start, target };
-                    run_at(right.kernel, precision, job);
-                }
+    let is_sparse = matches!(right.layout, Layout::Panels(Precision::F32))
+        && sparse::pays(right.kernel, left, columns, depth);
+    let margin = if is_sparse { Margin::MASKING } else { Margin::FETCHING };
+    Grid::new(right.kernel, team.threads(), [rows, columns, depth], margin).spread(team, |rows, columns| {
+        let (left, target) = (left.part(rows.clone(), 0..depth), target.part(&rows, &columns));
+        match right.layout {
+            Layout::Columns => right.kernel.run(skinny::Multiply { left, right, target }),
+            Layout::Panels(_) if is_sparse => {
+                let panels = Panels { first: right.lines.as_ptr().cast_mut(), steps: depth };
+                right.kernel.run(sparse::Multiply {
+                    left,
+                    panels: panels.skip(columns.start / LANES),
+                    target,
+                });
             }
-        },
-    );
+            Layout::Panels(precision) => {
+                let job = blocked::Multiply { left, right, first_column: columns.start, target };
+                run_at(right.kernel, precision, job);
+            }
+        }
+    });
 }
 
 /// `weights = inputsᵀ × gradients`, and `bias` = the sum of the rows of `gradients`.
@@ -145,7 +157,12 @@ fn weight_gradients_on(
     assert_eq!((rows, depth, columns), (target.output.rows, gradients.rows, target.output.columns));
     let bias = bias.map(|bias| Target::new(MatrixMut::new(bias, 1, columns), start, Finish::NONE));
     let precision = usable(kernel, precision, rows, columns);
-    Grid::new(kernel, team.threads(), [rows, columns, depth], Margin::PACKING).spread(
+    let is_sparse = precision == Precision::F32
+        && columns >= LANES
+        && target.start.is_none()
+        && sparse::pays(kernel, gradients, rows, depth);
+    let margin = if is_sparse { Margin::TURNING } else { Margin::PACKING };
+    Grid::new(kernel, team.threads(), [rows, columns, depth], margin).spread(
         team,
         |row_range, column_range| {
             let share = Transposed {
@@ -156,6 +173,8 @@ fn weight_gradients_on(
             };
             if columns <= SKINNY {
                 kernel.run(skinny::WeightGradients(share));
+            } else if is_sparse {
+                sparse::weight_gradients(kernel, share);
             } else {
                 blocked::weight_gradients(kernel, precision, share);
             }

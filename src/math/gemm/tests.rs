@@ -186,6 +186,38 @@ fn the_number_of_threads_changes_no_bit() {
     }
 }
 
+/// Puts zeros of either sign in most places of the inputs and the gradients.
+fn thinned(mut layer: Layer, kept_percent: f32) -> Layer {
+    for (stream, values) in [(5, &mut layer.x), (6, &mut layer.dy)] {
+        let draws = noise(stream, values.len(), 50.0);
+        values
+            .iter_mut()
+            .zip(draws)
+            .for_each(|(value, draw)| *value *= f32::from(draw + 50.0 < kept_percent));
+    }
+    layer
+}
+
+#[test]
+fn skipping_zeros_changes_no_bit() {
+    let shapes = [[1, 64, 64], [33, 65, 79], [70, 130, 97], [300, 81, 112], [40, 531, 529], [64, 273, 400]];
+    for kernel in Kernel::tested() {
+        for (variant, shape) in shapes.into_iter().enumerate() {
+            let mut layer = thinned(Layer::new(shape, Precision::F32, variant), [20.0, 2.0][variant % 2]);
+            // A product that underflows leaves -0.
+            layer.dy.iter_mut().step_by(shape[2]).for_each(|value| *value *= 1e-44);
+            let dy = Matrix::new(&layer.dy, shape[0], shape[2]).raw();
+            assert!(sparse::pays(kernel, dy, shape[1], shape[2]));
+            layer.assert_right(kernel);
+            let skipped = [1, 64].map(|threads| bits(&layer.run(kernel, &Crowd(threads)).concat()));
+            sparse::IS_OFF.set(true);
+            let dense = bits(&layer.run(kernel, &Crowd(1)).concat());
+            sparse::IS_OFF.set(false);
+            assert!(skipped[0] == dense && skipped[1] == dense, "{kernel:?} {shape:?}");
+        }
+    }
+}
+
 #[test]
 fn a_row_scores_the_same_wherever_it_stands() {
     for kernel in Kernel::tested() {

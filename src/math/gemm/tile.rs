@@ -127,6 +127,7 @@ macro_rules! unrolled {
         })*
     }};
 }
+pub(super) use unrolled;
 
 /// `count` tiles side by side, from vector `first` on. Unless `WHOLE`, it is the target's last few columns.
 struct Tiles<'a, const TURNED: bool, const ROWS: usize, const VECTORS: usize, const WHOLE: bool> {
@@ -232,6 +233,11 @@ impl<L: Lanes, const ROWS: usize, const VECTORS: usize> Tile<L, ROWS, VECTORS> {
 
     #[inline(always)]
     unsafe fn finish(mut self, target: &Target, column: usize, width: usize) {
+        if target.is_last {
+            unrolled!(row < ROWS => for sums in &mut self.0[row] {
+                *sums = vector::without_negative_zero(*sums);
+            });
+        }
         match (target.activation, target.activated) {
             (Activation::Relu, None) => unrolled!(row < ROWS => for sums in &mut self.0[row] {
                 *sums = vector::relu(*sums);

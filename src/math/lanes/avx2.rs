@@ -26,6 +26,8 @@ macro_rules! halves {
 impl Lanes for Avx2 {
     const TILE_ROWS: usize = 6;
     const TILE_VECTORS: usize = 1;
+    const SPARSE_VECTORS: usize = 6;
+    const SPARSE_PERCENT: usize = 62;
 
     #[inline(never)]
     fn enter<J: Job>(job: J) -> J::Output {
@@ -67,6 +69,16 @@ impl Lanes for Avx2 {
     fn any_nan(self) -> bool {
         // SAFETY: the CPU has AVX2.
         unsafe { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_UNORD_Q>(self.0, self.1)) != 0 }
+    }
+
+    #[inline(always)]
+    fn nonzero_bits(self) -> u16 {
+        // SAFETY: the CPU has AVX2.
+        unsafe {
+            let low = _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.0, _mm256_setzero_ps()));
+            let high = _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_NEQ_UQ>(self.1, _mm256_setzero_ps()));
+            (low | high << 8) as u16
+        }
     }
 
     #[inline(always)]

@@ -23,6 +23,8 @@ macro_rules! whole {
 impl<const PAIRED: bool> Lanes for Avx512<PAIRED> {
     const TILE_ROWS: usize = 8;
     const TILE_VECTORS: usize = 3;
+    const SPARSE_VECTORS: usize = 7;
+    const SPARSE_PERCENT: usize = 48;
     const CACHED_FLOATS: usize = 160 << 10;
     const PAIRED: bool = PAIRED;
 
@@ -73,6 +75,12 @@ impl<const PAIRED: bool> Lanes for Avx512<PAIRED> {
     fn any_nan(self) -> bool {
         // SAFETY: the CPU has AVX-512F.
         unsafe { _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.0, self.0) != 0 }
+    }
+
+    #[inline(always)]
+    fn nonzero_bits(self) -> u16 {
+        // SAFETY: the CPU has AVX-512F.
+        unsafe { _mm512_cmp_ps_mask::<_CMP_NEQ_UQ>(self.0, _mm512_setzero_ps()) }
     }
 
     #[inline(always)]

@@ -55,6 +55,9 @@ pub(super) trait Lanes: Copy {
     /// The matrix tile that fills the registers: rows, and vectors in a row.
     const TILE_ROWS: usize;
     const TILE_VECTORS: usize;
+    /// The most vectors in a tile of one row that skips zeros, and the share of nonzeros below which that pays.
+    const SPARSE_VECTORS: usize = 4;
+    const SPARSE_PERCENT: usize = 30;
     /// How many floats of packed factors stay in the second-level cache of a CPU with these lanes.
     const CACHED_FLOATS: usize = 68 << 10;
     /// Whether a step of a tile is so few instructions that the loop around it would show.
@@ -89,6 +92,16 @@ pub(super) trait Lanes: Copy {
     /// Adds the upper half of the lanes to the lower, until one is left.
     fn sum(self) -> f32;
     fn any_nan(self) -> bool;
+
+    /// A bit for each lane that is not zero. NaN is not.
+    #[inline(always)]
+    fn nonzero_bits(self) -> u16 {
+        let mut bits = 0;
+        for (lane, value) in self.to_array().into_iter().enumerate() {
+            bits |= u16::from(value != 0.0) << lane;
+        }
+        bits
+    }
 
     /// Reads `count` < 16 floats. The other lanes are zero.
     ///

@@ -24,6 +24,7 @@ macro_rules! each_lane {
 impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Array<LIKE_AVX512, PAIRED> {
     const TILE_ROWS: usize = if LIKE_AVX512 { 8 } else { 2 };
     const TILE_VECTORS: usize = if LIKE_AVX512 { 3 } else { 1 };
+    const SPARSE_VECTORS: usize = if LIKE_AVX512 { 7 } else { 4 };
     const UNROLLS: bool = false;
     const PAIRED: bool = PAIRED;
 

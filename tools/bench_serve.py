@@ -29,7 +29,9 @@ def command(args: argparse.Namespace, name: str, *flags: str) -> list[str]:
 def predict(args: argparse.Namespace, data: str, stdin: bytes = b"") -> tuple[bytes, float]:
     """Return predict's output and its wall time."""
     start = time.perf_counter()
-    done = subprocess.run(command(args, "predict", "--data", data), input=stdin, stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(
+        command(args, "predict", "--data", data), input=stdin, stdout=subprocess.PIPE, check=True
+    )
     return done.stdout, time.perf_counter() - start
 
 
@@ -65,7 +67,9 @@ def expect(client: socket.socket, wanted: bytes) -> None:
         received += len(chunk)
 
 
-def latency(client: socket.socket, rows: list[bytes], scores: list[bytes], size: int, count: int) -> dict[str, float]:
+def latency(
+    client: socket.socket, rows: list[bytes], scores: list[bytes], size: int, count: int
+) -> dict[str, float]:
     """Send `count` requests of `size` rows, each after the reply to the last."""
     times = []
     for request in range(WARM_UP_REQUESTS + count):
@@ -94,7 +98,9 @@ def main() -> None:
     parser.add_argument("--data", required=True, help="a plain file of at least 100 rows, with no header")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--requests", type=int, default=2000, help="for each latency figure")
-    parser.add_argument("--rounds", type=int, default=3, help="of predict and serve in turn; medians are given")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="of predict and serve in turn; medians are given"
+    )
     args = parser.parse_args()
 
     data = Path(args.data).read_bytes().rstrip(b"\r\n") + b"\n"

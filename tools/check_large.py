@@ -39,7 +39,9 @@ def demand(holds: bool, what: str) -> None:
 
 
 def run(sculler: str, line: str, stdin: str = "") -> str:
-    return subprocess.run([sculler, *line.split()], input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        [sculler, *line.split()], input=stdin, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def inspect(sculler: str, file: str) -> Any:
@@ -69,10 +71,15 @@ def capped_table(sculler: str) -> None:
     )
     memory = list(stream(sculler, "--net capped.net --out capped", blocks))
     early, most = memory[len(memory) // 10], max(memory)
-    demand(most < early + 10, f"memory is {early:.0f} MB after a tenth of {COLD_IDS:,} ids, and at most {most:.0f} MB")
+    demand(
+        most < early + 10,
+        f"memory is {early:.0f} MB after a tenth of {COLD_IDS:,} ids, and at most {most:.0f} MB",
+    )
     rows = inspect(sculler, "capped/model.sculler")["tables"][0]["rows"]
     demand(rows == CAP, f"the table holds {rows:,} rows")
-    scores = run(sculler, "predict --model capped --data -", "".join(f"{hot}\tnew\n" for hot in range(HOT_IDS)))
+    scores = run(
+        sculler, "predict --model capped --data -", "".join(f"{hot}\tnew\n" for hot in range(HOT_IDS))
+    )
     learned = sum(abs(float(score) - hot % 2) < 0.05 for hot, score in enumerate(scores.split()))
     demand(learned == HOT_IDS, f"{learned} of {HOT_IDS} hot ids keep what they learned")
 

@@ -68,7 +68,11 @@ def main() -> None:
             train = with_keras if rule == "ftrl" else with_torch
             cases.append(settings | {"weights": short(train(start, gradients, settings))})
     fields = {"rows": ROWS, "start": start.tolist(), "gradients": gradients.tolist(), "cases": cases}
-    print(json.dumps({"torch": torch.__version__, "keras": keras.__version__} | fields).replace(' {"', '\n{"').replace("], [", "],\n["))
+    print(
+        json.dumps({"torch": torch.__version__, "keras": keras.__version__} | fields)
+        .replace(' {"', '\n{"')
+        .replace("], [", "],\n[")
+    )
 
 
 if __name__ == "__main__":

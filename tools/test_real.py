@@ -42,7 +42,9 @@ SETS = [
         ("wide-deep", 0.9217),
     ),
     DataSet("avazu-10k", "train.csv.gz", "test.csv", "--label click", 0.7167),
-    DataSet("bank-marketing", "train.csv.gz", "test.csv", "--label y --ignore duration", 0.7796, ("dcn", 0.7908)),
+    DataSet(
+        "bank-marketing", "train.csv.gz", "test.csv", "--label y --ignore duration", 0.7796, ("dcn", 0.7908)
+    ),
     DataSet("criteo-10k", "train.tsv.gz", "test.tsv", "--label label", 0.7473),
     DataSet("criteo-45k", "train.csv.gz", "test.csv", "--label label", 0.7304),
     DataSet("frappe", "train.libfm.gz", "test.libfm.gz", "--label label", 0.9296, ("deepfm", 0.9493)),
@@ -96,8 +98,19 @@ def measure(sculler: str, data: Path, dataset: DataSet, preset: str | None, refe
 
 def score_sample(sculler: str, sample: Path) -> bool:
     with tempfile.TemporaryDirectory() as out:
-        run(sculler, "train", "--train-data", sample, "--label", SAMPLE_LABELS.get(sample.name, "label"), "--out", out)
-        scores = [float(line) for line in run(sculler, "predict", "--model", out, "--data", sample).splitlines()]
+        run(
+            sculler,
+            "train",
+            "--train-data",
+            sample,
+            "--label",
+            SAMPLE_LABELS.get(sample.name, "label"),
+            "--out",
+            out,
+        )
+        scores = [
+            float(line) for line in run(sculler, "predict", "--model", out, "--data", sample).splitlines()
+        ]
     lines = [line for line in sample.read_text().splitlines() if line.strip() and not line.startswith("#")]
     is_good = len(scores) == len(lines) - (sample.suffix == ".csv") and len(set(scores)) > 1
     print(f"{sample.name}: {len(scores)} rows scored{'' if is_good else ', WRONG'}")

@@ -105,9 +105,14 @@ class Sculler:
         return path
 
     def net(self, name: str) -> Path:
-        """An example net, at the learning rate that the peers use."""
+        """An example net, at the learning rate that the peers use. NAME-tanh has no ReLU, and so no zeros to skip."""
         path = self.folder / f"{name}.net"
-        path.write_text((NETS / path.name).read_text().replace("adam(lr=0.0001)", "adam(lr=0.001)"))
+        text = (
+            (NETS / f"{name.removesuffix('-tanh')}.net")
+            .read_text()
+            .replace("adam(lr=0.0001)", "adam(lr=0.001)")
+        )
+        path.write_text(text.replace("act=relu", "act=tanh") if name.endswith("-tanh") else text)
         return path
 
     def train(

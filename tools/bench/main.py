@@ -107,9 +107,10 @@ class Bench:
             {
                 "ceiling": lambda: ceiling(TRAINING_FLOP, 1),
                 "sculler": lambda: ours("ctr-dnn", 1),
+                "sculler, with tanh": lambda: ours("ctr-dnn-tanh", 1),
                 "JAX": lambda: peer("jax", 1, "--threads", 1),
             },
-            [("sculler", "ceiling", 0.8), ("sculler", "JAX", 1)],
+            [("sculler", "ceiling", 0.8), ("sculler, with tanh", "ceiling", 0.7), ("sculler", "JAX", 1)],
         )
         if "avx512f" in self.cpu_flags:
             yield Comparison(

@@ -1,10 +1,10 @@
 //! The first rows of some data, held by column, for `init` and `check` to study.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::parse::shows_decimal_comma;
 use super::raw::{self, Cell, Limit};
-use super::{Commas, Layout, MAX_COLUMNS, Number, Source, read_number};
+use super::{Commas, Layout, MAX_COLUMNS, Number, Source, folded, read_number};
 use crate::error::{Error, Result};
 
 const LIMIT: Limit = Limit { rows: 200_000, bytes: 32 << 20 };
@@ -41,17 +41,30 @@ impl Profile {
         let mut columns: Vec<(Column, HashMap<Vec<u8>, u32>)> = Vec::new();
         let mut places: HashMap<Vec<u8>, usize> = HashMap::new();
         let mut place = 0;
+        // Each file's header may spell a name in its own way.
+        let listed: HashSet<&[u8]> = layout.columns.iter().map(String::as_bytes).collect();
+        let by_fold: HashMap<String, &String> =
+            layout.columns.iter().map(|name| (folded(name.as_bytes()), name)).collect();
+        let own_name = |name: &[u8]| match by_fold.get(&folded(name)) {
+            Some(&own) if !listed.contains(name) => own.clone(),
+            _ => String::from_utf8_lossy(name).into_owned(),
+        };
         let scanned = raw::scan(source, layout, LIMIT, |row, Cell { column, text, value }| {
             let is_at = |place: usize| columns.get(place).is_some_and(|(it, _)| it.name.as_bytes() == column);
-            place = match [place, place + 1].into_iter().find(|&place| is_at(place)) {
+            let near = [place, place + 1].into_iter().find(|&place| is_at(place));
+            place = match near.or_else(|| places.get(column).copied()) {
                 Some(place) => place,
                 None if columns.len() > MAX_COLUMNS => return,
-                None => *places.entry(column.to_vec()).or_insert(columns.len()),
+                None => {
+                    let name = own_name(column);
+                    let place = *places.entry(name.clone().into_bytes()).or_insert(columns.len());
+                    places.insert(column.to_vec(), place);
+                    if place == columns.len() {
+                        columns.push((Column { name, ..Column::default() }, HashMap::new()));
+                    }
+                    place
+                }
             };
-            if place == columns.len() {
-                let name = String::from_utf8_lossy(column).into_owned();
-                columns.push((Column { name, ..Column::default() }, HashMap::new()));
-            }
             let (column, known) = &mut columns[place];
             let text = known.get(text).copied().unwrap_or_else(|| {
                 known.insert(text.to_vec(), column.texts.len() as u32);
@@ -89,6 +102,11 @@ impl Column {
     /// What each of `texts` is as a number.
     pub fn numbers(&self, commas: Commas) -> Vec<Number> {
         self.texts.iter().map(|(text, _)| read_number(text.as_bytes(), commas)).collect()
+    }
+
+    /// Its texts that do not say "missing", with their counts.
+    pub fn filled(&self) -> impl Iterator<Item = &(String, usize)> {
+        self.texts.iter().filter(|(text, _)| read_number(text.as_bytes(), Commas::Unknown) != Number::Missing)
     }
 
     /// The entries of each row that has any.

@@ -115,6 +115,8 @@ pub(crate) struct Ids {
     pub buckets: Option<u64>,
     /// For each column, another column whose numbers are its ids' values. Empty for none.
     pub values: Vec<String>,
+    /// Whether the ids' values pass through `log1p`.
+    pub log1p: bool,
 }
 
 /// `sample(...)`.

@@ -66,8 +66,8 @@ impl<'a> Features<'a> {
                     continue;
                 }
                 _ => match pair {
-                    Some((_, values)) if values == name => continue,
-                    Some((ids, values)) if ids == name => Ok(study.bag(column, Some(values.into()))),
+                    Some((_, values)) if values.name == name => continue,
+                    Some((ids, values)) if ids.name == name => Ok(study.bag(column, Some(values))),
                     _ => study.judge(column, ids.contains(name))?,
                 },
             };

@@ -71,11 +71,17 @@ impl Inputs {
     fn read_bags(&mut self, features: &[&Feature<'_>]) {
         let mut alike: BTreeMap<String, Vec<(&str, f64)>> = BTreeMap::new();
         for feature in features {
-            let Kind::Bag { split, values, each } = &feature.kind else { continue };
+            let Kind::Bag { split, values, log1p, each } = &feature.kind else { continue };
             let split = split.map(|mark| format!(", split=\"{mark}\""));
             let values = values.as_ref().map(|column| format!(", values={}", spell(column)));
             alike
-                .entry(split.into_iter().chain(values).collect())
+                .entry(
+                    split
+                        .into_iter()
+                        .chain(values)
+                        .chain(log1p.then(|| ", transform=log1p".into()))
+                        .collect(),
+                )
                 .or_default()
                 .push((&feature.column.name, *each));
         }
@@ -139,9 +145,6 @@ impl Inputs {
 
 fn numbers_call(columns: &str, scales: &[Scale]) -> String {
     let transform = if scales.iter().any(|scale| scale.log1p) { ", transform=log1p" } else { "" };
-    if scales.iter().all(|scale| (scale.spread.mean, scale.spread.std) == (0.0, 1.0)) {
-        return format!("numbers({columns}{transform})");
-    }
     // A mean needs as many more digits as it is larger than the deviation.
     let mean = |scale: &Scale| {
         let ratio = (scale.spread.mean / scale.spread.std).abs() as u64;

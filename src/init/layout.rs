@@ -20,7 +20,11 @@ pub(super) fn find(head: &[u8], request: &Request) -> Result<Found> {
     let lines: Vec<&str> =
         text.split(['\r', '\n']).filter(|line| !line.trim().is_empty() && !line.starts_with('#')).collect();
     let of = |format| Layout { format, ..Layout::default() };
-    let layout = if most(&lines, is_vw) {
+    // `1 | a | b` may also be a table's row. Then a header, --columns or a position names the label.
+    let is_named = !request.columns.is_empty()
+        || is_number(&request.label)
+        || Split::new(head, b'|').header_with(&request.label).is_some();
+    let layout = if !is_named && most(&lines, is_vw) {
         of(Format::Vw)
     } else if let Some(format) = indexed_format(&lines) {
         of(format)
@@ -50,13 +54,8 @@ fn is_number(text: &str) -> bool {
 }
 
 fn is_vw(line: &str) -> bool {
-    let Some((start, rest)) = line.split_once('|') else { return false };
-    let has_label =
-        start.split_whitespace().next().is_some_and(is_number) && !start.contains([',', ';', '\t']);
-    // In a table, `1 | a | b`, each part is one cell. Here a part is a namespace and its features.
-    let has_features = rest.split('|').any(|part| part.trim().contains([' ', ':'])) || !rest.contains('|');
-    let is_padded_table = rest.contains('|') && rest.split('|').all(|part| part.starts_with(' '));
-    has_label && start.contains(' ') && has_features && !is_padded_table
+    let Some((start, _)) = line.split_once('|') else { return false };
+    start.split_once(' ').is_some_and(|(label, _)| is_number(label)) && !start.contains([',', ';', '\t'])
 }
 
 fn indexed_format(lines: &[&str]) -> Option<Format> {
@@ -120,18 +119,45 @@ impl Split {
         Self { separator, rows, width }
     }
 
-    /// The rows under any title. A spreadsheet pads a title with empty cells.
+    /// The rows under any title or comment. A spreadsheet pads a title with empty cells.
     fn table(&self) -> &[Vec<String>] {
-        let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
-        let fullest = self.rows.iter().map(filled).filter(|&cells| cells <= self.width).max().unwrap_or(0);
-        let is_title = |row: &&Vec<String>| 2 * filled(row) <= fullest || row.len() + 1 < self.width;
+        let fullest =
+            self.rows.iter().map(|row| filled(row)).filter(|&cells| cells <= self.width).max().unwrap_or(0);
+        let is_title = |row: &&Vec<String>| {
+            2 * filled(row) <= fullest || row.len() + 1 < self.width || row[0].starts_with("# ")
+        };
         &self.rows[self.rows.iter().take_while(is_title).count()..]
     }
 
+    /// The fullest of the first rows that holds the name, as no row below it does in that place.
     fn header_with(&self, name: &str) -> Option<&Vec<String>> {
-        let has_name = |row: &&Vec<String>| place_of(row.iter().map(String::as_str), name).is_some();
-        let is_name = !is_number(name) || self.starts_with_names();
-        self.table().iter().take(4).find(has_name).filter(|row| row.len() > 1 && is_name)
+        let above = self.rows.len() - self.table().len();
+        let is_header = |row: &&Vec<String>| {
+            place_of(row.iter().map(String::as_str), name).is_some_and(|place| {
+                let recurs = |other: &Vec<String>| {
+                    other != *row && other.len() == self.width && other.get(place) == row.get(place)
+                };
+                row.len() > 1 && row.len() + 1 >= self.width && !self.rows.iter().any(recurs)
+            })
+        };
+        let first_rows = self.rows.iter().take(above + 4).filter(|_| !is_number(name));
+        first_rows.filter(is_header).min_by_key(|row| std::cmp::Reverse(filled(row)))
+    }
+
+    /// A first row that is unlike the others, whatever its names are.
+    fn unnamed_header(&self, label_position: Option<usize>) -> Option<&Vec<String>> {
+        let (first, rest) = self.table().split_first()?;
+        // A data frame without names is saved under 0, 1, 2.
+        let is_counted = first.iter().enumerate().all(|(place, name)| *name == place.to_string())
+            && first.len() > 2
+            && rest.iter().flatten().any(|cell| cell.parse::<u64>().is_err());
+        let has_third_class =
+            label_position.and_then(|position| position.checked_sub(1)).is_some_and(|place| {
+                let classes: HashSet<_> = rest.iter().filter_map(|row| row.get(place)).collect();
+                classes.len() == 2
+                    && first.get(place).is_some_and(|name| !is_number(name) && !classes.contains(name))
+            });
+        (is_counted || has_third_class || self.starts_with_names()).then_some(first)
     }
 
     /// Whether the first row has words above columns of numbers, and numbers nowhere else.
@@ -167,6 +193,10 @@ impl Split {
     }
 }
 
+fn filled(row: &[String]) -> usize {
+    row.iter().filter(|cell| !cell.is_empty()).count()
+}
+
 fn table(head: &[u8], request: &Request) -> Result<Found> {
     let splits = SEPARATORS.into_iter().map(|separator| Split::new(head, separator));
     let Some(split) = splits.max_by_key(|split| split.rank(&request.label)).filter(|split| split.width > 1)
@@ -186,24 +216,25 @@ fn table(head: &[u8], request: &Request) -> Result<Found> {
         separator: (!b"\t,".contains(&split.separator)).then_some(split.separator.into()),
         ..Layout::default()
     };
-    match (split.header_with(&request.label), split.table().first()) {
-        (Some(header), _) => {
-            let layout = Layout { columns: distinct_names(header), header: Some(true), ..layout };
-            Ok(Found { layout, label: request.label.clone() })
-        }
-        (None, Some(header)) if split.starts_with_names() => {
-            let error = no_column(header.iter().map(String::as_str), &request.label, "--label");
-            let advice =
-                if request.columns.is_empty() { "" } else { ". --columns does not rename those of a header" };
-            Err(Error::input(format!("{error}{advice}")))
-        }
-        _ => {
-            // A separator may end every line.
-            let ends_empty = split.rows.iter().all(|row| row.last().is_some_and(String::is_empty));
-            let is_spare = ends_empty && request.columns.len() + 1 == split.width;
-            name_by_position(layout, split.width - usize::from(is_spare), request)
-        }
-    }
+    let position = request.label.parse::<usize>().ok();
+    let Some(header) = split.header_with(&request.label).or(split.unnamed_header(position)) else {
+        // A separator may end every line.
+        let ends_empty = split.rows.iter().all(|row| row.last().is_some_and(String::is_empty));
+        let is_spare = ends_empty && request.columns.len() + 1 == split.width;
+        return name_by_position(layout, split.width - usize::from(is_spare), request);
+    };
+    let names = header.iter().map(String::as_str);
+    let place =
+        place_of(names.clone(), &request.label).or(position.and_then(|position| position.checked_sub(1)));
+    let Some(label) = place.and_then(|place| header.get(place)) else {
+        let advice =
+            if request.columns.is_empty() { "" } else { ". --columns does not rename those of a header" };
+        return Err(Error::input(format!("{}{advice}", no_column(names, &request.label, "--label"))));
+    };
+    Ok(Found {
+        layout: Layout { columns: distinct_names(header), header: Some(true), ..layout },
+        label: label.clone(),
+    })
 }
 
 /// A net may name a column only once.

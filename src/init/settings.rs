@@ -4,8 +4,8 @@
 //! under a ridge penalty, and each pass weakens that penalty. Early stopping picks the strength.
 
 use super::Preset;
-use super::features::Features;
-use super::statistics::with_digits;
+use super::features::{Feature, Features};
+use super::statistics::{signed_log1p, with_digits};
 use super::study::Kind;
 use super::target::{self, Target};
 use crate::data::Profile;
@@ -29,6 +29,8 @@ pub(super) struct Settings {
     row_gradient: f64,
     /// The usual size of the values that multiply ids' rows.
     id_value: f64,
+    /// Below 1 for rows of many features, whose steps all add up in the score.
+    crowding: f64,
     batch_size: u64,
     passes: u64,
     shuffle_buffer: u64,
@@ -70,6 +72,7 @@ impl Settings {
             boldness: (features.effect / USUAL_EFFECT).clamp(by_size, 3.0),
             row_gradient: loss_scale / batch_size as f64,
             id_value: id_value(features),
+            crowding: crowding(profile, features),
             batch_size,
             passes: if is_small { passes.min(20) } else { passes },
             shuffle_buffer: rows.next_multiple_of(100_000).min(SHUFFLE_BYTES / row_bytes).min(1_000_000),
@@ -116,7 +119,8 @@ impl Settings {
     /// `epsilon` and `l2` are in units of one row's gradient.
     fn adagrad(&self, lr: f64, epsilon: f64, l2: f64) -> String {
         let [lr, epsilon, penalty] =
-            [lr, epsilon * self.row_gradient, l2 * self.row_gradient].map(|it| with_digits(it, 2));
+            [lr * self.crowding, epsilon * self.row_gradient, l2 * self.row_gradient]
+                .map(|it| with_digits(it, 2));
         format!(
             "adagrad(lr={lr}, epsilon={epsilon}{})",
             if l2 > 0.0 { format!(", l2={penalty}") } else { String::new() }
@@ -155,9 +159,24 @@ fn id_value(features: &Features<'_>) -> f64 {
     let (mut squares, mut ids) = (0.0, 0);
     for feature in features.used.iter().filter(|feature| !matches!(feature.kind, Kind::Vector { .. })) {
         let (values, entries) = (&feature.column.values, feature.column.entries.len());
-        squares += values.iter().map(|&value| f64::from(value) * f64::from(value)).sum::<f64>();
+        let is_logged = matches!(feature.kind, Kind::Bag { log1p: true, .. });
+        let as_read =
+            values.iter().map(|&value| if is_logged { signed_log1p(value.into()) } else { value.into() });
+        squares += as_read.map(|value: f64| value * value).sum::<f64>();
         squares += (entries - values.len()) as f64;
         ids += entries;
     }
     if ids == 0 { 1.0 } else { (squares / ids as f64).sqrt().max(0.1) }
+}
+
+/// 1 up to 100 features in a row, and then falling by the power 3/4.
+fn crowding(profile: &Profile, features: &Features<'_>) -> f64 {
+    let in_a_row = |feature: &Feature<'_>| match &feature.kind {
+        Kind::Id => feature.column.entries.len() as f64 / profile.rows as f64,
+        Kind::Bag { each, .. } => *each,
+        Kind::Number { .. } => 2.0,
+        Kind::Vector { scales } => scales.len() as f64,
+    };
+    let root = (100.0 / features.used.iter().map(in_a_row).sum::<f64>()).min(1.0).sqrt();
+    root * root.sqrt()
 }

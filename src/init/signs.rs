@@ -8,8 +8,8 @@ const ID_WORDS: [&str; 18] = [
     "sku", "user", "item", "category", "type", "hash",
 ];
 /// Such a word makes `item_price` or `user_count` a number again.
-const NUMBER_WORDS: [&str; 12] =
-    ["count", "cnt", "num", "n", "total", "age", "price", "amount", "days", "length", "score", "size"];
+const NUMBER_WORDS: [&str; 13] =
+    ["count", "cnt", "num", "n", "total", "per", "age", "price", "amount", "days", "length", "score", "size"];
 /// Fewer rows may rise by chance, or by design of a small table.
 const FEWEST_RISING_ROWS: usize = 32;
 
@@ -47,9 +47,14 @@ pub(super) fn is_set_of_codes(groups: &[Group]) -> bool {
     first.value > 20.0 * span && span >= 1.5 * groups.len() as f64 && !(1800.0..2200.0).contains(&first.value)
 }
 
+/// Rows may have been filtered out, but most are still there. Data that is sorted by a feature has wider gaps.
 pub(super) fn is_row_number(column: &Column, numbers: &[Number]) -> bool {
-    let values = column.entries.iter().map(|entry| numbers[entry.text as usize].value());
-    column.entries.len() > FEWEST_RISING_ROWS && values.is_sorted_by(|one, next| one.is_some() && one < next)
+    let values = || column.entries.iter().map(|entry| numbers[entry.text as usize].value());
+    let span =
+        values().next_back().flatten().zip(values().next().flatten()).map(|(last, first)| last - first);
+    column.entries.len() > FEWEST_RISING_ROWS
+        && span.is_some_and(|span| span < 2.0 * column.entries.len() as f64)
+        && values().is_sorted_by(|one, next| one.is_some() && one < next)
 }
 
 pub(super) fn is_date(text: &str) -> bool {
@@ -68,4 +73,18 @@ pub(super) fn has_thousands(text: &str) -> bool {
             && groups.next().is_some_and(|first| first <= 3)
             && groups.all(|digits| digits == 3)
     })
+}
+
+/// Such as `12.5%`, `$49.90`, `69,40 €` or `1 200,50`. Without a sign or a fraction, `1 200` may be two ids.
+pub(super) fn has_unit(text: &str) -> bool {
+    let number = text.trim_matches(|letter: char| "%$€£¥₹+-".contains(letter) || letter.is_whitespace());
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| b"0123456789.,".contains(&byte));
+    let mut groups = number.split(char::is_whitespace);
+    let is_signed = text.contains(['%', '$', '€', '£', '¥', '₹']);
+    groups
+        .next()
+        .is_some_and(|first| is_digits(first) && (is_signed || (first.len() <= 3 && first != number)))
+        && groups.all(|group| {
+            is_digits(group) && group.find(['.', ',']).or(is_signed.then_some(group.len())) == Some(3)
+        })
 }

@@ -2,22 +2,25 @@
 
 use std::collections::HashSet;
 
-use super::signs::{has_thousands, is_code, is_date, is_named_id, is_row_number, is_set_of_codes, words};
+use super::signs::{
+    has_thousands, has_unit, is_code, is_date, is_named_id, is_row_number, is_set_of_codes, words,
+};
 use super::statistics::{self, Evidence, Group, Spread, signed_log1p};
 use super::target::Target;
-use crate::data::{Column, Format, Layout, Number, Profile, quoted, read_number, vector_items};
+use crate::data::{Column, Layout, Number, Profile, quoted, read_number, vector_items};
 use crate::error::{Error, Result};
 
 const MAX_BUCKETS: usize = 32;
 /// Over all columns, so that the net stays within the limits of its text.
 const MAX_EDGES: usize = 100_000;
-const MAX_INDEXED_NUMBERS: usize = 4096;
+/// An id's value multiplies its row, so a large one would drown the others.
+const LARGEST_PLAIN_VALUE: f64 = 20.0;
 
 pub(super) enum Kind {
     /// One id in a row.
     Id,
     /// Any number of ids in a row, `each` on average. `values` is the column of their values.
-    Bag { split: Option<char>, values: Option<String>, each: f64 },
+    Bag { split: Option<char>, values: Option<String>, log1p: bool, each: f64 },
     /// With `is_id`, its values also differ as ids do, so it is read in both ways.
     Number { scale: Scale, edges: Vec<f64>, is_id: bool },
     /// Several numbers in a row.
@@ -50,8 +53,10 @@ impl Study<'_> {
             return Err(Error::input(format!(
                 "two columns are named {name}; rename one, or leave both out with --ignore"
             )));
+        } else if is_table && column.entries.len() < self.profile.rows {
+            Err("not in every file")
         } else if self.layout.format.has_values() {
-            Ok(self.indexed_numbers(column).filter(|_| !is_id).unwrap_or_else(|| self.bag(column, None)))
+            Ok(self.bag(column, None))
         } else if !is_single {
             Ok(self.repeated_numbers(column).filter(|_| !is_id).unwrap_or_else(|| self.bag(column, None)))
         } else if is_id {
@@ -86,12 +91,22 @@ impl Study<'_> {
                 quoted(doubtful[0].0.as_bytes())
             )));
         }
+        if junk.len() > MAX_BUCKETS
+            && 10 * junk.iter().filter(|(text, _)| has_unit(text)).count() > 9 * junk.len()
+        {
+            return Err(Error::input(format!(
+                "column {name}: {} is a number with a sign of its unit or with spaces, which sculler does not read; \
+                 write plain numbers, or name the column in --ids or --ignore",
+                quoted(junk[0].0.as_bytes())
+            )));
+        }
         let is_whole = numbers.iter().filter_map(Number::value).all(|value| value.fract() == 0.0);
         // Paddle's slots hold whole numbers only as ids.
         let is_slot = !self.layout.format.is_table();
         let looks_like_ids = is_whole
             && (is_slot || is_named_id(&column.name) || values.iter().any(|(text, _)| is_code(text)));
-        let is_mostly_numbers = rows(&values) > rows(&junk) && junk.len() <= 3 + values.len() / 100;
+        let is_mostly_numbers = (rows(&values) > rows(&junk) || values.len() > MAX_BUCKETS)
+            && junk.len() <= 3 + values.len() / 100;
         if let (Some((text, _)), true) = (junk.first(), is_mostly_numbers && !looks_like_ids) {
             let text = quoted(text.as_bytes());
             if is_whole && values.len() <= 8 * MAX_BUCKETS {
@@ -114,7 +129,7 @@ impl Study<'_> {
     }
 
     fn text(&self, column: &Column) -> Verdict {
-        let filled = || column.texts.iter().filter(|(text, _)| !text.is_empty());
+        let filled = || column.filled();
         let (distinct, rows) = (filled().count(), filled().map(|(_, rows)| rows).sum::<usize>());
         if distinct > MAX_BUCKETS && filled().all(|(text, _)| is_date(text)) {
             return Err("dates, which do not recur");
@@ -214,21 +229,25 @@ impl Study<'_> {
 
     /// Cells such as `a|b|c`.
     fn list(&self, column: &Column) -> Option<Kind> {
-        let filled = || column.texts.iter().filter(|(text, _)| !text.is_empty());
+        let filled = || column.filled();
         let rows = filled().map(|(_, rows)| rows).sum::<usize>() as f64;
+        let is_bracketed = filled().all(|(text, _)| text.starts_with('[') && text.ends_with(']'));
         "|^;, ".chars().filter(|_| self.layout.format.is_table()).find_map(|mark| {
             let items = |text| str::split(text, mark).map(str::trim).filter(|item| !item.is_empty());
             let each = filled().map(|(text, rows)| items(text).count() * rows).sum::<usize>() as f64 / rows;
             // Commas and spaces also stand inside names, such as `New York`, whose words seldom recur in others.
-            let is_list =
-                if "|^;".contains(mark) { each > 1.02 } else { each > 1.3 && filled().count() > MAX_BUCKETS }
-                    && {
-                        let distinct: HashSet<&str> = filled().flat_map(|(text, _)| items(text)).collect();
-                        !", ".contains(mark)
-                            || 2 * distinct.len() < filled().count()
-                            || filled().count() as f64 > rows / 2.0
-                    };
-            is_list.then_some(Kind::Bag { split: Some(mark), values: None, each })
+            let is_list = if "|^;".contains(mark) || is_bracketed {
+                each > 1.02
+            } else {
+                each > 1.3 && filled().count() > MAX_BUCKETS
+            } && {
+                let distinct: HashSet<&str> = filled().flat_map(|(text, _)| items(text)).collect();
+                !", ".contains(mark)
+                    || is_bracketed
+                    || 2 * distinct.len() < filled().count()
+                    || filled().count() as f64 > rows / 2.0
+            };
+            is_list.then_some(Kind::Bag { split: Some(mark), values: None, log1p: false, each })
         })
     }
 
@@ -237,8 +256,7 @@ impl Study<'_> {
         let read = |text: &str| -> Option<Vec<f64>> {
             vector_items(text.as_bytes()).map(|item| read_number(item, self.profile.commas).value()).collect()
         };
-        let filled = column.texts.iter().filter(|(text, _)| !text.is_empty());
-        vector_of(&filled.map(|(text, _)| read(text)).collect::<Option<Vec<_>>>()?)
+        vector_of(&column.filled().map(|(text, _)| read(text)).collect::<Option<Vec<_>>>()?)
     }
 
     /// A slot that is written several times in a row, each time with a number.
@@ -249,24 +267,22 @@ impl Study<'_> {
         vector_of(&rows.collect::<Option<Vec<_>>>()?)
     }
 
-    /// libsvm data of few indices, whose values are too large to multiply rows by.
-    fn indexed_numbers(&self, column: &Column) -> Option<Kind> {
-        let indices = column.texts.iter().map(|(text, _)| text.parse::<usize>().ok());
-        let highest = indices.collect::<Option<Vec<_>>>()?.into_iter().max()?;
-        let is_raw =
-            self.layout.format == Format::Libsvm && column.values.iter().any(|value| value.abs() > 20.0);
-        // An absent index is 0 after the transform, so nothing may be subtracted. Later rows may have higher ones.
-        let scale = Scale { log1p: true, spread: Spread { mean: 0.0, std: 1.0 } };
-        (is_raw && highest < MAX_INDEXED_NUMBERS)
-            .then(|| Kind::Vector { scales: vec![scale; highest + highest / 4 + 8] })
-    }
-
-    pub fn bag(&self, column: &Column, values: Option<String>) -> Kind {
-        Kind::Bag { split: None, values, each: column.entries.len() as f64 / self.profile.rows as f64 }
+    pub fn bag(&self, column: &Column, values: Option<&Column>) -> Kind {
+        let listed =
+            values.iter().flat_map(|values| values.numbers(self.profile.commas)).filter_map(|it| it.value());
+        let log1p = listed
+            .chain(column.values.iter().copied().map(f64::from))
+            .any(|value| value.abs() > LARGEST_PLAIN_VALUE);
+        let each = column.entries.len() as f64 / self.profile.rows as f64;
+        Kind::Bag { split: None, values: values.map(|values| values.name.clone()), log1p, each }
     }
 
     /// A slot of ids and one of their values, such as `feat_idx` and `feat_value`.
-    pub fn paired<'c>(&self, columns: &[&'c Column], ignored: &HashSet<&str>) -> Option<(&'c str, &'c str)> {
+    pub fn paired<'c>(
+        &self,
+        columns: &[&'c Column],
+        ignored: &HashSet<&str>,
+    ) -> Option<(&'c Column, &'c Column)> {
         let named = |ends: &[&str]| {
             let has_end = |column: &&&Column| {
                 words(&column.name).last().is_some_and(|end| ends.contains(&end.as_str()))
@@ -276,7 +292,7 @@ impl Study<'_> {
         let (ids, values) = (named(&["idx", "index", "ids", "id"])?, named(&["value", "values", "val"])?);
         let are_even = ids.entries.iter().map(|it| it.row).eq(values.entries.iter().map(|it| it.row));
         let are_lists = !self.layout.format.has_values() && ids.rows().any(|row| row.len() > 1);
-        (are_even && are_lists).then_some((ids.name.as_str(), values.name.as_str()))
+        (are_even && are_lists).then_some((ids, values))
     }
 }
 

@@ -9,8 +9,8 @@ use crate::data::{Column, Commas, Layout, Number, Profile, Source, quoted, read_
 use crate::error::{Error, Result};
 use crate::net::spell;
 
-const POSITIVE_WORDS: [&str; 12] =
-    ["true", "t", "yes", "y", "positive", "pos", "click", "clicked", "ja", "oui", "si", "是"];
+const POSITIVE_WORDS: [&str; 13] =
+    ["+", "true", "t", "yes", "y", "positive", "pos", "click", "clicked", "ja", "oui", "si", "是"];
 const NEGATIVE_WORDS: [&str; 10] = ["false", "f", "no", "n", "negative", "neg", "none", "nein", "non", "否"];
 /// Other labels are taken for bad rows, and not for more classes, while they are rarer than this.
 const STRAY_SHARE: f64 = 0.005;
@@ -128,7 +128,7 @@ impl Kind {
 fn meaning(text: &str, commas: Commas) -> Option<String> {
     match read_number(text.as_bytes(), commas) {
         Number::Value(number) => Some(number.to_string()),
-        Number::Missing => None,
+        Number::Missing if text != "-" => None,
         _ => Some(text.trim_end_matches('.').to_lowercase()),
     }
 }

@@ -72,6 +72,7 @@ pub(super) static IDS: Call = Call {
         Parameter::new("space", Kind::Text).optional(),
         Parameter::new("buckets", Kind::Whole(1, u64::MAX)).optional(),
         Parameter::new("values", Kind::Column).count(Count::List).optional(),
+        Parameter::new("transform", Kind::Choice(&["none", "log1p"])).optional(),
     ],
     build: ids,
 };
@@ -84,6 +85,7 @@ fn ids(site: Site) -> Built {
         space: text("space"),
         buckets: site.get("buckets").whole(),
         values: site.get("values").texts(),
+        log1p: site.is("transform", "log1p"),
     };
     require_one_each(&site, "values", ids.columns.len(), "columns")?;
     if site.is("split", "") {

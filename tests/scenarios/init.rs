@@ -155,6 +155,42 @@ fn each_format_is_found_and_learned() {
 }
 
 #[test]
+fn headers_lists_and_comments_are_read_as_they_are_meant() {
+    let folder = Folder::new();
+    let rows = |one: &str, other: &str| format!("{one}\n{other}\n").repeat(30);
+    for (data, label, guess) in [
+        (format!("0,1,2\n{}", rows("a,0.5,1", "b,1.5,0")), "2", "label(2,"),
+        (rows("red,-0.5,click", "blue,1.5,skip"), "3", "columns=[C1..C3]"),
+        (format!("a,b,y\n{}", rows("red,up,yes", "blue,down,no")), "3", "label(y,"),
+        (format!("Label:,y\nDate:,2024\na,x,y\n{}", rows("a,1,1", "b,2,0")), "y", "columns=[a, x, y]"),
+        (format!("# from a, b, and c\n# note\na,x,y\n{}", rows("a,1,1", "b,2,0")), "y", "columns=[a, x, y]"),
+        (format!("# note\n{}", rows("a,1,1", "b,2,0")), "3", "columns=[C1..C3]"),
+        (rows("#fff,1", "#000,0"), "2", "ids(C1)"),
+        (format!("y | a\n{}", rows("1 | red", "0 | blue")), "y", "separator=\"|\""),
+        (rows("1 | a b | x", "-1 | c | y"), "label", "format=vw"),
+        (rows("1 |n income:22000 |c red", "-1 |n income:21000 |c blue"), "label", "ids(n, transform=log1p)"),
+        (format!("y,v\n1,NA\n{}", rows("1,0.5 0.1", "0,0.2 0.3").split_once('\n').unwrap().1), "y", "size=2"),
+        (format!("y,tags\n{}", rows("1,\"['a', 'b']\"", "0,['b']")), "y", "split=\",\""),
+    ] {
+        folder.write("data", data);
+        folder.run(&format!("train --train-data data --label {label} --preset lr")).ok();
+        assert_holds(&folder.text("sculler-out/model.net"), &[guess]);
+        let figures = folder.run("eval --model sculler-out --data data --json").ok().json();
+        assert!(figures["examples"] == 60 && number(&figures["auc"]) > 0.96, "{guess}: {figures}");
+    }
+    assert_eq!(folder.inspect("sculler-out/model.sculler")["tables"][0]["rows"], 2, "the ids are a and b");
+}
+
+#[test]
+fn files_that_spell_their_headers_differently_have_the_same_columns() {
+    let folder = Folder::new();
+    folder.write("in/1.csv", format!("Clicked,Price,Note\n{}", "1,2.5,a\n0,3.5,b\n".repeat(20)));
+    folder.write("in/2.csv", format!("price,clicked\n{}", "2.5,1\n3.5,0\n".repeat(20)));
+    let net = folder.run("init in --label clicked").ok().stdout;
+    assert_holds(&net, &["label(Clicked,", "numbers(Price,\n", "(not in every file): Note"]);
+}
+
+#[test]
 fn a_stream_is_looked_at_without_losing_a_row() {
     let folder = Folder::new();
     let train = folder.sculler("train --train-data - --label bought --json").stdin(shop(3000, 1));
@@ -186,6 +222,11 @@ fn what_init_cannot_settle_is_refused_with_the_fix() {
         (format!("y,x\n{}", rows("1,\"1,234\"\n0,17\n")), "--label y", "thousands separator"),
         (format!("y,x,x\n{}", rows("1,2,3\n0,4,5\n")), "--label y", "two columns are named \"x\""),
         (format!("y,x\n{}", rows("1,a\n0,a\n")), "--label y", "no column is left"),
+        (
+            (0..40).fold("y,x\n".into(), |all, at| all + &format!("{},{at}.5%\n", at % 2)),
+            "--label y",
+            "sign of its unit",
+        ),
         ("y,x\n".into(), "--label y", "no rows"),
         (rows("1\n0\n"), "--label 1", "one cell each"),
     ] {

@@ -105,7 +105,7 @@ class Sculler:
         return path
 
     def net(self, name: str) -> Path:
-        """An example net, at the learning rate that the peers use. NAME-tanh has no ReLU, and so no zeros to skip."""
+        """An example net, at the learning rate that the peers use. NAME-tanh has no zeros to skip."""
         path = self.folder / f"{name}.net"
         text = (
             (NETS / f"{name.removesuffix('-tanh')}.net")

@@ -30,7 +30,7 @@ fn schema(format: u8, form: u8) -> Schema {
         role: LabelRole::Binary,
     };
     let split = has(4).then(|| " ".into());
-    let ids = Ids { columns: list(id, true), split, space: None, buckets: None, values: list(x, has(5)) };
+    let ids = Ids { columns: list(id, true), split, space: None, buckets: None, values: list(x, has(5)), log1p: has(5) && has(4) };
     let mut inputs = vec![IdInput::Ids(ids), IdInput::Cross(0, 0)];
     inputs.extend((size == 1).then(|| IdInput::Buckets { columns: list(x, true), edges: vec![vec![1.0]] }));
     let labels = has(6).then_some(NumberInput::Label(label_input));

@@ -5,6 +5,8 @@
 set -euo pipefail
 target=$1 command=$2
 shift 2
+# make names its job server to every recipe, but opens it only to those that call make.
+unset MAKEFLAGS
 version=$(rustc -V | cut -d' ' -f2)
 private=${SCULLER_CACHE:-$HOME/.cache/sculler}/rust-$version
 library=$private/lib/rustlib/$target/lib

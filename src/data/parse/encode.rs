@@ -158,7 +158,7 @@ impl Encoder {
                         }
                     }
                 }
-                IdStep::Ids { columns, values, split, buckets } => {
+                IdStep::Ids { columns, values, split, buckets, log1p } => {
                     for (place, &(column, space)) in columns.iter().enumerate() {
                         let start = bags.keys.len();
                         self.bag(row, column, space, split.as_deref(), shape.valued, bags);
@@ -170,6 +170,11 @@ impl Encoder {
                         if let Some(&source) = values.get(place) {
                             self.weigh(row, source, split.as_deref(), &mut bags.values[start..])
                                 .map_err(self.at(source))?;
+                        }
+                        if *log1p {
+                            bags.values[start..]
+                                .iter_mut()
+                                .for_each(|value| *value = transform((*value).into(), true, (0.0, 1.0)));
                         }
                         bags.ends.extend(shape.ragged.then_some(bags.keys.len() as u32));
                     }

@@ -46,6 +46,10 @@ pub(crate) fn first_rows(head: &[u8], separator: u8) -> Vec<Vec<String>> {
     first_records(head, quoting).take(2 * HEAD_RECORDS).map(split).collect()
 }
 
+fn is_comment(record: &[u8]) -> bool {
+    record.starts_with(b"#")
+}
+
 fn own_quoting(layout: &Layout) -> Result<Quoting> {
     match layout.table_separator() {
         separator if separator.is_ascii() && !"\"\r\n\0".contains(separator) => {
@@ -96,7 +100,21 @@ impl Table {
                 let names = row.cells().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
                 Self { header: header.to_vec(), start, ..Self::named(quoting, names, wanted, "the header")? }
             }
-            None => Self::without_header(head, &quotings, layout, wanted, optional)?,
+            None => {
+                let start = first_records(head, own)
+                    .take_while(|(record, _)| is_comment(record))
+                    .last()
+                    .map_or(0, |it| it.1);
+                // Rows may all start so.
+                let start = if head[start..].trim_ascii().is_empty() { 0 } else { start };
+                let table = Self::without_header(&head[start..], &quotings, layout, wanted, optional)?;
+                let mut cells = Cells::default();
+                let is_row = |(record, _): (&[u8], _)| {
+                    cells.split(record, record.len(), table.quoting, MAX_COLUMNS).len() == table.names.len()
+                };
+                let holds_rows = first_records(&head[..start], table.quoting).any(is_row);
+                Self { start: if holds_rows { 0 } else { start }, ..table }
+            }
         };
         table.other_width = table.shared_width(&head[table.start..]);
         Ok(table)
@@ -294,11 +312,17 @@ fn named_record<'a>(
                 }
             }
             if best_count == known.len()
-                || (best.is_none() && !needs_header && row.len() == layout.columns.len() && filled > 2)
+                || (best.is_none()
+                    && !needs_header
+                    && !is_comment(record)
+                    && row.len() == layout.columns.len()
+                    && filled > 2)
             {
                 return best;
             }
-            fullest_above = fullest_above.max(filled);
+            if !is_comment(record) {
+                fullest_above = fullest_above.max(filled);
+            }
         }
     }
     best

@@ -76,7 +76,7 @@ fn short_decimal(text: &[u8]) -> Option<f64> {
 }
 
 fn read_unusual(text: &[u8], commas: Commas) -> Number {
-    const MISSING: [&str; 9] = ["", "na", "nan", "-nan", "null", "?", "n/a", "#n/a", "\\n"];
+    const MISSING: [&str; 10] = ["", "-", "na", "nan", "-nan", "null", "?", "n/a", "#n/a", "\\n"];
     let Ok(text) = str::from_utf8(text).map(str::trim) else { return Number::Text };
     let parsed =
         text.parse::<f64>().or_else(|_| text.replacen(',', ".", 1).replacen('\u{2212}', "-", 1).parse());

@@ -32,6 +32,7 @@ pub(super) enum IdStep {
         values: Vec<usize>,
         split: Option<String>,
         buckets: Option<u64>,
+        log1p: bool,
     },
     /// Each column with its edges and keys: one for each bucket, then one for a missing number.
     Buckets(Vec<(usize, Vec<f64>, Vec<u64>)>),
@@ -88,19 +89,28 @@ impl Encoder {
         let mut ids: Vec<(IdStep, Shape)> = Vec::new();
         for input in &schema.ids {
             ids.push(match input {
-                IdInput::Ids(Ids { columns, split, space, buckets, values }) => {
+                IdInput::Ids(Ids { columns, split, space, buckets, values, log1p }) => {
                     let ragged = split.is_some() || !format.is_table();
                     let shape = Shape {
                         bags: columns.len(),
                         ragged,
-                        valued: !values.is_empty() || format.has_values(),
+                        valued: !values.is_empty() || format.has_values() || *log1p,
                     };
                     let columns = columns
                         .iter()
                         .map(|name| (number(name), hash::space(space.as_ref().unwrap_or(name))))
                         .collect();
                     let values = values.iter().map(&mut number).collect();
-                    (IdStep::Ids { columns, values, split: split.clone(), buckets: *buckets }, shape)
+                    (
+                        IdStep::Ids {
+                            columns,
+                            values,
+                            split: split.clone(),
+                            buckets: *buckets,
+                            log1p: *log1p,
+                        },
+                        shape,
+                    )
                 }
                 IdInput::Buckets { columns, edges } => {
                     let step = columns.iter().zip(edges).map(|(name, edges)| {

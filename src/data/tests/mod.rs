@@ -85,7 +85,7 @@ fn numbers(columns: &str) -> Numbers {
 }
 
 fn ids(columns: &str) -> Ids {
-    Ids { columns: names(columns), split: None, space: None, buckets: None, values: vec![] }
+    Ids { columns: names(columns), split: None, space: None, buckets: None, values: vec![], log1p: false }
 }
 
 /// Reads the label `label` and these numbers and ids.

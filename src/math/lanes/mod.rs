@@ -39,6 +39,7 @@ impl Kernel {
     }
 
     /// Runs a job on lanes that are `PAIRED`.
+    #[cfg_attr(not(any(target_arch = "x86_64", test)), expect(unused_variables))]
     pub(super) fn run_paired<J: Job>(self, job: J) -> J::Output {
         match self.isa() {
             #[cfg(target_arch = "x86_64")]

@@ -18,7 +18,7 @@ pub(super) struct Args {
     /// the layers that the model is to output, as C,D (default: the net's outputs, with its loss and metrics)
     #[argh(option)]
     target: Vec<String>,
-    /// write only what has changed since this model file (default: a whole model)
+    /// write only what has changed since this model file or finished run (default: a whole model)
     #[argh(option)]
     since: Option<PathBuf>,
 }

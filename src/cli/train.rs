@@ -144,7 +144,7 @@ pub(super) struct Args {
     #[argh(switch)]
     pub insecure: bool,
 
-    /// steps or time between checkpoints; 0 turns them off (default: by time)
+    /// steps or time between checkpoints; 0 for only those of a stop and of the best model (default: by time)
     #[argh(option, arg_name = "STEPS|TIME", from_str_fn(every))]
     checkpoint_every: Option<Every>,
     /// discard the unfinished run of another job in --out (default: off)

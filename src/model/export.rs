@@ -19,14 +19,16 @@ pub(crate) fn export(
     since: Option<&Path>,
 ) -> Result<Vec<String>> {
     let stored = Stored::open_run(from)?;
-    refuse_overwriting(out, [Some(&*stored.path), since])?;
+    let since = since.map(|old| if old.is_dir() { old.join(super::MODEL_FILE) } else { old.into() });
+    refuse_overwriting(out, [Some(&*stored.path), since.as_deref()])?;
     let whole = stored.graph()?;
     let (graph, mut notes) = match (feeds, targets) {
         (None, []) => (whole.for_model(), Vec::new()),
         _ => whole.for_targets(targets, feeds)?,
     };
     let mut model = Pruned::new(stored, &graph);
-    match since {
+    out.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unwritable(out))?;
+    match &since {
         None => {
             let draft = Draft::create(out).map_err(unwritable(out))?;
             model.write(draft, out)?.commit().map_err(unwritable(out))?;
@@ -39,6 +41,11 @@ pub(crate) fn export(
             let result =
                 Pruned::new(model.stored.reopen()?, &graph).write(Tally::default(), out)?.fingerprint();
             notes.push(delta::write(old, model, result, out)?);
+            if out.extension().is_none_or(|ending| ending != "sculler") {
+                notes.push(
+                    "in a folder of models, it is found only under a name that ends in .sculler".into(),
+                );
+            }
         }
     }
     Ok(notes)

@@ -116,7 +116,9 @@ impl Chain {
                 Err(_) => whole = Some(file),
             }
         }
-        Ok(Self::by_lineage(model.or(whole).map_or(fallback.to_vec(), |base| vec![base]), deltas))
+        // In a run's folder, anything beside its model is an export for another use.
+        let base = if folder.join(STATE_FILE).exists() { model.or(whole) } else { whole };
+        Ok(Self::by_lineage(base.map_or(fallback.to_vec(), |base| vec![base]), deltas))
     }
 
     fn by_lineage(mut files: Vec<Stamp>, mut deltas: Vec<(Stamp, Lineage)>) -> Self {

@@ -41,13 +41,16 @@ impl EarlyStop {
         if metric == "none" {
             return Ok(None);
         }
+        let is_asked = options.early_stop.is_some() || options.patience.is_some();
+        if options.follow {
+            let error = Error::input(
+                "--follow has no end, so it cannot stop early; drop --early-stop and --patience",
+            );
+            return if is_asked { Err(error) } else { Ok(None) };
+        }
         if !validates {
             let error = Error::input("--early-stop and --patience need --valid-data or --holdout");
-            return if options.early_stop.is_some() || options.patience.is_some() {
-                Err(error)
-            } else {
-                Ok(None)
-            };
+            return if is_asked { Err(error) } else { Ok(None) };
         }
         let metrics = graph.metrics();
         let kind = metrics.iter().find(|known| known.name == metric).map(|known| known.kind);

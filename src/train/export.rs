@@ -27,7 +27,7 @@ impl Trainer<'_> {
         while let Some(piece) = state.next()? {
             self.client.upload(&piece).await?;
         }
-        log::info!("loaded {}: {}", path.display(), state.describe());
+        log::info!("{}", state.describe());
         Ok(())
     }
 

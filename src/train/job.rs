@@ -35,6 +35,8 @@ wire::record! {
 
 /// What one trainer reads.
 pub(super) struct Plans {
+    /// What they were made from.
+    pub everyone: Vec<Luggage>,
     pub train: Plan,
     pub test: Option<Plan>,
     pub valid: Option<(Plan, Holdout)>,
@@ -62,6 +64,17 @@ impl Job {
     pub fn new(options: Options, trainer: usize) -> Result<Self> {
         if options.train_data.patterns.is_empty() {
             return Err(Error::input("there is nothing to train on; give --train-data"));
+        }
+        let real = |path: &PathBuf| path.canonicalize().ok();
+        if options.follow
+            && state_file(&options)
+                .and_then(|it| real(&it))
+                .is_some_and(|it| Some(it) == real(&options.out.join(model::STATE_FILE)))
+        {
+            return Err(Error::input(
+                "a job that follows a folder rewrites the state in --out at each stop, and could not resume from it; \
+                 give another --out than --init-from",
+            ));
         }
         let whole = read_net(&options)?;
         whole.warnings().iter().for_each(|warning| log::warn!("{warning}"));
@@ -254,7 +267,12 @@ impl Job {
                 plan(&options.valid_data, |luggage| luggage.valid.as_ref())?.map(|plan| (plan, Holdout::None))
             }
         };
-        Ok(Plans { test: plan(&options.test_data, |luggage| luggage.test.as_ref())?, train, valid })
+        Ok(Plans {
+            test: plan(&options.test_data, |luggage| luggage.test.as_ref())?,
+            train,
+            valid,
+            everyone: everyone.to_vec(),
+        })
     }
 }
 

@@ -28,15 +28,26 @@ impl Trainer<'_> {
     ) -> Outcome<()> {
         let paused = self.client.pause(tally, position.to_bytes()).await?;
         self.is_lead = paused.is_lead;
+        if self.is_lead
+            && paused.absent.len() > self.absent.len()
+            && (plans.test.is_some() || plans.valid.is_some())
+        {
+            log::warn!(
+                "tests go on without trainers {:?}, and leave out any rows that only those can read",
+                paused.absent
+            );
+        }
+        self.absent = paused.absent;
         self.take_report(&paused.report)?;
         if call.pass_over {
             self.end_pass(&paused.report.unread)?;
         }
         // A job that follows a folder has no other end than a stop.
         let winds_up = call.stopping && self.job.options.follow;
-        let is_milestone = call.pass_over || call.publish || winds_up;
-        if call.test || self.shared.is_over || (is_milestone && self.job.test_every == 0) {
-            self.validate(plans, paused.checkpoint).await?;
+        let is_due = call.test || self.shared.is_over || (call.pass_over && self.job.test_every == 0);
+        if is_due || ((call.publish || winds_up) && self.job.test_every == 0) {
+            // Publishing may go by the clock, so its tests must not choose the model.
+            self.validate(plans, is_due.then_some(paused.checkpoint)).await?;
             self.test(plans).await?;
         }
         if self.is_lead {
@@ -74,11 +85,13 @@ impl Trainer<'_> {
         Ok(())
     }
 
-    async fn validate(&mut self, plans: &Plans, checkpoint: CheckpointId) -> Outcome<()> {
-        let Some((plan, holdout)) = &plans.valid else { return Ok(()) };
+    /// With a checkpoint's name, the model competes to be the best.
+    async fn validate(&mut self, plans: &Plans, checkpoint: Option<CheckpointId>) -> Outcome<()> {
+        let stand_in = self.plans_without_the_absent(plans);
+        let Some((plan, holdout)) = &stand_in.as_ref().unwrap_or(plans).valid else { return Ok(()) };
         let (figures, curves) = self.score(plan, *holdout).await?;
         let shared = &mut self.shared;
-        if let Some(early_stop) = &self.job.early_stop {
+        if let Some((early_stop, checkpoint)) = self.job.early_stop.as_ref().zip(checkpoint) {
             let candidate =
                 Best { checkpoint, step: shared.progress.step, figures: figures.clone(), misses: 0 };
             shared.is_over |= early_stop.judge(&mut shared.best, candidate);
@@ -89,7 +102,8 @@ impl Trainer<'_> {
     }
 
     async fn test(&mut self, plans: &Plans) -> Outcome<()> {
-        if let Some(plan) = &plans.test {
+        let stand_in = self.plans_without_the_absent(plans);
+        if let Some(plan) = &stand_in.as_ref().unwrap_or(plans).test {
             let (figures, curves) = self.score(plan, Holdout::None).await?;
             (self.shared.progress.test, self.shared.progress.curves) = (Some(figures), curves);
         }
@@ -97,6 +111,18 @@ impl Trainer<'_> {
             (self.watcher)(&Event::Test(&self.shared.progress));
         }
         Ok(())
+    }
+
+    /// In async mode, the trainers that are left divide the files that they hold among themselves.
+    fn plans_without_the_absent(&self, plans: &Plans) -> Option<Plans> {
+        if self.absent.is_empty() {
+            return None;
+        }
+        let mut everyone = plans.everyone.clone();
+        for &trainer in &self.absent {
+            everyone.get_mut(trainer as usize).map(std::mem::take);
+        }
+        self.job.plans(&everyone, self.id).ok()
     }
 
     /// Scores this trainer's share of some data, and gives the figures of all shares together.

@@ -44,6 +44,8 @@ pub(crate) struct Trainer<'a> {
     pub(super) watcher: &'a mut dyn FnMut(&Event<'_>),
     pub(super) shared: Shared,
     pub(super) is_lead: bool,
+    /// The trainers that an async job went on without, as of the last meeting.
+    pub(super) absent: Vec<u32>,
     pub(super) failed_checkpoints: u32,
     pub(super) publisher: super::publish::Publisher,
     /// Outlives its epoch only when its input cannot be read again.
@@ -70,6 +72,7 @@ impl<'a> Trainer<'a> {
             watcher,
             shared: Shared::default(),
             is_lead: false,
+            absent: Vec::new(),
             failed_checkpoints: 0,
             publisher: Default::default(),
             stream: None,

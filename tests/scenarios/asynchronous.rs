@@ -51,12 +51,13 @@ fn the_others_run_on_past_a_paused_trainer_up_to_the_bound_and_no_further() {
 #[test]
 fn the_job_ends_without_a_dead_trainer_and_reports_its_unread_rows() {
     let folder = folder();
-    let flags = format!("{FLAGS} --mode async --passes 12 --log-every 50");
+    let flags = format!("{FLAGS} --mode async --passes 12 --log-every 50 --test-data test.tsv");
+    folder.synth("test.tsv", "criteo", 2000, 2);
     let lines = Cluster::new(2, 2, &flags).lines();
     let start = |(place, line)| folder.start(&format!("{line} --out out-{place}"));
     let mut processes: Vec<_> = lines.iter().enumerate().map(start).collect();
     processes[0].wait_for_log("step 100");
     processes.remove(0).kill();
-    all_ok(processes).remove(0).logged("ended without trainer 0").logged("went unread");
-    folder.run("eval --model out-1 --data train.tsv").ok();
+    let survivor = all_ok(processes).remove(0).logged("ended without trainer 0").logged("went unread");
+    assert_eq!(survivor.json()["test"], folder.run("eval --model out-1 --data test.tsv --json").ok().json());
 }

@@ -149,3 +149,56 @@ fn a_followed_job_that_is_stopped_saves_its_model_and_goes_on_with_the_next_file
         folder.run("eval --model sculler-out --data in").ok();
     }
 }
+
+#[test]
+fn publishing_never_chooses_the_model() {
+    let folder = Folder::new();
+    folder.write("net", net("min_count=1"));
+    folder.write("train.tsv", day(0, 3000, 0));
+    folder.write("valid.tsv", day(0, 300, 1));
+    let line = "train --net net --train-data train.tsv --valid-data valid.tsv --passes 4";
+    folder.run(&format!("{line} --out quiet")).ok();
+    folder.run(&format!("{line} --export-every 2 --out published")).ok();
+    folder.assert_same("quiet/model.sculler", "published/model.sculler");
+}
+
+#[test]
+fn a_followed_job_neither_stops_early_nor_writes_over_its_source() {
+    let folder = Folder::new();
+    folder.write("net", net("min_count=1"));
+    folder.write("in/0.tsv", day(0, 3000, 0));
+    folder.write("opposite.tsv", day(4, 300, 1));
+    let line = "train --net net --train-data in --follow --valid-data opposite.tsv --test-every 2";
+    folder.start(line).wait_for_log("at step 30");
+    folder.run(&format!("{line} --patience 2")).refused("cannot stop early");
+    folder.run("train --net net --train-data in --out done").ok();
+    folder.run(&format!("{line} --init-from done --out done")).refused("another --out");
+}
+
+#[test]
+fn steps_that_a_crash_left_unpublished_are_published_with_no_new_rows() {
+    let folder = Folder::new();
+    folder.write("net", net("min_count=1"));
+    folder.write("in/0.tsv", day(0, 1000, 0));
+    let line = "train --net net --train-data in --follow --checkpoint-every 10 --out out --export-every";
+    folder.start(&format!("{line} 1h")).wait_for_log("checkpoint of step 10 is saved");
+    let server = folder.start("serve --model out/published --reload out/published --listen 127.0.0.1:0");
+    server.wait_for_log("waiting for a model");
+    folder.start(&format!("{line} 100ms")).wait_for_log("base-000000000010");
+    server.wait_for_log("listening on");
+}
+
+#[test]
+fn a_folder_of_models_means_its_newest_and_a_delta_may_follow_a_run() {
+    let folder = Folder::new();
+    folder.write("net", net("min_count=1"));
+    folder.write("rows.tsv", day(0, 500, 0));
+    folder.run("train --net net --train-data rows.tsv --out monday").ok();
+    folder.run("train --init-from monday --train-data rows.tsv --out tuesday").ok();
+    let scores = |model: &str| folder.run(&format!("predict --model {model} --data rows.tsv")).ok().stdout;
+    for (place, flags) in [("wholes", ""), ("deltas", "--since monday")] {
+        folder.run(&format!("export --from monday --out {place}/model.sculler")).ok();
+        folder.run(&format!("export --from tuesday {flags} --out {place}/tuesday.sculler")).ok();
+        assert!(scores(place) == scores("tuesday") && scores(place) != scores("monday"), "{place}");
+    }
+}

@@ -44,7 +44,7 @@ choice! {
 
         // Meetings: server 0 answers each when every trainer has sent it.
         30 => Pause { tally: Tally, position: Blob },
-        31 => Paused { lead: u32, checkpoint: CheckpointId, report: Report },
+        31 => Paused { lead: u32, checkpoint: CheckpointId, report: Report, absent: Vec<u32> },
         32 => Score { sheet: Blob },
         33 => Scored { figures: Blob, curves: Blob },
         34 => Resume,

@@ -117,7 +117,7 @@ fn messages() -> Vec<Message> {
         }),
         M::Pull { keys: vec![vec![1], vec![]], with_dense: true },
         M::Pause { tally, position: vec![1] },
-        M::Paused { lead: 1, checkpoint, report },
+        M::Paused { lead: 1, checkpoint, report, absent: vec![0] },
         M::Score { sheet: vec![1] },
         M::Scored { figures: vec![1], curves: vec![2] },
         M::Resume,

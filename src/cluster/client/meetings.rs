@@ -15,6 +15,7 @@ pub(crate) struct Paused {
     /// The name for a checkpoint that is made in this meeting.
     pub checkpoint: CheckpointId,
     pub report: Report,
+    pub absent: Vec<u32>,
 }
 
 impl Client {
@@ -26,8 +27,8 @@ impl Client {
     pub async fn pause(&mut self, tally: Tally, position: Blob) -> Outcome<Paused> {
         self.drain().await?;
         match self.meet(Message::Pause { tally, position }).await? {
-            Message::Paused { lead, checkpoint, report } => {
-                Ok(Paused { is_lead: lead == self.join.trainer, checkpoint, report })
+            Message::Paused { lead, checkpoint, report, absent } => {
+                Ok(Paused { is_lead: lead == self.join.trainer, checkpoint, report, absent })
             }
             _ => Err(self.unexpected(0)),
         }

@@ -100,7 +100,14 @@ impl Epoch {
                 (self.lead, self.in_meeting) = (roster.running().next()?.0, true);
                 self.meetings += 1;
                 let checkpoint = CheckpointId { epoch: self.number, meeting: self.meetings };
-                Message::Paused { lead: self.lead as u32, checkpoint, report: self.pace.begin_meeting(now) }
+                let absent =
+                    (0..).zip(&roster.seats).filter(|(_, seat)| !seat.started).map(|it| it.0).collect();
+                Message::Paused {
+                    lead: self.lead as u32,
+                    checkpoint,
+                    report: self.pace.begin_meeting(now),
+                    absent,
+                }
             }
             Purpose::Score => {
                 let sheet = std::mem::take(&mut self.sheet);

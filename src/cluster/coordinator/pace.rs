@@ -114,6 +114,8 @@ impl Pace {
             |(trainer, &present)| Runner { present, position: position(trainer), ..Runner::default() };
         let totals = commit.map(|commit| commit.totals.clone()).unwrap_or_default();
         let last = Last { step: totals.batches.div_ceil(present.len() as u64), at: now };
+        // The steps up to a checkpoint may have been waiting for their time, and no further step may come.
+        let published = if let Every::Millis(_) = schedule.publish { Last { step: 0, ..last } } else { last };
         Self {
             schedule,
             runners: present.iter().enumerate().map(runner).collect(),
@@ -127,7 +129,7 @@ impl Pace {
             report: None,
             logged: last,
             tested: last,
-            published: last,
+            published,
             checkpointed: last,
             checkpoint_cost: Duration::ZERO,
         }

@@ -59,6 +59,9 @@ pub(crate) fn serve(
     // A wrong address shows before a long load. But the port stays shut until the model is ready,
     // since that is what a load balancer's probe goes by.
     drop(access.listen(address)?);
+    if reload == Some(model) {
+        reload::wait_for_first(model)?;
+    }
     let (chain, weights) = Chain::load(model)?;
     if options.columns.is_empty() {
         // Clients go on sending these, whatever a later model's net lists.

@@ -17,6 +17,18 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// The fault may have been a passing one, such as a lack of memory.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
+/// A job may take a while to publish for the first time.
+pub(super) fn wait_for_first(folder: &Path) -> Result<()> {
+    let mut is_told = false;
+    while Chain::newest(folder, &[])?.files.is_empty() {
+        if !std::mem::replace(&mut is_told, true) {
+            log::info!("waiting for a model in {}", folder.display());
+        }
+        thread::sleep(LOOK_EVERY);
+    }
+    Ok(())
+}
+
 /// The event loop's end.
 pub(super) struct Reloader {
     fresh: Receiver<Lanes>,

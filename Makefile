@@ -117,8 +117,8 @@ bench: build ## sculler beside the peers whose drivers are in PEERS=folder; ONLY
 bench-scale: build ## 1 to 8 trainers over rate-limited links between network namespaces
 	python3 tools/bench/scale.py $(SCULLER)
 
-test-real: build ## test AUC on the public data sets in DATA=folder, against reference scores
-	python3 tools/test_real.py $(SCULLER) "$(DATA)"
+test-real: $(if $(BINARY),,build) ## test AUC on the public data sets in DATA=folder, against reference scores
+	python3 tools/test_real.py $(or $(BINARY),$(SCULLER)) "$(DATA)"
 
 parity: build ## rewrite the PyTorch fixture that the tests compare with
 	tools/parity.sh $(SCULLER)

@@ -121,7 +121,7 @@ fn a_plain_export_is_the_runs_own_model_and_never_replaces_its_input() {
     folder.run("export --from out --out exported").ok();
     folder.assert_same("exported", "out/model.sculler");
     folder.run("export --from out --out out/../out/state.sculler").refused("is being read");
-    folder.run("export --from out --out out/model.sculler/exported").refused("exported");
+    folder.run("export --from out --out out/model.sculler/exported").refused("cannot write");
     folder.run("export --from out --out out").refused("out");
     folder.run("export --from out --out exported --target q").refused("the net has no `q`");
     folder.assert_same("exported", "out/model.sculler");

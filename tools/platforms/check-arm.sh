@@ -6,4 +6,4 @@ arm() { timeout 1200 qemu-aarch64 "$repository/dist/sculler-aarch64" "$@"; }
 
 prepare_ctr_dnn 400
 run_ctr_dnn arm arm "Paddle's four commands on aarch64"
-grep -q neon trainer-0.log || fail "the NEON kernels were not used"
+grep -q '"neon"' sculler-out/report.html || fail "the NEON kernels were not used"

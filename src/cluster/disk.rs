@@ -21,7 +21,7 @@ pub(crate) trait Disk {
 
     fn open(&self, name: &str) -> io::Result<Box<dyn Read>>;
 
-    /// Removes every other file that it can.
+    /// Removes every other file that it can. Once this returns, a loss of power brings none of them back.
     fn retain(&mut self, keep: &dyn Fn(&str) -> bool);
 
     /// How to name a file, or with "" the folder, to a person.
@@ -114,6 +114,8 @@ impl Disk for Folder {
         for name in self.names().filter(|name| !keep(name)) {
             let _ = fs::remove_file(self.path.join(name));
         }
+        // Windows cannot sync a folder, and journals its changes in order.
+        let _ = File::open(&self.path).and_then(|folder| folder.sync_all());
     }
 
     fn place(&self, name: &str) -> String {

@@ -103,6 +103,12 @@ pub(super) fn release(disk: &mut dyn Disk, job: &JobId) {
     }
 }
 
+/// The record goes last: a checkpoint that outlived it would look like one whose record was lost.
+pub(super) fn clear_all(disk: &mut dyn Disk) {
+    clear(disk);
+    disk.retain(&|_| false);
+}
+
 fn clear(disk: &mut dyn Disk) {
     disk.retain(&|name| !name.contains(SHARD_PREFIX) && !name.contains(MARKER));
 }

@@ -74,6 +74,7 @@ impl Disk for Mount {
         for name in names {
             self.operate(|platter| platter.removed.extend(platter.files.remove_entry(&name)));
         }
+        self.operate(|platter| platter.removed.clear());
     }
 
     fn place(&self, name: &str) -> String {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::dice::Dice;
 use super::network::{Host, TIMEOUT};
 
+pub const FINISH_TAG: u8 = 35;
 pub const VALUES_TAG: u8 = 21;
 /// The tags of the messages around which a fault does most harm: those of joining, meetings, saving and the end.
 const DELICATE_TAGS: [u8; 19] = [11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 40, 41, 42, 43, 44, 45, 47];

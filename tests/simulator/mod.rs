@@ -100,6 +100,19 @@ fn a_hundred_trainers_and_twenty_servers_recover() {
 }
 
 #[test]
+fn a_loss_of_power_while_the_files_are_cleared_spoils_no_later_run() {
+    each_seed(300, |dice| {
+        let mut world = world(Recipe { trainers: 1, ..Recipe::default() }, 1, dice);
+        let fault = |harm, hosts, cue| Fault { harm, hosts, duration: TIMEOUT / 4, cue };
+        world.run(vec![
+            fault(Harm::TornWrite, vec![Host::Server(0)], Cue::Tagged(faults::FINISH_TAG, 0)),
+            fault(Harm::PowerLoss, world.hosts(), Cue::Messages(3 + dice.below(8))),
+        ]);
+        verdict::judge(&mut world);
+    });
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     let story = |seed| {
         let dice = &mut Dice::new(seed);

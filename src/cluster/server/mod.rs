@@ -247,7 +247,7 @@ impl State {
         if coordinator.is_over() {
             // A server that missed the end keeps its files, which only the record can explain to the next run.
             if coordinator.others_have_left() {
-                self.disk.retain(&|_| false);
+                vault::clear_all(self.disk.as_mut());
             }
             self.outcome = Some((Ok(()), doors.now()));
         } else if coordinator.may_stop() && self.stopping_since.is_some() {

@@ -27,7 +27,10 @@ pub(crate) fn export(
         _ => whole.for_targets(targets, feeds)?,
     };
     let mut model = Pruned::new(stored, &graph);
-    out.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unwritable(out))?;
+    let made = out.parent().map_or(Ok(()), std::fs::create_dir_all);
+    made.map_err(|error| {
+        Error::input(format!("cannot write {}: {error}; choose another --out", out.display()))
+    })?;
     match &since {
         None => {
             let draft = Draft::create(out).map_err(unwritable(out))?;

@@ -25,8 +25,13 @@ fn kill_child(launcher: &Process, name: &str, starts: usize) {
     crate::support::send_signal(id, libc::SIGKILL);
     #[cfg(windows)]
     {
-        let killed = std::process::Command::new("taskkill").args(["/F", "/PID", &id.to_string()]).output();
-        assert!(killed.unwrap().status.success());
+        // This is what `taskkill /F` does. Wine's own copy of it gives the status 0 instead.
+        unsafe extern "system" {
+            safe fn OpenProcess(access: u32, inherit: i32, id: u32) -> isize;
+            safe fn TerminateProcess(process: isize, status: u32) -> i32;
+        }
+        const PROCESS_TERMINATE: u32 = 1;
+        assert_ne!(TerminateProcess(OpenProcess(PROCESS_TERMINATE, 0, id), 1), 0);
     }
 }
 

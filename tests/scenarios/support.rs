@@ -186,6 +186,7 @@ pub struct Process {
 }
 
 impl Process {
+    #[cfg(unix)]
     pub fn id(&self) -> u32 {
         self.child.id()
     }

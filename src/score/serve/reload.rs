@@ -96,6 +96,8 @@ impl Watcher {
                         return;
                     }
                 }
+                // A newer base has cleared it out meanwhile.
+                Err(_) if tried.last().is_some_and(|file| !file.path.exists()) => thread::sleep(LOOK_EVERY),
                 Err(error) => {
                     log::warn!("keeping the old model: {error}");
                     self.refused = Some((tried, Instant::now()));

@@ -68,6 +68,12 @@ impl Trainer<'_> {
 
     fn end_pass(&mut self, unread: &[(u32, Option<f64>)]) -> Outcome<()> {
         let progress = &mut self.shared.progress;
+        if let (0, Some((trainer, _))) = (progress.examples, unread.first()) {
+            let message = format!(
+                "trainer {trainer} is gone, and no trainer that is left has any rows; start the job again"
+            );
+            return Err(Error::failure(message).into());
+        }
         if progress.examples == 0 {
             return Err(Error::input("the training data has no rows; check --train-data").into());
         }

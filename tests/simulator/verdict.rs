@@ -64,7 +64,9 @@ fn is_excused(world: &World, exit: &Exit, error: &str) -> bool {
     let is_late = exit.job_was_done && !world.harms.is_empty();
     let is_long = exit.longest_outage + GATHERING >= TIMEOUT;
     let is_twin = error.contains("has replaced this one") || error.contains("is already running");
+    let may_lack_rows = world.prepared.job.options.staleness.is_some() && !world.harms.is_empty();
     error.contains(FAILURE)
+        || (may_lack_rows && error.contains("no trainer that is left has any rows"))
         || (error.contains("missing") && (is_late || is_long))
         || (is_twin && world.harms.contains(&Harm::Zombie))
 }

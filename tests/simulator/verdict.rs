@@ -1,5 +1,7 @@
 //! What must be true when every process of a simulation has ended.
 
+use std::time::Duration;
+
 use super::disk::FAILURE;
 use super::faults::Harm;
 use super::network::{Host, TIMEOUT};
@@ -62,7 +64,10 @@ fn judge_figures(world: &World, progress: &Progress) {
 /// A process may give up only for a cause that is real.
 fn is_excused(world: &World, exit: &Exit, error: &str) -> bool {
     let is_late = exit.job_was_done && !world.harms.is_empty();
-    let is_long = exit.longest_outage + GATHERING >= TIMEOUT;
+    // A frozen process cannot notice a dead connection, so those two outages add up even where they overlap.
+    let add_up = world.harms.contains(&Harm::Freeze) && world.harms.contains(&Harm::Silence);
+    let unnoticed = if add_up { TIMEOUT / 2 } else { Duration::ZERO };
+    let is_long = exit.longest_outage + unnoticed + GATHERING >= TIMEOUT;
     let is_twin = error.contains("has replaced this one") || error.contains("is already running");
     let may_lack_rows = world.prepared.job.options.staleness.is_some() && !world.harms.is_empty();
     error.contains(FAILURE)

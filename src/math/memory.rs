@@ -59,6 +59,18 @@ pub(super) fn prefetch_address(address: *const u8) {
     let _ = address;
 }
 
+/// Fetches only as far as the second-level cache, which can await more lines at once than the first.
+#[inline(always)]
+pub(super) fn prefetch_far(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, and never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    prefetch_address(address);
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -17,8 +17,8 @@ mod vector;
 
 pub(crate) use bf16::{Precision, bf16_available, from_bf16, to_bf16};
 pub(crate) use kernel::{Kernel, kernel, select_kernel, with_avx2};
-use memory::prefetch_address;
 pub(crate) use memory::{copy_row, prefetch, prefetch_row};
+use memory::{prefetch_address, prefetch_far};
 pub(crate) use optimizer::{Optimizer, Rows, Rule, Update};
 pub(crate) use spread::Spread;
 pub(crate) use vector::{Activation, exp_each};

@@ -1,36 +1,26 @@
 //! One task's share of a product, in blocks that fit the caches: a block of panels stays in the second
 //! level while strips of the left factor, each in the first, sweep across it.
 
-use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::grid::share;
 use super::matrix::Raw;
-use super::packed::{Line, Pack, Packed, Panels, read_step, rows_per_step};
-use super::tile::{ROUND, Strip, Upcoming, sweep};
-use super::{Target, Transposed, run_at};
+use super::packed::{Line, Panels, rows_per_step};
+use super::tile::{AHEAD, ROUND, STEPS, STRIP_STRIDE, Strip, Upcoming, sweep};
+use super::{Target, sparse};
+use crate::math::Activation;
 use crate::math::lanes::{Job, LANES, Lanes};
 use crate::math::vector::{Apply, Derive};
-use crate::math::{Activation, Kernel, Precision};
 
-/// The most steps in a block: of `Multiply`, and of `WeightGradients`, which also packs its strips.
-const STEPS: usize = 512;
-const TRANSPOSED_STEPS: usize = 168;
 /// No tile has more rows.
 const STRIP_ROWS: usize = 8;
-const PAIR_OF_ONES: f32 = f32::from_bits(0x3F80_3F80);
 
 /// Nearly equal ranges of at most `most` that cover `0..len`, and one empty range for a `len` of zero.
 #[inline(always)]
 pub(super) fn blocks(len: usize, unit: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
     let parts = if len <= most { 1 } else { len.div_ceil(unit).div_ceil(most / unit) };
     (0..parts).map(move |index| share(len, unit, parts, index))
-}
-
-#[inline(always)]
-fn column_blocks<L: Lanes>(columns: usize, steps: usize) -> impl Iterator<Item = Range<usize>> {
-    blocks(columns, LANES, L::CACHED_FLOATS / steps.max(LANES))
 }
 
 impl Target {
@@ -66,42 +56,49 @@ impl Target {
     }
 }
 
-pub(super) struct Multiply<'a> {
+/// `target = start + left × panels`. The panels have the steps of a row of `left`.
+pub(super) struct Multiply {
     pub left: Raw,
-    pub right: &'a Packed,
-    pub first_column: usize,
+    pub panels: Panels,
     pub target: Target,
+    pub skips_zeros: bool,
 }
 
-impl Job for Multiply<'_> {
+impl Job for Multiply {
     type Output = ();
 
     #[inline(always)]
     fn run<L: Lanes>(self) {
         let (depth, per_step) = (self.left.columns, rows_per_step::<L>());
-        let panels = Panels { first: self.right.lines.as_ptr().cast_mut(), steps: depth.div_ceil(per_step) };
-        let mut pairs = MaybeUninit::<[Line; STRIP_ROWS * PAIRS_STRIDE / LANES]>::uninit();
+        let mut buffer = MaybeUninit::<[Line; STRIP_ROWS * STRIP_STRIDE / LANES]>::uninit();
+        let mut list = [0; STEPS + AHEAD];
+        // Steps that are skipped take no room in the cache.
+        let cached_floats = L::CACHED_FLOATS * if self.skips_zeros { 2 } else { 1 };
         for block in blocks(depth, per_step, STEPS * per_step) {
             let (target, steps) = (self.target.during(&block, depth), block.len().div_ceil(per_step));
-            for columns in column_blocks::<L>(target.output.columns, steps) {
-                let first = panels.at((self.first_column + columns.start) / LANES, block.start / per_step);
-                let panels = Panels { first: first.cast(), ..panels };
+            for columns in blocks(target.output.columns, LANES, cached_floats / steps.max(LANES)) {
+                let first = self.panels.at(columns.start / LANES, block.start / per_step);
+                let panels = Panels { first: first.cast(), ..self.panels };
                 for row in (0..self.left.rows).step_by(L::TILE_ROWS) {
                     let rows = row..self.left.rows.min(row + L::TILE_ROWS);
                     let left = self.left.part(rows.clone(), block.clone());
-                    let strip = match L::PAIRED {
-                        // SAFETY: the buffer has room for a tile's rows of a block's steps.
-                        true => unsafe { pair_rows::<L>(left, pairs.as_mut_ptr().cast()) },
-                        false => Strip { first: left.at(0, 0), row_stride: left.stride, steps },
+                    // SAFETY: the buffer has room for a tile's rows of a block's steps.
+                    let factors = unsafe { copy_rows::<L>(left, buffer.as_mut_ptr().cast()) };
+                    let listed = match self.skips_zeros {
+                        true => {
+                            Some(sparse::list_steps::<L>(factors, L::TILE_VECTORS * panels.steps, &mut list))
+                        }
+                        false => None,
                     };
+                    let rounds = listed.map_or(steps, |listed| listed.len() - AHEAD) / ROUND;
+                    let next = rows.end..self.left.rows.min(rows.end + L::TILE_ROWS);
+                    let Target { output, activated, .. } = target.part(&next, &columns);
                     let upcoming = Upcoming {
-                        first: left.at(L::TILE_ROWS, 0),
-                        tiles: L::TILE_ROWS.min(self.left.rows - rows.end),
-                        tile_stride: left.stride,
-                        round_stride: ROUND * per_step,
+                        matrices: [self.left.part(next, block.clone()), output, activated.unwrap_or(output)],
+                        round_stride: block.len().max(columns.len()).div_ceil(rounds.max(1)).min(LANES),
                     };
                     let target = target.part(&rows, &columns);
-                    sweep::<L, false>(strip, panels, target, upcoming);
+                    sweep::<L>(Strip { first: factors.at(0, 0), steps, listed }, panels, target, upcoming);
                     if matches!(target.activation, Activation::Tanh | Activation::Sigmoid) {
                         target.finish::<L>();
                     }
@@ -111,90 +108,27 @@ impl Job for Multiply<'_> {
     }
 }
 
-/// One line more than a row needs, so that the rows fall into different sets of the cache.
-const PAIRS_STRIDE: usize = STEPS + LANES;
-
-/// Rounds rows to bf16.
+/// Copies rows as the factors of a tile, in whole vectors.
 ///
 /// # Safety
-/// The buffer holds `PAIRS_STRIDE` floats for each row, and the rows are at most `2 * STEPS` long.
+/// The buffer holds `STRIP_STRIDE` floats for each row, and the rows have at most `STEPS` steps.
 #[inline(always)]
-unsafe fn pair_rows<L: Lanes>(rows: Raw, buffer: *mut f32) -> Strip<false> {
-    for row in 0..rows.rows {
-        // SAFETY: the caller's promise.
-        unsafe {
-            for (index, floats) in rows.row(row).chunks(2 * LANES).enumerate() {
-                let next = if floats.len() > LANES { L::load(&floats[LANES..]) } else { L::zero() };
-                L::load(floats).pair_along(next).write(buffer.add(row * PAIRS_STRIDE + index * LANES));
+unsafe fn copy_rows<L: Lanes>(rows: Raw, buffer: *mut f32) -> Raw {
+    let run = LANES * rows_per_step::<L>();
+    for column in (0..rows.columns).step_by(run) {
+        let (left, first) = (rows.columns - column, buffer.wrapping_add(column / rows_per_step::<L>()));
+        for row in 0..rows.rows {
+            // SAFETY: the caller's promise, and `left` floats remain in the row.
+            unsafe {
+                let mut factors = L::read_up_to(rows.at(row, column), left);
+                if L::PAIRED {
+                    let next = L::read_up_to(rows.at(row, column + LANES), left.saturating_sub(LANES));
+                    factors = factors.pair_along(next);
+                }
+                factors.write(first.add(row * STRIP_STRIDE));
             }
         }
     }
-    Strip { first: buffer, row_stride: PAIRS_STRIDE, steps: rows.columns.div_ceil(2) }
-}
-
-pub(super) fn weight_gradients(kernel: Kernel, precision: Precision, share: Transposed) {
-    thread_local! {
-        static LINES: RefCell<Vec<Line>> = const { RefCell::new(Vec::new()) };
-    }
-    LINES.with_borrow_mut(|lines| run_at(kernel, precision, WeightGradients { share, lines }));
-}
-
-struct WeightGradients<'a> {
-    share: Transposed,
-    /// Room for a block of packed gradients.
-    lines: &'a mut Vec<Line>,
-}
-
-impl Job for WeightGradients<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<L: Lanes>(self) {
-        let Transposed { inputs, gradients, weights, bias } = self.share;
-        let (depth, per_step) = (inputs.rows, rows_per_step::<L>());
-        let ones = const { &[if L::PAIRED { PAIR_OF_ONES } else { 1.0 }; TRANSPOSED_STEPS] };
-        let mut buffer = MaybeUninit::<[Line; TRANSPOSED_STEPS]>::uninit();
-        let buffer = buffer.as_mut_ptr().cast::<f32>();
-        // As many strips as one vector holds are packed at once.
-        let group = LANES / L::TILE_ROWS * L::TILE_ROWS;
-        for columns in column_blocks::<L>(gradients.columns, depth.div_ceil(per_step).min(TRANSPOSED_STEPS)) {
-            for block in blocks(depth, per_step, TRANSPOSED_STEPS * per_step) {
-                let steps = block.len().div_ceil(per_step);
-                let needed = columns.len().div_ceil(LANES) * steps;
-                self.lines.resize(needed.max(self.lines.len()), Line::default());
-                let panels = Panels { first: self.lines.as_mut_ptr(), steps };
-                L::enter(Pack { source: gradients.part(block.clone(), columns.clone()), panels });
-                if let Some(bias) = bias {
-                    // A bias is the weight of an input that is always one.
-                    let ones = Strip { first: ones.as_ptr(), row_stride: 0, steps };
-                    sweep::<L, false>(
-                        ones,
-                        panels,
-                        bias.during(&block, depth).part(&(0..1), &columns),
-                        Upcoming::NONE,
-                    );
-                }
-                let (inputs, weights) =
-                    (inputs.part(block.clone(), 0..inputs.columns), weights.during(&block, depth));
-                for row in (0..inputs.columns).step_by(L::TILE_ROWS) {
-                    if row % group == 0 {
-                        for step in 0..steps {
-                            // SAFETY: the step and the column lie within the inputs, and the buffer has a line a step.
-                            unsafe { read_step::<L>(inputs, step, row).write(buffer.add(step * LANES)) };
-                        }
-                    }
-                    // The last strip of a group fetches the next group's line of each row.
-                    let upcoming = Upcoming {
-                        first: inputs.at(0, row + L::TILE_ROWS + LANES - 1),
-                        tiles: if (row + L::TILE_ROWS).is_multiple_of(group) { ROUND * per_step } else { 0 },
-                        tile_stride: inputs.stride,
-                        round_stride: ROUND * per_step * inputs.stride,
-                    };
-                    let strip = Strip { first: buffer.wrapping_add(row % group), row_stride: 1, steps };
-                    let rows = row..inputs.columns.min(row + L::TILE_ROWS);
-                    sweep::<L, true>(strip, panels, weights.part(&rows, &columns), upcoming);
-                }
-            }
-        }
-    }
+    let whole = Raw::new(buffer, rows.rows * STRIP_STRIDE, rows.rows, STRIP_STRIDE);
+    whole.part(0..rows.rows, 0..rows.columns.div_ceil(run) * LANES)
 }

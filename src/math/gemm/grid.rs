@@ -14,10 +14,7 @@ pub(super) struct Margin(usize, usize);
 
 impl Margin {
     pub const FETCHING: Self = Self(3, 6);
-    pub const PACKING: Self = Self(14, 12);
-    /// With few terms to add, and tiles that need width, the factors count for more.
-    pub const MASKING: Self = Self(8, 64);
-    pub const TURNING: Self = Self(80, 40);
+    pub const PACKING: Self = Self(24, 24);
 }
 
 /// Range number `index` of `parts` nearly equal ones that cover `0..len` and start at multiples of `unit`.

@@ -21,7 +21,8 @@ unsafe impl Send for Raw {}
 unsafe impl Sync for Raw {}
 
 impl Raw {
-    fn new(first: *mut f32, len: usize, rows: usize, columns: usize) -> Self {
+    #[inline(always)]
+    pub fn new(first: *mut f32, len: usize, rows: usize, columns: usize) -> Self {
         assert_eq!(rows.checked_mul(columns), Some(len), "the floats do not fill {rows} rows of {columns}");
         Self { first, rows, columns, stride: columns }
     }
@@ -36,6 +37,11 @@ impl Raw {
         assert!(rows.start <= rows.end && rows.end <= self.rows);
         assert!(columns.start <= columns.end && columns.end <= self.columns);
         Self { first: self.at(rows.start, columns.start), rows: rows.len(), columns: columns.len(), ..self }
+    }
+
+    #[inline(always)]
+    pub fn rows(self, rows: Range<usize>) -> Self {
+        self.part(rows, 0..self.columns)
     }
 
     /// The only row, any number of times.

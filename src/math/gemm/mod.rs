@@ -18,14 +18,17 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod transposed;
+
+use std::ops::Range;
 
 use super::lanes::{Job, LANES};
 use super::{Activation, Kernel, Precision, Spread};
 use grid::{Grid, Margin};
 use matrix::Raw;
 pub(crate) use matrix::{Matrix, MatrixMut};
+use packed::Layout;
 pub(crate) use packed::Packed;
-use packed::{Layout, Panels};
 
 /// Products with at most this many columns would leave most lanes idle, and take paths of their own.
 const SKINNY: usize = 4;
@@ -82,7 +85,7 @@ impl Target {
     }
 
     #[inline(always)]
-    fn part(self, rows: &std::ops::Range<usize>, columns: &std::ops::Range<usize>) -> Self {
+    fn part(self, rows: &Range<usize>, columns: &Range<usize>) -> Self {
         let part = |whole: Raw| whole.part(rows.clone(), columns.clone());
         Self {
             output: part(self.output),
@@ -105,27 +108,20 @@ pub(crate) fn multiply(
     let (left, target) = (left.raw(), Target::new(output, start, finish));
     let (rows, depth, columns) = (left.rows, left.columns, target.output.columns);
     assert_eq!((rows, depth, columns), (target.output.rows, right.depth, right.columns));
-    let is_sparse = matches!(right.layout, Layout::Panels(Precision::F32))
-        && sparse::pays(right.kernel, left, columns, depth);
-    let margin = if is_sparse { Margin::MASKING } else { Margin::FETCHING };
-    Grid::new(right.kernel, team.threads(), [rows, columns, depth], margin).spread(team, |rows, columns| {
-        let (left, target) = (left.part(rows.clone(), 0..depth), target.part(&rows, &columns));
-        match right.layout {
-            Layout::Columns => right.kernel.run(skinny::Multiply { left, right, target }),
-            Layout::Panels(_) if is_sparse => {
-                let panels = Panels { first: right.lines.as_ptr().cast_mut(), steps: depth };
-                right.kernel.run(sparse::Multiply {
-                    left,
-                    panels: panels.skip(columns.start / LANES),
-                    target,
-                });
+    let skips_zeros = sparse::pays(right.kernel, left, columns, depth);
+    Grid::new(right.kernel, team.threads(), [rows, columns, depth], Margin::FETCHING).spread(
+        team,
+        |rows, columns| {
+            let (left, target) = (left.rows(rows.clone()), target.part(&rows, &columns));
+            match right.layout {
+                Layout::Columns => right.kernel.run(skinny::Multiply { left, right, target }),
+                Layout::Panels(precision) => {
+                    let panels = right.panels(precision).skip(columns.start / LANES);
+                    run_at(right.kernel, precision, blocked::Multiply { left, panels, target, skips_zeros });
+                }
             }
-            Layout::Panels(precision) => {
-                let job = blocked::Multiply { left, right, first_column: columns.start, target };
-                run_at(right.kernel, precision, job);
-            }
-        }
-    });
+        },
+    );
 }
 
 /// `weights = inputsᵀ × gradients`, and `bias` = the sum of the rows of `gradients`.
@@ -157,29 +153,19 @@ fn weight_gradients_on(
     assert_eq!((rows, depth, columns), (target.output.rows, gradients.rows, target.output.columns));
     let bias = bias.map(|bias| Target::new(MatrixMut::new(bias, 1, columns), start, Finish::NONE));
     let precision = usable(kernel, precision, rows, columns);
-    let is_sparse = precision == Precision::F32
-        && columns >= LANES
-        && target.start.is_none()
-        && sparse::pays(kernel, gradients, rows, depth);
-    let margin = if is_sparse { Margin::TURNING } else { Margin::PACKING };
-    Grid::new(kernel, team.threads(), [rows, columns, depth], margin).spread(
-        team,
-        |row_range, column_range| {
-            let share = Transposed {
-                inputs: inputs.part(0..depth, row_range.clone()),
-                gradients: gradients.part(0..depth, column_range.clone()),
-                weights: target.part(&row_range, &column_range),
-                bias: bias.filter(|_| row_range.start == 0).map(|bias| bias.part(&(0..1), &column_range)),
-            };
-            if columns <= SKINNY {
-                kernel.run(skinny::WeightGradients(share));
-            } else if is_sparse {
-                sparse::weight_gradients(kernel, share);
-            } else {
-                blocked::weight_gradients(kernel, precision, share);
-            }
-        },
-    );
+    let skips_zeros =
+        columns >= LANES && target.start.is_none() && sparse::pays(kernel, gradients, rows, depth);
+    let whole = Transposed { inputs, gradients, weights: target, bias };
+    // Skipping zeros works out the transpose, whose tiles lie the other way.
+    let shape = if skips_zeros { [columns, rows, depth] } else { [rows, columns, depth] };
+    Grid::new(kernel, team.threads(), shape, Margin::PACKING).spread(team, |down, across| {
+        let share = if skips_zeros { whole.part(&across, &down) } else { whole.part(&down, &across) };
+        if columns <= SKINNY {
+            kernel.run(skinny::WeightGradients(share));
+        } else {
+            transposed::weight_gradients(kernel, precision, skips_zeros, share);
+        }
+    });
 }
 
 /// One task's share of `weight_gradients`.
@@ -189,6 +175,18 @@ struct Transposed {
     gradients: Raw,
     weights: Target,
     bias: Option<Target>,
+}
+
+impl Transposed {
+    /// The part that gives these rows and columns of the weights. The bias goes with their first row.
+    fn part(self, rows: &Range<usize>, columns: &Range<usize>) -> Self {
+        Self {
+            inputs: self.inputs.part(0..self.inputs.rows, rows.clone()),
+            gradients: self.gradients.part(0..self.gradients.rows, columns.clone()),
+            weights: self.weights.part(rows, columns),
+            bias: self.bias.filter(|_| rows.start == 0).map(|bias| bias.part(&(0..1), columns)),
+        }
+    }
 }
 
 /// A layer with a skinny side gains nothing from bf16, and is often the one that gives the score.

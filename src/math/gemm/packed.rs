@@ -1,5 +1,7 @@
 //! The right factor of a product, laid out in the order in which the tiles read it.
 
+use std::array::from_fn;
+
 use super::grid::share;
 use super::matrix::{Matrix, Raw};
 use super::{SKINNY, run_at, usable};
@@ -28,7 +30,7 @@ pub(crate) struct Packed {
     pub(super) layout: Layout,
     pub(super) depth: usize,
     pub(super) columns: usize,
-    pub(super) lines: Vec<Line>,
+    lines: Vec<Line>,
     pub(super) skinny: Vec<f32>,
 }
 
@@ -51,6 +53,11 @@ impl Packed {
         self.fill(team, precision, matrix.raw(), true);
     }
 
+    /// Only to be read.
+    pub(super) fn panels(&self, precision: Precision) -> Panels {
+        Panels { first: self.lines.as_ptr().cast_mut(), steps: steps(self.depth, precision) }
+    }
+
     fn fill(&mut self, team: &impl Spread, precision: Precision, source: Raw, transposed: bool) {
         let (depth, columns) =
             if transposed { (source.columns, source.rows) } else { (source.rows, source.columns) };
@@ -66,7 +73,7 @@ impl Packed {
             return;
         }
         let (kernel, precision) = (self.kernel, usable(self.kernel, precision, depth, columns));
-        let steps = if precision == Precision::Bf16 { depth.div_ceil(2) } else { depth };
+        let steps = steps(depth, precision);
         self.layout = Layout::Panels(precision);
         self.lines.resize(columns.div_ceil(LANES) * steps, Line::default());
         let panels = Panels { first: self.lines.as_mut_ptr(), steps };
@@ -82,6 +89,10 @@ impl Packed {
             }
         });
     }
+}
+
+fn steps(depth: usize, precision: Precision) -> usize {
+    if precision == Precision::Bf16 { depth.div_ceil(2) } else { depth }
 }
 
 /// Panels of `steps` lines each, end to end. Like `Raw`, it lives only within a call that borrows them.
@@ -116,7 +127,7 @@ pub(super) const fn rows_per_step<L: Lanes>() -> usize {
 /// # Safety
 /// The step's first row and the column lie within the source.
 #[inline(always)]
-pub(super) unsafe fn read_step<L: Lanes>(source: Raw, step: usize, column: usize) -> L {
+unsafe fn read_step<L: Lanes>(source: Raw, step: usize, column: usize) -> L {
     let (row, count) = (step * rows_per_step::<L>(), source.columns - column);
     // SAFETY: the caller's promise, and the second row is checked.
     unsafe {
@@ -178,9 +189,11 @@ impl Job for PackTransposed {
                 // SAFETY: the reads stay within the piece, and the writes within `turned` and the piece's steps.
                 unsafe {
                     if (piece.rows, piece.columns) == (LANES, 8) {
-                        let to = turned.as_mut_ptr().cast::<f32>();
-                        L::transpose_square(piece.at(0, 0), piece.stride, to, LANES);
-                        L::transpose_square(piece.at(8, 0), piece.stride, to.add(8), LANES);
+                        let lines = turned.as_mut_ptr().cast::<f32>();
+                        for top in [0, 8] {
+                            let from = from_fn(|row| piece.at(top + row, 0));
+                            L::transpose_square(from, from_fn(|line| lines.wrapping_add(line * LANES + top)));
+                        }
                     } else {
                         for row in 0..piece.rows {
                             turned

@@ -130,7 +130,7 @@ impl Layer {
                 (old + sum(outputs, &|o| dy(r, o) * w(i, o))) * slope(x(r, i).into())
             }),
             table(inputs, outputs, &|i, o| old + sum(rows, &|r| factor(x(r, i)) * dy(r, o))),
-            table(1, outputs, &|_, o| old + sum(rows, &|r| dy(r, o))),
+            table(1, outputs, &|_, o| old + sum(rows, &|r| self.dy[r * outputs + o].into())),
         ]
     }
 
@@ -186,34 +186,40 @@ fn the_number_of_threads_changes_no_bit() {
     }
 }
 
-/// Puts zeros of either sign in most places of the inputs and the gradients.
-fn thinned(mut layer: Layer, kept_percent: f32) -> Layer {
-    for (stream, values) in [(5, &mut layer.x), (6, &mut layer.dy)] {
+/// Puts zeros of either sign in the inputs and the gradients. Of every 16 units one is always on, one for
+/// half of the rows, two for a few, and the rest never.
+fn thinned(mut layer: Layer) -> Layer {
+    let [_, inputs, outputs] = layer.shape;
+    for (stream, values, width) in [(5, &mut layer.x, inputs + MARGIN), (6, &mut layer.dy, outputs)] {
         let draws = noise(stream, values.len(), 50.0);
-        values
-            .iter_mut()
-            .zip(draws)
-            .for_each(|(value, draw)| *value *= f32::from(draw + 50.0 < kept_percent));
+        for (index, (value, draw)) in values.iter_mut().zip(draws).enumerate() {
+            let percent = [100.0, 5.0, 50.0, 5.0].get(index % width * 5 % 16).unwrap_or(&0.0);
+            *value *= f32::from(draw + 50.0 < *percent);
+        }
     }
     layer
 }
 
 #[test]
 fn skipping_zeros_changes_no_bit() {
-    let shapes = [[1, 64, 64], [33, 65, 79], [70, 130, 97], [300, 81, 112], [40, 531, 529], [64, 273, 400]];
+    let shapes = [[1, 64, 64], [33, 65, 79], [70, 130, 97], [400, 49, 52], [33, 531, 529], [64, 273, 100]];
     for kernel in Kernel::tested() {
         for (variant, shape) in shapes.into_iter().enumerate() {
-            let mut layer = thinned(Layer::new(shape, Precision::F32, variant), [20.0, 2.0][variant % 2]);
-            // A product that underflows leaves -0.
-            layer.dy.iter_mut().step_by(shape[2]).for_each(|value| *value *= 1e-44);
-            let dy = Matrix::new(&layer.dy, shape[0], shape[2]).raw();
-            assert!(sparse::pays(kernel, dy, shape[1], shape[2]));
-            layer.assert_right(kernel);
-            let skipped = [1, 64].map(|threads| bits(&layer.run(kernel, &Crowd(threads)).concat()));
-            sparse::IS_OFF.set(true);
-            let dense = bits(&layer.run(kernel, &Crowd(1)).concat());
-            sparse::IS_OFF.set(false);
-            assert!(skipped[0] == dense && skipped[1] == dense, "{kernel:?} {shape:?}");
+            for precision in
+                [Precision::F32, Precision::Bf16].into_iter().take(1 + usize::from(kernel.has_bf16()))
+            {
+                let mut layer = thinned(Layer::new(shape, precision, variant));
+                // A product that underflows leaves -0.
+                layer.dy.iter_mut().step_by(shape[2]).for_each(|value| *value *= 1e-44);
+                let dy = Matrix::new(&layer.dy, shape[0], shape[2]).raw();
+                assert!(shape[1..].iter().all(|&len| sparse::pays(kernel, dy, len, len)));
+                layer.assert_right(kernel);
+                let skipped = [1, 64].map(|threads| bits(&layer.run(kernel, &Crowd(threads)).concat()));
+                sparse::IS_OFF.set(true);
+                let dense = bits(&layer.run(kernel, &Crowd(1)).concat());
+                sparse::IS_OFF.set(false);
+                assert!(skipped[0] == dense && skipped[1] == dense, "{kernel:?} {precision:?} {shape:?}");
+            }
         }
     }
 }

@@ -1,55 +1,59 @@
 //! The innermost loop: a few rows by a few vectors of output, summed in registers.
 
-use std::hint::black_box;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::Target;
+use super::matrix::Raw;
 use super::packed::Panels;
 use crate::math::lanes::{Job, LANES, Lanes};
-use crate::math::{Activation, prefetch_address, vector};
+use crate::math::{Activation, prefetch_address, prefetch_far, vector};
 
 /// The steps in one round of the loop.
 pub(super) const ROUND: usize = 4;
 /// How many lines ahead the panels are fetched from the second-level cache.
-const AHEAD: usize = 8;
+pub(super) const AHEAD: usize = 8;
 
-/// A few rows of the left factor. If `TURNED`, they lie side by side, in a line for each step.
-/// Otherwise each row's steps follow one another.
+/// The most steps in a strip.
+pub(super) const STEPS: usize = 512;
+/// One line more than a row needs, so that the rows fall into different sets of the cache.
+pub(super) const STRIP_STRIDE: usize = STEPS + LANES;
+
+/// A copy of a few rows of the left factor. Since their stride is a constant, one register leads to all.
 #[derive(Clone, Copy)]
-pub(super) struct Strip<const TURNED: bool> {
+pub(super) struct Strip<'a> {
     pub first: *const f32,
-    pub row_stride: usize,
     pub steps: usize,
+    /// The steps to take, unless that is all of them, and then `AHEAD` more that are only fetched.
+    pub listed: Option<&'a [u32]>,
 }
 
-impl<const TURNED: bool> Strip<TURNED> {
-    #[inline(always)]
-    fn row(self, row: usize) -> *const f32 {
-        self.first.wrapping_add(if TURNED { row } else { row * self.row_stride })
-    }
-}
-
-/// Memory that a later strip will read. Each of the first `tiles` tiles fetches a bit of it every round.
+/// The rows that the next strip will use, of up to three matrices. Tile `i` fetches row `i` of each, a bit every round.
 #[derive(Clone, Copy)]
 pub(super) struct Upcoming {
-    pub first: *const f32,
-    pub tiles: usize,
-    pub tile_stride: usize,
+    pub matrices: [Raw; 3],
     pub round_stride: usize,
 }
 
-impl Upcoming {
-    pub const NONE: Self = Self { first: std::ptr::null(), tiles: 0, tile_stride: 0, round_stride: 0 };
+/// One tile's share of `Upcoming`.
+struct Fetch {
+    places: [*mut f32; 3],
+    stride: usize,
+}
+
+impl Fetch {
+    #[inline(always)]
+    fn round(&mut self) {
+        for place in &mut self.places {
+            prefetch_far(place.cast());
+            *place = place.wrapping_add(self.stride);
+        }
+    }
 }
 
 /// `target = start + strip × panels`, for as many rows as a tile has at most. Of the activations it
 /// takes care of ReLU alone. The strip and the panels must cover the target's rows and columns.
 #[inline(always)]
-pub(super) fn sweep<L: Lanes, const TURNED: bool>(
-    strip: Strip<TURNED>,
-    panels: Panels,
-    target: Target,
-    upcoming: Upcoming,
-) {
+pub(super) fn sweep<L: Lanes>(strip: Strip<'_>, panels: Panels, target: Target, upcoming: Upcoming) {
     let (rows, columns) = (target.output.rows, target.output.columns);
     if rows == L::TILE_ROWS {
         let sweep = Sweep { strip, panels, target, upcoming };
@@ -63,7 +67,7 @@ pub(super) fn sweep<L: Lanes, const TURNED: bool>(
     }
     let mut row = 0;
     while row < rows {
-        let strip = Strip::<TURNED> { first: strip.row(row), ..strip };
+        let strip = Strip { first: strip.first.wrapping_add(row * STRIP_STRIDE), ..strip };
         let height = 1 << (rows - row).ilog2();
         let sweep =
             Sweep { strip, panels, target: target.part(&(row..row + height), &(0..columns)), upcoming };
@@ -76,14 +80,14 @@ pub(super) fn sweep<L: Lanes, const TURNED: bool>(
     }
 }
 
-struct Sweep<const TURNED: bool> {
-    strip: Strip<TURNED>,
+struct Sweep<'a> {
+    strip: Strip<'a>,
     panels: Panels,
     target: Target,
     upcoming: Upcoming,
 }
 
-impl<const TURNED: bool> Sweep<TURNED> {
+impl Sweep<'_> {
     /// Covers a target of `ROWS` rows with the widest tiles that fit, and avoids ending on a narrow one.
     #[inline(always)]
     fn rows<L: Lanes, const ROWS: usize>(&self) {
@@ -108,7 +112,7 @@ impl<const TURNED: bool> Sweep<TURNED> {
         count: usize,
     ) -> usize {
         if count > 0 {
-            L::enter(Tiles::<TURNED, ROWS, VECTORS, WHOLE> { sweep: self, first, count });
+            L::enter(Tiles::<ROWS, VECTORS, WHOLE> { sweep: self, first, count });
         }
         first + count * VECTORS
     }
@@ -127,42 +131,39 @@ macro_rules! unrolled {
         })*
     }};
 }
-pub(super) use unrolled;
 
 /// `count` tiles side by side, from vector `first` on. Unless `WHOLE`, it is the target's last few columns.
-struct Tiles<'a, const TURNED: bool, const ROWS: usize, const VECTORS: usize, const WHOLE: bool> {
-    sweep: &'a Sweep<TURNED>,
+struct Tiles<'a, const ROWS: usize, const VECTORS: usize, const WHOLE: bool> {
+    sweep: &'a Sweep<'a>,
     first: usize,
     count: usize,
 }
 
-impl<const TURNED: bool, const ROWS: usize, const VECTORS: usize, const WHOLE: bool> Job
-    for Tiles<'_, TURNED, ROWS, VECTORS, WHOLE>
-{
+impl<const ROWS: usize, const VECTORS: usize, const WHOLE: bool> Job for Tiles<'_, ROWS, VECTORS, WHOLE> {
     type Output = ();
 
     #[inline(always)]
     fn run<L: Lanes>(self) {
         let Sweep { strip, panels, target, upcoming } = self.sweep;
         let width = if WHOLE { LANES } else { target.output.columns % LANES };
-        let mut rows = [strip.first; ROWS];
-        unrolled!(row < ROWS => rows[row] = strip.row(row));
-        if !TURNED {
-            // Knowing the stride, the compiler would add it up again for each row of each step.
-            rows = black_box(rows);
-        }
         for index in 0..self.count {
             let first = self.first + index * VECTORS;
             let (column, turn) = (first * LANES, first / VECTORS);
-            let fetch = match turn < upcoming.tiles {
-                true => (upcoming.first.wrapping_add(turn * upcoming.tile_stride), upcoming.round_stride),
-                false => (strip.first, 0),
+            let fetch = match turn < upcoming.matrices[0].rows {
+                true => Fetch {
+                    places: upcoming.matrices.map(|matrix| matrix.at(turn, 0)),
+                    stride: upcoming.round_stride,
+                },
+                false => Fetch { places: [strip.first.cast_mut(); 3], stride: 0 },
             };
             let mut tile = Tile([[L::zero(); VECTORS]; ROWS]);
             // SAFETY: `Sweep::rows` keeps the tile within the target, which the strip and the panels cover.
             unsafe {
                 tile.start(target, column, width);
-                tile.sum::<TURNED>(rows, panels.skip(first), strip.steps, fetch);
+                match strip.listed {
+                    Some(steps) => tile.sum_listed(strip.first, panels.skip(first), steps, fetch),
+                    None => tile.sum(strip.first, panels.skip(first), strip.steps, fetch),
+                }
                 tile.finish(target, column, width);
             }
         }
@@ -181,54 +182,59 @@ impl<L: Lanes, const ROWS: usize, const VECTORS: usize> Tile<L, ROWS, VECTORS> {
                 self.0[row][vector] = unsafe { L::read_up_to(start.at(row, column + vector * LANES), width) };
             });
         }
-        // The next tile's lines. After a strip's last tile comes the first of the strip below.
-        let next = column + VECTORS * LANES;
-        let (top, left) = if next < target.output.columns { (0, next + LANES - 1) } else { (ROWS, 0) };
-        for matrix in [Some(target.output), target.activated].iter().flatten() {
-            unrolled!(row < ROWS => for vector in 0..VECTORS {
-                prefetch_address(matrix.at(top + row, left + vector * LANES).cast());
-            });
-        }
     }
 
     #[inline(always)]
-    unsafe fn sum<const TURNED: bool>(
-        &mut self,
-        rows: [*const f32; ROWS],
-        panels: Panels,
-        steps: usize,
-        (mut fetch, fetch_stride): (*const f32, usize),
-    ) {
+    unsafe fn sum(&mut self, strip: *const f32, panels: Panels, steps: usize, mut fetch: Fetch) {
         // Tiles at the lower edge are rare, and not worth the code.
         let mut done = 0;
         if const { ROWS == L::TILE_ROWS && L::UNROLLS } {
             for _ in 0..steps / ROUND {
-                prefetch_address(fetch.cast());
-                fetch = fetch.wrapping_add(fetch_stride);
+                fetch.round();
                 // SAFETY: the step is below `steps`.
-                unrolled!(step < ROUND => unsafe { self.step::<TURNED>(&rows, panels, usize::wrapping_add(done, step)) });
+                unrolled!(step < ROUND => unsafe { self.step(strip, panels, usize::wrapping_add(done, step), usize::wrapping_add(done + AHEAD, step)) });
                 done += ROUND;
             }
         }
         for step in done..steps {
             // SAFETY: the step is below `steps`.
-            unsafe { self.step::<TURNED>(&rows, panels, step) };
+            unsafe { self.step(strip, panels, step, step + AHEAD) };
         }
     }
 
     #[inline(always)]
-    unsafe fn step<const TURNED: bool>(&mut self, rows: &[*const f32; ROWS], panels: Panels, step: usize) {
+    unsafe fn sum_listed(&mut self, strip: *const f32, panels: Panels, listed: &[u32], mut fetch: Fetch) {
+        let mut rest = listed;
+        if const { ROWS == L::TILE_ROWS && L::UNROLLS } {
+            while rest.len() >= ROUND + AHEAD {
+                fetch.round();
+                // SAFETY: only the strip's steps are listed.
+                unrolled!(turn < ROUND => unsafe { self.step(strip, panels, rest[turn] as usize, rest[turn + AHEAD] as usize) });
+                rest = &rest[ROUND..];
+            }
+        }
+        for (&step, &later) in rest.iter().zip(&rest[AHEAD..]) {
+            // SAFETY: only the strip's steps are listed.
+            unsafe { self.step(strip, panels, step as usize, later as usize) };
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn step(&mut self, strip: *const f32, panels: Panels, step: usize, later: usize) {
         let mut factors = [L::zero(); VECTORS];
         unrolled!(vector < VECTORS => {
             // SAFETY: the panels hold this step for each vector.
             factors[vector] = unsafe { L::read(panels.at(vector, step)) };
-            prefetch_address(panels.at(vector, step.wrapping_add(AHEAD)).cast());
+            prefetch_address(panels.at(vector, later).cast());
         });
+        // Left to itself, the compiler may fetch all scalars first, and then runs out of registers.
+        compiler_fence(Ordering::SeqCst);
         unrolled!(row < ROWS => {
             // SAFETY: the strip holds this step for each row.
-            let scalar = L::splat(unsafe { rows[row].wrapping_add(step.wrapping_mul(if TURNED { LANES } else { 1 })).read() });
+            let scalar = L::splat(unsafe { strip.add(step).add(row * STRIP_STRIDE).read() });
             unrolled!(vector < VECTORS => self.0[row][vector] = scalar.multiply_factors(factors[vector], self.0[row][vector]));
         });
+        compiler_fence(Ordering::SeqCst);
     }
 
     #[inline(always)]

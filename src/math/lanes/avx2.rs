@@ -26,8 +26,6 @@ macro_rules! halves {
 impl Lanes for Avx2 {
     const TILE_ROWS: usize = 6;
     const TILE_VECTORS: usize = 1;
-    const SPARSE_VECTORS: usize = 6;
-    const SPARSE_PERCENT: usize = 62;
 
     #[inline(never)]
     fn enter<J: Job>(job: J) -> J::Output {
@@ -47,6 +45,7 @@ impl Lanes for Avx2 {
         sqrt(a) => _mm256_sqrt_ps(a);
         fma(a, b, c) => _mm256_fmadd_ps(a, b, c);
         and(a, b) => _mm256_and_ps(a, b);
+        or(a, b) => _mm256_or_ps(a, b);
         xor(a, b) => _mm256_xor_ps(a, b);
         low_bits_as_exponent(a) => _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
         if_less(a, b, then, otherwise) => _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_LT_OQ>(a, b));
@@ -135,25 +134,23 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn transpose_square(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
+    unsafe fn transpose_square(from: [*mut f32; 8], to: [*mut f32; 8]) {
         // SAFETY: the caller's promise.
         unsafe {
             for first in [0, 4] {
                 // Four columns of rows `i` and `i + 4`, so that no shuffle has to cross a register's halves.
                 let mut rows = [_mm256_setzero_ps(); 4];
                 for (index, row) in rows.iter_mut().enumerate() {
-                    let low = from.wrapping_add(index * from_stride + first);
-                    *row = _mm256_loadu2_m128(low.wrapping_add(4 * from_stride), low);
+                    *row = _mm256_loadu2_m128(from[index + 4].add(first), from[index].add(first));
                 }
                 let (low_01, high_01) =
                     (_mm256_unpacklo_ps(rows[0], rows[1]), _mm256_unpackhi_ps(rows[0], rows[1]));
                 let (low_23, high_23) =
                     (_mm256_unpacklo_ps(rows[2], rows[3]), _mm256_unpackhi_ps(rows[2], rows[3]));
-                let to = to.wrapping_add(first * to_stride);
-                _mm256_storeu_ps(to, _mm256_shuffle_ps::<0x44>(low_01, low_23));
-                _mm256_storeu_ps(to.wrapping_add(to_stride), _mm256_shuffle_ps::<0xEE>(low_01, low_23));
-                _mm256_storeu_ps(to.wrapping_add(2 * to_stride), _mm256_shuffle_ps::<0x44>(high_01, high_23));
-                _mm256_storeu_ps(to.wrapping_add(3 * to_stride), _mm256_shuffle_ps::<0xEE>(high_01, high_23));
+                _mm256_storeu_ps(to[first], _mm256_shuffle_ps::<0x44>(low_01, low_23));
+                _mm256_storeu_ps(to[first + 1], _mm256_shuffle_ps::<0xEE>(low_01, low_23));
+                _mm256_storeu_ps(to[first + 2], _mm256_shuffle_ps::<0x44>(high_01, high_23));
+                _mm256_storeu_ps(to[first + 3], _mm256_shuffle_ps::<0xEE>(high_01, high_23));
             }
         }
     }

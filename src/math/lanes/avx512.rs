@@ -23,8 +23,6 @@ macro_rules! whole {
 impl<const PAIRED: bool> Lanes for Avx512<PAIRED> {
     const TILE_ROWS: usize = 8;
     const TILE_VECTORS: usize = 3;
-    const SPARSE_VECTORS: usize = 7;
-    const SPARSE_PERCENT: usize = 48;
     const CACHED_FLOATS: usize = 160 << 10;
     const PAIRED: bool = PAIRED;
 
@@ -50,6 +48,7 @@ impl<const PAIRED: bool> Lanes for Avx512<PAIRED> {
         sqrt(a) => _mm512_sqrt_ps(a);
         fma(a, b, c) => _mm512_fmadd_ps(a, b, c);
         and(a, b) => _mm512_castsi512_ps(_mm512_and_si512(_mm512_castps_si512(a), _mm512_castps_si512(b)));
+        or(a, b) => _mm512_castsi512_ps(_mm512_or_si512(_mm512_castps_si512(a), _mm512_castps_si512(b)));
         xor(a, b) => _mm512_castsi512_ps(_mm512_xor_si512(_mm512_castps_si512(a), _mm512_castps_si512(b)));
         low_bits_as_exponent(a) => _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)));
         if_less(a, b, then, otherwise) =>
@@ -108,9 +107,9 @@ impl<const PAIRED: bool> Lanes for Avx512<PAIRED> {
     }
 
     #[inline(always)]
-    unsafe fn transpose_square(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
+    unsafe fn transpose_square(from: [*mut f32; 8], to: [*mut f32; 8]) {
         // SAFETY: the caller's promise, and the CPU has AVX2 as well.
-        unsafe { Avx2::transpose_square(from, from_stride, to, to_stride) }
+        unsafe { Avx2::transpose_square(from, to) }
     }
 
     #[inline(always)]

@@ -56,9 +56,6 @@ pub(super) trait Lanes: Copy {
     /// The matrix tile that fills the registers: rows, and vectors in a row.
     const TILE_ROWS: usize;
     const TILE_VECTORS: usize;
-    /// The most vectors in a tile of one row that skips zeros, and the share of nonzeros below which that pays.
-    const SPARSE_VECTORS: usize = 4;
-    const SPARSE_PERCENT: usize = 30;
     /// How many floats of packed factors stay in the second-level cache of a CPU with these lanes.
     const CACHED_FLOATS: usize = 68 << 10;
     /// Whether a step of a tile is so few instructions that the loop around it would show.
@@ -85,6 +82,7 @@ pub(super) trait Lanes: Copy {
     /// `self × factor + addend`, rounded once, except by the portable kernel.
     fn fma(self, factor: Self, addend: Self) -> Self;
     fn and(self, other: Self) -> Self;
+    fn or(self, other: Self) -> Self;
     fn xor(self, other: Self) -> Self;
     /// Shifts the bits left by 23, so that the lowest nine become the sign and the exponent.
     fn low_bits_as_exponent(self) -> Self;
@@ -131,13 +129,13 @@ pub(super) trait Lanes: Copy {
     /// Copies 8 × 8 floats, turning rows into columns.
     ///
     /// # Safety
-    /// Both squares are valid, and apart.
+    /// Each row has 8 floats, and the squares lie apart.
     #[inline(always)]
-    unsafe fn transpose_square(from: *const f32, from_stride: usize, to: *mut f32, to_stride: usize) {
-        for row in 0..8 {
-            for column in 0..8 {
+    unsafe fn transpose_square(from: [*mut f32; 8], to: [*mut f32; 8]) {
+        for (row, from) in from.into_iter().enumerate() {
+            for (column, to) in to.into_iter().enumerate() {
                 // SAFETY: the caller's promise.
-                unsafe { *to.add(column * to_stride + row) = *from.add(row * from_stride + column) };
+                unsafe { *to.add(row) = *from.add(column) };
             }
         }
     }

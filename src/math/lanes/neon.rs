@@ -44,6 +44,7 @@ impl Lanes for Neon {
         sqrt(a) => vsqrtq_f32(a);
         fma(a, b, c) => vfmaq_f32(c, a, b);
         and(a, b) => vreinterpretq_f32_u32(vandq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
+        or(a, b) => vreinterpretq_f32_u32(vorrq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
         xor(a, b) => vreinterpretq_f32_u32(veorq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
         low_bits_as_exponent(a) => vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(a)));
         if_less(a, b, then, otherwise) => vbslq_f32(vcltq_f32(a, b), then, otherwise);

@@ -24,7 +24,6 @@ macro_rules! each_lane {
 impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Array<LIKE_AVX512, PAIRED> {
     const TILE_ROWS: usize = if LIKE_AVX512 { 8 } else { 2 };
     const TILE_VECTORS: usize = if LIKE_AVX512 { 3 } else { 1 };
-    const SPARSE_VECTORS: usize = if LIKE_AVX512 { 7 } else { 4 };
     const UNROLLS: bool = false;
     const PAIRED: bool = PAIRED;
 
@@ -41,6 +40,7 @@ impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Array<LIKE_AVX512, P
     sqrt(a) => a.sqrt();
 
     and(a, b) => f32::from_bits(a.to_bits() & b.to_bits());
+    or(a, b) => f32::from_bits(a.to_bits() | b.to_bits());
     xor(a, b) => f32::from_bits(a.to_bits() ^ b.to_bits());
     low_bits_as_exponent(a) => f32::from_bits(a.to_bits() << 23);
     if_less(a, b, then, otherwise) => if a < b { then } else { otherwise };

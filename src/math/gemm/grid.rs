@@ -13,8 +13,8 @@ const TASK_WORK: usize = 200_000;
 pub(super) struct Margin(usize, usize);
 
 impl Margin {
-    pub const FETCHING: Self = Self(3, 6);
-    pub const PACKING: Self = Self(24, 24);
+    pub const FETCHING: Self = Self(3, 24);
+    pub const PACKING: Self = Self(40, 40);
 }
 
 /// Range number `index` of `parts` nearly equal ones that cover `0..len` and start at multiples of `unit`.

@@ -12,7 +12,7 @@ use super::matrix::{MatrixMut, Raw};
 use super::packed::{Line, Pack, Panels, rows_per_step};
 use super::{Finish, Start, Target, Transposed, run_at, sparse};
 use crate::math::lanes::{Job, LANES, Lanes};
-use crate::math::{Kernel, Precision, prefetch_address};
+use crate::math::{Kernel, Precision, prefetch_address, prefetch_far};
 
 /// The most rows and columns of weights, and steps, in a block. So the scratch memory stays within the caches.
 const SIDE: usize = 512;
@@ -139,6 +139,12 @@ impl<const THERE: bool> Job for Turn<'_, THERE> {
                 for top in band.clone().step_by(SQUARE) {
                     let (here, there) =
                         (from_fn(|row| plain.at(top + row, left)), rows.map(|row| row.wrapping_add(top)));
+                    if !THERE {
+                        let later = &here[left % LANES / 2..][..SQUARE / 2];
+                        later
+                            .iter()
+                            .for_each(|row| prefetch_far(row.wrapping_add(LANES * plain.stride).cast()));
+                    }
                     let (from, to) = if THERE { (here, there) } else { (there, here) };
                     // SAFETY: the squares lie within the views, since every rank is a row of `turned`.
                     unsafe { L::transpose_square(from, to) };

@@ -4,7 +4,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-use super::copy_row;
+use super::{copy_row, prefetch_row};
 
 wire::choice! {
     /// How a gradient changes a weight. All state starts as zeros.
@@ -92,6 +92,8 @@ pub(crate) struct Update {
 const BLOCK: usize = 320;
 /// Rows from this length on are updated where they lie.
 const LONG_ROW: usize = 64;
+/// How many rows ahead of its gathering a row is fetched.
+const AHEAD: usize = 16;
 
 impl Update {
     /// `state` holds one slice a slot, each as long as `weights`. Those past `slots()` are ignored.
@@ -131,14 +133,18 @@ impl Update {
         }
     }
 
-    /// `PARTS` counts the weights and each slot. Gathering keeps many rows' cache misses in flight.
+    /// `PARTS` counts the weights and each slot.
     #[inline(always)]
     fn gathered<const PARTS: usize>(&self, dim: usize, rows: &mut impl Rows, gradients: &[f32]) -> bool {
         let mut block = [[0.0; BLOCK]; 3];
         let (mut finite, rows_per_block) = (true, BLOCK / dim);
+        let total = gradients.len() / dim;
         for (number, gradients) in gradients.chunks(rows_per_block * dim).enumerate() {
             let (first_row, len) = (number * rows_per_block, gradients.len());
             for index in 0..len / dim {
+                if first_row + index + AHEAD < total {
+                    prefetch_row(rows.row(first_row + index + AHEAD));
+                }
                 let row = &rows.row(first_row + index)[..PARTS * dim];
                 for (part, gathered) in block[..PARTS].iter_mut().enumerate() {
                     copy_row(&row[part * dim..][..dim], &mut gathered[index * dim..][..dim]);

@@ -69,7 +69,7 @@ pub trait Codec: Sized {
 }
 
 macro_rules! numbers {
-    ($($number:ty: $read:ident, $write_all:ident;)*) => {$(
+    ($($number:ty: $read:ident;)*) => {$(
         impl Codec for $number {
             fn put(&self, out: &mut Vec<u8>) {
                 out.extend_from_slice(&self.to_le_bytes());
@@ -80,9 +80,7 @@ macro_rules! numbers {
             }
 
             fn put_all(items: &[Self], out: &mut Vec<u8>) {
-                let start = out.len();
-                out.resize(start + size_of_val(items), 0);
-                LittleEndian::$write_all(items, &mut out[start..]);
+                out.extend(items.iter().flat_map(|item| item.to_le_bytes()));
             }
 
             fn take_all(count: usize, reader: &mut Reader<'_>) -> Result<Vec<Self>, Malformed> {
@@ -94,13 +92,13 @@ macro_rules! numbers {
 }
 
 numbers! {
-    u16: read_u16, write_u16_into;
-    u32: read_u32, write_u32_into;
-    u64: read_u64, write_u64_into;
-    u128: read_u128, write_u128_into;
-    i128: read_i128, write_i128_into;
-    f32: read_f32, write_f32_into;
-    f64: read_f64, write_f64_into;
+    u16: read_u16;
+    u32: read_u32;
+    u64: read_u64;
+    u128: read_u128;
+    i128: read_i128;
+    f32: read_f32;
+    f64: read_f64;
 }
 
 impl Codec for u8 {

@@ -74,9 +74,10 @@ impl Engine {
             return self.values.iter_mut().for_each(|values| values.resize(0));
         }
         for (index, Layer { op, wiring, .. }) in self.layers.iter_mut().enumerate() {
-            let (earlier, own) = self.values.split_at_mut(index);
-            own[0].resize(batch.rows * wiring.width);
-            op.forward(&Step { team, batch, values, mode, wiring, earlier }, &mut own[0]);
+            let (earlier, later) = self.values.split_at_mut(index);
+            let out = &mut later[wiring.place.layer - index];
+            out.resize(batch.rows * wiring.place.stride);
+            op.forward(&Step { team, batch, values, mode, wiring, earlier }, out);
         }
         for Output { source, is_pair, copy, .. } in &mut self.outputs {
             match *source {
@@ -153,8 +154,9 @@ impl Engine {
 
     /// About how many bytes the engine comes to hold for batches of `rows`, besides the caller's buffers.
     pub fn memory_bytes(&self, rows: usize, is_training: bool) -> u64 {
-        let floats = self.layers.iter().zip(&self.gradients).map(|(layer, gradient)| {
-            let buffers = 1 + u64::from(is_training && gradient.is_needed);
+        let floats = self.layers.iter().zip(&self.gradients).enumerate().map(|(index, (layer, gradient))| {
+            let buffers =
+                u64::from(layer.wiring.place.layer == index) + u64::from(is_training && gradient.is_needed);
             let values = (rows as u64).saturating_mul(layer.wiring.width as u64 * buffers);
             values.saturating_add(layer.op.scratch_floats(rows as u64))
         });

@@ -8,13 +8,14 @@ use super::sparse::TableGradient;
 use super::{Engine, Layer, Output};
 use crate::math::{Activation, Precision, hash};
 use crate::net::Graph;
-use crate::ops::{self, Buffer, Class, Gradient, Mode, Source, TableWire, Wiring};
+use crate::ops::{self, Buffer, Class, Gradient, Mode, Place, Source, TableWire, Wiring};
 use crate::store::Spec;
 
 pub(super) fn engine(graph: &Graph, precision: Precision) -> Engine {
     let spec = graph.spec(0);
     let plan = Plan::new(graph, &spec);
-    let layers: Vec<Layer> = plan.running.iter().filter_map(|&node| plan.layer(node)).collect();
+    let mut layers: Vec<Layer> = plan.running.iter().filter_map(|&node| plan.layer(node)).collect();
+    plan.lodge(&mut layers);
     let tables = spec.tables.iter().enumerate().map(|(index, table)| {
         let reads_it =
             |&layer: &usize| layers[layer].wiring.table.as_ref().is_some_and(|wire| wire.table == index);
@@ -67,6 +68,8 @@ struct Plan<'a> {
     graph: &'a Graph,
     /// The layer nodes whose values are read, rising. An embedding that only `fm` uses is not among them.
     running: Vec<usize>,
+    /// How often each node's values are read: by running layers, losses, metrics and outputs.
+    reads: Vec<usize>,
     input_places: Vec<usize>,
     tensors: Vec<Range<usize>>,
     tensor_indices: HashMap<&'a str, usize>,
@@ -78,16 +81,16 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     fn new(graph: &'a Graph, spec: &'a Spec) -> Self {
         let input_places = graph.input_places();
-        let mut is_read = vec![false; input_places.len()];
+        let mut reads = vec![0; input_places.len()];
         let losses = graph.losses().flat_map(|(loss, _)| [Some(loss), weight_of(graph, loss)]);
         let gauges =
             graph.gauges().flat_map(|(_, gauge)| [Some(gauge.score), Some(gauge.label), gauge.weight]);
         for root in losses.chain(gauges).flatten().chain(graph.output_nodes().iter().copied()) {
-            is_read[root] = true;
+            reads[root] += 1;
         }
         for (node, layer) in graph.layers().rev() {
-            if is_read[node] {
-                layer.inputs.iter().for_each(|&input| is_read[input] = true);
+            if reads[node] > 0 {
+                layer.inputs.iter().for_each(|&input| reads[input] += 1);
             }
         }
         let tensors = spec.tensors.iter().scan(0, |end, tensor| {
@@ -97,7 +100,8 @@ impl<'a> Plan<'a> {
         });
         Self {
             graph,
-            running: graph.layers().map(|(node, _)| node).filter(|&node| is_read[node]).collect(),
+            running: graph.layers().map(|(node, _)| node).filter(|&node| reads[node] > 0).collect(),
+            reads,
             input_places,
             tensors: tensors.collect(),
             tensor_indices: spec.tensors.iter().map(|tensor| tensor.name.as_str()).zip(0..).collect(),
@@ -118,11 +122,12 @@ impl<'a> Plan<'a> {
     }
 
     fn layer(&self, node: usize) -> Option<Layer> {
-        let node = self.graph.node(node);
+        let (index, node) = (self.layer_index(node), self.graph.node(node));
         let layer = node.layer()?;
         let tensors = layer.tensors.iter().map(|tensor| self.tensor_indices[tensor.name.as_str()]);
         let wiring = Wiring {
             width: layer.width,
+            place: Place { layer: index, stride: layer.width, first_column: 0 },
             inputs: layer
                 .inputs
                 .iter()
@@ -133,6 +138,23 @@ impl<'a> Plan<'a> {
             stream: hash::space(&node.name),
         };
         Some(Layer { name: node.name.clone(), op: layer.op(), wiring })
+    }
+
+    /// Lets a layer that only a concatenation reads write into that, which spares a copy each way.
+    fn lodge(&self, layers: &mut [Layer]) {
+        for host in 0..layers.len() {
+            let (earlier, [Layer { op, wiring, .. }, ..]) = layers.split_at_mut(host) else { continue };
+            let mut place = wiring.place;
+            for &(source, width) in wiring.inputs.iter().filter(|_| op.joins()) {
+                if let Source::Layer(input) = source
+                    && self.reads[self.running[input]] == 1
+                    && earlier[input].op.can_lodge()
+                {
+                    earlier[input].wiring.place = place;
+                }
+                place.first_column += width;
+            }
+        }
     }
 
     fn table_wire(&self, used: &ops::TableUse) -> TableWire {
@@ -164,7 +186,8 @@ fn gradients(layers: &[Layer]) -> Vec<Gradient> {
         }
         gradients.push(Gradient { is_needed, ..Gradient::default() });
     }
-    for ((gradient, layer), readers) in gradients.iter_mut().zip(layers).zip(readers) {
+    for (index, ((gradient, layer), readers)) in gradients.iter_mut().zip(layers).zip(readers).enumerate() {
+        gradient.is_needed &= layer.wiring.place.layer == index;
         let activation = layer.op.activation();
         gradient.activation = (readers == 1 && activation != Activation::None).then_some(activation);
     }

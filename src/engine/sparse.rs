@@ -46,7 +46,8 @@ impl Engine {
         gradients.counts.resize_with(self.tables.len(), Vec::new);
         self.swap_table_buffers(gradients);
         let reader = |layer: usize| {
-            let (wiring, gradient) = (&self.layers[layer].wiring, &self.gradients[layer]);
+            let wiring = &self.layers[layer].wiring;
+            let gradient = &self.gradients[wiring.place.layer];
             let step = Step { team, batch, values, mode: self.mode, wiring, earlier: &self.values };
             gradient.is_written.then_some(Reader {
                 op: &*self.layers[layer].op,

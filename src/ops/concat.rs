@@ -33,7 +33,9 @@ impl Op for Concat {
             for input in step.inputs() {
                 let part;
                 (part, out) = out.split_at_mut(step.input_width(input));
-                part.copy_from_slice(row(step.input(input), at, part.len()));
+                if !step.input(input).is_empty() {
+                    part.copy_from_slice(row(step.input(input), at, part.len()));
+                }
             }
         });
     }
@@ -49,5 +51,9 @@ impl Op for Concat {
             });
             start += width;
         }
+    }
+
+    fn joins(&self) -> bool {
+        true
     }
 }

@@ -2,7 +2,7 @@
 
 use super::lookup::{KeyRun, Visits};
 use super::node::Layer;
-use super::op::{Op, Step};
+use super::op::{Op, Place, Step};
 use super::signature::{Call, Kind, Parameter};
 use super::site::{Built, Site};
 use super::table::{self, IDS, INIT, MAX_DIM, MAX_ROWS, MIN_COUNT, OPTIMIZER, TABLE, TTL_STEPS};
@@ -41,10 +41,11 @@ struct Embedding {
 
 impl Op for Embedding {
     fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        let (dim, width, table) = (self.dim, step.width(), step.table());
-        step.blocks(out, width + step.ids_per_row() * (dim + 8), |rows, out| {
+        let (dim, table, Place { stride, first_column, .. }) = (self.dim, step.table(), step.wiring.place);
+        step.blocks(out, step.width() + step.ids_per_row() * (dim + 8), |rows, out| {
             for ids in step.ids() {
-                for (at, out) in rows.clone().zip(out.chunks_exact_mut(width)) {
+                for (at, out) in rows.clone().zip(out.chunks_exact_mut(stride)) {
+                    let out = &mut out[first_column..];
                     let is_plain = ids.is_plain();
                     if !is_plain {
                         out[ids.first_column * dim..][..ids.columns * dim].fill(0.0);
@@ -60,10 +61,15 @@ impl Op for Embedding {
     }
 
     fn scatter(&self, step: &Step, gradient: &[f32], visits: Visits, mut keys: KeyRun) {
-        let (dim, width) = (self.dim, step.width());
+        let (dim, Place { stride, first_column, .. }) = (self.dim, step.wiring.place);
+        let gradient = &gradient[first_column..];
         visits.for_each(|visit| {
-            let from = &gradient[visit.row as usize * width + visit.column as usize * dim..][..dim];
+            let from = &gradient[visit.row as usize * stride + visit.column as usize * dim..][..dim];
             add_scaled(keys.row(visit, dim), visit.weight, from);
         });
+    }
+
+    fn can_lodge(&self) -> bool {
+        true
     }
 }

@@ -29,6 +29,16 @@ pub(crate) trait Op: Send + Sync {
         Activation::None
     }
 
+    /// Whether the op only sets its inputs side by side. It leaves alone those that are already in place.
+    fn joins(&self) -> bool {
+        false
+    }
+
+    /// Whether the op can fill a part of each row of a wider `out`, as its wiring's `place` says.
+    fn can_lodge(&self) -> bool {
+        false
+    }
+
     /// How many floats the op holds by itself, for the memory estimate.
     fn scratch_floats(&self, _rows: u64) -> u64 {
         0
@@ -56,6 +66,7 @@ pub(crate) enum Source {
 /// Where one layer finds what it reads.
 pub(crate) struct Wiring {
     pub width: usize,
+    pub place: Place,
     /// Each with its width.
     pub inputs: Vec<(Source, usize)>,
     /// Each tensor's index, and its place among the dense weights.
@@ -63,6 +74,14 @@ pub(crate) struct Wiring {
     pub table: Option<TableWire>,
     /// The hash of the layer's name, which tells its random numbers from other layers'.
     pub stream: u64,
+}
+
+/// Where a layer's values and their gradient lie: in its own rows, or within those of the layer that joins it.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub layer: usize,
+    pub stride: usize,
+    pub first_column: usize,
 }
 
 pub(crate) struct TableWire {
@@ -221,7 +240,7 @@ pub(crate) fn spread(
 #[derive(Default)]
 pub(crate) struct Gradient {
     pub values: Buffer,
-    /// False for a layer with no weights at or before it.
+    /// False for a layer with no weights at or before it, and for one that lies within another.
     pub is_needed: bool,
     /// Whether a reader has written it in this step.
     pub is_written: bool,

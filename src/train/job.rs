@@ -94,6 +94,7 @@ impl Job {
             pass: 0,
             training: true,
             holdout: holdout.map_or(Holdout::None, Holdout::Skip),
+            saves_memory: false,
         };
         let validates = holdout.is_some() || !options.valid_data.patterns.is_empty();
         Ok(Self {

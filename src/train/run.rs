@@ -63,7 +63,8 @@ pub(crate) fn run(options: Options, role: &Role, watcher: Watcher<'_>) -> Result
 
 fn run_in_process(options: Options, trainers: usize, watcher: Watcher<'_>) -> Result<Progress> {
     let team = Team::new(options.threads);
-    let job = Job::new(options, 0)?;
+    let mut job = Job::new(options, 0)?;
+    job.reading.saves_memory = trainers > 1;
     let endpoints = [String::new()];
     let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
     let options = ServerOptions { part: Part::WHOLE, timeout: NO_TIMEOUT, fresh: false };

@@ -20,6 +20,8 @@ pub(crate) struct ReadOptions {
     /// Whether `sample(...)` applies, and a batch waits for a quiet stream to fill it.
     pub training: bool,
     pub holdout: Holdout,
+    /// Whether to fill the next window only once this one is drained, which halves the memory.
+    pub saves_memory: bool,
 }
 
 /// What to do with this fraction of the rows, which the seed and each row's place in its file choose.

@@ -128,6 +128,10 @@ impl Reader {
         self.sized.then_some(window.fractions.start + share * (window.fractions.end - window.fractions.start))
     }
 
+    fn fills_ahead(&self) -> bool {
+        self.team.threads() > 1 && !self.options.saves_memory
+    }
+
     fn note_returned(&mut self, window: Arc<Window>, taken: usize) {
         let (before, _) = std::mem::replace(&mut self.returned, (window, taken));
         self.filler.recycle(before);
@@ -148,7 +152,7 @@ impl Reader {
     fn wait_for_rows(&mut self) -> Result<Next> {
         let (mut began, mut quiet, mut pause) = (None, Duration::ZERO, Duration::ZERO);
         while self.started == self.window.rows() {
-            if self.team.threads() == 1 && self.window.rows() > self.options.batch_size {
+            if !self.fills_ahead() && self.window.rows() > self.options.batch_size {
                 // Nothing was read ahead, so the next window can have this one's memory.
                 let drained = Arc::new(Window::empty_at(self.window.end.clone(), self.window.fractions.end));
                 (self.window, self.started) = (drained.clone(), 0);
@@ -200,7 +204,8 @@ impl Reader {
         };
         while self.ahead.len() < wanted {
             if self.started == self.window.rows() {
-                if !matches!(self.filler.fill(usize::MAX), Ok(Fill::Full | Fill::End))
+                if !self.fills_ahead()
+                    || !matches!(self.filler.fill(usize::MAX), Ok(Fill::Full | Fill::End))
                     || self.filler.rows() == 0
                 {
                     return;
@@ -215,7 +220,7 @@ impl Reader {
             });
             self.ahead.push_back((pending, self.window.clone(), self.started));
         }
-        if self.filler.rows() < self.started {
+        if self.fills_ahead() && self.filler.rows() < self.started {
             let _ = self.filler.fill(self.started);
         }
     }

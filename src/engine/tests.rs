@@ -38,6 +38,7 @@ const LAYERS: &[&str] = &[
     "embedding(single, dim=3)",
     "embedding([bags, single, valued], dim=5, pool=mean)",
     "add(embedding(ids(p, space=s), dim=9, table=t), embedding(ids(q, space=s, split=\" \"), dim=9, table=t))",
+    "concat(one, embedding(single, dim=3), x, embedding([bags, valued], dim=5, pool=mean))",
     "linear([single, bags, valued])",
     "linear([valued, single], size=3, pool=mean)",
     "fm(embedding([single, bags, valued], dim=10, pool=mean))",

@@ -22,6 +22,7 @@ const IN_ORDER: ReadOptions = ReadOptions {
     pass: 0,
     training: false,
     holdout: Holdout::None,
+    saves_memory: false,
 };
 
 /// One row of a batch: all its numbers, its bags of keys with their values, its weight and its kept text.

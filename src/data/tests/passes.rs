@@ -132,7 +132,8 @@ fn batches_depend_on_neither_threads_nor_restarts_nor_skipped_rows() {
             drain(&mut open(&schema, &plan("clean", 0), ReadOptions { pass: 1, ..options }, &start, 1))
                 .unwrap();
         assert_eq!(next_pass == expected, shuffle_buffer == 0);
-        for threads in [1, 3] {
+        for (threads, saves_memory) in [(1, false), (2, true), (3, false)] {
+            let options = ReadOptions { saves_memory, ..options };
             let (dirty, mut batch, mut fraction) = (plan("dirty", 9), Batch::default(), 0.0);
             let mut reader = open(&schema, &dirty, options, &start, threads);
             for (index, rows) in expected.iter().enumerate() {

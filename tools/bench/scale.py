@@ -1,5 +1,5 @@
-"""Trains ctr-dnn over rate-limited links between network namespaces, and holds the sizing model of
-docs/sizing.md against the measured steps. Needs root and iproute2."""
+"""Trains ctr-dnn over rate-limited links between network namespaces, holds the sizing model of
+docs/sizing.md against the measured steps, and applies it to a large cluster. Needs root and iproute2."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from pathlib import Path
 from jobs import Process, Sculler, roles, wait_for_all
 
 BATCH, STEPS, SERVERS, MOST_TRAINERS, CORES = 1000, 100, 2, 8, 2
+LARGE_HOSTS, LARGE_CORES = 32, 16
 SWITCH = f"sculler-{os.getpid()}"
 
 
@@ -66,16 +67,19 @@ class Step:
     trainer_s: float
     server_s: float
     wall_s: float
+    # The part of one trainer's work, and of the servers' for it, that spreads over threads.
+    threaded_s: float
 
 
-def measure(sculler: Sculler, trainers: int, wire: str) -> Step:
-    data = sculler.synth("criteo", BATCH * STEPS * trainers)
+def measure(sculler: Sculler, trainers: int, wire: str, batch: int = BATCH) -> Step:
+    data = sculler.synth("criteo", batch * STEPS * trainers)
     endpoints = [f"10.77.0.{MOST_TRAINERS + index + 1}:6000" for index in range(SERVERS)]
     places = [*range(trainers), *range(MOST_TRAINERS, MOST_TRAINERS + SERVERS)]
 
     def job(passes: int) -> tuple[float, ...]:
         words = [sculler.binary, "train", "--net", sculler.net("ctr-dnn"), "--train-data", data, "--json"]
-        words += ["--passes", passes, "--wire", wire, "--threads", 1, "--out", sculler.out]
+        words += ["--passes", passes, "--wire", wire, "--batch-size", batch, "--threads", 1]
+        words += ["--out", sculler.out]
         token, before = secrets.token_hex(16), traffic_bytes(trainers - 1)
         ended = wait_for_all(
             [
@@ -90,7 +94,9 @@ def measure(sculler: Sculler, trainers: int, wire: str) -> Step:
         )
         up, down = (now - then for now, then in zip(traffic_bytes(trainers - 1), before, strict=True))
         work = (sum(end.cpu_seconds for end in side) for side in (ended[:trainers], ended[trainers:]))
-        return up, down, *work, ended[0].json()["seconds"]
+        summary = ended[0].json()
+        spent = summary["time"]
+        return up, down, *work, summary["seconds"], spent["read"] + spent["compute"] + SERVERS * spent["update"]
 
     # A second pass adds only steps: the start and the export cancel out.
     return Step(*((two - one) / STEPS for one, two in zip(job(1), job(2), strict=True)))
@@ -101,10 +107,21 @@ def link_s(step: Step, trainers_per_server: float, mbit: float) -> float:
     return max(1, trainers_per_server) * (step.up_bytes + step.down_bytes) * 8 / (mbit * 1e6)
 
 
+def predict(step: Step, batch: int, serial_share: float) -> None:
+    """From one trainer's step. Each host is a trainer and a server, and all work on frames is serial."""
+    frames_s = step.trainer_s + step.server_s - step.threaded_s
+    threads_s = step.threaded_s * (serial_share + (1 - serial_share) / LARGE_CORES)
+    for gbit in (10, 25):
+        parts = (threads_s, frames_s, link_s(step, 1, 1000 * gbit))
+        times = " | ".join(f"{1000 * each:.1f}" for each in (*parts, sum(parts)))
+        print(f"| {batch} | {gbit} | {times} | {LARGE_HOSTS * batch / sum(parts):,.0f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sculler", type=Path)
     parser.add_argument("--mbit", type=int, nargs="+", default=[1000], help="rates of each link")
+    parser.add_argument("--serial-share", type=float, default=0.02, help="from `make bench ONLY=serial`")
     args = parser.parse_args()
     hosts = MOST_TRAINERS + SERVERS
     print("| Mbit/s | wire | trainers | MB up | MB down | trainer ms | servers' ms | step ms | model ms |")
@@ -124,6 +141,11 @@ def main() -> None:
                 seconds = (step.trainer_s / trainers, step.server_s, step.wall_s, model_s)
                 times = " | ".join(f"{1000 * each:.1f}" for each in seconds)
                 print(f"| {mbit} | {wire} | {trainers} | {megabytes} | {times} |", flush=True)
+        print(f"\nA prediction for {LARGE_HOSTS} hosts of {LARGE_CORES} such cores:\n")
+        print("| batch | Gbit/s | threaded ms | frames ms | link ms | step ms | examples a second |")
+        print("|--:|--:|--:|--:|--:|--:|--:|")
+        for batch in (BATCH, 4 * BATCH):
+            predict(measure(sculler, 1, "f32", batch), batch, args.serial_share)
 
 
 if __name__ == "__main__":

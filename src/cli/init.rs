@@ -13,7 +13,7 @@ pub(super) struct Args {
     /// files, folders, globs or - for standard input
     #[argh(positional, arg_name = "DATA")]
     data: Vec<String>,
-    /// the column to predict, or its position from 1 in a file with no header
+    /// the column to predict, or its position from 1
     #[argh(option, arg_name = "COLUMN")]
     label: String,
     /// lr, fm, dnn, wide-deep, deepfm, dcn or two-tower (default: wide-deep)

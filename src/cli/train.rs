@@ -12,7 +12,9 @@ use crate::data::{Shard, Source};
 use crate::error::{Error, Result};
 use crate::init::{self, Preset};
 use crate::math::Precision;
-use crate::train::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NET_FILE, NetSource, Options};
+use crate::train::{
+    DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NET_FILE, NetSource, Options, require_data,
+};
 
 /// Trains a model, alone or as one process of a cluster.
 #[derive(argh::FromArgs, argh::ArgsInfo)]
@@ -307,9 +309,7 @@ impl Args {
         if !role.trains() {
             return Ok(NetSource::Default { dim: None, buckets: None });
         }
-        if self.train_data.is_empty() {
-            return Err(Error::input("there is nothing to train on; give --train-data"));
-        }
+        require_data(&self.train_data)?;
         if self.init_from.is_some() {
             return Err(Error::input(
                 "--label would guess a new net, whose scales and ranges do not fit the weights of --init-from; \

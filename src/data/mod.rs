@@ -10,7 +10,7 @@ mod synth;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use files::{Holdings, Plan, Shard, Source};
+pub(crate) use files::{Holdings, Plan, Shard, Source, name_order};
 pub(crate) use parse::{
     Commas, LineParser, MAX_COLUMNS, Number, first_rows, folded, quoted, read_number, vector_items,
 };

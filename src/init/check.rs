@@ -1,13 +1,11 @@
 //! What `check` says of a net, and of data as that net reads it.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
 use super::statistics::{Spread, short};
 use crate::batch::Batch;
 use crate::data::{
-    self, Column, IdInput, Next, Number, NumberInput, Plan, Position, Profile, ReadOptions, Reader, Schema,
-    Source, folded, quoted,
+    self, Column, IdInput, Number, NumberInput, Profile, ReadOptions, Reader, Schema, Source, folded, quoted,
 };
 use crate::engine::Engine;
 use crate::error::Result;
@@ -55,12 +53,13 @@ pub(crate) fn columns(graph: &Graph, source: &Source) -> Result<String> {
     // A missing column is better explained by the reader; other faults wait until the profile is out.
     let profile = Profile::read(source, &layout)
         .or_else(|error| data::check_layout(&schema, source, 0).and(Err(error)))?;
-    let uses: Vec<_> = uses.into_iter().map(|(name, role)| (folded(name.as_bytes()), role)).collect();
+    let mut roles_by_name: HashMap<String, Vec<&str>> = HashMap::new();
+    for (name, role) in uses {
+        roles_by_name.entry(folded(name.as_bytes())).or_default().push(role);
+    }
     let mut lines = vec![["column", "read as", "filled", "distinct", "values"].map(String::from)];
     for column in &profile.columns {
-        let name = folded(column.name.as_bytes());
-        let mut roles: Vec<&str> =
-            uses.iter().filter(|(used, _)| *used == name).map(|(_, role)| *role).collect();
+        let mut roles = roles_by_name.get(&folded(column.name.as_bytes())).cloned().unwrap_or_default();
         roles.dedup();
         let numbers = column.numbers(profile.commas);
         let is_filled =
@@ -121,18 +120,13 @@ fn commonest(column: &Column) -> String {
 
 /// Reads every row as training would, and counts each table's ids.
 pub(crate) fn rows(graph: &Graph, source: &Source, team: &Team) -> Result<String> {
-    let (schema, spec) = (Arc::new(graph.schema()), graph.spec(0));
-    let plan = Plan::alone(source, &schema.layout)?;
+    let spec = graph.spec(0);
     let options = ReadOptions { batch_size: DEFAULT_BATCH_SIZE, ..ReadOptions::default() };
-    let mut reader = Reader::open(schema, &plan, options, &Position::default(), team)?;
+    let mut reader = Reader::alone(graph.schema(), source, options, team)?;
     let (mut batch, mut rows) = (Batch::default(), 0);
     let mut counters: Vec<Distinct> = spec.tables.iter().map(|_| Distinct::default()).collect();
-    loop {
-        match reader.next(&mut batch)? {
-            Next::Rows => rows += batch.rows,
-            Next::Idle => continue,
-            Next::End => break,
-        }
+    while reader.next_rows(&mut batch)? {
+        rows += batch.rows;
         counters.iter_mut().zip(&batch.keys).for_each(|(counter, keys)| counter.add(keys));
     }
     let mut text =

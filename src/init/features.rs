@@ -6,7 +6,7 @@ use super::statistics;
 use super::study::{Kind, Study};
 use super::target::Target;
 use super::{Request, find_column};
-use crate::data::{Column, Format, Layout, Profile};
+use crate::data::{Column, Format, Layout, Profile, name_order};
 use crate::error::{Error, Result};
 
 pub(super) struct Features<'a> {
@@ -47,7 +47,9 @@ impl<'a> Features<'a> {
         let study = Study { layout, profile, target };
         let mut columns: Vec<&Column> =
             profile.columns.iter().filter(|it| it.name != target.column).collect();
-        columns.sort_by_cached_key(|column| sort_key(&column.name));
+        columns.sort_by(|a, b| {
+            name_order(&a.name.to_lowercase(), &b.name.to_lowercase()).then_with(|| a.name.cmp(&b.name))
+        });
         let pair = if layout.format.is_table() { None } else { study.paired(&columns, &ignored) };
         let mut features =
             Self { used: Vec::new(), skipped: Vec::new(), weight: None, group: None, effect: 0.0 };
@@ -89,9 +91,4 @@ impl<'a> Features<'a> {
         features.effect = statistics::effect(groups, study.label_variance());
         Ok(features)
     }
-}
-
-/// Puts `C2` before `C10`.
-fn sort_key(name: &str) -> (String, usize, String) {
-    (name.trim_end_matches(|letter: char| letter.is_ascii_digit()).to_lowercase(), name.len(), name.into())
 }

@@ -129,7 +129,8 @@ impl Study<'_> {
     }
 
     fn text(&self, column: &Column) -> Verdict {
-        let filled = || column.filled();
+        let texts: Vec<_> = column.filled().collect();
+        let filled = || texts.iter().copied();
         let (distinct, rows) = (filled().count(), filled().map(|(_, rows)| rows).sum::<usize>());
         if distinct > MAX_BUCKETS && filled().all(|(text, _)| is_date(text)) {
             return Err("dates, which do not recur");
@@ -229,7 +230,8 @@ impl Study<'_> {
 
     /// Cells such as `a|b|c`.
     fn list(&self, column: &Column) -> Option<Kind> {
-        let filled = || column.filled();
+        let texts: Vec<_> = column.filled().collect();
+        let filled = || texts.iter().copied();
         let rows = filled().map(|(_, rows)| rows).sum::<usize>() as f64;
         let is_bracketed = filled().all(|(text, _)| text.starts_with('[') && text.ends_with(']'));
         "|^;, ".chars().filter(|_| self.layout.format.is_table()).find_map(|mark| {

@@ -92,14 +92,18 @@ pub(super) fn cells(text: &str) -> usize {
     text.chars().map(|c| 1 + usize::from(wide(c))).sum()
 }
 
-/// Rows as lines for a terminal, with each column as wide as its widest cell.
-pub(crate) fn aligned<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| cells(&row[column])).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let padded =
-            row.iter().zip(widths).map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cells(cell)));
-        printable(padded.collect::<String>().trim_end().chars()) + "\n"
+/// Rows as lines for a terminal, with each column as wide as its widest cell. A row's last cell may run on.
+pub(crate) fn aligned(rows: &[impl AsRef<[String]>]) -> String {
+    let rows: Vec<&[String]> = rows.iter().map(AsRef::as_ref).collect();
+    let width = |column: usize| {
+        rows.iter().filter(|row| column + 1 < row.len()).map(|row| cells(&row[column])).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows.iter().map(|row| row.len()).max().unwrap_or(0)).map(width).collect();
+    let line = |row: &&[String]| {
+        let pad = |(cell, width): (&String, &usize)| {
+            cell.clone() + &" ".repeat(width.saturating_sub(cells(cell)) + 2)
+        };
+        printable(row.iter().zip(&widths).map(pad).collect::<String>().trim_end().chars()) + "\n"
     };
     rows.iter().map(line).collect()
 }

@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 use super::scorer::{Scorer, Scores, graph_of_targets};
 use crate::batch::Batch;
-use crate::data::{Next, Plan, Position, ReadOptions, Reader, Schema, Source};
+use crate::data::{ReadOptions, Reader, Schema, Source};
 use crate::error::{Error, Result};
 use crate::math::scan;
 use crate::metrics::{Figures, Meter};
@@ -28,7 +27,7 @@ pub(crate) fn predict(
     let graph = graph_of_targets(&weights, targets)?;
     let mut scorer = Scorer::new(&weights, &graph, team)?;
     let options = ReadOptions { batch_size: scorer.batch_rows(), ..ReadOptions::default() };
-    let mut reader = open(Schema { keep, ..graph.schema() }, source, options, team)?;
+    let mut reader = Reader::alone(Schema { keep, ..graph.schema() }, source, options, team)?;
     let mut batch = Batch::default();
     let mut texts = vec![Vec::new(); team.threads()];
     while next(&mut reader, &mut batch)? {
@@ -75,7 +74,7 @@ pub(crate) fn eval(model: &Path, source: &Source, batch_size: Option<usize>, tea
     let of_net = graph.defaults().batch_size.map(|rows| rows as usize);
     let batch_size = batch_size.or(of_net).unwrap_or(DEFAULT_BATCH_SIZE);
     let options = ReadOptions { batch_size, training: true, ..ReadOptions::default() };
-    let mut reader = open(graph.schema(), source, options, team)?;
+    let mut reader = Reader::alone(graph.schema(), source, options, team)?;
     let mut meter = Meter::new(&graph.metrics());
     let mut scorer = Scorer::new(&weights, &graph, team)?;
     let mut batch = Batch::default();
@@ -97,19 +96,10 @@ fn check_given(source: &Source) -> Result<()> {
     Ok(())
 }
 
-fn open(schema: Schema, source: &Source, options: ReadOptions, team: &Team) -> Result<Reader> {
-    let plan = Plan::alone(source, &schema.layout)?;
-    Reader::open(Arc::new(schema), &plan, options, &Position::default(), team)
-}
-
-/// Waits for the next rows, and tells whether there were any.
+/// `Reader::next_rows`, with a warning of the bad rows at the end.
 fn next(reader: &mut Reader, batch: &mut Batch) -> Result<bool> {
-    loop {
-        match reader.next(batch)? {
-            Next::Rows => return Ok(true),
-            Next::Idle => {}
-            Next::End => break,
-        }
+    if reader.next_rows(batch)? {
+        return Ok(true);
     }
     let skipped = reader.position().skipped_rows();
     if skipped > 0 {

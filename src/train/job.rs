@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wire::{Every, Facts, Join, Schedule};
 
 use super::best::EarlyStop;
-use super::options::{NetSource, Options};
+use super::options::{NetSource, Options, require_data};
 use crate::data::{self, Holdings, Holdout, Plan, ReadOptions, Schema, Shard, Source};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -62,9 +62,7 @@ pub(crate) struct Job {
 impl Job {
     /// `trainer` is one that runs in this process.
     pub fn new(options: Options, trainer: usize) -> Result<Self> {
-        if options.train_data.patterns.is_empty() {
-            return Err(Error::input("there is nothing to train on; give --train-data"));
-        }
+        require_data(&options.train_data.patterns)?;
         let real = |path: &PathBuf| path.canonicalize().ok();
         if options.follow
             && state_file(&options)

@@ -13,7 +13,7 @@ mod views;
 
 pub use event::{Event, Progress};
 pub(crate) use export::NET_FILE;
-pub(crate) use options::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NetSource, Options};
+pub(crate) use options::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NetSource, Options, require_data};
 pub(crate) use run::run;
 pub(crate) use views::{StatusView, Views, write_above_bar};
 #[cfg(test)]

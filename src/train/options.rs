@@ -6,6 +6,7 @@ use std::time::Duration;
 use wire::Every;
 
 use crate::data::{Shard, Source};
+use crate::error::{Error, Result};
 use crate::math::Precision;
 
 pub(crate) const DEFAULT_OUT: &str = "sculler-out";
@@ -94,4 +95,11 @@ impl Default for Options {
             insecure: false,
         }
     }
+}
+
+pub(crate) fn require_data(patterns: &[String]) -> Result<()> {
+    if patterns.is_empty() {
+        return Err(Error::input("there is nothing to train on; give --train-data"));
+    }
+    Ok(())
 }

@@ -10,6 +10,7 @@ mod stream;
 pub(super) use follow::Seen;
 pub(crate) use holdings::{Holdings, Source};
 pub(super) use input::{Input, Origin, Place};
+pub(crate) use paths::name_order;
 pub(super) use plan::{Part, Share};
 pub(crate) use plan::{Plan, Shard};
 pub(super) use stream::peek;

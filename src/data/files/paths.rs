@@ -158,7 +158,7 @@ fn match_letter(pattern: &[char], letter: char) -> Option<usize> {
 }
 
 /// Runs of digits compare as numbers, so `part-9` comes before `part-10`.
-pub(super) fn name_order(a: &str, b: &str) -> Ordering {
+pub(crate) fn name_order(a: &str, b: &str) -> Ordering {
     fn pieces(name: &str) -> impl Iterator<Item = (u8, usize, &[u8])> {
         name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(|run| {
             let digits = &run[run.iter().take_while(|&&byte| byte == b'0').count()..];

@@ -100,24 +100,34 @@ impl Table {
                 let names = row.cells().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
                 Self { header: header.to_vec(), start, ..Self::named(quoting, names, wanted, "the header")? }
             }
-            None => {
-                let start = first_records(head, own)
-                    .take_while(|(record, _)| is_comment(record))
-                    .last()
-                    .map_or(0, |it| it.1);
-                // Rows may all start so.
-                let start = if head[start..].trim_ascii().is_empty() { 0 } else { start };
-                let table = Self::without_header(&head[start..], &quotings, layout, wanted, optional)?;
-                let mut cells = Cells::default();
-                let is_row = |(record, _): (&[u8], _)| {
-                    cells.split(record, record.len(), table.quoting, MAX_COLUMNS).len() == table.names.len()
-                };
-                let holds_rows = first_records(&head[..start], table.quoting).any(is_row);
-                Self { start: if holds_rows { 0 } else { start }, ..table }
-            }
+            None => Self::below_comments(head, &quotings, layout, wanted, optional)?,
         };
         table.other_width = table.shared_width(&head[table.start..]);
         Ok(table)
+    }
+
+    /// A table with no header, whose first lines are passed over if they start with `#` and are not rows.
+    fn below_comments(
+        head: &[u8],
+        quotings: &[Quoting],
+        layout: &Layout,
+        wanted: &[String],
+        optional: &[String],
+    ) -> Result<Self> {
+        let comments = first_records(head, quotings[0]).take_while(|(record, _)| is_comment(record));
+        // Rows may all start so.
+        let start = comments
+            .last()
+            .map(|(_, end)| end)
+            .filter(|&end| !head[end..].trim_ascii().is_empty())
+            .unwrap_or(0);
+        let table = Self::without_header(&head[start..], quotings, layout, wanted, optional)?;
+        let mut cells = Cells::default();
+        let is_row = |(record, _): (&[u8], _)| {
+            cells.split(record, record.len(), table.quoting, MAX_COLUMNS).len() == table.names.len()
+        };
+        let holds_rows = first_records(&head[..start], table.quoting).any(is_row);
+        Ok(Self { start: if holds_rows { 0 } else { start }, ..table })
     }
 
     fn without_header(

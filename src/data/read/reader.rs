@@ -94,6 +94,22 @@ impl Reader {
         })
     }
 
+    /// All of a source, from its start.
+    pub(crate) fn alone(schema: Schema, source: &Source, options: ReadOptions, team: &Team) -> Result<Self> {
+        let plan = Plan::alone(source, &schema.layout)?;
+        Self::open(Arc::new(schema), &plan, options, &Position::default(), team)
+    }
+
+    /// Like `next`, but waits out a quiet stream. Tells whether there were rows.
+    pub(crate) fn next_rows(&mut self, batch: &mut Batch) -> Result<bool> {
+        loop {
+            match self.next(batch)? {
+                Next::Idle => {}
+                next => return Ok(next == Next::Rows),
+            }
+        }
+    }
+
     /// Replaces the batch, whose memory is used again.
     pub(crate) fn next(&mut self, batch: &mut Batch) -> Result<Next> {
         if let Some((pending, window, taken)) = self.ahead.pop_front() {

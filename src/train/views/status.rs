@@ -9,6 +9,7 @@ use super::units::{amount, duration, spaced};
 use crate::cluster::status::{Answer, Asked, Survey};
 use crate::json::Object;
 use crate::metrics::Figures;
+use crate::net::aligned;
 use crate::store::size_text;
 
 /// A trainer is slow when others have waited for it for this part of recent time, or for this long at a stretch.
@@ -144,28 +145,12 @@ fn write_trainers(f: &mut fmt::Formatter<'_>, job: &JobStatus) -> fmt::Result {
     if unlisted > 0 { writeln!(f, "\n{unlisted} of {} trainers are up", job.trainers.len()) } else { Ok(()) }
 }
 
-/// A row's last cell may be of any length.
-fn write_table(f: &mut fmt::Formatter<'_>, header: &[&str], rows: Vec<Vec<String>>) -> fmt::Result {
+fn write_table(f: &mut fmt::Formatter<'_>, header: &[&str], mut rows: Vec<Vec<String>>) -> fmt::Result {
     if rows.is_empty() {
         return Ok(());
     }
-    let mut all = vec![header.iter().map(ToString::to_string).collect::<Vec<_>>()];
-    all.extend(rows.iter().map(|row| row.iter().map(|cell| cell.escape_debug().to_string()).collect()));
-    let width = |column: usize| {
-        all.iter()
-            .filter(|row| column + 1 < row.len())
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<_> = (0..header.len()).map(width).collect();
-    writeln!(f)?;
-    for row in &all {
-        let padding = |cell: &str, width: usize| " ".repeat(width.saturating_sub(cell.chars().count()) + 2);
-        let cells = row.iter().zip(&widths).map(|(cell, width)| cell.clone() + &padding(cell, *width));
-        writeln!(f, "{}", cells.collect::<String>().trim_end())?;
-    }
-    Ok(())
+    rows.insert(0, header.iter().map(ToString::to_string).collect());
+    write!(f, "\n{}", aligned(&rows))
 }
 
 fn figures(bytes: &[u8]) -> Option<Figures> {

@@ -96,7 +96,13 @@ def measure(sculler: Sculler, trainers: int, wire: str, batch: int = BATCH) -> S
         work = (sum(end.cpu_seconds for end in side) for side in (ended[:trainers], ended[trainers:]))
         summary = ended[0].json()
         spent = summary["time"]
-        return up, down, *work, summary["seconds"], spent["read"] + spent["compute"] + SERVERS * spent["update"]
+        return (
+            up,
+            down,
+            *work,
+            summary["seconds"],
+            spent["read"] + spent["compute"] + SERVERS * spent["update"],
+        )
 
     # A second pass adds only steps: the start and the export cancel out.
     return Step(*((two - one) / STEPS for one, two in zip(job(1), job(2), strict=True)))
@@ -121,7 +127,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sculler", type=Path)
     parser.add_argument("--mbit", type=int, nargs="+", default=[1000], help="rates of each link")
-    parser.add_argument("--serial-share", type=float, default=0.02, help="from `make bench ONLY=serial`")
+    parser.add_argument("--serial-share", type=float, default=0.045, help="from `make bench ONLY=serial`")
     args = parser.parse_args()
     hosts = MOST_TRAINERS + SERVERS
     print("| Mbit/s | wire | trainers | MB up | MB down | trainer ms | servers' ms | step ms | model ms |")

@@ -202,7 +202,15 @@ fn thinned(mut layer: Layer) -> Layer {
 
 #[test]
 fn skipping_zeros_changes_no_bit() {
-    let shapes = [[1, 64, 64], [33, 65, 79], [70, 130, 97], [400, 49, 52], [33, 531, 529], [64, 273, 100]];
+    let shapes = [
+        [1, 64, 64],
+        [33, 65, 79],
+        [70, 130, 97],
+        [300, 81, 112],
+        [40, 531, 529],
+        [64, 273, 400],
+        [400, 49, 52],
+    ];
     for kernel in Kernel::tested() {
         for (variant, shape) in shapes.into_iter().enumerate() {
             for precision in

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 
+use crate::math::counts_to_starts;
+
 /// Keys are spread over this many virtual shards, whatever the number of servers.
 pub(crate) const SHARDS: usize = 256;
 
@@ -161,10 +163,7 @@ impl KeyFinder {
         let distinct = &self.distinct[..count];
         let mut next = [0; SHARDS];
         distinct.iter().for_each(|&key| next[shard_of(key)] += 1);
-        let mut start = 0;
-        for next in &mut next {
-            start += std::mem::replace(next, start);
-        }
+        counts_to_starts(&mut next);
         keys.resize(count, 0);
         self.ranks.resize(count, 0);
         for (&key, rank) in distinct.iter().zip(&mut self.ranks) {

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::Engine;
 use crate::batch::{Batch, Gradients, Lookup, Values};
+use crate::math::counts_to_starts;
 use crate::ops::{Ids, KeyRun, Op, Step, Visit, Visits, task_len};
 use crate::store::TableSpec;
 use crate::team::Team;
@@ -176,10 +177,7 @@ impl Hand {
         self.visits.resize(places.len(), Visit::default());
         let (next, visits) = (&mut self.ends[..], &mut self.visits[..]);
         places.iter().for_each(|&place| next[place as usize >> shift] += 1);
-        let mut start = 0;
-        for next in &mut *next {
-            start += mem::replace(next, start);
-        }
+        counts_to_starts(next);
         ids.visit(rows, |visit| {
             let next = &mut next[visit.place as usize >> shift];
             visits[*next as usize] = visit;

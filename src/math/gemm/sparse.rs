@@ -5,8 +5,8 @@
 
 use super::matrix::Raw;
 use super::tile::{AHEAD, STEPS};
-use crate::math::Kernel;
 use crate::math::lanes::{Job, LANES, Lanes};
+use crate::math::{Kernel, counts_to_starts};
 
 /// With more of its steps to take than this, a product gains less than listing them costs.
 const MOST_PERCENT: usize = 80;
@@ -40,7 +40,7 @@ impl Job for IsSparse {
         let Raw { rows, columns, .. } = self.0;
         let (mut taken, mut steps) = (0, 0);
         for row in (0..rows).step_by(rows.div_ceil(SAMPLED_STRIPS).max(L::TILE_ROWS)) {
-            let strip = self.0.part(row..rows.min(row + L::TILE_ROWS), 0..columns);
+            let strip = self.0.rows(row..rows.min(row + L::TILE_ROWS));
             for first in (0..columns).step_by(MASK_BITS) {
                 taken += mask::<L>(strip, first).count_ones() as usize;
             }
@@ -99,12 +99,9 @@ pub(super) fn rank_columns<L: Lanes>(matrix: Raw, ranks: &mut Vec<usize>) {
     ranks.truncate(matrix.columns);
     let mut next = [0; SAMPLED_ROWS + 1];
     ranks.iter().for_each(|&count| next[count] += 1);
-    let mut start = 0;
-    for next in &mut next {
-        start += std::mem::replace(next, start);
-    }
+    counts_to_starts(&mut next);
     for rank in ranks {
         let next = &mut next[*rank];
-        *rank = std::mem::replace(next, *next + 1);
+        *rank = std::mem::replace(next, *next + 1) as usize;
     }
 }

@@ -53,14 +53,14 @@ pub(crate) type Keys = Vec<Vec<u64>>;
 
 /// The weights that one batch needs.
 #[derive(Default)]
-pub(crate) struct Values {
+pub(crate) struct BatchWeights {
     /// Every dense tensor, end to end, in `store::Spec` order.
     pub dense: Vec<f32>,
     /// For each table, one row for each key.
     pub tables: Vec<Vec<f32>>,
 }
 
-/// Gradients summed over a batch's rows, not yet divided by their number. Shaped like `Values`.
+/// Gradients summed over a batch's rows, not yet divided by their number. Shaped like `BatchWeights`.
 #[derive(Default)]
 pub(crate) struct Gradients {
     pub dense: Vec<f32>,

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::{terminal, values};
-use crate::data::Source;
+use crate::data::DataSource;
 use crate::error::Result;
 use crate::init::check;
 use crate::net::{self, Graph};
@@ -32,7 +32,7 @@ pub(super) fn run(args: Args) -> Result<()> {
         return Ok(());
     }
     let source =
-        Source { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
+        DataSource { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
     terminal::print(format!("\n{}", check::columns(&graph, &source)?))?;
     terminal::print(check::rows(&graph, &source, &Team::new(values::all_cores()))?.trim_end())
 }

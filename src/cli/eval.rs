@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::{terminal, values};
-use crate::data::Source;
+use crate::data::DataSource;
 use crate::error::Result;
 use crate::json::Json;
 use crate::score;
@@ -35,7 +35,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let source =
-        Source { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
+        DataSource { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
     let figures = score::eval(&args.model, &source, args.batch_size, &Team::new(args.threads))?;
     terminal::print(if args.json {
         figures.json()

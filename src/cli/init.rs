@@ -1,5 +1,5 @@
 use super::{terminal, values};
-use crate::data::Source;
+use crate::data::DataSource;
 use crate::error::{Error, Result};
 use crate::init::{self, Preset};
 
@@ -48,6 +48,6 @@ pub(super) fn run(args: Args) -> Result<()> {
         ignore: values::names(&args.ignore)?,
     };
     let source =
-        Source { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
+        DataSource { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
     terminal::print(init::write_net(&source, &request)?.trim_end())
 }

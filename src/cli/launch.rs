@@ -5,7 +5,7 @@ use argh::ArgsInfo;
 use super::{flags, train, values};
 use crate::cluster::Access;
 use crate::error::{Error, Result};
-use crate::launch::{self, Options, Remote};
+use crate::launch::{self, LaunchOptions, Remote};
 
 /// Starts, watches and restarts a cluster, here or over ssh.
 #[derive(argh::FromArgs, argh::ArgsInfo)]
@@ -72,7 +72,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     let train_words = passed_on(&args.train_flags)?;
     let token = Access::new(train.token_file.as_deref(), train.insecure)?.token().map(String::from);
     let train::Args { net, out, insecure, .. } = train;
-    launch::run(&Options {
+    launch::run(&LaunchOptions {
         servers,
         trainers,
         port,

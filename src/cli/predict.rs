@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::{terminal, values};
-use crate::data::Source;
+use crate::data::DataSource;
 use crate::error::Result;
 use crate::score;
 use crate::team::Team;
@@ -35,7 +35,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let source =
-        Source { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
+        DataSource { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
     let (targets, keep) = (values::names(&args.target)?, values::names(&args.keep)?);
     let team = Team::new(args.threads);
     terminal::printed(score::predict(&args.model, &source, &targets, keep, &team, &mut io::stdout().lock())?)

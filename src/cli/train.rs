@@ -4,11 +4,11 @@ use std::time::Duration;
 use std::{env, thread};
 
 use log::info;
-use wire::Every;
+use wire::protocol::Interval;
 
 use super::values;
-use crate::cluster::role::{self, Duty, Role};
-use crate::data::{Shard, Source};
+use crate::cluster::role::{self, Role, RoleKind};
+use crate::data::{DataSource, FileSharing};
 use crate::error::{Error, Result};
 use crate::init::{self, Preset};
 use crate::math::Precision;
@@ -66,8 +66,8 @@ pub(super) struct Args {
     patience: Option<u64>,
     /// auto splits a file among the trainers that hold it; split and own say that all share the files, or
     /// that each has its own (default: auto)
-    #[argh(option, arg_name = "HOW", default = "Shard::Auto", from_str_fn(sharing))]
-    shard: Shard,
+    #[argh(option, arg_name = "HOW", default = "FileSharing::Auto", from_str_fn(sharing))]
+    shard: FileSharing,
     /// a shell command that gets each file on stdin and prints its rows (default: none)
     #[argh(option, arg_name = "COMMAND")]
     pipe_command: Option<String>,
@@ -108,7 +108,7 @@ pub(super) struct Args {
     trainers: Option<usize>,
     /// pserver, trainer or both (default: from the environment, or a local run)
     #[argh(option, arg_name = "ROLE")]
-    role: Option<Duty>,
+    role: Option<RoleKind>,
     /// every server, in the same order for every process (default: from the environment)
     #[argh(option, arg_name = "H:P,H:P")]
     endpoints: Option<String>,
@@ -148,7 +148,7 @@ pub(super) struct Args {
 
     /// steps or time between checkpoints; 0 for only those of a stop and of the best model (default: by time)
     #[argh(option, arg_name = "STEPS|TIME", from_str_fn(every))]
-    checkpoint_every: Option<Every>,
+    checkpoint_every: Option<Interval>,
     /// discard the unfinished run of another job in --out (default: off)
     #[argh(switch)]
     fresh: bool,
@@ -160,7 +160,7 @@ pub(super) struct Args {
     follow: bool,
     /// steps or time between the models and deltas in OUT/published (default: none)
     #[argh(option, arg_name = "STEPS|TIME", from_str_fn(every))]
-    export_every: Option<Every>,
+    export_every: Option<Interval>,
     /// end stdout with the summary as a line of JSON (default: off)
     #[argh(switch)]
     json: bool,
@@ -199,8 +199,11 @@ fn fraction(text: &str) -> Result<f64, String> {
         .ok_or("expected a number between 0 and 1".into())
 }
 
-fn sharing(text: &str) -> Result<Shard, String> {
-    values::one_of(text, &[("auto", Shard::Auto), ("split", Shard::Split), ("own", Shard::Own)])
+fn sharing(text: &str) -> Result<FileSharing, String> {
+    values::one_of(
+        text,
+        &[("auto", FileSharing::Auto), ("split", FileSharing::Split), ("own", FileSharing::Own)],
+    )
 }
 
 fn float_type(text: &str) -> Result<Precision, String> {
@@ -215,11 +218,11 @@ fn bit(text: &str) -> Result<bool, String> {
     values::one_of(text, &[("0", false), ("1", true)])
 }
 
-fn every(text: &str) -> Result<Every, String> {
+fn every(text: &str) -> Result<Interval, String> {
     match text.parse() {
-        Ok(0) => Ok(Every::Never),
-        Ok(steps) => Ok(Every::Steps(steps)),
-        Err(_) => values::duration(text).map(|time| Every::Millis(time.as_millis() as u64)),
+        Ok(0) => Ok(Interval::Never),
+        Ok(steps) => Ok(Interval::Steps(steps)),
+        Err(_) => values::duration(text).map(|time| Interval::Millis(time.as_millis() as u64)),
     }
 }
 
@@ -243,7 +246,7 @@ impl Args {
     }
 
     fn role(&self) -> Result<Role> {
-        let flags = role::Flags {
+        let flags = role::RoleFlags {
             role: self.role,
             endpoints: self.endpoints.clone(),
             current_endpoint: self.current_endpoint.clone(),
@@ -332,8 +335,8 @@ impl Args {
         Ok(NetSource::Text { text: init::write_net(&self.source(&self.train_data), &request)?, save: true })
     }
 
-    fn source(&self, patterns: &[String]) -> Source {
-        Source {
+    fn source(&self, patterns: &[String]) -> DataSource {
+        DataSource {
             patterns: patterns.to_vec(),
             pipe_command: self.pipe_command.clone(),
             max_bad_rows: self.max_bad_rows,
@@ -366,11 +369,11 @@ impl Args {
             seed: self.seed,
             precision: self.precision,
             wire: self.wire,
-            checkpoint_every: self.checkpoint_every.unwrap_or(Every::Auto),
+            checkpoint_every: self.checkpoint_every.unwrap_or(Interval::Auto),
             fresh: self.fresh,
             init_from: self.init_from,
             follow: self.follow,
-            export_every: self.export_every.unwrap_or(Every::Never),
+            export_every: self.export_every.unwrap_or(Interval::Never),
             timeout: self.timeout,
             token_file: self.token_file,
             insecure: self.insecure,

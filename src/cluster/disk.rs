@@ -11,13 +11,13 @@ use crate::os;
 const LOCK: &str = "lock";
 
 /// A file that is being written aside. Dropping it leaves the old file as it was.
-pub(crate) trait Draft: Write {
+pub(crate) trait PendingFile: Write {
     /// Once this succeeds, the file survives a crash. If it fails, the file is the old one or the new one.
     fn commit(self: Box<Self>) -> io::Result<()>;
 }
 
 pub(crate) trait Disk {
-    fn create(&mut self, name: &str) -> io::Result<Box<dyn Draft>>;
+    fn create(&mut self, name: &str) -> io::Result<Box<dyn PendingFile>>;
 
     fn open(&self, name: &str) -> io::Result<Box<dyn Read>>;
 
@@ -44,9 +44,9 @@ impl dyn Disk + '_ {
     }
 }
 
-impl Draft for os::Draft {
+impl PendingFile for os::AtomicFile {
     fn commit(self: Box<Self>) -> io::Result<()> {
-        os::Draft::commit(*self)
+        os::AtomicFile::commit(*self)
     }
 }
 
@@ -69,7 +69,7 @@ impl Folder {
         if is_needed {
             let trial = out.join(format!("trial-{}", std::process::id()));
             fs::create_dir_all(out)
-                .and_then(|()| os::Draft::create(trial))
+                .and_then(|()| os::AtomicFile::create(trial))
                 .map_err(|error| unfit(out, &error))?;
         }
         Ok(Self { path: out.into(), lock: None })
@@ -102,8 +102,8 @@ fn unfit(path: &Path, error: &io::Error) -> Error {
 }
 
 impl Disk for Folder {
-    fn create(&mut self, name: &str) -> io::Result<Box<dyn Draft>> {
-        Ok(Box::new(os::Draft::create(self.path.join(name))?))
+    fn create(&mut self, name: &str) -> io::Result<Box<dyn PendingFile>> {
+        Ok(Box::new(os::AtomicFile::create(self.path.join(name))?))
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn Read>> {

@@ -1,6 +1,6 @@
 //! Weights and gradients as they travel. In f32 a buffer is moved, not copied.
 
-use wire::Floats;
+use wire::protocol::Floats;
 
 use crate::math;
 

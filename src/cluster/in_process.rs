@@ -6,10 +6,10 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Instant;
 
-use wire::Message;
+use wire::protocol::Message;
 
 use super::server::Server;
-use super::transport::{Event, Loss, Outbox, Peer, Time, Transport};
+use super::transport::{Disconnect, NetEvent, Outbox, Peer, Time, Transport};
 use crate::os;
 
 /// The server's side of every connection.
@@ -17,16 +17,17 @@ struct Post {
     began: Instant,
     /// For each connection, the trainer that made it.
     owners: Vec<usize>,
-    inboxes: Vec<VecDeque<Event>>,
+    inboxes: Vec<VecDeque<NetEvent>>,
 }
 
 impl Outbox for Post {
     fn send(&mut self, peer: Peer, message: Message) {
-        self.inboxes[self.owners[peer.0]].push_back(Event::Message(peer, Box::new(message)));
+        self.inboxes[self.owners[peer.0]].push_back(NetEvent::Message(peer, Box::new(message)));
     }
 
     fn close(&mut self, peer: Peer) {
-        self.inboxes[self.owners[peer.0]].push_back(Event::Closed(peer, Loss::broken("the epoch ended")));
+        self.inboxes[self.owners[peer.0]]
+            .push_back(NetEvent::Closed(peer, Disconnect::broken("the generation ended")));
     }
 
     fn now(&self) -> Time {
@@ -49,7 +50,7 @@ impl InProcess {
         (0..trainers).map(|trainer| Self { trainer, shared: shared.clone() }).collect()
     }
 
-    fn deliver(&self, event: Event) {
+    fn deliver(&self, event: NetEvent) {
         let (server, post) = &mut *self.shared.borrow_mut();
         server.handle(event, post);
     }
@@ -57,7 +58,7 @@ impl InProcess {
 
 impl Outbox for InProcess {
     fn send(&mut self, peer: Peer, message: Message) {
-        self.deliver(Event::Message(peer, Box::new(message)));
+        self.deliver(NetEvent::Message(peer, Box::new(message)));
     }
 
     /// A trainer hangs up only when the whole run ends, which the server need not hear.
@@ -74,14 +75,14 @@ impl Transport for InProcess {
             let post = &mut self.shared.borrow_mut().1;
             let peer = Peer(post.owners.len());
             post.owners.push(self.trainer);
-            post.inboxes[self.trainer].push_back(Event::Opened(peer));
+            post.inboxes[self.trainer].push_back(NetEvent::Opened(peer));
             peer
         };
-        self.deliver(Event::Opened(peer));
+        self.deliver(NetEvent::Opened(peer));
         peer
     }
 
-    fn poll(&mut self, _deadline: Time) -> Poll<Option<Event>> {
+    fn poll(&mut self, _deadline: Time) -> Poll<Option<NetEvent>> {
         self.shared.borrow_mut().1.inboxes[self.trainer]
             .pop_front()
             .map_or(Poll::Pending, |event| Poll::Ready(Some(event)))

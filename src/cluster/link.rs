@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use wire::{Decoder, Fault, Message};
+use wire::Fault;
+use wire::protocol::{Decoder, Message};
 
 use super::access::Access;
-use super::transport::{Event, Loss, Peer, Time};
+use super::transport::{Disconnect, NetEvent, Peer, Time};
 use crate::error::Error;
 
 /// The largest message before the handshake, from a peer that no job has admitted, and from one that is.
@@ -63,7 +64,10 @@ impl Link {
         let mut out = Vec::new();
         wire::put_preamble(&mut out);
         let patience_ms = patience.as_millis() as u64;
-        wire::put_message(&Message::Hello { nonce, has_token: access.has_token(), patience_ms }, &mut out);
+        wire::protocol::put_message(
+            &Message::Hello { nonce, has_token: access.has_token(), patience_ms },
+            &mut out,
+        );
         Self {
             peer,
             side,
@@ -107,7 +111,7 @@ impl Link {
         if self.written >= self.out.len() / 2 {
             self.out.drain(..std::mem::take(&mut self.written));
         }
-        wire::put_message(message, &mut self.out);
+        wire::protocol::put_message(message, &mut self.out);
         self.spoke_at = now;
     }
 
@@ -124,23 +128,28 @@ impl Link {
         self.decoder.space()
     }
 
-    pub fn received(&mut self, count: usize, now: Time, events: &mut VecDeque<Event>) -> Result<(), Loss> {
+    pub fn received(
+        &mut self,
+        count: usize,
+        now: Time,
+        events: &mut VecDeque<NetEvent>,
+    ) -> Result<(), Disconnect> {
         self.decoder.filled(count);
         if self.is_open() {
             self.heard_at = now;
         }
         if self.unsent().len() > if self.is_member() { MEMBER_LIMIT } else { GUEST_BACKLOG_LIMIT } {
-            return Err(Loss::broken("it does not read its answers"));
+            return Err(Disconnect::broken("it does not read its answers"));
         }
         while let Some(message) = self.decoder.next(self.limit).map_err(loss)? {
             match (&self.stage, message) {
-                (Stage::Open, Message::Beat) => {}
+                (Stage::Open, Message::Heartbeat) => {}
                 // Answered here, because a trainer that computes is alive too.
                 (Stage::Open, Message::Probe) if self.side == Side::Dialer => self.send(&Message::Alive, now),
-                (Stage::Open, message) => events.push_back(Event::Message(self.peer, Box::new(message))),
+                (Stage::Open, message) => events.push_back(NetEvent::Message(self.peer, Box::new(message))),
                 (_, message) => {
                     self.shake_hands(message, now)?;
-                    events.extend(self.is_open().then_some(Event::Opened(self.peer)));
+                    events.extend(self.is_open().then_some(NetEvent::Opened(self.peer)));
                 }
             }
         }
@@ -151,8 +160,8 @@ impl Link {
     }
 
     /// The dialer proves the token first, so a stranger gets nothing to guess the token against.
-    fn shake_hands(&mut self, message: Message, now: Time) -> Result<(), Loss> {
-        let refused = |reason: &str| Loss::Refused(Error::input(reason));
+    fn shake_hands(&mut self, message: Message, now: Time) -> Result<(), Disconnect> {
+        let refused = |reason: &str| Disconnect::Refused(Error::input(reason));
         match (&self.stage, message) {
             (Stage::AwaitsHello, Message::Hello { nonce, has_token, patience_ms }) => {
                 if has_token != self.access.has_token() {
@@ -183,7 +192,7 @@ impl Link {
                 (self.stage, self.heard_at) = (Stage::Open, now);
             }
             (_, Message::Refused { reason }) => return Err(refused(&printable(&reason))),
-            _ => return Err(Loss::broken("it skipped the handshake")),
+            _ => return Err(Disconnect::broken("it skipped the handshake")),
         }
         Ok(())
     }
@@ -194,15 +203,15 @@ impl Link {
     }
 
     /// Sends a heartbeat when one is due, and fails when the other end has been silent for too long.
-    pub fn tick(&mut self, now: Time) -> Result<(), Loss> {
+    pub fn tick(&mut self, now: Time) -> Result<(), Disconnect> {
         if now >= self.gives_up_at() {
             let silence = now - self.heard_at;
-            return Err(Loss::Broken { reason: "it fell silent".into(), silence });
+            return Err(Disconnect::Broken { reason: "it fell silent".into(), silence });
         }
         if self.is_open() && now >= self.spoke_at + self.beat {
             self.spoke_at = now;
             if self.unsent().is_empty() {
-                self.send(&Message::Beat, now);
+                self.send(&Message::Heartbeat, now);
             }
         }
         Ok(())
@@ -222,10 +231,10 @@ fn challenge(prover: Side, provers_nonce: &[u8; 16], other_nonce: &[u8; 16]) -> 
     [&[u8::from(prover == Side::Listener)][..], provers_nonce, other_nonce].concat()
 }
 
-fn loss(fault: Fault) -> Loss {
+fn loss(fault: Fault) -> Disconnect {
     match fault {
-        Fault::NotSculler | Fault::Version(_) => Loss::Refused(Error::input(fault.to_string())),
-        Fault::TooLarge { .. } | Fault::Checksum | Fault::Malformed(_) => Loss::broken(fault),
+        Fault::NotSculler | Fault::Version(_) => Disconnect::Refused(Error::input(fault.to_string())),
+        Fault::TooLarge { .. } | Fault::Checksum | Fault::Malformed(_) => Disconnect::broken(fault),
     }
 }
 

@@ -23,8 +23,8 @@ use std::time::Duration;
 
 use crate::error::Error;
 pub(crate) use access::Access;
-pub(crate) use client::{Client, Done, Interrupt, Joined, Outcome};
-pub(crate) use disk::{Disk, Draft, Folder};
+pub(crate) use client::{Client, Interrupt, JobDone, Joined, Outcome};
+pub(crate) use disk::{Disk, Folder, PendingFile};
 pub(crate) use in_process::InProcess;
 pub(crate) use server::{Server, ServerOptions};
 pub(crate) use serving::Serving;
@@ -33,7 +33,7 @@ pub(crate) use transport::Transport;
 #[cfg(test)]
 pub(crate) use {
     link::{Link, Side},
-    transport::{Event, Loss, Outbox, Peer, Time},
+    transport::{Disconnect, NetEvent, Outbox, Peer, Time},
 };
 
 /// A peer that lives but makes no progress is named at each timeout, and fails the job after this many.

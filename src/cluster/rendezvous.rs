@@ -13,21 +13,21 @@ use std::path::{self, Path};
 use std::time::Duration;
 
 use log::info;
-use wire::{Member, Place, Roster};
+use wire::protocol::{Member, Place, Roster};
 
 use super::access::Access;
 use super::disk;
 use super::role::{self, Rendezvous};
 use super::serving::Serving;
 use super::tcp::{Forwarding, Tcp};
-use super::transport::{Event, Outbox};
+use super::transport::{NetEvent, Outbox};
 use crate::error::{Error, Result};
 use crate::os;
 pub(crate) use desk::Desk;
 use member::Visitor;
 
 /// What a process knows once everyone has come.
-pub(crate) struct Seating {
+pub(crate) struct Membership {
     pub endpoints: Vec<String>,
     /// From those endpoints to the ones that restarted servers have now.
     pub forwarding: Forwarding,
@@ -36,7 +36,7 @@ pub(crate) struct Seating {
     pub server: Option<Serving>,
 }
 
-pub(crate) fn meet(role: &Rendezvous, access: &Access, timeout: Duration, out: &Path) -> Result<Seating> {
+pub(crate) fn meet(role: &Rendezvous, access: &Access, timeout: Duration, out: &Path) -> Result<Membership> {
     let member = introduce(role, out);
     if role.rank == Some(0) {
         return host(role, member, listen_as_coordinator(role, access)?, access, timeout);
@@ -97,7 +97,7 @@ fn host(
     listener: TcpListener,
     access: &Access,
     timeout: Duration,
-) -> Result<Seating> {
+) -> Result<Membership> {
     info!("waiting at {} until all {} processes have come", role.coordinator, role.ranks);
     member.endpoint = Some(role.coordinator.clone());
     let mut network = Tcp::new(Some(listener), access, timeout)?;
@@ -111,7 +111,7 @@ fn host(
 
 fn gather(desk: &mut Desk, network: &mut Tcp, timeout: Duration) -> Result<()> {
     // After a restart, trainers knock before the server is there to answer.
-    let mut for_the_server: Vec<Event> = Vec::new();
+    let mut for_the_server: Vec<NetEvent> = Vec::new();
     while !desk.complete(network)? {
         give_up_if_asked()?;
         if network.now() >= timeout {
@@ -126,11 +126,11 @@ fn gather(desk: &mut Desk, network: &mut Tcp, timeout: Duration) -> Result<()> {
     Ok(())
 }
 
-fn seating(role: &Rendezvous, mut roster: Roster, network: Option<Tcp>, desk: Option<Desk>) -> Seating {
+fn seating(role: &Rendezvous, mut roster: Roster, network: Option<Tcp>, desk: Option<Desk>) -> Membership {
     // Server 0 may know itself by another address than this process reaches it by.
     roster.endpoints.iter_mut().take(1).for_each(|first| first.clone_from(&role.coordinator));
     let Roster { place, trainers, endpoints } = roster;
-    Seating {
+    Membership {
         forwarding: desk.as_ref().map_or_else(|| Forwarding::new(&endpoints), |desk| desk.forwarding.clone()),
         endpoints,
         trainers: trainers as usize,

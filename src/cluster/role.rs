@@ -59,13 +59,13 @@ pub(crate) struct Listen {
 
 /// The value of `--role`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Duty {
+pub(crate) enum RoleKind {
     Server,
     Trainer,
     Both,
 }
 
-impl Duty {
+impl RoleKind {
     pub fn serves(self) -> bool {
         self != Self::Trainer
     }
@@ -75,7 +75,7 @@ impl Duty {
     }
 }
 
-impl FromStr for Duty {
+impl FromStr for RoleKind {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -90,8 +90,8 @@ impl FromStr for Duty {
 
 /// The flags of `train` that bear on the role.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Flags {
-    pub role: Option<Duty>,
+pub(crate) struct RoleFlags {
+    pub role: Option<RoleKind>,
     pub endpoints: Option<String>,
     pub current_endpoint: Option<String>,
     pub trainer_id: Option<usize>,
@@ -103,7 +103,7 @@ pub(crate) struct Flags {
     pub local: Option<bool>,
 }
 
-impl Flags {
+impl RoleFlags {
     /// The first flag that makes sense only in a cluster.
     fn cluster_flag(&self) -> Option<&'static str> {
         let flags = [
@@ -120,7 +120,7 @@ impl Flags {
 }
 
 /// The role, and where it came from, for the log.
-pub(crate) fn resolve(flags: &Flags, variables: &BTreeMap<String, String>) -> Result<(Role, String)> {
+pub(crate) fn resolve(flags: &RoleFlags, variables: &BTreeMap<String, String>) -> Result<(Role, String)> {
     let environment = Environment::new(variables);
     let role = choose(flags, &environment)?;
     let mut sources = environment.used();
@@ -130,7 +130,7 @@ pub(crate) fn resolve(flags: &Flags, variables: &BTreeMap<String, String>) -> Re
     Ok((role, sources.join(", ")))
 }
 
-fn choose(flags: &Flags, environment: &Environment) -> Result<Role> {
+fn choose(flags: &RoleFlags, environment: &Environment) -> Result<Role> {
     let local =
         || Ok(Role::Local { trainers: count("trainers", flags.trainers.unwrap_or(1), MAX_TRAINERS)? });
     if flags.local == Some(true) {
@@ -169,7 +169,7 @@ fn choose(flags: &Flags, environment: &Environment) -> Result<Role> {
     }
 }
 
-fn listed(flags: &Flags, environment: &Environment, endpoints: Vec<String>) -> Result<Role> {
+fn listed(flags: &RoleFlags, environment: &Environment, endpoints: Vec<String>) -> Result<Role> {
     if flags.servers.is_some_and(|servers| servers != endpoints.len()) {
         return Err(Error::input(format!(
             "--servers differs from the {} endpoints that are listed",
@@ -202,7 +202,7 @@ fn listed(flags: &Flags, environment: &Environment, endpoints: Vec<String>) -> R
     Ok(Role::Listed { endpoints, trainers, server, trainer })
 }
 
-fn trainer_id(flags: &Flags, environment: &Environment, trainers: usize) -> Result<usize> {
+fn trainer_id(flags: &RoleFlags, environment: &Environment, trainers: usize) -> Result<usize> {
     let id = match flags.trainer_id.map_or_else(|| environment.trainer_id(), |id| Ok(Some(id)))? {
         Some(id) => id,
         None if trainers == 1 => 0,
@@ -222,7 +222,7 @@ fn trainer_id(flags: &Flags, environment: &Environment, trainers: usize) -> Resu
 
 /// `own_place` is the server's index when each process is one trainer and one server.
 fn listen(
-    flags: &Flags,
+    flags: &RoleFlags,
     environment: &Environment,
     endpoints: &[String],
     own_place: Option<usize>,
@@ -250,7 +250,7 @@ fn listen(
     Ok(Listen { index, address: address.map_err(|error| error.at("--listen"))? })
 }
 
-fn rendezvous(flags: &Flags, environment: &Environment, coordinator: String) -> Result<Role> {
+fn rendezvous(flags: &RoleFlags, environment: &Environment, coordinator: String) -> Result<Role> {
     let duty = flags.role.map_or_else(|| environment.duty(), |duty| Ok(Some(duty)))?;
     let servers = flags.servers.map(|servers| count("servers", servers, MAX_SERVERS)).transpose()?;
     let (rank, ranks) = match (environment.rank()?, environment.pods()?) {
@@ -265,7 +265,7 @@ fn rendezvous(flags: &Flags, environment: &Environment, coordinator: String) -> 
         )));
     }
     let (serves, trains) = match (duty, servers.filter(|&servers| servers < ranks), rank) {
-        (Some(duty @ (Duty::Server | Duty::Trainer)), ..) => (duty.serves(), duty.trains()),
+        (Some(duty @ (RoleKind::Server | RoleKind::Trainer)), ..) => (duty.serves(), duty.trains()),
         (_, None, _) => (true, true),
         (_, Some(servers), Some(rank)) => {
             (rank < servers, rank >= servers || duty.is_some() || flags.trainers == Some(ranks))
@@ -280,10 +280,10 @@ fn rendezvous(flags: &Flags, environment: &Environment, coordinator: String) -> 
         return Err(Error::input("rank 0 is the coordinator, so its role must be pserver or both"));
     }
     let fits = |trainers| match (duty, servers) {
-        (Some(Duty::Server | Duty::Trainer), None) => trainers < ranks,
-        (Some(Duty::Server | Duty::Trainer), Some(servers)) => trainers == ranks - servers,
+        (Some(RoleKind::Server | RoleKind::Trainer), None) => trainers < ranks,
+        (Some(RoleKind::Server | RoleKind::Trainer), Some(servers)) => trainers == ranks - servers,
         (None, Some(servers)) => trainers == ranks || trainers == ranks - servers,
-        (None | Some(Duty::Both), _) => trainers == ranks,
+        (None | Some(RoleKind::Both), _) => trainers == ranks,
     };
     if !flags.trainers.is_none_or(fits) {
         return Err(Error::input(format!(
@@ -313,7 +313,7 @@ fn rendezvous(flags: &Flags, environment: &Environment, coordinator: String) -> 
 }
 
 /// The rank and the number of processes of a rendezvous that was started by hand.
-fn ranks_from_flags(flags: &Flags, duty: Option<Duty>) -> Result<(Option<usize>, usize)> {
+fn ranks_from_flags(flags: &RoleFlags, duty: Option<RoleKind>) -> Result<(Option<usize>, usize)> {
     let Some(trainers) = flags.trainers else {
         return Err(half(
             "--coordinator needs the number of processes. Start them with mpirun or srun, or give --trainers and --trainer-id",
@@ -321,9 +321,9 @@ fn ranks_from_flags(flags: &Flags, duty: Option<Duty>) -> Result<(Option<usize>,
     };
     count("trainers", trainers, MAX_TRAINERS)?;
     match (duty, flags.servers) {
-        (Some(Duty::Both) | None, _) => Ok((flags.trainer_id, trainers)),
-        (Some(Duty::Server), Some(servers)) => Ok((None, servers + trainers)),
-        (Some(Duty::Trainer), Some(servers)) => {
+        (Some(RoleKind::Both) | None, _) => Ok((flags.trainer_id, trainers)),
+        (Some(RoleKind::Server), Some(servers)) => Ok((None, servers + trainers)),
+        (Some(RoleKind::Trainer), Some(servers)) => {
             Ok((flags.trainer_id.map(|id| id.saturating_add(servers)), servers + trainers))
         }
         (Some(_), None) => Err(half("--coordinator with --role pserver or trainer needs --servers")),

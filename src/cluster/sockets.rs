@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
-use wire::Message;
+use wire::protocol::Message;
 
 use super::access::Access;
 use super::clock::Clock;
 use super::link::{Link, Side};
-use super::transport::{Event, Loss, Peer, Time};
+use super::transport::{Disconnect, NetEvent, Peer, Time};
 use crate::os;
 
 /// Connections that have not passed the handshake, and all of them. Past either, the oldest stranger goes.
@@ -51,7 +51,7 @@ pub(super) struct Sockets {
     tick_at: Time,
     accept_failed: bool,
     warned_at: Option<Time>,
-    pub events: VecDeque<Event>,
+    pub events: VecDeque<NetEvent>,
 }
 
 impl Sockets {
@@ -100,7 +100,7 @@ impl Sockets {
         let peer = self.new_peer();
         let added = address.and_then(|at| self.add(peer, TcpStream::connect(at)?, at, Side::Dialer));
         if let Err(error) = added {
-            self.events.push_back(Event::Closed(peer, Loss::broken(error)));
+            self.events.push_back(NetEvent::Closed(peer, Disconnect::broken(error)));
         }
         peer
     }
@@ -158,13 +158,13 @@ impl Sockets {
             self.serve(peer);
             let Some(connection) = self.connections.get_mut(&peer) else { continue };
             if let Err(loss) =
-                connection.link.tick(now).and_then(|()| connection.write().map_err(Loss::broken))
+                connection.link.tick(now).and_then(|()| connection.write().map_err(Disconnect::broken))
             {
                 self.lose(peer, loss);
             }
         }
         while let Some(peer) = self.guest_past_the_memory_limit() {
-            self.lose(peer, Loss::broken("too much was sent at once"));
+            self.lose(peer, Disconnect::broken("too much was sent at once"));
         }
         if self.accept_failed {
             self.accept();
@@ -205,7 +205,7 @@ impl Sockets {
             self.connections.iter().find(|(_, it)| !it.dialed && !is(&it.link)).map(|(peer, _)| *peer)
         };
         let Some(peer) = oldest(Link::is_open).or_else(|| oldest(Link::is_member)) else { return false };
-        self.lose(peer, Loss::broken("there are too many connections"));
+        self.lose(peer, Disconnect::broken("there are too many connections"));
         true
     }
 
@@ -233,13 +233,13 @@ impl Sockets {
         }
     }
 
-    fn lose(&mut self, peer: Peer, loss: Loss) {
+    fn lose(&mut self, peer: Peer, loss: Disconnect) {
         let Some(mut connection) = self.connections.remove(&peer) else { return };
         if connection.gone_at.is_some() {
             return;
         }
         let (now, known) = (self.clock.now(), connection.dialed || connection.link.is_open());
-        if let Loss::Refused(why) = &loss {
+        if let Disconnect::Refused(why) = &loss {
             // The other end learns why from this end's greeting. A flood of strangers must not fill the log.
             let _ = connection.write();
             if !known && self.warned_at.is_none_or(|at| now > at + LINGER) {
@@ -247,32 +247,32 @@ impl Sockets {
                 log::warn!("refused {}: {why}", connection.address);
             }
         }
-        self.events.extend(known.then_some(Event::Closed(peer, loss)));
+        self.events.extend(known.then_some(NetEvent::Closed(peer, loss)));
     }
 }
 
 impl Connection {
     /// Reads and writes what it can. Tells whether it has read all there is.
-    fn serve(&mut self, now: Time, events: &mut VecDeque<Event>) -> Result<bool, Loss> {
-        if self.connecting && !self.finish_connecting().map_err(Loss::broken)? {
+    fn serve(&mut self, now: Time, events: &mut VecDeque<NetEvent>) -> Result<bool, Disconnect> {
+        if self.connecting && !self.finish_connecting().map_err(Disconnect::broken)? {
             return Ok(true);
         }
         let mut drained = false;
         for _ in 0..READS_A_TURN {
             match self.socket.read(self.link.space()) {
-                Ok(0) => return Err(Loss::broken("it closed the connection")),
+                Ok(0) => return Err(Disconnect::broken("it closed the connection")),
                 Ok(_) if self.gone_at.is_some() => {}
                 Ok(count) => self.link.received(count, now, events)?,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => drained = true,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(Loss::broken(error)),
+                Err(error) => return Err(Disconnect::broken(error)),
             }
             if drained {
                 break;
             }
         }
         match self.write() {
-            Err(error) if drained => Err(Loss::broken(error)),
+            Err(error) if drained => Err(Disconnect::broken(error)),
             _ => Ok(drained),
         }
     }

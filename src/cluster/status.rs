@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use wire::{JobStatus, Message, Status};
+use wire::protocol::{JobStatus, Message, Status};
 
 use super::access::Access;
 use super::role::MAX_SERVERS;
 use super::tcp::Tcp;
-use super::transport::{Event, Loss, Outbox, Transport};
+use super::transport::{Disconnect, NetEvent, Outbox, Transport};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
@@ -93,11 +93,11 @@ impl Onlooker {
         let began = network.now();
         while !open.is_empty() && network.now() < began + self.timeout {
             let (peer, answer) = match network.next(began + self.timeout) {
-                Some(Event::Opened(peer)) => {
+                Some(NetEvent::Opened(peer)) => {
                     network.send(peer, Message::Ask);
                     continue;
                 }
-                Some(Event::Message(peer, message)) => match (*message, open.get_mut(&peer)) {
+                Some(NetEvent::Message(peer, message)) => match (*message, open.get_mut(&peer)) {
                     (Message::Roster(roster), Some((_, moved_to))) => {
                         *moved_to = Some(roster.endpoints);
                         continue;
@@ -110,8 +110,8 @@ impl Onlooker {
                     }
                     _ => continue,
                 },
-                Some(Event::Closed(peer, Loss::Refused(error))) => (peer, Err(error)),
-                Some(Event::Closed(peer, loss)) => (peer, Err(Error::failure(loss.reason()))),
+                Some(NetEvent::Closed(peer, Disconnect::Refused(error))) => (peer, Err(error)),
+                Some(NetEvent::Closed(peer, loss)) => (peer, Err(Error::failure(loss.reason()))),
                 None => continue,
             };
             if let Some((place, _)) = open.remove(&peer) {

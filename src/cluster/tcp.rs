@@ -11,12 +11,12 @@ use std::task::Poll;
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use wire::Message;
+use wire::protocol::Message;
 
 use super::access::Access;
 use super::clock::Clock;
 use super::sockets::Sockets;
-use super::transport::{Event, Outbox, Peer, Time, Transport};
+use super::transport::{NetEvent, Outbox, Peer, Time, Transport};
 use crate::error::{Error, Result};
 use crate::os;
 
@@ -82,7 +82,7 @@ impl Tcp {
     }
 
     /// The next event, or nothing at the deadline or after a short while.
-    pub fn next(&mut self, deadline: Time) -> Option<Event> {
+    pub fn next(&mut self, deadline: Time) -> Option<NetEvent> {
         let mut sockets = self.sockets();
         let began = self.now();
         let deadline = deadline.min(began + LONGEST_SLEEP);
@@ -102,7 +102,7 @@ impl Tcp {
     }
 
     /// Makes these the next events.
-    pub fn put_back(&mut self, events: Vec<Event>) {
+    pub fn put_back(&mut self, events: Vec<NetEvent>) {
         let mut sockets = self.sockets();
         events.into_iter().rev().for_each(|event| sockets.events.push_front(event));
     }
@@ -159,7 +159,7 @@ impl Transport for Tcp {
         self.sockets().dial(address)
     }
 
-    fn poll(&mut self, deadline: Time) -> Poll<Option<Event>> {
+    fn poll(&mut self, deadline: Time) -> Poll<Option<NetEvent>> {
         Poll::Ready(self.next(deadline))
     }
 

@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use wire::Message;
+use wire::protocol::Message;
 
 use crate::error::Error;
 
@@ -15,23 +15,23 @@ pub(crate) type Time = Duration;
 pub(crate) struct Peer(pub usize);
 
 #[derive(Debug)]
-pub(crate) enum Event {
+pub(crate) enum NetEvent {
     /// The handshake is through.
     Opened(Peer),
     Message(Peer, Box<Message>),
     /// The other end or the network ended the connection. Nothing follows.
-    Closed(Peer, Loss),
+    Closed(Peer, Disconnect),
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Loss {
+pub(crate) enum Disconnect {
     /// Trying again may work. Nothing had come for `silence` before.
     Broken { reason: String, silence: Duration },
     /// The two ends do not belong together.
     Refused(Error),
 }
 
-impl Loss {
+impl Disconnect {
     pub fn broken(reason: impl ToString) -> Self {
         Self::Broken { reason: reason.to_string(), silence: Duration::ZERO }
     }
@@ -76,7 +76,7 @@ pub(crate) trait Transport: Outbox {
 
     /// The next event, or nothing at the deadline or when the process is asked to stop.
     /// Only a transport that shares its thread with others is ever `Pending`.
-    fn poll(&mut self, deadline: Time) -> Poll<Option<Event>>;
+    fn poll(&mut self, deadline: Time) -> Poll<Option<NetEvent>>;
 
     fn stop_requested(&self) -> bool;
 }

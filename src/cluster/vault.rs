@@ -2,12 +2,13 @@
 
 use std::io::ErrorKind;
 
-use wire::{Attach, CheckpointId, Codec, JobId};
+use wire::Codec;
+use wire::protocol::{Attach, CheckpointId, JobId};
 
 use super::disk::Disk;
 use crate::error::{Error, Result};
 use crate::file;
-use crate::store::{Part, Spec, Store};
+use crate::store::{Partition, Spec, Store};
 
 /// Names the last checkpoint that this server knows to be committed. It shows whose files these are,
 /// and gives away a server 0 that has lost its record.
@@ -15,12 +16,12 @@ const MARKER: &str = "committed.sculler";
 const SHARD_PREFIX: &str = "shard-";
 
 fn shard_name(checkpoint: CheckpointId) -> String {
-    format!("{SHARD_PREFIX}{}-{}.sculler", checkpoint.epoch, checkpoint.meeting)
+    format!("{SHARD_PREFIX}{}-{}.sculler", checkpoint.generation, checkpoint.barrier)
 }
 
 fn checkpoint_of(name: &str) -> Option<CheckpointId> {
-    let (epoch, meeting) = name.strip_prefix(SHARD_PREFIX)?.strip_suffix(".sculler")?.split_once('-')?;
-    Some(CheckpointId { epoch: epoch.parse().ok()?, meeting: meeting.parse().ok()? })
+    let (generation, barrier) = name.strip_prefix(SHARD_PREFIX)?.strip_suffix(".sculler")?.split_once('-')?;
+    Some(CheckpointId { generation: generation.parse().ok()?, barrier: barrier.parse().ok()? })
 }
 
 /// Reads a small file that may be absent.
@@ -66,8 +67,9 @@ pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result
         }
         _ => {}
     }
-    let wanted =
-        |id: CheckpointId| id.epoch >= attach.epoch || [attach.checkpoint, attach.best].contains(&Some(id));
+    let wanted = |id: CheckpointId| {
+        id.generation >= attach.generation || [attach.checkpoint, attach.best].contains(&Some(id))
+    };
     // What else bears the prefix is a draft that a crash left.
     disk.retain(&|name| !name.contains(SHARD_PREFIX) || checkpoint_of(name).is_some_and(wanted));
     Ok(())
@@ -77,7 +79,7 @@ pub(super) fn save(disk: &mut dyn Disk, checkpoint: CheckpointId, store: &Store)
     disk.write(&shard_name(checkpoint), |out| store.save(out))
 }
 
-pub(super) fn load(disk: &dyn Disk, checkpoint: CheckpointId, spec: &Spec, part: Part) -> Result<Store> {
+pub(super) fn load(disk: &dyn Disk, checkpoint: CheckpointId, spec: &Spec, part: Partition) -> Result<Store> {
     let name = shard_name(checkpoint);
     let input = disk.open(&name).map_err(|error| Error::input(error.to_string()));
     input

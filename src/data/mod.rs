@@ -10,11 +10,11 @@ mod synth;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use files::{Holdings, Plan, Shard, Source, name_order};
+pub(crate) use files::{DataSource, FileManifest, FileSharing, ReadPlan, name_order};
 pub(crate) use parse::{
     Commas, LineParser, MAX_COLUMNS, Number, first_rows, folded, quoted, read_number, vector_items,
 };
 pub(crate) use profile::{Column, Entry, Profile};
-pub(crate) use read::{Holdout, Next, Position, ReadOptions, Reader, check_layout};
+pub(crate) use read::{BatchReader, Holdout, Next, Position, ReadOptions, check_layout};
 pub(crate) use schema::*;
 pub(crate) use synth::{SynthLayout, synth};

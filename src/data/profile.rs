@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::parse::shows_decimal_comma;
 use super::raw::{self, Cell, Limit};
-use super::{Commas, Layout, MAX_COLUMNS, Number, Source, folded, read_number};
+use super::{Commas, DataLayout, DataSource, MAX_COLUMNS, Number, folded, read_number};
 use crate::error::{Error, Result};
 
 const LIMIT: Limit = Limit { rows: 200_000, bytes: 32 << 20 };
@@ -37,7 +37,7 @@ pub(crate) struct Entry {
 }
 
 impl Profile {
-    pub fn read(source: &Source, layout: &Layout) -> Result<Self> {
+    pub fn read(source: &DataSource, layout: &DataLayout) -> Result<Self> {
         let mut columns: Vec<(Column, HashMap<Vec<u8>, u32>)> = Vec::new();
         let mut places: HashMap<Vec<u8>, usize> = HashMap::new();
         let mut place = 0;

@@ -1,8 +1,8 @@
 //! A look at data without a net: its first text, and its cells by column. Standard input is not used up.
 
-use super::files::{Source, peek};
+use super::files::{DataSource, peek};
 use super::parse::{Cells, Chunk, Progress, Records, Table, check_text, split_tokens};
-use super::{Format, Layout};
+use super::{DataLayout, Format};
 use crate::error::{Error, Result};
 
 const HEAD_BYTES: usize = 64 << 10;
@@ -19,7 +19,7 @@ pub(crate) struct Cell<'a> {
 }
 
 /// The first whole lines of the first file that is not blank, as UTF-8.
-pub(crate) fn head(source: &Source) -> Result<Vec<u8>> {
+pub(crate) fn head(source: &DataSource) -> Result<Vec<u8>> {
     for (place, _) in source.places(0)? {
         let mut records = Records::new(peek(&place, source.pipe_command.as_deref(), HEAD_BYTES)?);
         let (head, _) = records.head()?;
@@ -50,8 +50,8 @@ pub(crate) struct Scanned {
 /// Gives `visit` each cell of the first rows, with its row's number from 0.
 /// A table whose layout lists no columns has a header. Rows that cannot be split count against `max_bad_rows`.
 pub(crate) fn scan(
-    source: &Source,
-    layout: &Layout,
+    source: &DataSource,
+    layout: &DataLayout,
     limit: Limit,
     mut visit: impl FnMut(u64, Cell<'_>),
 ) -> Result<Scanned> {

@@ -2,12 +2,12 @@
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Schema {
-    pub layout: Layout,
+    pub layout: DataLayout,
     pub numbers: Vec<NumberInput>,
     pub ids: Vec<IdInput>,
     /// For each table, the id inputs that look rows up in it.
     pub tables: Vec<Vec<usize>>,
-    pub sample: Option<Sample>,
+    pub sample: Option<RowSampling>,
     /// The columns that the whole net reads as labels. Rows to score may lack them.
     pub label_columns: Vec<String>,
     /// Columns whose text is copied to `Batch::kept`.
@@ -16,7 +16,7 @@ pub(crate) struct Schema {
 
 /// The arguments of `data(...)`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Layout {
+pub(crate) struct DataLayout {
     pub format: Format,
     pub columns: Vec<String>,
     pub separator: Option<char>,
@@ -36,7 +36,7 @@ pub(crate) enum Format {
     Multislot,
 }
 
-impl Layout {
+impl DataLayout {
     pub(crate) fn table_separator(&self) -> char {
         self.separator.unwrap_or(if self.format == Format::Csv { ',' } else { '\t' })
     }
@@ -95,7 +95,7 @@ pub(crate) struct Numbers {
 /// An input with one bag of ids for each of its columns.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum IdInput {
-    Ids(Ids),
+    Ids(HashedIds),
     /// `bucketize(...)`: a list of rising edges for each column.
     Buckets {
         columns: Vec<String>,
@@ -107,7 +107,7 @@ pub(crate) enum IdInput {
 
 /// `ids(...)`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Ids {
+pub(crate) struct HashedIds {
     pub columns: Vec<String>,
     pub split: Option<String>,
     /// One space for all columns, in place of each column's name.
@@ -121,7 +121,7 @@ pub(crate) struct Ids {
 
 /// `sample(...)`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Sample {
+pub(crate) struct RowSampling {
     /// The label's index among the number inputs.
     pub label: usize,
     pub keep_negatives: f64,

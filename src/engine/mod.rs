@@ -8,7 +8,7 @@ mod tests;
 
 use std::ops::Range;
 
-use crate::batch::{Batch, Gradients, Values};
+use crate::batch::{Batch, BatchWeights, Gradients};
 use crate::math::Precision;
 use crate::net::Graph;
 pub(crate) use crate::ops::Mode;
@@ -67,7 +67,7 @@ impl Engine {
         }
     }
 
-    pub fn forward(&mut self, team: &Team, batch: &Batch, values: &Values, mode: Mode) {
+    pub fn forward(&mut self, team: &Team, batch: &Batch, values: &BatchWeights, mode: Mode) {
         self.mode = mode;
         if batch.rows == 0 {
             self.outputs.iter_mut().for_each(|output| output.copy.clear());
@@ -98,7 +98,7 @@ impl Engine {
     }
 
     /// The gradients of the last forward pass's loss, summed over its rows.
-    pub fn backward(&mut self, team: &Team, batch: &Batch, values: &Values, gradients: &mut Gradients) {
+    pub fn backward(&mut self, team: &Team, batch: &Batch, values: &BatchWeights, gradients: &mut Gradients) {
         gradients.dense.resize(self.tensors.last().map_or(0, |last| last.end), 0.0);
         self.written_tensors.fill(false);
         for gradient in &mut self.gradients {
@@ -130,7 +130,7 @@ impl Engine {
         }
     }
 
-    fn backward_layers(&mut self, team: &Team, batch: &Batch, values: &Values, dense: &mut [f32]) {
+    fn backward_layers(&mut self, team: &Team, batch: &Batch, values: &BatchWeights, dense: &mut [f32]) {
         for (index, Layer { op, wiring, .. }) in self.layers.iter_mut().enumerate().rev() {
             let (earlier, own) = self.gradients.split_at_mut(index);
             let own = &mut own[0];

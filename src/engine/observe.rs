@@ -3,7 +3,7 @@
 use super::{Engine, last_column, read};
 use crate::batch::{Bags, Batch};
 use crate::error::{Error, Result};
-use crate::metrics::{Kind, Meter, Scores};
+use crate::metrics::{Meter, MetricKind, Scores};
 use crate::ops::{Buffer, Source, place_of_largest};
 
 /// One term of `minimize`.
@@ -15,7 +15,7 @@ pub(super) struct Loss {
 
 /// What one metric reads.
 pub(super) struct Reading {
-    pub kind: Kind,
+    pub kind: MetricKind,
     pub score: Source,
     pub width: usize,
     pub label: Source,
@@ -67,7 +67,7 @@ impl Engine {
             let mut scores = read(reading.score, batch, &self.values);
             self.require_finite(scores, batch)?;
             if reading.width > 1 {
-                if reading.kind == Kind::Accuracy {
+                if reading.kind == MetricKind::Accuracy {
                     scratch.scores.clear();
                     scratch
                         .scores

@@ -8,7 +8,7 @@ use super::sparse::TableGradient;
 use super::{Engine, Layer, Output};
 use crate::math::{Activation, Precision, hash};
 use crate::net::Graph;
-use crate::ops::{self, Buffer, Class, Gradient, Mode, Place, Source, TableWire, Wiring};
+use crate::ops::{self, Buffer, Gradient, Mode, NodeClass, Place, Source, TableWire, Wiring};
 use crate::store::Spec;
 
 pub(super) fn engine(graph: &Graph, precision: Precision) -> Engine {
@@ -44,8 +44,8 @@ pub(super) fn engine(graph: &Graph, precision: Precision) -> Engine {
         }
     });
     let inputs = graph.nodes().map(|(_, node)| node);
-    let inputs =
-        inputs.filter(|node| node.layer().is_none() && matches!(node.class(), Class::Dense | Class::Label));
+    let inputs = inputs
+        .filter(|node| node.layer().is_none() && matches!(node.class(), NodeClass::Dense | NodeClass::Label));
     Engine {
         precision,
         mode: Mode::Score,

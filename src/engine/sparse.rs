@@ -7,7 +7,7 @@ use std::mem;
 use std::ops::Range;
 
 use super::Engine;
-use crate::batch::{Batch, Gradients, Lookup, Values};
+use crate::batch::{Batch, BatchWeights, Gradients, Lookup};
 use crate::math::counts_to_starts;
 use crate::ops::{Ids, KeyRun, Op, Step, Visit, Visits, task_len};
 use crate::store::TableSpec;
@@ -40,7 +40,7 @@ impl Engine {
         &mut self,
         team: &Team,
         batch: &Batch,
-        values: &Values,
+        values: &BatchWeights,
         gradients: &mut Gradients,
     ) {
         gradients.tables.resize_with(self.tables.len(), Vec::new);

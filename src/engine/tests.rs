@@ -68,7 +68,7 @@ struct Case {
     graph: Graph,
     engine: Engine,
     batch: Batch,
-    values: Values,
+    values: BatchWeights,
     team: Team,
 }
 
@@ -81,7 +81,7 @@ impl Case {
             |stream, len: usize| (0..len as u64).map(|at| random::symmetric(stream, at, 0.4)).collect();
         let tables =
             spec.tables.iter().zip(&batch.keys).map(|(table, keys)| weights(2, table.dim * keys.len()));
-        let values = Values { dense: weights(1, spec.dense_len()), tables: tables.collect() };
+        let values = BatchWeights { dense: weights(1, spec.dense_len()), tables: tables.collect() };
         Self { engine: Engine::new(&graph, Precision::F32), graph, batch, values, team: Team::new(threads) }
     }
 
@@ -267,7 +267,8 @@ fn sparse_ops_give_their_formulas() {
     // One bag of three ids, with the first repeated, and one empty bag.
     case.batch.ids[0] = Bags { keys: vec![7, 9, 7], ends: vec![3, 3], values: vec![1.0, 2.0, -0.5] };
     case.batch.find_keys(&case.graph.schema().tables);
-    case.values = Values { dense: vec![100.0], tables: vec![vec![1.0, 2.0, 3.0, 4.0], vec![10.0, 20.0]] };
+    case.values =
+        BatchWeights { dense: vec![100.0], tables: vec![vec![1.0, 2.0, 3.0, 4.0], vec![10.0, 20.0]] };
     case.forward(Mode::Score);
     assert_close(case.engine.output(0).0, &[6.5 / 3.0, 9.0 / 3.0, 0.0, 0.0]);
     assert_close(case.engine.output(1).0, &[2.0 * 11.0 - 0.5 * 5.0 - 11.0]);

@@ -5,8 +5,8 @@ use std::io::{self, Read, Write};
 
 use wire::Codec;
 
-use super::block::{Array, Block, Role};
-use super::sections::{Kind, SectionReader, SectionWriter, damaged};
+use super::block::{Array, ArrayRole, Block};
+use super::sections::{FileKind, SectionReader, SectionWriter, damaged};
 use crate::error::Result;
 
 wire::record! {
@@ -32,9 +32,9 @@ struct Order {
 }
 
 impl Order {
-    fn new(kind: Kind, arrays: &[Array]) -> Self {
+    fn new(kind: FileKind, arrays: &[Array]) -> Self {
         Self {
-            whole_tensors: kind != Kind::Checkpoint,
+            whole_tensors: kind != FileKind::Checkpoint,
             latest_array: 0,
             last_items: vec![None; arrays.len()],
         }
@@ -55,7 +55,7 @@ impl Order {
             [first, ..] => (before < Some(first), block.keys[block.keys.len() - 1]),
         };
         // One pass over two models finds changed and deleted rows together, so their blocks may alternate.
-        let place = block.array.saturating_sub(usize::from(array.role == Role::Deletions));
+        let place = block.array.saturating_sub(usize::from(array.role == ArrayRole::Deletions));
         if !follows || place < self.latest_array {
             return Err(format!("a block of {array} is out of order"));
         }
@@ -66,7 +66,7 @@ impl Order {
 
     fn finish(&self, arrays: &[Array]) -> Result<(), String> {
         let is_short = |(array, last): &(&Array, &Option<u64>)| {
-            array.role == Role::Tensor && **last != Some(array.tensor_len() as u64 - 1)
+            array.role == ArrayRole::Tensor && **last != Some(array.tensor_len() as u64 - 1)
         };
         match arrays.iter().zip(&self.last_items).find(is_short).filter(|_| self.whole_tensors) {
             Some((array, _)) => Err(format!("{array} lacks some of its weights")),
@@ -76,7 +76,7 @@ impl Order {
 }
 
 /// Cuts what it is given into blocks of a fixed size, so the bytes never depend on how it was cut before.
-pub(crate) struct Writer<W> {
+pub(crate) struct ArrayWriter<W> {
     sections: SectionWriter<W>,
     arrays: Vec<Array>,
     order: Order,
@@ -85,8 +85,8 @@ pub(crate) struct Writer<W> {
     bytes: Vec<u8>,
 }
 
-impl<W: Write> Writer<W> {
-    pub fn new(out: W, kind: Kind, head: Head) -> io::Result<Self> {
+impl<W: Write> ArrayWriter<W> {
+    pub fn new(out: W, kind: FileKind, head: Head) -> io::Result<Self> {
         let mut sections = SectionWriter::new(out, kind)?;
         let bytes = head.to_bytes();
         sections.put(&bytes)?;
@@ -106,7 +106,7 @@ impl<W: Write> Writer<W> {
         self.order.accept(&self.arrays, block).map_err(io::Error::other)?;
         let array = &self.arrays[block.array];
         let (full, role) = (array.items_per_block(), array.role);
-        let lane = usize::from(role == Role::Deletions);
+        let lane = usize::from(role == ArrayRole::Deletions);
         for (other, owner) in [0, 1].map(|other| (other, self.order.latest_array + other)) {
             if self.pending[other].array != owner {
                 self.flush(other)?;
@@ -117,7 +117,7 @@ impl<W: Write> Writer<W> {
             let pending = &mut self.pending[lane];
             if pending.items() == 0 {
                 pending.array = block.array;
-                pending.start = if role == Role::Tensor { block.start + done } else { 0 };
+                pending.start = if role == ArrayRole::Tensor { block.start + done } else { 0 };
             }
             let end = block.items().min(done + full - pending.items());
             pending.extend(block, done..end);
@@ -148,14 +148,14 @@ impl<W: Write> Writer<W> {
 }
 
 /// Hands out only blocks that are verified, fit their array and come in order.
-pub(crate) struct Reader<R> {
+pub(crate) struct ArrayReader<R> {
     sections: SectionReader<R>,
     head: Head,
     order: Order,
 }
 
-impl<R: Read> Reader<R> {
-    pub fn new(input: R, kinds: &[Kind]) -> Result<Self> {
+impl<R: Read> ArrayReader<R> {
+    pub fn new(input: R, kinds: &[FileKind]) -> Result<Self> {
         let mut sections = SectionReader::new(input)?;
         sections.kind().expect(kinds)?;
         let head = Head::from_bytes(sections.next()?.unwrap_or_default())
@@ -164,7 +164,7 @@ impl<R: Read> Reader<R> {
         Ok(Self { order: Order::new(sections.kind(), &head.arrays), sections, head })
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> FileKind {
         self.sections.kind()
     }
 
@@ -183,16 +183,17 @@ impl<R: Read> Reader<R> {
     }
 }
 
-fn check_arrays(kind: Kind, arrays: &[Array]) -> Result<()> {
+fn check_arrays(kind: FileKind, arrays: &[Array]) -> Result<()> {
     let mut seen = HashSet::new();
-    let is_for_training = matches!(kind, Kind::State | Kind::Checkpoint);
+    let is_for_training = matches!(kind, FileKind::State | FileKind::Checkpoint);
     for (index, array) in arrays.iter().enumerate() {
-        let follows_its_table =
-            arrays[..index].last().is_some_and(|table| table.role == Role::Table && table.name == array.name);
+        let follows_its_table = arrays[..index]
+            .last()
+            .is_some_and(|table| table.role == ArrayRole::Table && table.name == array.name);
         let belongs = match array.role {
-            Role::Tensor | Role::Table => is_for_training || (array.slots == 0 && !array.has_ages),
-            Role::Counters => follows_its_table && is_for_training && array.has_ages,
-            Role::Deletions => follows_its_table && kind == Kind::Delta && !array.has_ages,
+            ArrayRole::Tensor | ArrayRole::Table => is_for_training || (array.slots == 0 && !array.has_ages),
+            ArrayRole::Counters => follows_its_table && is_for_training && array.has_ages,
+            ArrayRole::Deletions => follows_its_table && kind == FileKind::Delta && !array.has_ages,
         };
         if !(belongs && array.is_sound() && seen.insert((array.role, &array.name))) {
             return Err(damaged(format!("its head describes {array} wrongly")));

@@ -10,7 +10,7 @@ const MAX_SLOTS: usize = 16;
 
 wire::choice! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-    pub(crate) enum Role {
+    pub(crate) enum ArrayRole {
         /// An item is one weight.
         0 => Tensor,
         /// An item is a key with its row.
@@ -26,7 +26,7 @@ wire::record! {
     #[derive(Clone, Debug, PartialEq)]
     pub(crate) struct Array {
         pub name: String,
-        pub role: Role,
+        pub role: ArrayRole,
         /// A tensor's shape, or a table's `[dim]`. Empty otherwise.
         pub shape: Vec<usize>,
         /// Whose state lies beside the weights. Empty for nobody's.
@@ -55,7 +55,7 @@ wire::record! {
 
 impl Array {
     /// One with no optimizer state and no ages.
-    pub fn bare(name: &str, role: Role, shape: &[usize]) -> Self {
+    pub fn bare(name: &str, role: ArrayRole, shape: &[usize]) -> Self {
         let (name, shape) = (name.into(), shape.into());
         Self { name, role, shape, optimizer: String::new(), slots: 0, has_ages: false }
     }
@@ -68,9 +68,9 @@ impl Array {
     /// The weights in one item.
     pub fn dim(&self) -> usize {
         match self.role {
-            Role::Tensor => 1,
-            Role::Table => self.shape[0],
-            Role::Counters | Role::Deletions => 0,
+            ArrayRole::Tensor => 1,
+            ArrayRole::Table => self.shape[0],
+            ArrayRole::Counters | ArrayRole::Deletions => 0,
         }
     }
 
@@ -86,15 +86,15 @@ impl Array {
 
     /// The numbers that one item has in each column.
     fn widths(&self) -> [usize; 5] {
-        let (keyed, counted) = (self.role != Role::Tensor, self.role == Role::Counters);
+        let (keyed, counted) = (self.role != ArrayRole::Tensor, self.role == ArrayRole::Counters);
         [keyed.into(), self.dim(), self.dim() * self.slots, self.has_ages.into(), counted.into()]
     }
 
     pub(super) fn is_sound(&self) -> bool {
         let shape_fits = match self.role {
-            Role::Tensor => !self.has_ages && self.tensor_len() > 0,
-            Role::Table => matches!(self.shape[..], [1..=MAX_DIM]),
-            Role::Counters | Role::Deletions => self.shape.is_empty(),
+            ArrayRole::Tensor => !self.has_ages && self.tensor_len() > 0,
+            ArrayRole::Table => matches!(self.shape[..], [1..=MAX_DIM]),
+            ArrayRole::Counters | ArrayRole::Deletions => self.shape.is_empty(),
         };
         shape_fits && self.slots <= MAX_SLOTS
     }
@@ -103,10 +103,10 @@ impl Array {
 impl fmt::Display for Array {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match self.role {
-            Role::Tensor => "tensor",
-            Role::Table => "table",
-            Role::Counters => "the counters of table",
-            Role::Deletions => "the deletions from table",
+            ArrayRole::Tensor => "tensor",
+            ArrayRole::Table => "table",
+            ArrayRole::Counters => "the counters of table",
+            ArrayRole::Deletions => "the deletions from table",
         };
         write!(f, "{what} {:?}", self.name)
     }
@@ -127,7 +127,7 @@ impl Block {
             [self.keys.len(), self.weights.len(), self.state.len(), self.ages.len(), self.counts.len()];
         let all_finite = |floats: &[f32]| floats.iter().fold(true, |all, float| all & float.is_finite());
         let misplaced = match array.role {
-            Role::Tensor => self.start.saturating_add(self.items()) > array.tensor_len(),
+            ArrayRole::Tensor => self.start.saturating_add(self.items()) > array.tensor_len(),
             _ => self.start != 0,
         };
         if lens != array.widths().map(|width| width.saturating_mul(self.items())) {

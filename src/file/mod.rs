@@ -11,16 +11,16 @@ mod tests;
 
 use std::io::{self, Read, Write};
 
-pub(crate) use arrays::{Head, Reader, Writer};
-pub(crate) use block::{Array, Block, Role};
-pub(crate) use sections::{Fingerprint, Kind, VERSION, damaged};
+pub(crate) use arrays::{ArrayReader, ArrayWriter, Head};
+pub(crate) use block::{Array, ArrayRole, Block};
+pub(crate) use sections::{FileKind, Fingerprint, VERSION, damaged};
 use sections::{MAX_SECTION_BYTES, SectionReader, SectionWriter};
 
 use crate::error::Result;
 
 /// Writes a whole file that holds only these bytes.
 pub(crate) fn write_record(out: &mut dyn Write, record: &[u8]) -> io::Result<()> {
-    let mut sections = SectionWriter::new(out, Kind::Record)?;
+    let mut sections = SectionWriter::new(out, FileKind::Record)?;
     record.chunks(MAX_SECTION_BYTES).try_for_each(|chunk| sections.put(chunk))?;
     sections.finish().map(drop)
 }
@@ -28,7 +28,7 @@ pub(crate) fn write_record(out: &mut dyn Write, record: &[u8]) -> io::Result<()>
 /// Reads what `write_record` wrote. Nothing may follow it.
 pub(crate) fn read_record(input: &mut dyn Read) -> Result<Vec<u8>> {
     let mut sections = SectionReader::new(input)?;
-    sections.kind().expect(&[Kind::Record])?;
+    sections.kind().expect(&[FileKind::Record])?;
     let mut record = Vec::new();
     while let Some(chunk) = sections.next()? {
         record.extend_from_slice(chunk);
@@ -37,6 +37,6 @@ pub(crate) fn read_record(input: &mut dyn Read) -> Result<Vec<u8>> {
 }
 
 /// Reads only a file's first bytes.
-pub(crate) fn kind_of(input: &mut dyn Read) -> Result<Kind> {
+pub(crate) fn kind_of(input: &mut dyn Read) -> Result<FileKind> {
     Ok(SectionReader::new(input)?.kind())
 }

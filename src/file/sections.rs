@@ -13,7 +13,7 @@ pub(crate) const VERSION: u32 = 1;
 pub(super) const MAX_SECTION_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum FileKind {
     Model = 1,
     State = 2,
     Delta = 3,
@@ -21,7 +21,7 @@ pub(crate) enum Kind {
     Record = 5,
 }
 
-impl Kind {
+impl FileKind {
     const ALL: [Self; 5] = [Self::Model, Self::State, Self::Delta, Self::Checkpoint, Self::Record];
 
     pub fn name(self) -> &'static str {
@@ -93,7 +93,7 @@ pub(super) struct SectionWriter<W> {
 }
 
 impl<W: Write> SectionWriter<W> {
-    pub fn new(out: W, kind: Kind) -> io::Result<Self> {
+    pub fn new(out: W, kind: FileKind) -> io::Result<Self> {
         let mut writer = Self { out, checksum: 0 };
         writer.checked(&(MAGIC, (VERSION, kind as u32)).to_bytes())?;
         Ok(writer)
@@ -123,7 +123,7 @@ impl<W: Write> SectionWriter<W> {
 
 pub(super) struct SectionReader<R> {
     input: R,
-    kind: Kind,
+    kind: FileKind,
     checksum: u32,
     /// How many bytes have been verified.
     offset: u64,
@@ -134,7 +134,7 @@ pub(super) struct SectionReader<R> {
 impl<R: Read> SectionReader<R> {
     pub fn new(input: R) -> Result<Self> {
         let mut reader =
-            Self { input, kind: Kind::Record, checksum: 0, offset: 0, buffer: Vec::new(), ended: false };
+            Self { input, kind: FileKind::Record, checksum: 0, offset: 0, buffer: Vec::new(), ended: false };
         let preamble = reader.checked(16).map(|bytes| (word(&bytes[8..]), word(&bytes[12..])));
         if reader.buffer.iter().zip(MAGIC).any(|(&found, magic)| found != magic) {
             return Err(Error::input(
@@ -148,12 +148,12 @@ impl<R: Read> SectionReader<R> {
                  this one reads up to version {VERSION}. Upgrade sculler"
             )));
         }
-        let known = Kind::ALL.into_iter().find(|&known| version > 0 && known as u32 == kind);
+        let known = FileKind::ALL.into_iter().find(|&known| version > 0 && known as u32 == kind);
         reader.kind = known.ok_or_else(|| damaged(format!("version {version} has no kind {kind}")))?;
         Ok(reader)
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> FileKind {
         self.kind
     }
 

@@ -4,10 +4,10 @@ use super::*;
 use crate::ErrorKind;
 use crate::math::random::below;
 
-const EVERY_KIND: &[Kind] = &[Kind::Model, Kind::State, Kind::Delta, Kind::Checkpoint];
+const EVERY_KIND: &[FileKind] = &[FileKind::Model, FileKind::State, FileKind::Delta, FileKind::Checkpoint];
 
 fn head() -> Head {
-    let arrays = vec![Array::bare("w", Role::Tensor, &[2, 3]), Array::bare("t", Role::Table, &[2])];
+    let arrays = vec![Array::bare("w", ArrayRole::Tensor, &[2, 3]), Array::bare("t", ArrayRole::Table, &[2])];
     Head { step: 7, net: "a net".into(), arrays, extra: Vec::new() }
 }
 
@@ -21,20 +21,20 @@ fn rows(keys: impl IntoIterator<Item = u64>) -> Block {
 }
 
 fn written(blocks: &[Block]) -> Vec<u8> {
-    let mut writer = Writer::new(Vec::new(), Kind::Model, head()).unwrap();
+    let mut writer = ArrayWriter::new(Vec::new(), FileKind::Model, head()).unwrap();
     blocks.iter().for_each(|block| writer.put(block).unwrap());
     writer.finish().unwrap()
 }
 
 /// Sound checksums around sections that need not be sound.
 fn sealed(sections: &[Vec<u8>]) -> Vec<u8> {
-    let mut writer = SectionWriter::new(Vec::new(), Kind::Model).unwrap();
+    let mut writer = SectionWriter::new(Vec::new(), FileKind::Model).unwrap();
     sections.iter().for_each(|section| writer.put(section).unwrap());
     writer.finish().unwrap()
 }
 
 fn read(bytes: &[u8]) -> Result<Vec<Block>> {
-    let mut reader = Reader::new(bytes, EVERY_KIND)?;
+    let mut reader = ArrayReader::new(bytes, EVERY_KIND)?;
     std::iter::from_fn(|| reader.next().transpose()).collect()
 }
 
@@ -105,9 +105,9 @@ fn each_way_that_sections_can_be_wrong_is_named() {
     refused(&with(&[Block { weights: vec![0.0, f32::NAN], ..rows([1]) }]), "not finite");
     refused(&sealed(&[]), "in its head");
     for array in [
-        Array::bare("w", Role::Tensor, &[1]),
-        Array::bare("u", Role::Table, &[]),
-        Array::bare("t", Role::Deletions, &[]),
+        Array::bare("w", ArrayRole::Tensor, &[1]),
+        Array::bare("u", ArrayRole::Table, &[]),
+        Array::bare("t", ArrayRole::Deletions, &[]),
     ] {
         let head = Head { arrays: [head().arrays, vec![array]].concat(), ..head() };
         refused(&sealed(&[head.to_bytes()]), "wrongly");

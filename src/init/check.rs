@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::statistics::{Spread, short};
 use crate::batch::Batch;
 use crate::data::{
-    self, Column, IdInput, Number, NumberInput, Profile, ReadOptions, Reader, Schema, Source, folded, quoted,
+    self, BatchReader, Column, DataSource, IdInput, Number, NumberInput, Profile, ReadOptions, Schema,
+    folded, quoted,
 };
 use crate::engine::Engine;
 use crate::error::Result;
@@ -41,7 +42,7 @@ pub(crate) fn net(graph: &Graph) -> Result<String> {
 }
 
 /// A line for each column, from the first rows.
-pub(crate) fn columns(graph: &Graph, source: &Source) -> Result<String> {
+pub(crate) fn columns(graph: &Graph, source: &DataSource) -> Result<String> {
     let schema = graph.schema();
     let uses = uses(&schema);
     let mut layout = schema.layout.clone();
@@ -119,10 +120,10 @@ fn commonest(column: &Column) -> String {
 }
 
 /// Reads every row as training would, and counts each table's ids.
-pub(crate) fn rows(graph: &Graph, source: &Source, team: &Team) -> Result<String> {
+pub(crate) fn rows(graph: &Graph, source: &DataSource, team: &Team) -> Result<String> {
     let spec = graph.spec(0);
     let options = ReadOptions { batch_size: DEFAULT_BATCH_SIZE, ..ReadOptions::default() };
-    let mut reader = Reader::alone(graph.schema(), source, options, team)?;
+    let mut reader = BatchReader::alone(graph.schema(), source, options, team)?;
     let (mut batch, mut rows) = (Batch::default(), 0);
     let mut counters: Vec<Distinct> = spec.tables.iter().map(|_| Distinct::default()).collect();
     while reader.next_rows(&mut batch)? {

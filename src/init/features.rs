@@ -6,7 +6,7 @@ use super::statistics;
 use super::study::{Kind, Study};
 use super::target::Target;
 use super::{Request, find_column};
-use crate::data::{Column, Format, Layout, Profile, name_order};
+use crate::data::{Column, DataLayout, Format, Profile, name_order};
 use crate::error::{Error, Result};
 
 pub(super) struct Features<'a> {
@@ -28,7 +28,12 @@ pub(super) struct Feature<'a> {
 }
 
 impl<'a> Features<'a> {
-    pub fn find(layout: &Layout, profile: &'a Profile, target: &Target, request: &Request) -> Result<Self> {
+    pub fn find(
+        layout: &DataLayout,
+        profile: &'a Profile,
+        target: &Target,
+        request: &Request,
+    ) -> Result<Self> {
         let named = |names: &[String], flag| {
             names
                 .iter()

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use super::{Request, name_list, no_column, place_of};
-use crate::data::{Commas, Format, Layout, MAX_COLUMNS, Number, first_rows, folded, read_number};
+use crate::data::{Commas, DataLayout, Format, MAX_COLUMNS, Number, first_rows, folded, read_number};
 use crate::error::{Error, Result};
 
 const SEPARATORS: [u8; 6] = *b"\t\x01;,| ";
 const CRITEO_COLUMNS: usize = 40;
 
 pub(super) struct Found {
-    pub layout: Layout,
+    pub layout: DataLayout,
     /// The label's column, where the user gave its position.
     pub label: String,
 }
@@ -19,7 +19,7 @@ pub(super) fn find(head: &[u8], request: &Request) -> Result<Found> {
     let text = String::from_utf8_lossy(head);
     let lines: Vec<&str> =
         text.split(['\r', '\n']).filter(|line| !line.trim().is_empty() && !line.starts_with('#')).collect();
-    let of = |format| Layout { format, ..Layout::default() };
+    let of = |format| DataLayout { format, ..DataLayout::default() };
     // `1 | a | b` may also be a table's row. Then a header, --columns or a position names the label.
     let is_named = !request.columns.is_empty()
         || is_number(&request.label)
@@ -29,7 +29,7 @@ pub(super) fn find(head: &[u8], request: &Request) -> Result<Found> {
     } else if let Some(format) = indexed_format(&lines) {
         of(format)
     } else if most(&lines, is_slots) {
-        Layout { value_first: names_stand_last(&lines), ..of(Format::Slot) }
+        DataLayout { value_first: names_stand_last(&lines), ..of(Format::Slot) }
     } else if let Some(slots) = multislot_count(&lines) {
         return name_by_position(of(Format::Multislot), slots, request);
     } else {
@@ -211,10 +211,10 @@ fn table(head: &[u8], request: &Request) -> Result<Found> {
             "it has more than the limit of {MAX_COLUMNS} columns; a sparse format such as libsvm suits such data"
         )));
     }
-    let layout = Layout {
+    let layout = DataLayout {
         format: if split.separator.is_ascii_control() { Format::Tsv } else { Format::Csv },
         separator: (!b"\t,".contains(&split.separator)).then_some(split.separator.into()),
-        ..Layout::default()
+        ..DataLayout::default()
     };
     let position = request.label.parse::<usize>().ok();
     let Some(header) = split.header_with(&request.label).or(split.unnamed_header(position)) else {
@@ -232,7 +232,7 @@ fn table(head: &[u8], request: &Request) -> Result<Found> {
         return Err(Error::input(format!("{}{advice}", no_column(names, &request.label, "--label"))));
     };
     Ok(Found {
-        layout: Layout { columns: distinct_names(header), header: Some(true), ..layout },
+        layout: DataLayout { columns: distinct_names(header), header: Some(true), ..layout },
         label: label.clone(),
     })
 }
@@ -251,7 +251,7 @@ fn distinct_names(header: &[String]) -> Vec<String> {
     header[..named].iter().enumerate().map(name).collect()
 }
 
-fn name_by_position(layout: Layout, width: usize, request: &Request) -> Result<Found> {
+fn name_by_position(layout: DataLayout, width: usize, request: &Request) -> Result<Found> {
     let numbered =
         |stem: &'static str, count: usize| (1..=count).map(move |number| format!("{stem}{number}"));
     let position = request.label.parse::<usize>().ok().filter(|position| (1..=width).contains(position));
@@ -280,14 +280,14 @@ fn name_by_position(layout: Layout, width: usize, request: &Request) -> Result<F
         }
         None => return Err(no_column(names(), &request.label, "--label")),
     };
-    Ok(Found { layout: Layout { columns, ..layout }, label })
+    Ok(Found { layout: DataLayout { columns, ..layout }, label })
 }
 
 fn format_name(format: Format) -> String {
     format!("{format:?}").to_lowercase()
 }
 
-pub(super) fn statement(layout: &Layout) -> String {
+pub(super) fn statement(layout: &DataLayout) -> String {
     let mut arguments = vec![format!("format={}", format_name(layout.format))];
     arguments.extend(layout.separator.map(|it| format!("separator={:?}", it.to_string())));
     arguments.extend(layout.header.map(|header| format!("header={header}")));

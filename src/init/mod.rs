@@ -16,7 +16,7 @@ mod towers;
 
 pub(crate) use preset::Preset;
 
-use crate::data::{Column, Profile, Source, folded, raw};
+use crate::data::{Column, DataSource, Profile, folded, raw};
 use crate::error::{Error, Result};
 use crate::net::{self, Graph};
 use features::Features;
@@ -32,7 +32,7 @@ pub(crate) struct Request {
     pub ignore: Vec<String>,
 }
 
-pub(crate) fn write_net(source: &Source, request: &Request) -> Result<String> {
+pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String> {
     let in_data = |error: Error| error.at(source.patterns.join(", "));
     let preset = request.preset.unwrap_or(Preset::WideDeep);
     let found = layout::find(&raw::head(source)?, request).map_err(in_data)?;

@@ -7,7 +7,7 @@ use super::signs::{
 };
 use super::statistics::{self, Evidence, Group, Spread, signed_log1p};
 use super::target::Target;
-use crate::data::{Column, Layout, Number, Profile, quoted, read_number, vector_items};
+use crate::data::{Column, DataLayout, Number, Profile, quoted, read_number, vector_items};
 use crate::error::{Error, Result};
 
 const MAX_BUCKETS: usize = 32;
@@ -37,7 +37,7 @@ pub(super) struct Scale {
 type Verdict = Result<Kind, &'static str>;
 
 pub(super) struct Study<'a> {
-    pub layout: &'a Layout,
+    pub layout: &'a DataLayout,
     pub profile: &'a Profile,
     pub target: &'a Target,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Preset;
 use super::statistics::{Spread, short};
 use crate::data::raw::{self, Limit};
-use crate::data::{Column, Commas, Layout, Number, Profile, Source, quoted, read_number};
+use crate::data::{Column, Commas, DataLayout, DataSource, Number, Profile, quoted, read_number};
 use crate::error::{Error, Result};
 use crate::net::spell;
 
@@ -44,8 +44,8 @@ struct Class {
 
 impl Target {
     pub fn find(
-        source: &Source,
-        layout: &Layout,
+        source: &DataSource,
+        layout: &DataLayout,
         profile: &Profile,
         column: &Column,
         preset: Preset,
@@ -154,7 +154,7 @@ fn number(meaning: &str) -> Option<f64> {
     meaning.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-fn all_texts(source: &Source, layout: &Layout, column: &str) -> Result<Vec<(String, usize)>> {
+fn all_texts(source: &DataSource, layout: &DataLayout, column: &str) -> Result<Vec<(String, usize)>> {
     let mut texts: BTreeMap<String, usize> = BTreeMap::new();
     raw::scan(source, layout, Limit { rows: u64::MAX, bytes: u64::MAX }, |_, cell| {
         if cell.column == column.as_bytes() && texts.len() < MAX_SPELLINGS {

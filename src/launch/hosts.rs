@@ -7,7 +7,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytes;
 
-use crate::cluster::role::{self, Duty, MAX_SERVERS, MAX_TRAINERS};
+use crate::cluster::role::{self, MAX_SERVERS, MAX_TRAINERS, RoleKind};
 use crate::error::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -16,7 +16,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub(super) struct Host {
     /// `NAME` or `USER@NAME`, as ssh takes it.
     pub login: String,
-    duty: Duty,
+    duty: RoleKind,
 }
 
 impl Host {
@@ -61,7 +61,7 @@ fn parse(text: &str) -> Result<Vec<Host>> {
         let words: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
         let (login, duty) = match words[..] {
             [] => continue,
-            [login] => (login, Duty::Both),
+            [login] => (login, RoleKind::Both),
             [login, duty] => (login, duty.parse().map_err(|why: String| refuse(&why))?),
             _ => return Err(refuse("a line is `HOST [pserver|trainer|both]`")),
         };
@@ -87,7 +87,7 @@ pub(super) fn place(
     servers: Option<usize>,
     trainers: Option<usize>,
 ) -> Result<Placement<'_>> {
-    let deal = |what: &str, wanted: Option<usize>, limit: usize, fits: fn(Duty) -> bool| {
+    let deal = |what: &str, wanted: Option<usize>, limit: usize, fits: fn(RoleKind) -> bool| {
         let fit: Vec<_> = hosts.iter().filter(|host| fits(host.duty)).map(Some).collect();
         if fit.is_empty() {
             return Err(Error::input(format!("the hosts file has no host for {what}")));
@@ -96,8 +96,8 @@ pub(super) fn place(
         Ok(fit.into_iter().cycle().take(count).collect())
     };
     Ok(Placement {
-        servers: deal("servers", servers, MAX_SERVERS, Duty::serves)?,
-        trainers: deal("trainers", trainers, MAX_TRAINERS, Duty::trains)?,
+        servers: deal("servers", servers, MAX_SERVERS, RoleKind::serves)?,
+        trainers: deal("trainers", trainers, MAX_TRAINERS, RoleKind::trains)?,
     })
 }
 

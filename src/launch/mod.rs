@@ -24,7 +24,7 @@ pub(crate) use ssh::Remote;
 /// Paddle's default port, which firewalls of its users already let through.
 const FIRST_REMOTE_PORT: u16 = 6174;
 
-pub(crate) struct Options {
+pub(crate) struct LaunchOptions {
     pub servers: Option<usize>,
     pub trainers: Option<usize>,
     /// The port of a host's first server.
@@ -47,7 +47,7 @@ struct Seat<'a> {
     words: Vec<String>,
 }
 
-pub(crate) fn run(options: &Options) -> Result<()> {
+pub(crate) fn run(options: &LaunchOptions) -> Result<()> {
     let (processes, servers) = match &options.remote {
         None => local(options)?,
         Some(remote) => over_ssh(options, remote)?,
@@ -57,7 +57,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 }
 
 /// The processes, servers first, and the number of servers.
-fn local(options: &Options) -> Result<(Vec<Process>, usize)> {
+fn local(options: &LaunchOptions) -> Result<(Vec<Process>, usize)> {
     let servers = role::count("servers", options.servers.unwrap_or(1), MAX_SERVERS)?;
     let trainers = role::count("trainers", options.trainers.unwrap_or(1), MAX_TRAINERS)?;
     let ports = match options.port {
@@ -78,7 +78,7 @@ fn local(options: &Options) -> Result<(Vec<Process>, usize)> {
     Ok((seats(&placement, &endpoints).into_iter().map(start).collect(), servers))
 }
 
-fn over_ssh(options: &Options, remote: &Remote) -> Result<(Vec<Process>, usize)> {
+fn over_ssh(options: &LaunchOptions, remote: &Remote) -> Result<(Vec<Process>, usize)> {
     let hosts = hosts::read(&remote.hosts)?;
     let placement = hosts::place(&hosts, options.servers, options.trainers)?;
     let mut endpoints = Vec::new();

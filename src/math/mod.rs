@@ -21,6 +21,6 @@ pub(crate) use counts::counts_to_starts;
 pub(crate) use kernel::{Kernel, kernel, select_kernel, with_avx2};
 pub(crate) use memory::{copy_row, prefetch, prefetch_row};
 use memory::{prefetch_address, prefetch_far};
-pub(crate) use optimizer::{Optimizer, Rows, Rule, Update};
+pub(crate) use optimizer::{Optimizer, Rule, TouchedRows, Update};
 pub(crate) use spread::Spread;
 pub(crate) use vector::{Activation, exp_each};

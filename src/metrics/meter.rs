@@ -5,9 +5,9 @@ use std::mem;
 
 use super::auc::Auc;
 use super::bins::Row;
-use super::sheet::{Sheet, Tally};
+use super::counts::{MetricCounts, Tally};
 use super::sum::Sum;
-use super::{Kind, Metric, Scores};
+use super::{Metric, MetricKind, Scores};
 
 /// Rows are sorted into bins this many at a time, which spreads the cost of merging the bins.
 const AUC_BLOCK_ROWS: usize = 1 << 18;
@@ -62,22 +62,22 @@ impl Meter {
     }
 
     /// Everything since the last call.
-    pub fn take(&mut self) -> Sheet {
+    pub fn take(&mut self) -> MetricCounts {
         let tallies = self.gauges.iter_mut().map(|gauge| {
             gauge.flush();
             (gauge.metric.name.clone(), mem::replace(&mut gauge.tally, Tally::new(gauge.metric.kind)))
         });
-        Sheet::new(mem::take(&mut self.examples), mem::take(&mut self.loss), tallies.collect())
+        MetricCounts::new(mem::take(&mut self.examples), mem::take(&mut self.loss), tallies.collect())
     }
 
     /// The sliding metrics alone, over their latest steps.
-    pub fn window(&self) -> Sheet {
+    pub fn window(&self) -> MetricCounts {
         let tallies = self.gauges.iter().filter(|gauge| gauge.slides()).map(|gauge| {
             let mut auc = Auc::default();
             auc.add(&mut gauge.steps.iter().flatten().copied().collect(), 0);
             (format!("{}_last_{}", gauge.metric.name, gauge.metric.slide_steps), Tally::Auc(auc))
         });
-        Sheet::new(0, Sum::default(), tallies.collect())
+        MetricCounts::new(0, Sum::default(), tallies.collect())
     }
 }
 
@@ -95,7 +95,7 @@ impl Gauge {
     }
 
     fn slides(&self) -> bool {
-        self.metric.kind == Kind::Auc && self.metric.slide_steps > 0
+        self.metric.kind == MetricKind::Auc && self.metric.slide_steps > 0
     }
 
     fn add(&mut self, scores: Scores<'_>) {

@@ -2,22 +2,22 @@
 
 mod auc;
 mod bins;
+mod counts;
 mod figures;
 mod gauc;
 mod meter;
-mod sheet;
 mod sum;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use auc::Curves;
+pub(crate) use counts::MetricCounts;
 pub use figures::Figures;
 pub(crate) use meter::Meter;
-pub(crate) use sheet::Sheet;
 
 wire::choice! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(crate) enum Kind {
+    pub(crate) enum MetricKind {
         0 => Auc,
         1 => Gauc,
         2 => Accuracy,
@@ -26,7 +26,7 @@ wire::choice! {
     }
 }
 
-impl Kind {
+impl MetricKind {
     /// Whether `a` is strictly better than `b`.
     pub fn better(self, a: f64, b: f64) -> bool {
         match self {
@@ -41,7 +41,7 @@ impl Kind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Metric {
     pub name: String,
-    pub kind: Kind,
+    pub kind: MetricKind,
     /// For an AUC, how many of the latest steps are also measured on their own. 0 for none.
     pub slide_steps: usize,
 }

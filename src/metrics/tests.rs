@@ -48,7 +48,7 @@ impl Rows {
     }
 
     /// One sheet for each `each` rows, with the scores standing in for losses.
-    fn sheets(&self, kinds: &[Kind], each: usize) -> Vec<Sheet> {
+    fn sheets(&self, kinds: &[MetricKind], each: usize) -> Vec<MetricCounts> {
         let metric = |&kind| Metric { name: format!("{kind:?}").to_lowercase(), kind, slide_steps: 0 };
         let mut meter = Meter::new(&kinds.iter().map(metric).collect::<Vec<_>>());
         let sheet = |start: usize| {
@@ -62,7 +62,7 @@ impl Rows {
         (0..self.scores.len()).step_by(each).map(sheet).collect()
     }
 
-    fn sheet(&self, kinds: &[Kind]) -> Sheet {
+    fn sheet(&self, kinds: &[MetricKind]) -> MetricCounts {
         self.sheets(kinds, self.scores.len()).remove(0)
     }
 
@@ -95,9 +95,9 @@ impl Rows {
     }
 }
 
-fn merged<'a>(sheets: impl Iterator<Item = &'a Sheet>) -> Sheet {
-    sheets.fold(Sheet::default(), |mut total, sheet| {
-        total.merge(&Sheet::from_bytes(&sheet.to_bytes()).unwrap()).unwrap();
+fn merged<'a>(sheets: impl Iterator<Item = &'a MetricCounts>) -> MetricCounts {
+    sheets.fold(MetricCounts::default(), |mut total, sheet| {
+        total.merge(&MetricCounts::from_bytes(&sheet.to_bytes()).unwrap()).unwrap();
         total
     })
 }
@@ -119,8 +119,8 @@ fn auc_is_near_exact_wherever_the_scores_lie() {
     ];
     for (index, shape) in shapes.iter().enumerate() {
         let rows = Rows::random(300_000, 1, shape);
-        let error =
-            rows.sheet(&[Kind::Auc]).figures().get("auc").unwrap() - rows.exact_auc((0..300_000).collect()).0;
+        let error = rows.sheet(&[MetricKind::Auc]).figures().get("auc").unwrap()
+            - rows.exact_auc((0..300_000).collect()).0;
         assert!(error.abs() < 1e-5, "shape {index} is off by {error}");
     }
 }
@@ -128,28 +128,29 @@ fn auc_is_near_exact_wherever_the_scores_lie() {
 #[test]
 fn auc_and_gauc_are_exact_on_few_rows() {
     let rows = Rows::random(20_000, 3000, |u, _| (u * 5000.0).round() / 1000.0 - 1.0);
-    let figures = rows.sheet(&[Kind::Auc, Kind::Gauc]).figures();
+    let figures = rows.sheet(&[MetricKind::Auc, MetricKind::Gauc]).figures();
     assert!((figures.get("auc").unwrap() - rows.exact_auc((0..20_000).collect()).0).abs() < 1e-10);
     assert!((figures.get("gauc").unwrap() - rows.exact_gauc()).abs() < 1e-10);
 }
 
 #[test]
 fn any_split_and_order_of_merging_gives_the_same_sheet() {
-    let kinds = [Kind::Auc, Kind::Gauc, Kind::Accuracy, Kind::Rmse, Kind::Calibration];
+    let kinds =
+        [MetricKind::Auc, MetricKind::Gauc, MetricKind::Accuracy, MetricKind::Rmse, MetricKind::Calibration];
     let rows = Rows::random(150_000, 500, |u, _| u * u * u);
     let whole = rows.sheet(&kinds);
     for each in [7001, 70_000] {
         let parts = rows.sheets(&kinds, each);
         assert!(merged(parts.iter()) == whole && merged(parts.iter().rev()) == whole);
     }
-    assert!(whole.clone().merge(&rows.sheet(&[Kind::Auc])).is_err());
+    assert!(whole.clone().merge(&rows.sheet(&[MetricKind::Auc])).is_err());
 }
 
 #[test]
 fn what_a_meter_saw_before_never_changes_a_sheet() {
     let wide = Rows::random(100_000, 1, |u, _| u);
     let narrow = Rows::random(100_000, 1, |u, _| 0.1 + u / 100.0);
-    let metrics = [Metric { name: "auc".into(), kind: Kind::Auc, slide_steps: 0 }];
+    let metrics = [Metric { name: "auc".into(), kind: MetricKind::Auc, slide_steps: 0 }];
     let measure = |meter: &mut Meter, rows: &Rows| {
         meter.add(0, Scores { weights: None, ..rows.view(0..100_000) });
         meter.take()
@@ -163,15 +164,17 @@ fn what_a_meter_saw_before_never_changes_a_sheet() {
 #[test]
 fn gauc_of_very_many_rows_samples_groups_and_says_so() {
     let rows = Rows::random(1_200_000, 100_000, |u, _| u);
-    let whole = rows.sheet(&[Kind::Gauc]);
-    assert!(merged(rows.sheets(&[Kind::Gauc], 500_000).iter().rev()) == whole);
+    let whole = rows.sheet(&[MetricKind::Gauc]);
+    assert!(merged(rows.sheets(&[MetricKind::Gauc], 500_000).iter().rev()) == whole);
     assert!((whole.figures().get("gauc").unwrap() - rows.exact_gauc()).abs() < 2e-3);
     assert!(whole.figures().to_string().ends_with("(from 1 group in 2)"));
 }
 
 #[test]
 fn an_undefined_metric_says_why() {
-    let figures = Rows::of(&[0.25, 0.75], &[0.0, 0.0], &[1.0, 1.0]).sheet(&[Kind::Auc, Kind::Gauc]).figures();
+    let figures = Rows::of(&[0.25, 0.75], &[0.0, 0.0], &[1.0, 1.0])
+        .sheet(&[MetricKind::Auc, MetricKind::Gauc])
+        .figures();
     assert_eq!(
         figures.to_string(),
         "loss 0.50000  auc undefined (0 positive and 2 negative rows)  \
@@ -183,12 +186,12 @@ fn an_undefined_metric_says_why() {
 #[test]
 fn weighted_means_match_their_definitions() {
     let rows = Rows::of(&[0.75, 0.25, 0.5], &[1.0, 1.0, 0.0], &[2.0, 1.0, 1.0]);
-    let figures = rows.sheet(&[Kind::Accuracy, Kind::Rmse, Kind::Calibration]).figures();
+    let figures = rows.sheet(&[MetricKind::Accuracy, MetricKind::Rmse, MetricKind::Calibration]).figures();
     assert_eq!(figures.get("accuracy"), Some(0.75));
     assert_eq!(figures.get("rmse"), Some(((2.0 * 0.0625 + 0.5625 + 0.25) / 4.0f64).sqrt()));
     assert_eq!(figures.get("calibration"), Some(2.25 / 3.0));
     let classes = Rows::of(&[2.0, 1.0, 0.0, 3.0], &[2.0, 2.0, 0.0, 1.0], &[1.0; 4]);
-    assert_eq!(classes.sheet(&[Kind::Accuracy]).figures().get("accuracy"), Some(0.5));
+    assert_eq!(classes.sheet(&[MetricKind::Accuracy]).figures().get("accuracy"), Some(0.5));
 }
 
 #[test]
@@ -200,7 +203,7 @@ fn the_loss_is_summed_exactly() {
 #[test]
 fn the_window_holds_only_the_latest_steps() {
     let rows = Rows::random(500, 1, |u, _| u);
-    let mut meter = Meter::new(&[Metric { name: "auc".into(), kind: Kind::Auc, slide_steps: 2 }]);
+    let mut meter = Meter::new(&[Metric { name: "auc".into(), kind: MetricKind::Auc, slide_steps: 2 }]);
     for step in 0..5 {
         meter.add(0, rows.view(step * 100..(step + 1) * 100));
         meter.end_step();
@@ -212,7 +215,7 @@ fn the_window_holds_only_the_latest_steps() {
 
 #[test]
 fn the_curves_of_true_probabilities_are_calibrated_and_enclose_the_auc() {
-    let sheet = Rows::random(200_000, 1, |u, _| u).sheet(&[Kind::Auc]);
+    let sheet = Rows::random(200_000, 1, |u, _| u).sheet(&[MetricKind::Auc]);
     let Curves { roc, calibration } = sheet.curves().unwrap();
     let area: f64 = roc.windows(2).map(|pair| (pair[1].0 - pair[0].0) * (pair[1].1 + pair[0].1) / 2.0).sum();
     assert!((area - sheet.figures().get("auc").unwrap()).abs() < 1e-3);
@@ -222,14 +225,14 @@ fn the_curves_of_true_probabilities_are_calibrated_and_enclose_the_auc() {
 
 #[test]
 fn damaged_bytes_never_cause_a_panic() {
-    let whole = Rows::random(20, 3, |u, _| u).sheet(&[Kind::Auc, Kind::Gauc, Kind::Rmse]);
+    let whole = Rows::random(20, 3, |u, _| u).sheet(&[MetricKind::Auc, MetricKind::Gauc, MetricKind::Rmse]);
     let bytes = whole.to_bytes();
     for bit in 0..bytes.len() * 8 {
         let mut damaged = bytes.clone();
         damaged[bit / 8] ^= 1 << (bit % 8);
-        if let Ok(mut sheet) = Sheet::from_bytes(&damaged) {
+        if let Ok(mut sheet) = MetricCounts::from_bytes(&damaged) {
             let _ = (sheet.curves(), sheet.merge(&whole), sheet.figures(), sheet.to_bytes());
         }
-        assert!(Sheet::from_bytes(&bytes[..bit / 8]).is_err());
+        assert!(MetricCounts::from_bytes(&bytes[..bit / 8]).is_err());
     }
 }

@@ -9,9 +9,9 @@ use wire::Codec;
 use super::export::Pruned;
 use super::stored::{Stored, places_among, unwritable};
 use crate::error::{Error, Result};
-use crate::file::{self, Array, Block, Fingerprint, Head, Kind, Role, damaged};
+use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, damaged};
 use crate::net::Graph;
-use crate::os::Draft;
+use crate::os::AtomicFile;
 
 wire::record! {
     /// The model file that a delta applies to, and the one that it stands for.
@@ -40,7 +40,7 @@ pub(crate) struct Delta {
 
 impl Delta {
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let mut stored = Stored::open(path.as_ref(), &[Kind::Delta])?;
+        let mut stored = Stored::open(path.as_ref(), &[FileKind::Delta])?;
         let (graph, lineage, head) = (stored.graph()?, Lineage::of(&stored)?, stored.head().clone());
         let blocks = std::iter::from_fn(|| stored.next().transpose()).collect::<Result<_>>()?;
         Ok(Self { path: stored.path, head, graph, lineage, blocks })
@@ -54,7 +54,7 @@ pub(crate) fn write_delta(
     out: impl AsRef<Path>,
 ) -> Result<String> {
     let (old, new) =
-        (Stored::open(old.as_ref(), &[Kind::Model])?, Stored::open(new.as_ref(), &[Kind::Model])?);
+        (Stored::open(old.as_ref(), &[FileKind::Model])?, Stored::open(new.as_ref(), &[FileKind::Model])?);
     check_parent(&old, new.head())?;
     let (graph, result) = (new.graph()?, new.fingerprint);
     write(old, Pruned::new(new, &graph), result, out.as_ref())
@@ -80,18 +80,21 @@ pub(super) fn write(old: Stored, mut new: Pruned, result: Fingerprint, out: &Pat
     let mut arrays = Vec::new();
     for array in &new.head.arrays {
         arrays.push(array.clone());
-        arrays.extend((array.role == Role::Table).then(|| Array::bare(&array.name, Role::Deletions, &[])));
+        arrays.extend(
+            (array.role == ArrayRole::Table).then(|| Array::bare(&array.name, ArrayRole::Deletions, &[])),
+        );
     }
     let places = places_among(&new.head.arrays, &arrays).into_iter().flatten().collect();
     let head = Head { arrays, extra: lineage.to_bytes(), ..new.head.clone() };
-    let writer = Draft::create(out).and_then(|draft| file::Writer::new(draft, Kind::Delta, head));
+    let writer =
+        AtomicFile::create(out).and_then(|draft| file::ArrayWriter::new(draft, FileKind::Delta, head));
     let (writer, old_block) = (writer.map_err(unwritable(out))?, Some(Block::default()));
     let mut diff = Diff { writer, out, places, old, old_block, old_item: 0, changed: 0, deleted: 0 };
     while let Some(block) = new.next()? {
         diff.take(block)?;
     }
     diff.seek((usize::MAX, 0))?;
-    diff.writer.finish().and_then(Draft::commit).map_err(unwritable(out))?;
+    diff.writer.finish().and_then(AtomicFile::commit).map_err(unwritable(out))?;
     Ok(format!(
         "wrote {}, a delta from step {} to step {}: {} rows new or changed, {} deleted",
         out.display(),
@@ -104,7 +107,7 @@ pub(super) fn write(old: Stored, mut new: Pruned, result: Fingerprint, out: &Pat
 
 /// Both models list their rows by (array, key), so the old one is read along with the new.
 struct Diff<'a> {
-    writer: file::Writer<Draft>,
+    writer: file::ArrayWriter<AtomicFile>,
     out: &'a Path,
     /// For each of the models' arrays, its place in the delta. A table's deletions come next after it.
     places: Vec<usize>,

@@ -9,8 +9,8 @@ use wire::Codec;
 
 use super::stored::{Stored, unwritable};
 use crate::error::Result;
-use crate::file::{Array, Role};
-use crate::os::Draft;
+use crate::file::{Array, ArrayRole};
+use crate::os::AtomicFile;
 
 /// Leaves room for a suffix within the 255 bytes that file systems allow a name.
 const MAX_STEM_BYTES: usize = 120;
@@ -22,7 +22,7 @@ pub(super) fn dump(mut stored: Stored, items: &[usize], folder: &Path) -> Result
     let arrays = stored.head().arrays.clone();
     let (mut first, mut block, mut bytes) = (0, stored.next()?, Vec::new());
     // A table's blocks may alternate with its deletions', so those two are open together.
-    for group in arrays.chunk_by(|_, next| next.role == Role::Deletions) {
+    for group in arrays.chunk_by(|_, next| next.role == ArrayRole::Deletions) {
         let indexes = first..first + group.len();
         let begin = |(index, array)| dump.begin(index, array, items[index]);
         let mut files = indexes.clone().zip(group).map(begin).collect::<Result<Vec<_>>>()?;
@@ -55,25 +55,27 @@ struct Dump<'a> {
 
 struct Npy {
     path: PathBuf,
-    draft: Draft,
+    draft: AtomicFile,
     holds_keys: bool,
 }
 
 impl Dump<'_> {
     fn begin(&mut self, index: usize, array: &Array, items: usize) -> Result<Vec<Npy>> {
         let columns = match array.role {
-            Role::Tensor if items == array.tensor_len() => vec![("", false, array.shape.clone())],
+            ArrayRole::Tensor if items == array.tensor_len() => vec![("", false, array.shape.clone())],
             // A checkpoint's stretch of a tensor.
-            Role::Tensor => vec![("", false, vec![items])],
-            Role::Table => vec![(".keys", true, vec![items]), (".rows", false, vec![items, array.dim()])],
-            Role::Deletions => vec![(".deleted", true, vec![items])],
-            Role::Counters => Vec::new(),
+            ArrayRole::Tensor => vec![("", false, vec![items])],
+            ArrayRole::Table => {
+                vec![(".keys", true, vec![items]), (".rows", false, vec![items, array.dim()])]
+            }
+            ArrayRole::Deletions => vec![(".deleted", true, vec![items])],
+            ArrayRole::Counters => Vec::new(),
         };
         let create = |(suffix, holds_keys, shape): (&str, bool, Vec<usize>)| {
             let name = self.free_name(&array.name, suffix);
             let path = self.folder.join(&name);
             self.names[index].push(name);
-            let mut draft = Draft::create(&path).map_err(unwritable(&path))?;
+            let mut draft = AtomicFile::create(&path).map_err(unwritable(&path))?;
             draft
                 .write_all(&header(if holds_keys { "<u8" } else { "<f4" }, &shape))
                 .map_err(unwritable(&path))?;

@@ -6,9 +6,9 @@ use std::path::Path;
 use super::delta;
 use super::stored::{Stored, model_arrays, places_among, unwritable};
 use crate::error::{Error, Result};
-use crate::file::{self, Block, Fingerprint, Head, Kind};
+use crate::file::{self, Block, FileKind, Fingerprint, Head};
 use crate::net::Graph;
-use crate::os::Draft;
+use crate::os::AtomicFile;
 
 /// With neither feeds nor targets, the model is the run's own `model.sculler`. Returns notes for the user.
 pub(crate) fn export(
@@ -33,12 +33,12 @@ pub(crate) fn export(
     })?;
     match &since {
         None => {
-            let draft = Draft::create(out).map_err(unwritable(out))?;
+            let draft = AtomicFile::create(out).map_err(unwritable(out))?;
             model.write(draft, out)?.commit().map_err(unwritable(out))?;
             notes.push(format!("wrote {}, the model at step {}", out.display(), model.head.step));
         }
         Some(since) => {
-            let old = Stored::open(since, &[Kind::Model])?;
+            let old = Stored::open(since, &[FileKind::Model])?;
             delta::check_parent(&old, &model.head)?;
             // A delta begins with the fingerprint of the model that it gives, which takes a pass to learn.
             let result =
@@ -89,7 +89,8 @@ impl Pruned {
     }
 
     fn write<W: Write>(&mut self, out: W, path: &Path) -> Result<W> {
-        let mut writer = file::Writer::new(out, Kind::Model, self.head.clone()).map_err(unwritable(path))?;
+        let mut writer =
+            file::ArrayWriter::new(out, FileKind::Model, self.head.clone()).map_err(unwritable(path))?;
         while let Some(block) = self.next()? {
             writer.put(&block).map_err(unwritable(path))?;
         }

@@ -7,13 +7,13 @@ use super::delta::Lineage;
 use super::dump::dump;
 use super::stored::{self, Stored};
 use crate::error::Result;
-use crate::file::{self, Array, Block, Fingerprint, Head, Kind, Role, VERSION, damaged};
+use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, VERSION, damaged};
 use crate::json::{Json, Object};
-use crate::store::{Part, size_text};
+use crate::store::{Partition, size_text};
 
 /// What `inspect` found. It has a form for people and one in JSON.
 pub(crate) struct Description {
-    kind: Kind,
+    kind: FileKind,
     fingerprint: Fingerprint,
     /// None for a commit record.
     contents: Option<Contents>,
@@ -23,7 +23,7 @@ struct Contents {
     head: Head,
     outputs: Vec<String>,
     lineage: Option<Lineage>,
-    part: Option<Part>,
+    part: Option<Partition>,
     /// One for each array.
     tallies: Vec<Tally>,
 }
@@ -41,19 +41,19 @@ struct Tally {
 pub(crate) fn inspect(path: &Path, dump_to: Option<&Path>) -> Result<Description> {
     let (mut input, fingerprint) = stored::open(path)?;
     let kind = file::kind_of(&mut input).map_err(|error| error.at(path.display()))?;
-    if kind == Kind::Record {
+    if kind == FileKind::Record {
         file::read_record(&mut stored::open(path)?.0).map_err(|error| error.at(path.display()))?;
         return Ok(Description { kind, fingerprint, contents: None });
     }
     let mut stored = Stored::open(path, &[kind])?;
     let head = stored.head().clone();
-    let (outputs, part) = if kind == Kind::Checkpoint {
+    let (outputs, part) = if kind == FileKind::Checkpoint {
         let part = wire::Reader::new(&head.extra).take();
         (Vec::new(), Some(part.map_err(|_| stored.blame(damaged("it does not name its server")))?))
     } else {
         (stored.graph()?.outputs(), None)
     };
-    let lineage = (kind == Kind::Delta).then(|| Lineage::of(&stored)).transpose()?;
+    let lineage = (kind == FileKind::Delta).then(|| Lineage::of(&stored)).transpose()?;
     let mut tallies = vec![Tally::default(); head.arrays.len()];
     while let Some(block) = stored.next()? {
         tallies[block.array].add(&block);
@@ -92,12 +92,12 @@ struct Parameter<'a> {
 }
 
 impl Contents {
-    fn parameters(&self, role: Role) -> impl Iterator<Item = Parameter<'_>> {
+    fn parameters(&self, role: ArrayRole) -> impl Iterator<Item = Parameter<'_>> {
         let arrays = self.head.arrays.iter().enumerate().filter(move |(_, array)| array.role == role);
         arrays.map(|(index, array)| {
             let word = match self.head.arrays.get(index + 1).map(|next| next.role) {
-                Some(Role::Counters) => Some("awaiting"),
-                Some(Role::Deletions) => Some("deleted"),
+                Some(ArrayRole::Counters) => Some("awaiting"),
+                Some(ArrayRole::Deletions) => Some("deleted"),
                 _ => None,
             };
             Parameter {
@@ -122,7 +122,7 @@ impl Parameter<'_> {
         let Self { array, tally, beside } = *self;
         let mut object = Object::default().with("name", &array.name);
         object = match array.role {
-            Role::Tensor => object.with("shape", &array.shape),
+            ArrayRole::Tensor => object.with("shape", &array.shape),
             _ => object.with("dim", array.dim()).with("rows", tally.items),
         };
         if let Some((word, tally)) = beside {
@@ -139,10 +139,10 @@ impl Parameter<'_> {
     fn cells(&self) -> [String; 6] {
         let Self { array, tally, beside } = *self;
         let mut size = match array.role {
-            Role::Tensor => array.shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x "),
+            ArrayRole::Tensor => array.shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x "),
             _ => format!("{} rows x {}", tally.items, array.dim()),
         };
-        if array.role == Role::Tensor && tally.items < array.tensor_len() {
+        if array.role == ArrayRole::Tensor && tally.items < array.tensor_len() {
             size += &format!(", {} here", tally.items);
         }
         size.extend(
@@ -176,7 +176,7 @@ impl Json for Description {
         let objects =
             |role| contents.parameters(role).map(|parameter| parameter.object()).collect::<Vec<_>>();
         let object = object.with("weights", contents.weights());
-        object.with("tensors", objects(Role::Tensor)).with("tables", objects(Role::Table)).json()
+        object.with("tensors", objects(ArrayRole::Tensor)).with("tables", objects(ArrayRole::Table)).json()
     }
 }
 
@@ -194,10 +194,12 @@ impl fmt::Display for Description {
             write!(f, "\nbuilds on    {parent}, of step {parent_step}\ngives        {result}")?;
         }
         match contents.part {
-            Some(Part { index, count }) => write!(f, "\nserver       {index} of {count}")?,
+            Some(Partition { index, count }) => write!(f, "\nserver       {index} of {count}")?,
             None => write!(f, "\noutputs      {}", inert(&contents.outputs.join(", ")))?,
         }
-        for (role, titles) in [(Role::Tensor, ["tensor", "shape"]), (Role::Table, ["table", "size"])] {
+        for (role, titles) in
+            [(ArrayRole::Tensor, ["tensor", "shape"]), (ArrayRole::Table, ["table", "size"])]
+        {
             let titles = [titles[0], titles[1], "rms", "max abs", "optimizer", "written to"];
             write_columns(f, titles, contents.parameters(role).map(|parameter| parameter.cells()).collect())?;
         }

@@ -19,9 +19,9 @@ pub(crate) use published::{Chain, Published, Stamp};
 pub(crate) use stored::{fingerprint, stored_net};
 pub(crate) use warm_start::WarmStart;
 pub(crate) use weights::{View, Weights};
-pub(crate) use writer::Writer;
+pub(crate) use writer::ModelWriter;
 
-pub(crate) use crate::file::Kind;
+pub(crate) use crate::file::FileKind;
 
 /// The files that a run leaves in its folder.
 pub(crate) const MODEL_FILE: &str = "model.sculler";

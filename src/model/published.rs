@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::delta::{Delta, Lineage};
 use super::stored::Stored;
-use super::{Kind, MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, Weights};
+use super::{FileKind, MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, Weights};
 use crate::error::{Error, Result};
 use crate::file::Fingerprint;
 
@@ -110,7 +110,7 @@ impl Chain {
         files.sort_by(|a, b| (a.modified, &a.path).cmp(&(b.modified, &b.path)));
         let (mut deltas, mut whole) = (Vec::new(), None);
         for file in files {
-            match Stored::open(&file.path, &[Kind::Delta]).and_then(|delta| Lineage::of(&delta)) {
+            match Stored::open(&file.path, &[FileKind::Delta]).and_then(|delta| Lineage::of(&delta)) {
                 Ok(lineage) => deltas.push((file, lineage)),
                 // A damaged file is taken for a model, so that loading it says what is wrong.
                 Err(_) => whole = Some(file),
@@ -144,8 +144,8 @@ impl Chain {
 
 /// The model that a file holds or, as a delta, gives.
 fn result_of(path: &Path) -> Option<Fingerprint> {
-    let stored = Stored::open(path, &[Kind::Model, Kind::Delta]).ok()?;
-    if stored.kind() == Kind::Delta {
+    let stored = Stored::open(path, &[FileKind::Model, FileKind::Delta]).ok()?;
+    if stored.kind() == FileKind::Delta {
         Some(Lineage::of(&stored).ok()?.result)
     } else {
         Some(stored.fingerprint)

@@ -7,22 +7,22 @@ use std::path::{Path, PathBuf};
 
 use super::STATE_FILE;
 use crate::error::{Error, Result};
-use crate::file::{self, Array, Block, Fingerprint, Head, Kind, Role, damaged};
+use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, damaged};
 use crate::net::Graph;
 
 /// The kinds of file that hold every weight of their net.
-pub(super) const WHOLE: &[Kind] = &[Kind::Model, Kind::State];
+pub(super) const WHOLE: &[FileKind] = &[FileKind::Model, FileKind::State];
 
 pub(super) struct Stored {
     pub path: PathBuf,
     pub fingerprint: Fingerprint,
-    reader: file::Reader<BufReader<File>>,
+    reader: file::ArrayReader<BufReader<File>>,
 }
 
 impl Stored {
-    pub fn open(path: &Path, kinds: &[Kind]) -> Result<Self> {
+    pub fn open(path: &Path, kinds: &[FileKind]) -> Result<Self> {
         let (input, fingerprint) = open(path)?;
-        let reader = file::Reader::new(input, kinds).map_err(|error| error.at(path.display()))?;
+        let reader = file::ArrayReader::new(input, kinds).map_err(|error| error.at(path.display()))?;
         Ok(Self { path: path.to_owned(), fingerprint, reader })
     }
 
@@ -49,7 +49,7 @@ impl Stored {
         Ok(again)
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> FileKind {
         self.reader.kind()
     }
 
@@ -106,7 +106,7 @@ pub(super) fn model_arrays(graph: &Graph) -> Vec<Array> {
 }
 
 fn weight_arrays(arrays: &[Array]) -> Vec<Array> {
-    let has_weights = |array: &&Array| matches!(array.role, Role::Tensor | Role::Table);
+    let has_weights = |array: &&Array| matches!(array.role, ArrayRole::Tensor | ArrayRole::Table);
     arrays.iter().filter(has_weights).map(Array::stripped).collect()
 }
 

@@ -16,7 +16,7 @@ fn load_with_head(change: impl FnOnce(&mut Head)) -> Result<Weights> {
     let mut head = stored.head().clone();
     change(&mut head);
     let mut copy = tempfile::NamedTempFile::new().unwrap();
-    let mut writer = file::Writer::new(&mut copy, Kind::Model, head).unwrap();
+    let mut writer = file::ArrayWriter::new(&mut copy, FileKind::Model, head).unwrap();
     while let Some(block) = stored.next().unwrap() {
         writer.put(&block).unwrap();
     }

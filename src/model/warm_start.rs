@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::stored::{Stored, places_among};
 use crate::error::{Error, Result};
-use crate::file::{Array, Block, Role};
+use crate::file::{Array, ArrayRole, Block};
 use crate::store::{Piece, Spec};
 
 pub(crate) struct WarmStart {
@@ -27,10 +27,10 @@ impl WarmStart {
         pairs.rotate_left(trained.tensors.len());
         for (stream, place) in pairs {
             let fault = match place.map(|place| &arrays[place].shape) {
-                _ if stream.role == Role::Counters => continue,
+                _ if stream.role == ArrayRole::Counters => continue,
                 Some(shape) if *shape == stream.shape => continue,
                 Some(shape) => {
-                    let what = if stream.role == Role::Table { "dim" } else { "shape" };
+                    let what = if stream.role == ArrayRole::Table { "dim" } else { "shape" };
                     format!("{stream} has {what} {shape:?} there, but {:?} in this net", stream.shape)
                 }
                 None => {
@@ -43,7 +43,7 @@ impl WarmStart {
         let is_wanted = |&stream: &usize| {
             let counts_ids =
                 |name| trained.tables.iter().any(|table| table.counts_ids() && table.name == name);
-            streams[stream].role != Role::Counters || counts_ids(streams[stream].name.as_str())
+            streams[stream].role != ArrayRole::Counters || counts_ids(streams[stream].name.as_str())
         };
         let places =
             places_among(arrays, &streams).into_iter().map(|place| place.filter(is_wanted)).collect();
@@ -76,11 +76,11 @@ impl WarmStart {
         let head = self.stored.head();
         let loaded =
             |role| self.streams.iter().zip(&self.loaded).filter(move |(stream, _)| stream.role == role);
-        let weights: usize = loaded(Role::Tensor).map(|(_, items)| items).sum();
+        let weights: usize = loaded(ArrayRole::Tensor).map(|(_, items)| items).sum();
         let path = self.stored.path.display();
         let mut text =
             format!("continuing from step {} of {path}: loaded {weights} dense weights", head.step);
-        text.extend(loaded(Role::Table).map(|(table, rows)| format!(", {rows} rows of {table}")));
+        text.extend(loaded(ArrayRole::Table).map(|(table, rows)| format!(", {rows} rows of {table}")));
 
         let (mut restarted, mut left_out) = (Vec::new(), Vec::new());
         for (array, place) in head.arrays.iter().zip(&self.places) {
@@ -104,7 +104,7 @@ fn keeps_state(stored: &Array, stream: &Array) -> bool {
     stored.optimizer == stream.optimizer && stored.slots == stream.slots
 }
 
-fn offered(arrays: &[Array], role: Role) -> String {
+fn offered(arrays: &[Array], role: ArrayRole) -> String {
     match arrays.iter().filter(|array| array.role == role).map(Array::to_string).collect::<Vec<_>>() {
         names if names.is_empty() => "It has none at all".into(),
         names => format!("It has {}", listed(names)),

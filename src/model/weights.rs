@@ -5,11 +5,11 @@ use std::path::Path;
 
 use super::delta::Delta;
 use super::stored::{Stored, WHOLE, model_arrays, places_among};
-use crate::batch::{Keys, Values};
+use crate::batch::{BatchWeights, Keys};
 use crate::error::{Error, Result};
-use crate::file::{Array, Block, Fingerprint, Role};
+use crate::file::{Array, ArrayRole, Block, Fingerprint};
 use crate::net::Graph;
-use crate::store::{self, Handles, Table};
+use crate::store::{self, EmbeddingTable, Handles};
 use crate::team::Team;
 
 pub(crate) struct Weights {
@@ -20,7 +20,7 @@ pub(crate) struct Weights {
     /// The tensors, then the tables.
     arrays: Vec<Array>,
     tensors: Vec<Vec<f32>>,
-    tables: Vec<Table>,
+    tables: Vec<EmbeddingTable>,
 }
 
 /// Which tensors and tables a pruned net uses. It borrows nothing, and stays right across deltas.
@@ -38,8 +38,8 @@ impl Weights {
         let arrays = model_arrays(&graph);
         let of_role = |role| arrays.iter().filter(move |array| array.role == role);
         // Tensors grow with the blocks that are really there, whatever the head claims.
-        let tensors = of_role(Role::Tensor).map(|_| Vec::new()).collect();
-        let tables = of_role(Role::Table).map(|table| Table::bare(table.dim())).collect();
+        let tensors = of_role(ArrayRole::Tensor).map(|_| Vec::new()).collect();
+        let tables = of_role(ArrayRole::Table).map(|table| EmbeddingTable::bare(table.dim())).collect();
         let places = places_among(&stored.head().arrays, &arrays);
         let (step, fingerprint) = (stored.head().step, stored.fingerprint);
         let mut weights = Self { graph, step, fingerprint, arrays, tensors, tables };
@@ -79,13 +79,13 @@ impl Weights {
         Ok(view)
     }
 
-    /// The view's tensors end to end, as `Values::dense` holds them.
+    /// The view's tensors end to end, as `BatchWeights::dense` holds them.
     pub fn dense(&self, view: &View) -> Vec<f32> {
         view.tensors.iter().map(|&tensor| &self.tensors[tensor][..]).collect::<Vec<_>>().concat()
     }
 
     /// Fills `values.tables` with a row for each key: zeros for one that the model lacks.
-    pub fn fill(&self, view: &View, team: &Team, keys: &Keys, values: &mut Values) -> Result<()> {
+    pub fn fill(&self, view: &View, team: &Team, keys: &Keys, values: &mut BatchWeights) -> Result<()> {
         thread_local! {
             static HANDLES: RefCell<Handles> = RefCell::default();
         }

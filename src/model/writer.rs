@@ -4,16 +4,16 @@ use std::io::{self, Write};
 
 use super::stored::{model_arrays, places_among};
 use crate::error::{Error, Result};
-use crate::file::{self, Array, Block, Head, Kind, Role};
+use crate::file::{self, Array, ArrayRole, Block, FileKind, Head};
 use crate::net::Graph;
 use crate::store::{Piece, Spec};
 
 /// Takes every piece of every stream in order, from each server in turn. It holds about one at a time.
-pub(crate) struct Writer<W> {
-    kind: Kind,
+pub(crate) struct ModelWriter<W> {
+    kind: FileKind,
     /// The head has to wait for the first piece, which brings the step.
     waiting: Option<(W, Head)>,
-    file: Option<file::Writer<W>>,
+    file: Option<file::ArrayWriter<W>>,
     /// For each stream, its array in the file.
     places: Vec<Option<usize>>,
     /// The file's own parameters.
@@ -22,14 +22,14 @@ pub(crate) struct Writer<W> {
     untrained: Vec<usize>,
 }
 
-impl<W: Write> Writer<W> {
-    /// A `Kind::Model` keeps `whole.for_model()`, and takes pieces with or without optimizer state.
-    /// A `Kind::State` keeps all of the net. What `trained` lacks is written at its first values.
-    pub fn new(out: W, kind: Kind, whole: &Graph, trained: &Spec) -> Result<Self> {
-        kind.expect(&[Kind::Model, Kind::State])?;
-        let graph = if kind == Kind::Model { whole.for_model() } else { whole.clone() };
+impl<W: Write> ModelWriter<W> {
+    /// A `FileKind::Model` keeps `whole.for_model()`, and takes pieces with or without optimizer state.
+    /// A `FileKind::State` keeps all of the net. What `trained` lacks is written at its first values.
+    pub fn new(out: W, kind: FileKind, whole: &Graph, trained: &Spec) -> Result<Self> {
+        kind.expect(&[FileKind::Model, FileKind::State])?;
+        let graph = if kind == FileKind::Model { whole.for_model() } else { whole.clone() };
         let spec = graph.spec(trained.seed);
-        let arrays = if kind == Kind::Model { model_arrays(&graph) } else { state_arrays(&spec) };
+        let arrays = if kind == FileKind::Model { model_arrays(&graph) } else { state_arrays(&spec) };
         let streams = trained.arrays();
         let sources = places_among(&arrays, &streams);
         let untrained = (0..spec.tensors.len()).rev().filter(|&tensor| sources[tensor].is_none()).collect();
@@ -44,7 +44,7 @@ impl<W: Write> Writer<W> {
         let mut put = || {
             let file = self.advance(piece.step, place.unwrap_or(0))?;
             match place {
-                Some(array) if kind == Kind::Model => file.put(&piece.block.stripped(array)),
+                Some(array) if kind == FileKind::Model => file.put(&piece.block.stripped(array)),
                 Some(array) => file.put(&Block { array, ..piece.block.clone() }),
                 None => Ok(()),
             }
@@ -56,13 +56,13 @@ impl<W: Write> Writer<W> {
     pub fn finish(mut self) -> Result<W> {
         let kind = self.kind;
         self.advance(0, usize::MAX).map_err(|error| failed(kind, error))?;
-        self.file.map_or(Err(given_up()), file::Writer::finish).map_err(|error| failed(kind, error))
+        self.file.map_or(Err(given_up()), file::ArrayWriter::finish).map_err(|error| failed(kind, error))
     }
 
     /// Writes all that must come before array number `next`.
-    fn advance(&mut self, step: u64, next: usize) -> io::Result<&mut file::Writer<W>> {
+    fn advance(&mut self, step: u64, next: usize) -> io::Result<&mut file::ArrayWriter<W>> {
         if let Some((out, head)) = self.waiting.take() {
-            self.file = Some(file::Writer::new(out, self.kind, Head { step, ..head })?);
+            self.file = Some(file::ArrayWriter::new(out, self.kind, Head { step, ..head })?);
         }
         let file = self.file.as_mut().ok_or_else(given_up)?;
         while let Some(tensor) = self.untrained.pop_if(|tensor| *tensor < next) {
@@ -81,7 +81,7 @@ impl<W: Write> Writer<W> {
 fn state_arrays(spec: &Spec) -> Vec<Array> {
     let counts_ids = |name: &str| spec.tables.iter().any(|table| table.counts_ids() && table.name == name);
     let mut arrays = spec.arrays();
-    arrays.retain(|array| array.role != Role::Counters || counts_ids(&array.name));
+    arrays.retain(|array| array.role != ArrayRole::Counters || counts_ids(&array.name));
     arrays
 }
 
@@ -89,6 +89,6 @@ fn given_up() -> io::Error {
     io::Error::other("an earlier write failed")
 }
 
-fn failed(kind: Kind, error: io::Error) -> Error {
+fn failed(kind: FileKind, error: io::Error) -> Error {
     Error::failure(format!("cannot write the {} file: {error}", kind.name()))
 }

@@ -4,7 +4,7 @@ use super::build::Builder;
 use super::names::suggest;
 use super::source::{Mistake, Span};
 use super::syntax::{Expr, Form, Item};
-use crate::ops::{Arguments, Class, Count, Fallback, Kind, Parameter, Problem, Value};
+use crate::ops::{ArgumentKind, Arguments, Count, Fallback, NodeClass, Parameter, Problem, Value};
 
 /// A call's arguments, and where each stands in the text.
 pub(super) struct Bound {
@@ -117,11 +117,11 @@ impl Builder {
         };
         let node = match (parameter.kind, &expr.form) {
             (_, Form::List(_)) => return Err(wrong("not a list".into())),
-            (Kind::Node(_), Form::Call(call, items)) => self.call(None, call, expr.span, items)?,
-            (Kind::Node(class), Form::Atom(name)) => self.defined(name, expr.span, class)?,
+            (ArgumentKind::Node(_), Form::Call(call, items)) => self.call(None, call, expr.span, items)?,
+            (ArgumentKind::Node(class), Form::Atom(name)) => self.defined(name, expr.span, class)?,
             (_, Form::Call(..)) => return Err(wrong("not a call".into())),
             (kind, Form::Atom(text)) => {
-                if let Kind::Column = kind {
+                if let ArgumentKind::Column = kind {
                     self.check_column(text, expr.span)?;
                 }
                 return literal(kind, text).ok_or_else(|| wrong(format!("not `{text}`")));
@@ -129,29 +129,35 @@ impl Builder {
         };
         let found = self.nodes[node].class();
         let hint = match (parameter.kind, found) {
-            (Kind::Node(class), _) if class == found => return Ok(Value::Node(node)),
-            (Kind::Node(Class::Dense), Class::Label) => return Ok(Value::Node(node)),
-            (Kind::Node(Class::Dense), Class::Ids) => {
+            (ArgumentKind::Node(class), _) if class == found => return Ok(Value::Node(node)),
+            (ArgumentKind::Node(NodeClass::Dense), NodeClass::Label) => return Ok(Value::Node(node)),
+            (ArgumentKind::Node(NodeClass::Dense), NodeClass::Ids) => {
                 "; look ids up with embedding(...) or linear(...) first"
             }
-            (Kind::Node(Class::Optimizer), Class::Loss) => "; put several losses in [brackets]",
+            (ArgumentKind::Node(NodeClass::Optimizer), NodeClass::Loss) => {
+                "; put several losses in [brackets]"
+            }
             _ => "",
         };
-        Err(wrong(format!("but this is {}{hint}", wanted(Kind::Node(found)))))
+        Err(wrong(format!("but this is {}{hint}", wanted(ArgumentKind::Node(found)))))
     }
 }
 
-fn literal(kind: Kind, text: &str) -> Option<Value> {
+fn literal(kind: ArgumentKind, text: &str) -> Option<Value> {
     match kind {
-        Kind::Whole(min, max) => whole(text).filter(|number| (min..=max).contains(number)).map(Value::Whole),
-        Kind::Number(bounds) => number(text).filter(|&number| bounds.allow(number)).map(Value::Number),
-        Kind::Choice(choices) => choices
+        ArgumentKind::Whole(min, max) => {
+            whole(text).filter(|number| (min..=max).contains(number)).map(Value::Whole)
+        }
+        ArgumentKind::Number(bounds) => {
+            number(text).filter(|&number| bounds.allow(number)).map(Value::Number)
+        }
+        ArgumentKind::Choice(choices) => choices
             .iter()
             .find(|choice| choice.eq_ignore_ascii_case(text))
             .map(|&choice| Value::Text(choice.into())),
-        Kind::Flag => text.to_ascii_lowercase().parse().ok().map(Value::Flag),
-        Kind::Text | Kind::Column => Some(Value::Text(text.into())),
-        Kind::Node(_) => None,
+        ArgumentKind::Flag => text.to_ascii_lowercase().parse().ok().map(Value::Flag),
+        ArgumentKind::Text | ArgumentKind::Column => Some(Value::Text(text.into())),
+        ArgumentKind::Node(_) => None,
     }
 }
 
@@ -165,21 +171,21 @@ fn whole(text: &str) -> Option<u64> {
     text.replace('_', "").parse().ok().or_else(|| number(text).filter(exact).map(|number| number as u64))
 }
 
-fn wanted(kind: Kind) -> String {
+fn wanted(kind: ArgumentKind) -> String {
     let plain = match kind {
-        Kind::Whole(min, u64::MAX) => return format!("a whole number, {min} or more"),
-        Kind::Whole(min, max) => return format!("a whole number from {min} to {max}"),
-        Kind::Choice(choices) => return format!("one of {}", choices.join(", ")),
-        Kind::Number(bounds) => bounds.describe(),
-        Kind::Flag => "true or false",
-        Kind::Text => "a name or a text in quotes",
-        Kind::Column => "a column's name",
-        Kind::Node(Class::Dense) => "a layer or a numbers(...) input",
-        Kind::Node(Class::Label) => "a label(...) input",
-        Kind::Node(Class::Ids) => "an ids(...) input",
-        Kind::Node(Class::Loss) => "a loss such as log_loss(...)",
-        Kind::Node(Class::Optimizer) => "an optimizer such as adam(...)",
-        Kind::Node(Class::Metric) => "a metric such as auc(...)",
+        ArgumentKind::Whole(min, u64::MAX) => return format!("a whole number, {min} or more"),
+        ArgumentKind::Whole(min, max) => return format!("a whole number from {min} to {max}"),
+        ArgumentKind::Choice(choices) => return format!("one of {}", choices.join(", ")),
+        ArgumentKind::Number(bounds) => bounds.describe(),
+        ArgumentKind::Flag => "true or false",
+        ArgumentKind::Text => "a name or a text in quotes",
+        ArgumentKind::Column => "a column's name",
+        ArgumentKind::Node(NodeClass::Dense) => "a layer or a numbers(...) input",
+        ArgumentKind::Node(NodeClass::Label) => "a label(...) input",
+        ArgumentKind::Node(NodeClass::Ids) => "an ids(...) input",
+        ArgumentKind::Node(NodeClass::Loss) => "a loss such as log_loss(...)",
+        ArgumentKind::Node(NodeClass::Optimizer) => "an optimizer such as adam(...)",
+        ArgumentKind::Node(NodeClass::Metric) => "a metric such as auc(...)",
     };
     plain.into()
 }

@@ -7,7 +7,7 @@ use super::names::{nearest, suggest};
 use super::source::{Mistake, Span};
 use super::statements::STATEMENTS;
 use super::syntax::{Expr, Form, Item};
-use crate::ops::{Arguments, CALLS, Class, Nodes};
+use crate::ops::{Arguments, CALLS, NodeClass, Nodes};
 
 #[derive(Default)]
 pub(super) struct Builder {
@@ -73,8 +73,8 @@ impl Builder {
         }
         let node = self.call(None, call, value.span, items)?;
         Err(value.span.mistake(match self.nodes[node].class() {
-            Class::Metric => format!("write metric({call}(...))"),
-            Class::Loss => format!("write minimize({call}(...), adam())"),
+            NodeClass::Metric => format!("write metric({call}(...))"),
+            NodeClass::Loss => format!("write minimize({call}(...), adam())"),
             _ => format!("nothing uses this result; give it a name, as in `x = {call}(...)`"),
         }))
     }
@@ -139,20 +139,20 @@ impl Builder {
         if crossed.is_empty() { first(ids).to_owned() } else { crossed.join(".") }
     }
 
-    pub fn defined(&self, name: &str, span: Span, wanted: Class) -> Result<usize, Mistake> {
+    pub fn defined(&self, name: &str, span: Span, wanted: NodeClass) -> Result<usize, Mistake> {
         if let Some(&node) = self.defined.get(name) {
             return Ok(node);
         }
         let is_column = self.statements.layout.columns.iter().any(|column| column == name);
         let reader = match wanted {
-            Class::Ids => "ids",
-            Class::Label => "label",
+            NodeClass::Ids => "ids",
+            NodeClass::Label => "label",
             _ => "numbers",
         };
         let earlier = self.names[..self.defined.len()].iter().map(String::as_str);
         Err(span.mistake(if self.names.iter().any(|later| later == name) {
             format!("`{name}` is used before it is defined; move its line up")
-        } else if CALLS.iter().any(|call| call.name == name) && wanted == Class::Optimizer {
+        } else if CALLS.iter().any(|call| call.name == name) && wanted == NodeClass::Optimizer {
             format!("an optimizer is a call: write {name}()")
         } else if is_column {
             format!(

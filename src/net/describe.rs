@@ -2,16 +2,16 @@
 
 use super::graph::Graph;
 use super::source::aligned;
-use crate::ops::{Class, Node};
+use crate::ops::{Node, NodeClass};
 
 impl Graph {
     pub fn describe(&self) -> String {
         let mut rows = vec![["name", "call", "gives", "weights"].map(String::from)];
         for (_, node) in self.nodes() {
             let gives = match node.class() {
-                Class::Optimizer | Class::Metric => continue,
-                Class::Ids => counted(node.width(), "id column"),
-                Class::Dense | Class::Label | Class::Loss => counted(node.width(), "number"),
+                NodeClass::Optimizer | NodeClass::Metric => continue,
+                NodeClass::Ids => counted(node.width(), "id column"),
+                NodeClass::Dense | NodeClass::Label | NodeClass::Loss => counted(node.width(), "number"),
             };
             rows.push([node.name.clone(), node.call.name.into(), gives, weights(node)]);
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::build::Builder;
 use super::source::{MAX_TEXT_BYTES, too_long};
 use super::syntax;
-use crate::data::{IdInput, Layout, Sample, Schema};
+use crate::data::{DataLayout, IdInput, RowSampling, Schema};
 use crate::error::Result;
 use crate::math::{Optimizer, Rule};
 use crate::metrics::Metric;
@@ -26,7 +26,7 @@ pub(crate) struct Graph {
 #[derive(Clone, Default)]
 pub(super) struct Statements {
     pub data: Option<Arguments>,
-    pub layout: Layout,
+    pub layout: DataLayout,
     /// The label, and the share of negatives that is kept.
     pub sample: Option<(usize, f64)>,
     pub outputs: Vec<usize>,
@@ -166,7 +166,8 @@ impl Graph {
         let places = self.input_places();
         let mut schema = Schema {
             layout: layout.clone(),
-            sample: sample.map(|(label, keep_negatives)| Sample { label: places[label], keep_negatives }),
+            sample: sample
+                .map(|(label, keep_negatives)| RowSampling { label: places[label], keep_negatives }),
             label_columns: data.as_ref().map(|data| data.get("labels").texts()).unwrap_or_default(),
             ..Schema::default()
         };

@@ -6,7 +6,7 @@ use super::graph::{Graph, Statements};
 use super::names::suggest;
 use super::text::spell_each;
 use crate::error::{Error, Result};
-use crate::ops::{Class, Node};
+use crate::ops::{Node, NodeClass};
 
 impl Graph {
     /// What the loss, the metrics and `sample` need.
@@ -52,7 +52,7 @@ impl Graph {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         let used = self.reached(roots(&self.statements));
-        let is_reported = |node: &Node| node.layer().is_some() || node.class() == Class::Metric;
+        let is_reported = |node: &Node| node.layer().is_some() || node.class() == NodeClass::Metric;
         let unused = self.outermost(self.nodes().filter(|&(index, node)| !used[index] && is_reported(node)));
         if !unused.is_empty() {
             warnings.push(format!("no loss, metric or output uses {unused}; training leaves them out"));
@@ -102,7 +102,7 @@ impl Graph {
     }
 
     fn target(&self, name: &str) -> Result<usize> {
-        let is_value = |node: &Node| matches!(node.class(), Class::Dense | Class::Label);
+        let is_value = |node: &Node| matches!(node.class(), NodeClass::Dense | NodeClass::Label);
         let values = self.nodes().filter(|(_, node)| is_value(node)).map(|(_, node)| node.name.as_str());
         match self.nodes().find(|(_, node)| node.name == name) {
             Some((index, node)) if is_value(node) => Ok(index),

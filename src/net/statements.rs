@@ -7,8 +7,8 @@ use super::graph::Objective;
 use super::names::suggest;
 use super::source::{Mistake, Span};
 use super::syntax::Item;
-use crate::data::{Format, Layout, NumberInput};
-use crate::ops::{Arguments, Bounds, Class, Count, Kind, Meaning, Parameter, Value};
+use crate::data::{DataLayout, Format, NumberInput};
+use crate::ops::{ArgumentKind, Arguments, Bounds, Count, Meaning, NodeClass, Parameter, Value};
 
 type Statement = fn(&mut Builder, Span, &[Item]) -> Result<(), Mistake>;
 
@@ -30,11 +30,11 @@ const FORMATS: [Format; 7] =
 
 static DATA: &[Parameter] = &[
     Parameter::choice("format", &FORMAT_NAMES),
-    Parameter::new("columns", Kind::Text).count(Count::List).optional(),
-    Parameter::new("separator", Kind::Text).optional(),
-    Parameter::new("header", Kind::Flag).optional(),
-    Parameter::new("value_first", Kind::Flag).optional(),
-    Parameter::new("labels", Kind::Text).count(Count::List).optional(),
+    Parameter::new("columns", ArgumentKind::Text).count(Count::List).optional(),
+    Parameter::new("separator", ArgumentKind::Text).optional(),
+    Parameter::new("header", ArgumentKind::Flag).optional(),
+    Parameter::new("value_first", ArgumentKind::Flag).optional(),
+    Parameter::new("labels", ArgumentKind::Text).count(Count::List).optional(),
 ];
 
 fn data(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
@@ -53,7 +53,7 @@ fn data(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake
         }
     };
     let format = FORMAT_NAMES.iter().position(|&name| get("format").text() == Some(name));
-    let layout = Layout {
+    let layout = DataLayout {
         format: FORMATS[format.unwrap_or(0)],
         columns: get("columns").texts(),
         separator: character("separator")?,
@@ -72,8 +72,10 @@ fn data(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake
     Ok(())
 }
 
-static SAMPLE: &[Parameter] =
-    &[Parameter::node("y", Class::Label), Parameter::new("keep_negatives", Kind::Number(Bounds::Share))];
+static SAMPLE: &[Parameter] = &[
+    Parameter::node("y", NodeClass::Label),
+    Parameter::new("keep_negatives", ArgumentKind::Number(Bounds::Share)),
+];
 
 fn sample(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
     once("sample", builder.statements.sample.is_some(), span)?;
@@ -95,9 +97,9 @@ fn output(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mista
 }
 
 static MINIMIZE: &[Parameter] = &[
-    Parameter::node("loss", Class::Loss).count(Count::List),
-    Parameter::node("optimizer", Class::Optimizer),
-    Parameter::new("weights", Kind::Number(Bounds::NotNegative)).count(Count::List).optional(),
+    Parameter::node("loss", NodeClass::Loss).count(Count::List),
+    Parameter::node("optimizer", NodeClass::Optimizer),
+    Parameter::new("weights", ArgumentKind::Number(Bounds::NotNegative)).count(Count::List).optional(),
 ];
 
 fn minimize(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
@@ -128,7 +130,7 @@ fn metric(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mista
         return Err(span.mistake("metric needs a metric such as auc(score, y)"));
     }
     for Item { name, value } in items {
-        let Value::Node(node) = builder.item(&Parameter::node("metric", Class::Metric), value)? else {
+        let Value::Node(node) = builder.item(&Parameter::node("metric", NodeClass::Metric), value)? else {
             continue;
         };
         let call = builder.nodes[node].call.name;
@@ -147,7 +149,7 @@ fn metric(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mista
 }
 
 const fn count(name: &'static str, min: u64, max: u64) -> Parameter {
-    Parameter::new(name, Kind::Whole(min, max)).optional()
+    Parameter::new(name, ArgumentKind::Whole(min, max)).optional()
 }
 
 static DEFAULTS: &[Parameter] = &[
@@ -157,8 +159,8 @@ static DEFAULTS: &[Parameter] = &[
     count("test_every", 0, u64::MAX),
     count("log_every", 0, u64::MAX),
     count("seed", 0, u64::MAX),
-    Parameter::new("holdout", Kind::Number(Bounds::BelowOne)).optional(),
-    Parameter::new("early_stop", Kind::Text).optional(),
+    Parameter::new("holdout", ArgumentKind::Number(Bounds::BelowOne)).optional(),
+    Parameter::new("early_stop", ArgumentKind::Text).optional(),
     count("patience", 1, u64::MAX),
 ];
 

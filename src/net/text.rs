@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::graph::{Graph, Objective};
 use super::lexer::is_word_char;
 use super::names::run_length;
-use crate::ops::{Arguments, Count, Fallback, Kind, Value};
+use crate::ops::{ArgumentKind, Arguments, Count, Fallback, Value};
 
 impl Graph {
     /// Parses back to the same graph, with the same names for its weights.
@@ -37,7 +37,7 @@ impl Graph {
         let mut spelled = Vec::new();
         for (parameter, value) in arguments.parameters.iter().zip(&arguments.values) {
             // What a call reads comes first in its signature, and goes without a name.
-            let is_read = matches!(parameter.kind, Kind::Node(_) | Kind::Column);
+            let is_read = matches!(parameter.kind, ArgumentKind::Node(_) | ArgumentKind::Column);
             spelled.push(match (value, parameter.count) {
                 (Value::Absent, _) => continue,
                 _ if !is_read || !matches!(parameter.fallback, Fallback::Required) => {

@@ -2,14 +2,14 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Call, Count, Parameter};
-use super::site::{Built, Site};
+use super::signature::{Count, Parameter, Signature};
+use super::site::{Built, CallSite};
 use super::vector::{combine, row, sum};
 
-pub(super) static CALL: Call =
-    Call { name: "add", parameters: &[Parameter::dense("inputs").count(Count::Spread)], build };
+pub(super) static CALL: Signature =
+    Signature { name: "add", parameters: &[Parameter::dense("inputs").count(Count::Spread)], build };
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     let inputs = site.get("inputs").nodes();
     let is_mixture = site.may_be_probabilities(&inputs);
     let layer = Layer::new(site.common_width("inputs")?, inputs, Add);

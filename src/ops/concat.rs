@@ -2,14 +2,14 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Call, Count, Parameter};
-use super::site::{Built, Site};
+use super::signature::{Count, Parameter, Signature};
+use super::site::{Built, CallSite};
 use super::vector::row;
 
-pub(super) static CALL: Call =
-    Call { name: "concat", parameters: &[Parameter::dense("inputs").count(Count::Spread)], build };
+pub(super) static CALL: Signature =
+    Signature { name: "concat", parameters: &[Parameter::dense("inputs").count(Count::Spread)], build };
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     let inputs = site.get("inputs").nodes();
     let are_probabilities = site.may_be_probabilities(&inputs);
     let layer = Layer::new(site.total_width("inputs", 1)?, inputs, Concat);
@@ -17,7 +17,7 @@ fn build(site: Site) -> Built {
 }
 
 /// The node that holds the list `x` side by side, for calls that take one input or several.
-pub(super) fn joined(site: &mut Site) -> Built {
+pub(super) fn joined(site: &mut CallSite) -> Built {
     match site.get("x").nodes()[..] {
         [only] => Ok(only),
         _ => site.part("input", &CALL, vec![("inputs", site.get("x").clone())]),

@@ -2,17 +2,17 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Bounds, Call, Parameter};
-use super::site::{Built, Site};
+use super::signature::{Bounds, Parameter, Signature};
+use super::site::{Built, CallSite};
 use super::vector::{add_scaled, dot, inverse_length, row, set_scaled};
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "cos_sim",
     parameters: &[Parameter::dense("a"), Parameter::dense("b"), Parameter::number("scale", Bounds::Any, 1.0)],
     build,
 };
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     site.same_width("a", "b")?;
     let layer = Layer::new(1, vec![site.node("a"), site.node("b")], CosSim { scale: site.number("scale") });
     site.layer(layer)

@@ -3,19 +3,19 @@
 use super::log_loss::{LN_COST, MIN_PROBABILITY};
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Call, Class, Parameter, WEIGHT};
-use super::site::{Built, Site, refuse};
+use super::signature::{NodeClass, Parameter, Signature, WEIGHT};
+use super::site::{Built, CallSite, refuse};
 use super::softmax;
 use super::vector::{place_of_largest, row, set_scaled};
 use crate::math::scalar::ln;
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "cross_entropy",
-    parameters: &[Parameter::dense("p"), Parameter::node("y", Class::Label), WEIGHT],
+    parameters: &[Parameter::dense("p"), Parameter::node("y", NodeClass::Label), WEIGHT],
     build,
 };
 
-fn build(mut site: Site) -> Built {
+fn build(mut site: CallSite) -> Built {
     let (p, y, classes) = (site.node("p"), site.node("y"), site.width("p"));
     if classes == 1 {
         let hint = "for one probability a row, use log_loss";

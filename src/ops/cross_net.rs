@@ -1,20 +1,20 @@
 //! `cross_net(x, layers=)`: the cross network of DCN-V2. Each layer stands for `h = add(mul(x, fc(h)), h)`.
 
-use super::signature::{Call, Count, Fallback, Kind, Parameter, SHARE, Value};
-use super::site::{Built, Site};
+use super::signature::{ArgumentKind, Count, Fallback, Parameter, SHARE, Signature, Value};
+use super::site::{Built, CallSite};
 use super::{add, concat, fc, mul};
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "cross_net",
     parameters: &[
         Parameter::dense("x").count(Count::List),
-        Parameter::new("layers", Kind::Whole(1, 64)).or(Fallback::Whole(2)),
+        Parameter::new("layers", ArgumentKind::Whole(1, 64)).or(Fallback::Whole(2)),
         SHARE,
     ],
     build,
 };
 
-fn build(mut site: Site) -> Built {
+fn build(mut site: CallSite) -> Built {
     let (owner, layers) = (site.owner("share"), site.size("layers"));
     let x = concat::joined(&mut site)?;
     let size = Value::Whole(site.nodes[x].width() as u64);

@@ -2,14 +2,14 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Call, Parameter};
-use super::site::{Built, Site};
+use super::signature::{Parameter, Signature};
+use super::site::{Built, CallSite};
 use super::vector::{dot, row, set_scaled};
 
-pub(super) static CALL: Call =
-    Call { name: "dot", parameters: &[Parameter::dense("a"), Parameter::dense("b")], build };
+pub(super) static CALL: Signature =
+    Signature { name: "dot", parameters: &[Parameter::dense("a"), Parameter::dense("b")], build };
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     site.same_width("a", "b")?;
     let layer = Layer::new(1, vec![site.node("a"), site.node("b")], Dot);
     site.layer(layer)

@@ -4,20 +4,20 @@ use std::ops::Range;
 
 use super::node::Layer;
 use super::op::{Mode, Op, Sinks, Step};
-use super::signature::{Bounds, Call, Kind, Parameter};
-use super::site::{Built, Site};
+use super::signature::{ArgumentKind, Bounds, Parameter, Signature};
+use super::site::{Built, CallSite};
 use crate::math::{hash, random};
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "dropout",
-    parameters: &[Parameter::dense("x"), Parameter::new("rate", Kind::Number(Bounds::BelowOne))],
+    parameters: &[Parameter::dense("x"), Parameter::new("rate", ArgumentKind::Number(Bounds::BelowOne))],
     build,
 };
 
 /// One 64-bit draw decides four items, so the rate is rounded down to a multiple of 1/65536.
 const LEVELS: f32 = 65536.0;
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     let threshold = (site.number("rate") * LEVELS) as u16;
     let op = Dropout { threshold, scale: LEVELS / (LEVELS - f32::from(threshold)) };
     let layer = Layer::new(site.width("x"), vec![site.node("x")], op);

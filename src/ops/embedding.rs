@@ -3,17 +3,17 @@
 use super::lookup::{KeyRun, Visits};
 use super::node::Layer;
 use super::op::{Op, Place, Step};
-use super::signature::{Call, Kind, Parameter};
-use super::site::{Built, Site};
+use super::signature::{ArgumentKind, Parameter, Signature};
+use super::site::{Built, CallSite};
 use super::table::{self, IDS, INIT, MAX_DIM, MAX_ROWS, MIN_COUNT, OPTIMIZER, TABLE, TTL_STEPS};
 use super::vector::{add_scaled, row};
 use crate::math::copy_row;
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "embedding",
     parameters: &[
         IDS,
-        Parameter::new("dim", Kind::Whole(1, MAX_DIM)),
+        Parameter::new("dim", ArgumentKind::Whole(1, MAX_DIM)),
         Parameter::choice("pool", &["sum", "mean"]),
         TABLE,
         INIT,
@@ -27,7 +27,7 @@ pub(super) static CALL: Call = Call {
 
 const DEFAULT_INIT: f64 = 0.01;
 
-fn build(mut site: Site) -> Built {
+fn build(mut site: CallSite) -> Built {
     let dim = site.size("dim");
     let layer = Layer::new(site.total_width("ids", dim)?, Vec::new(), Embedding { dim });
     let table = table::declare(&mut site, dim, DEFAULT_INIT)?;

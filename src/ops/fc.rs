@@ -3,8 +3,8 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step, Wiring};
-use super::signature::{Call, Count, Parameter, SHARE, Value};
-use super::site::{Built, Site};
+use super::signature::{Count, Parameter, SHARE, Signature, Value};
+use super::site::{Built, CallSite};
 use super::table::INIT;
 use super::{concat, sigmoid, softmax};
 use crate::math::gemm::{self, Finish, Matrix, MatrixMut, Packed, Start};
@@ -12,7 +12,7 @@ use crate::math::{Activation, Precision};
 use crate::store::Init;
 use crate::team::Team;
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "fc",
     parameters: &[
         Parameter::dense("x").count(Count::List),
@@ -27,7 +27,7 @@ pub(super) static CALL: Call = Call {
 const WEIGHT: usize = 0;
 const BIAS: usize = 1;
 
-fn build(mut site: Site) -> Built {
+fn build(mut site: CallSite) -> Built {
     let (owner, x) = (site.owner("share"), concat::joined(&mut site)?);
     site.arguments.set("x", Value::of_nodes(&[x]));
     // These two become calls of their own, so that a loss can reach the logits before them.

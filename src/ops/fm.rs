@@ -3,13 +3,14 @@
 use super::lookup::{KeyRun, Visits};
 use super::node::{Layer, TableUse};
 use super::op::{Op, Step};
-use super::signature::{Call, Parameter};
-use super::site::{Built, Site, refuse};
+use super::signature::{Parameter, Signature};
+use super::site::{Built, CallSite, refuse};
 use super::vector::{row, sum};
 
-pub(super) static CALL: Call = Call { name: "fm", parameters: &[Parameter::dense("embedding")], build };
+pub(super) static CALL: Signature =
+    Signature { name: "fm", parameters: &[Parameter::dense("embedding")], build };
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     let node = &site.nodes[site.node("embedding")];
     let table = node.layer().and_then(|layer| layer.table.clone());
     let Some(table) = table.filter(|_| std::ptr::eq(node.call, &super::embedding::CALL)) else {

@@ -3,8 +3,8 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step, Wiring};
-use super::signature::{Bounds, Call, Parameter, WEIGHT};
-use super::site::{Built, Site};
+use super::signature::{Bounds, Parameter, Signature, WEIGHT};
+use super::site::{Built, CallSite};
 use super::softmax::largest;
 use super::vector::{row, sum};
 use crate::math::gemm::{self, Finish, Matrix, MatrixMut, Packed, Start};
@@ -12,7 +12,7 @@ use crate::math::scalar::ln;
 use crate::math::{Precision, exp_each};
 use crate::team::Team;
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "in_batch_softmax",
     parameters: &[
         Parameter::dense("u"),
@@ -28,7 +28,7 @@ const GROUP_ROWS: usize = 8192;
 /// After a row's exponentials stand their sum, and its own logit less the largest.
 const EXTRA: usize = 2;
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     site.same_width("u", "v")?;
     let scale = site.number("scale");
     let make = move || InBatchSoftmax {

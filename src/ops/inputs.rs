@@ -1,25 +1,27 @@
 //! The calls that read columns of the data.
 
 use super::node::{IdSource, Meaning};
-use super::signature::{Bounds, Call, Class, Count, Fallback, Kind, MAX_WIDTH, Parameter, Value};
-use super::site::{Built, Problem, Site, checked_width, refuse};
-use crate::data::{IdInput, Ids, Label, LabelRole, NumberInput, Numbers};
+use super::signature::{
+    ArgumentKind, Bounds, Count, Fallback, MAX_WIDTH, NodeClass, Parameter, Signature, Value,
+};
+use super::site::{Built, CallSite, Problem, checked_width, refuse};
+use crate::data::{HashedIds, IdInput, Label, LabelRole, NumberInput, Numbers};
 use crate::math::hash;
 
-const COLUMNS: Parameter = Parameter::new("columns", Kind::Column).count(Count::Spread);
+const COLUMNS: Parameter = Parameter::new("columns", ArgumentKind::Column).count(Count::Spread);
 
-pub(super) static LABEL: Call = Call {
+pub(super) static LABEL: Signature = Signature {
     name: "label",
     parameters: &[
-        Parameter::new("column", Kind::Column),
-        Parameter::new("positive", Kind::Text).count(Count::List).optional(),
-        Parameter::new("negative", Kind::Text).count(Count::List).optional(),
-        Parameter::new("classes", Kind::Whole(2, MAX_WIDTH as u64)).optional(),
+        Parameter::new("column", ArgumentKind::Column),
+        Parameter::new("positive", ArgumentKind::Text).count(Count::List).optional(),
+        Parameter::new("negative", ArgumentKind::Text).count(Count::List).optional(),
+        Parameter::new("classes", ArgumentKind::Whole(2, MAX_WIDTH as u64)).optional(),
     ],
     build: label,
 };
 
-fn label(mut site: Site) -> Built {
+fn label(mut site: CallSite) -> Built {
     let (positive, negative) = (site.get("positive").texts(), site.get("negative").texts());
     let positives: std::collections::HashSet<_> = positive.iter().collect();
     if let Some(both) = negative.iter().find(|value| positives.contains(value)) {
@@ -40,19 +42,19 @@ fn label(mut site: Site) -> Built {
     site.finish(Meaning::Numbers(NumberInput::Label(Label { column, positive, negative, role })))
 }
 
-pub(super) static NUMBERS: Call = Call {
+pub(super) static NUMBERS: Signature = Signature {
     name: "numbers",
     parameters: &[
         COLUMNS,
         Parameter::width("size").or(Fallback::Whole(1)),
         Parameter::choice("transform", &["none", "log1p"]),
-        Parameter::new("mean", Kind::Number(Bounds::Any)).count(Count::List).optional(),
-        Parameter::new("std", Kind::Number(Bounds::Positive)).count(Count::List).optional(),
+        Parameter::new("mean", ArgumentKind::Number(Bounds::Any)).count(Count::List).optional(),
+        Parameter::new("std", ArgumentKind::Number(Bounds::Positive)).count(Count::List).optional(),
     ],
     build: numbers,
 };
 
-fn numbers(site: Site) -> Built {
+fn numbers(site: CallSite) -> Built {
     let (columns, size) = (site.get("columns").texts(), site.size("size"));
     let width = checked_width(columns.len(), size)?;
     let scale = |parameter| -> Result<Vec<f32>, Problem> {
@@ -64,22 +66,22 @@ fn numbers(site: Site) -> Built {
     site.finish(Meaning::Numbers(NumberInput::Numbers(numbers)))
 }
 
-pub(super) static IDS: Call = Call {
+pub(super) static IDS: Signature = Signature {
     name: "ids",
     parameters: &[
         COLUMNS,
-        Parameter::new("split", Kind::Text).optional(),
-        Parameter::new("space", Kind::Text).optional(),
-        Parameter::new("buckets", Kind::Whole(1, u64::MAX)).optional(),
-        Parameter::new("values", Kind::Column).count(Count::List).optional(),
-        Parameter::new("transform", Kind::Choice(&["none", "log1p"])).optional(),
+        Parameter::new("split", ArgumentKind::Text).optional(),
+        Parameter::new("space", ArgumentKind::Text).optional(),
+        Parameter::new("buckets", ArgumentKind::Whole(1, u64::MAX)).optional(),
+        Parameter::new("values", ArgumentKind::Column).count(Count::List).optional(),
+        Parameter::new("transform", ArgumentKind::Choice(&["none", "log1p"])).optional(),
     ],
     build: ids,
 };
 
-fn ids(site: Site) -> Built {
+fn ids(site: CallSite) -> Built {
     let text = |parameter| site.get(parameter).text().map(str::to_owned);
-    let ids = Ids {
+    let ids = HashedIds {
         columns: site.get("columns").texts(),
         split: text("split"),
         space: text("space"),
@@ -97,13 +99,13 @@ fn ids(site: Site) -> Built {
     site.finish(Meaning::Ids(IdSource { input: IdInput::Ids(ids), columns, spaces }))
 }
 
-pub(super) static BUCKETIZE: Call = Call {
+pub(super) static BUCKETIZE: Signature = Signature {
     name: "bucketize",
-    parameters: &[COLUMNS, Parameter::new("edges", Kind::Number(Bounds::Any)).count(Count::Lists)],
+    parameters: &[COLUMNS, Parameter::new("edges", ArgumentKind::Number(Bounds::Any)).count(Count::Lists)],
     build: bucketize,
 };
 
-fn bucketize(site: Site) -> Built {
+fn bucketize(site: CallSite) -> Built {
     let columns = site.get("columns").texts();
     let mut edges: Vec<Vec<f64>> = site.get("edges").items().iter().map(Value::numbers).collect();
     if let Some(pair) = edges.iter().flat_map(|edges| edges.windows(2)).find(|pair| pair[0] >= pair[1]) {
@@ -133,13 +135,13 @@ fn bucketize(site: Site) -> Built {
     }))
 }
 
-pub(super) static CROSS_IDS: Call = Call {
+pub(super) static CROSS_IDS: Signature = Signature {
     name: "cross_ids",
-    parameters: &[Parameter::node("a", Class::Ids), Parameter::node("b", Class::Ids)],
+    parameters: &[Parameter::node("a", NodeClass::Ids), Parameter::node("b", NodeClass::Ids)],
     build: cross_ids,
 };
 
-fn cross_ids(site: Site) -> Built {
+fn cross_ids(site: CallSite) -> Built {
     let (a, b) = (site.node("a"), site.node("b"));
     let columns = checked_width(site.width("a"), site.width("b"))?;
     let spaces = vec![hash::combine(fingerprint(&site, &[a]), fingerprint(&site, &[b]))];
@@ -147,7 +149,7 @@ fn cross_ids(site: Site) -> Built {
 }
 
 /// Equal for lists of id inputs that draw from the same set of spaces.
-pub(super) fn fingerprint(site: &Site, inputs: &[usize]) -> u64 {
+pub(super) fn fingerprint(site: &CallSite, inputs: &[usize]) -> u64 {
     let mut spaces = Vec::new();
     for &input in inputs {
         if let Meaning::Ids(ids) = &site.nodes[input].meaning {
@@ -159,7 +161,12 @@ pub(super) fn fingerprint(site: &Site, inputs: &[usize]) -> u64 {
     spaces.into_iter().fold(0, hash::combine)
 }
 
-fn require_one_each(site: &Site, parameter: &'static str, wanted: usize, of: &str) -> Result<(), Problem> {
+fn require_one_each(
+    site: &CallSite,
+    parameter: &'static str,
+    wanted: usize,
+    of: &str,
+) -> Result<(), Problem> {
     match site.get(parameter).items().len() {
         given if given == 0 || given == wanted => Ok(()),
         given => refuse(

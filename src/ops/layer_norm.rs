@@ -2,19 +2,19 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Call, Parameter, SHARE};
-use super::site::{Built, Site};
+use super::signature::{Parameter, SHARE, Signature};
+use super::site::{Built, CallSite};
 use super::vector::{combine, dot, row, sum, sum_pairs};
 use crate::store::Init;
 
-pub(super) static CALL: Call =
-    Call { name: "layer_norm", parameters: &[Parameter::dense("x"), SHARE], build };
+pub(super) static CALL: Signature =
+    Signature { name: "layer_norm", parameters: &[Parameter::dense("x"), SHARE], build };
 
 const EPSILON: f32 = 1e-5;
 const GAIN: usize = 0;
 const BIAS: usize = 1;
 
-fn build(mut site: Site) -> Built {
+fn build(mut site: CallSite) -> Built {
     let (width, owner) = (site.width("x"), site.owner("share"));
     let gain = site.tensor(&owner, "gain", &[width], Init::Constant(1.0))?;
     let bias = site.tensor(&owner, "bias", &[width], Init::Constant(0.0))?;

@@ -3,17 +3,17 @@
 use super::lookup::{KeyRun, Visits};
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Call, Fallback, Kind, Parameter};
-use super::site::{Built, Site};
+use super::signature::{ArgumentKind, Fallback, Parameter, Signature};
+use super::site::{Built, CallSite};
 use super::table::{self, IDS, INIT, MAX_DIM, MAX_ROWS, MIN_COUNT, OPTIMIZER, TABLE, TTL_STEPS};
 use super::vector::{add_scaled, row};
 use crate::store::Init;
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "linear",
     parameters: &[
         IDS,
-        Parameter::new("size", Kind::Whole(1, MAX_DIM)).or(Fallback::Whole(1)),
+        Parameter::new("size", ArgumentKind::Whole(1, MAX_DIM)).or(Fallback::Whole(1)),
         Parameter::choice("pool", &["sum", "mean"]),
         TABLE,
         INIT,
@@ -27,7 +27,7 @@ pub(super) static CALL: Call = Call {
 
 const BIAS: usize = 0;
 
-fn build(mut site: Site) -> Built {
+fn build(mut site: CallSite) -> Built {
     let size = site.size("size");
     site.total_width("ids", 1)?;
     let table = table::declare(&mut site, size, 0.0)?;

@@ -3,13 +3,13 @@
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
 use super::sigmoid;
-use super::signature::{Call, Class, Parameter, WEIGHT};
-use super::site::{Built, Site, refuse};
+use super::signature::{NodeClass, Parameter, Signature, WEIGHT};
+use super::site::{Built, CallSite, refuse};
 use crate::math::scalar::ln;
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "log_loss",
-    parameters: &[Parameter::dense("p"), Parameter::node("y", Class::Label), WEIGHT],
+    parameters: &[Parameter::dense("p"), Parameter::node("y", NodeClass::Label), WEIGHT],
     build,
 };
 
@@ -18,7 +18,7 @@ pub(super) const MIN_PROBABILITY: f32 = 1e-7;
 /// What a logarithm costs, in simple operations.
 pub(super) const LN_COST: usize = 64;
 
-fn build(mut site: Site) -> Built {
+fn build(mut site: CallSite) -> Built {
     let (p, y) = (site.node("p"), site.node("y"));
     if site.width("p") != 1 {
         let hint = "for a softmax, use cross_entropy";

@@ -1,61 +1,61 @@
 //! The calls that name a metric.
 
 use super::node::{Gauge, Meaning};
-use super::signature::{Call, Class, Fallback, Kind, Parameter, WEIGHT};
-use super::site::{Built, Site, refuse};
-use crate::metrics::Kind as Metric;
+use super::signature::{ArgumentKind, Fallback, NodeClass, Parameter, Signature, WEIGHT};
+use super::site::{Built, CallSite, refuse};
+use crate::metrics::MetricKind;
 
 const MAX_SLIDE_STEPS: u64 = 10_000;
 const SCORE: Parameter = Parameter::dense("score");
-const LABEL: Parameter = Parameter::node("y", Class::Label);
+const LABEL: Parameter = Parameter::node("y", NodeClass::Label);
 
-pub(super) static AUC: Call = Call {
+pub(super) static AUC: Signature = Signature {
     name: "auc",
     parameters: &[
         SCORE,
         LABEL,
-        Parameter::new("slide_steps", Kind::Whole(0, MAX_SLIDE_STEPS)).or(Fallback::Whole(0)),
+        Parameter::new("slide_steps", ArgumentKind::Whole(0, MAX_SLIDE_STEPS)).or(Fallback::Whole(0)),
         WEIGHT,
     ],
-    build: |site| gauge(Metric::Auc, site),
+    build: |site| gauge(MetricKind::Auc, site),
 };
 
-pub(super) static GAUC: Call = Call {
+pub(super) static GAUC: Signature = Signature {
     name: "gauc",
-    parameters: &[SCORE, LABEL, Parameter::node("group", Class::Ids), WEIGHT],
-    build: |site| gauge(Metric::Gauc, site),
+    parameters: &[SCORE, LABEL, Parameter::node("group", NodeClass::Ids), WEIGHT],
+    build: |site| gauge(MetricKind::Gauc, site),
 };
 
-pub(super) static ACCURACY: Call = Call {
+pub(super) static ACCURACY: Signature = Signature {
     name: "accuracy",
     parameters: &[SCORE, LABEL, WEIGHT],
-    build: |site| gauge(Metric::Accuracy, site),
+    build: |site| gauge(MetricKind::Accuracy, site),
 };
 
-pub(super) static RMSE: Call = Call {
+pub(super) static RMSE: Signature = Signature {
     name: "rmse",
     parameters: &[SCORE, Parameter::dense("y"), WEIGHT],
-    build: |site| gauge(Metric::Rmse, site),
+    build: |site| gauge(MetricKind::Rmse, site),
 };
 
-pub(super) static CALIBRATION: Call = Call {
+pub(super) static CALIBRATION: Signature = Signature {
     name: "calibration",
     parameters: &[SCORE, Parameter::dense("y"), WEIGHT],
-    build: |site| gauge(Metric::Calibration, site),
+    build: |site| gauge(MetricKind::Calibration, site),
 };
 
-fn gauge(kind: Metric, mut site: Site) -> Built {
+fn gauge(kind: MetricKind, mut site: CallSite) -> Built {
     let (score, width) = (site.node("score"), site.width("score"));
-    if kind == Metric::Accuracy && width == 1 && !site.may_be_probabilities(&[score]) {
+    if kind == MetricKind::Accuracy && width == 1 && !site.may_be_probabilities(&[score]) {
         return refuse(
             "score",
             "accuracy compares a probability with 0.5; put this score through sigmoid(...)",
         );
     }
-    if kind != Metric::Accuracy && width > 2 {
+    if kind != MetricKind::Accuracy && width > 2 {
         return refuse("score", format!("this metric reads one score a row, but {}", site.sized(score)));
     }
-    if matches!(kind, Metric::Auc | Metric::Gauc | Metric::Accuracy) {
+    if matches!(kind, MetricKind::Auc | MetricKind::Gauc | MetricKind::Accuracy) {
         site.classify("y", width.max(2))?;
     }
     site.require_one_number("y")?;

@@ -1,10 +1,10 @@
 //! `mlp(x, sizes=[...])`: stands for one `fc` for each size, each followed by its `dropout`.
 
-use super::signature::{Bounds, Call, Count, Parameter, SHARE, Value};
-use super::site::{Built, Site};
+use super::signature::{Bounds, Count, Parameter, SHARE, Signature, Value};
+use super::site::{Built, CallSite};
 use super::{concat, dropout, fc};
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "mlp",
     parameters: &[
         Parameter::dense("x").count(Count::List),
@@ -16,7 +16,7 @@ pub(super) static CALL: Call = Call {
     build,
 };
 
-fn build(mut site: Site) -> Built {
+fn build(mut site: CallSite) -> Built {
     let (owner, sizes) = (site.owner("share"), site.get("sizes").items().to_vec());
     let mut x = concat::joined(&mut site)?;
     for (layer, size) in (1..).zip(&sizes) {

@@ -38,11 +38,13 @@ pub(crate) use buffer::Buffer;
 pub(crate) use lookup::{Ids, KeyRun, Visit, Visits};
 pub(crate) use node::{Gauge, Layer, Meaning, Node, Table, TableUse};
 pub(crate) use op::{Gradient, Mode, Op, Place, Sinks, Source, Step, TableWire, Wiring, task_len};
-pub(crate) use signature::{Arguments, Bounds, Call, Class, Count, Fallback, Kind, Parameter, Value};
+pub(crate) use signature::{
+    ArgumentKind, Arguments, Bounds, Count, Fallback, NodeClass, Parameter, Signature, Value,
+};
 pub(crate) use site::{Nodes, Problem};
 pub(crate) use vector::place_of_largest;
 
-pub(crate) static CALLS: &[&Call] = &[
+pub(crate) static CALLS: &[&Signature] = &[
     &inputs::LABEL,
     &inputs::NUMBERS,
     &inputs::IDS,

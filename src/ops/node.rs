@@ -1,7 +1,7 @@
 //! A checked call, and what it means.
 
 use super::op::Op;
-use super::signature::{Arguments, Call, Class};
+use super::signature::{Arguments, NodeClass, Signature};
 use crate::data::{IdInput, NumberInput};
 use crate::math::Optimizer;
 use crate::metrics;
@@ -9,7 +9,7 @@ use crate::store::Init;
 
 pub(crate) struct Node {
     pub name: String,
-    pub call: &'static Call,
+    pub call: &'static Signature,
     /// With every default filled in. They name only earlier nodes.
     pub arguments: Arguments,
     pub meaning: Meaning,
@@ -24,14 +24,14 @@ pub(crate) enum Meaning {
 }
 
 impl Node {
-    pub fn class(&self) -> Class {
+    pub fn class(&self) -> NodeClass {
         match &self.meaning {
-            Meaning::Numbers(NumberInput::Label(_)) => Class::Label,
-            Meaning::Layer(layer) if layer.is_loss => Class::Loss,
-            Meaning::Numbers(_) | Meaning::Layer(_) => Class::Dense,
-            Meaning::Ids(_) => Class::Ids,
-            Meaning::Optimizer(_) => Class::Optimizer,
-            Meaning::Metric(_) => Class::Metric,
+            Meaning::Numbers(NumberInput::Label(_)) => NodeClass::Label,
+            Meaning::Layer(layer) if layer.is_loss => NodeClass::Loss,
+            Meaning::Numbers(_) | Meaning::Layer(_) => NodeClass::Dense,
+            Meaning::Ids(_) => NodeClass::Ids,
+            Meaning::Optimizer(_) => NodeClass::Optimizer,
+            Meaning::Metric(_) => NodeClass::Metric,
         }
     }
 
@@ -167,7 +167,7 @@ pub(crate) struct TableUse {
 /// A metric, and the nodes that it reads.
 #[derive(Clone, Copy)]
 pub(crate) struct Gauge {
-    pub kind: metrics::Kind,
+    pub kind: metrics::MetricKind,
     pub slide_steps: usize,
     pub score: usize,
     pub label: usize,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::buffer::Buffer;
 use super::lookup::{Ids, KeyRun, Visits};
 use super::vector;
-use crate::batch::{Batch, Values};
+use crate::batch::{Batch, BatchWeights};
 use crate::math::gemm::Matrix;
 use crate::math::{Activation, Precision};
 use crate::team::Team;
@@ -96,7 +96,7 @@ pub(crate) struct TableWire {
 pub(crate) struct Step<'a> {
     pub team: &'a Team,
     pub batch: &'a Batch,
-    pub values: &'a Values,
+    pub values: &'a BatchWeights,
     pub mode: Mode,
     pub wiring: &'a Wiring,
     /// The values of the layers before this one.

@@ -1,27 +1,27 @@
 //! The calls that name an optimizer.
 
 use super::node::Meaning;
-use super::signature::{Bounds, Call, Kind, Parameter};
-use super::site::{Built, Site};
+use super::signature::{ArgumentKind, Bounds, Parameter, Signature};
+use super::site::{Built, CallSite};
 use crate::math::{Optimizer, Rule};
 
 const L2: Parameter = Parameter::number("l2", Bounds::NotNegative, 0.0);
-const CLIP: Parameter = Parameter::new("clip", Kind::Number(Bounds::Positive)).optional();
+const CLIP: Parameter = Parameter::new("clip", ArgumentKind::Number(Bounds::Positive)).optional();
 
 const fn rate(default: f64) -> Parameter {
     Parameter::number("lr", Bounds::Positive, default)
 }
 
-pub(super) static SGD: Call =
-    Call { name: "sgd", parameters: &[rate(0.01), L2, CLIP], build: |site| optimizer(Rule::Sgd, site) };
+pub(super) static SGD: Signature =
+    Signature { name: "sgd", parameters: &[rate(0.01), L2, CLIP], build: |site| optimizer(Rule::Sgd, site) };
 
-pub(super) static ADAGRAD: Call = Call {
+pub(super) static ADAGRAD: Signature = Signature {
     name: "adagrad",
     parameters: &[rate(0.05), L2, CLIP, Parameter::number("epsilon", Bounds::Positive, 1e-10)],
     build: |site| optimizer(Rule::AdaGrad { epsilon: site.number("epsilon") }, site),
 };
 
-pub(super) static ADAM: Call = Call {
+pub(super) static ADAM: Signature = Signature {
     name: "adam",
     parameters: &[
         rate(0.001),
@@ -37,7 +37,7 @@ pub(super) static ADAM: Call = Call {
     },
 };
 
-pub(super) static FTRL: Call = Call {
+pub(super) static FTRL: Signature = Signature {
     name: "ftrl",
     parameters: &[
         rate(0.1),
@@ -49,7 +49,7 @@ pub(super) static FTRL: Call = Call {
     build: |site| optimizer(Rule::Ftrl { beta: site.number("beta"), l1: site.number("l1") }, site),
 };
 
-fn optimizer(rule: Rule, site: Site) -> Built {
+fn optimizer(rule: Rule, site: CallSite) -> Built {
     let clip = site.get("clip").number().map(|clip| clip as f32);
     let optimizer = Optimizer { rule, lr: site.number("lr"), l2: site.number("l2"), clip };
     site.finish(Meaning::Optimizer(optimizer))

@@ -2,13 +2,14 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Call, Parameter};
-use super::site::{Built, Site};
+use super::signature::{Parameter, Signature};
+use super::site::{Built, CallSite};
 use crate::math::Activation;
 
-pub(super) static CALL: Call = Call { name: "sigmoid", parameters: &[Parameter::dense("x")], build };
+pub(super) static CALL: Signature =
+    Signature { name: "sigmoid", parameters: &[Parameter::dense("x")], build };
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     let layer = Layer::new(site.width("x"), vec![site.node("x")], Sigmoid);
     site.layer(layer.probability_if(true))
 }

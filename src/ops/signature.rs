@@ -1,29 +1,29 @@
 //! How a call of the net language is declared: its parameters, their types and their defaults.
 
-use super::site::{Built, Site};
+use super::site::{Built, CallSite};
 
 /// The most numbers that a layer may give for one row.
 pub(crate) const MAX_WIDTH: usize = 1 << 20;
 
-pub(crate) struct Call {
+pub(crate) struct Signature {
     pub name: &'static str,
     pub parameters: &'static [Parameter],
     /// Checks the arguments' shapes, and adds the call's node.
-    pub build: fn(Site) -> Built,
+    pub build: fn(CallSite) -> Built,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Parameter {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: ArgumentKind,
     pub count: Count,
     pub fallback: Fallback,
 }
 
 /// What one item of an argument must be.
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
-    Node(Class),
+pub(crate) enum ArgumentKind {
+    Node(NodeClass),
     /// A whole number between these bounds, both included.
     Whole(u64, u64),
     Number(Bounds),
@@ -36,7 +36,7 @@ pub(crate) enum Kind {
 
 /// The sorts of node that an argument may name.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Class {
+pub(crate) enum NodeClass {
     /// Numbers for each row: an input, a label or a layer.
     Dense,
     Label,
@@ -115,29 +115,29 @@ impl Fallback {
 }
 
 impl Parameter {
-    pub const fn new(name: &'static str, kind: Kind) -> Self {
+    pub const fn new(name: &'static str, kind: ArgumentKind) -> Self {
         Self { name, kind, count: Count::One, fallback: Fallback::Required }
     }
 
-    pub const fn node(name: &'static str, class: Class) -> Self {
-        Self::new(name, Kind::Node(class))
+    pub const fn node(name: &'static str, class: NodeClass) -> Self {
+        Self::new(name, ArgumentKind::Node(class))
     }
 
     pub const fn dense(name: &'static str) -> Self {
-        Self::node(name, Class::Dense)
+        Self::node(name, NodeClass::Dense)
     }
 
     pub const fn width(name: &'static str) -> Self {
-        Self::new(name, Kind::Whole(1, MAX_WIDTH as u64))
+        Self::new(name, ArgumentKind::Whole(1, MAX_WIDTH as u64))
     }
 
     pub const fn number(name: &'static str, bounds: Bounds, default: f64) -> Self {
-        Self::new(name, Kind::Number(bounds)).or(Fallback::Number(default))
+        Self::new(name, ArgumentKind::Number(bounds)).or(Fallback::Number(default))
     }
 
     /// The first choice is the default.
     pub const fn choice(name: &'static str, choices: &'static [&'static str]) -> Self {
-        Self::new(name, Kind::Choice(choices)).or(Fallback::Text(choices[0]))
+        Self::new(name, ArgumentKind::Choice(choices)).or(Fallback::Text(choices[0]))
     }
 
     pub const fn or(self, fallback: Fallback) -> Self {
@@ -156,7 +156,7 @@ impl Parameter {
 /// The `weight=` of a loss or a metric.
 pub(super) const WEIGHT: Parameter = Parameter::dense("weight").optional();
 /// The name under which a layer keeps its tensors. Layers with the same one have the same weights.
-pub(super) const SHARE: Parameter = Parameter::new("share", Kind::Text).optional();
+pub(super) const SHARE: Parameter = Parameter::new("share", ArgumentKind::Text).optional();
 
 /// An argument, checked against its parameter.
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::{Deref, Index};
 
 use super::node::{Layer, Meaning, Node, Tensor};
-use super::signature::{Arguments, Call, MAX_WIDTH, Value};
+use super::signature::{Arguments, MAX_WIDTH, Signature, Value};
 use crate::data::{LabelRole, NumberInput};
 use crate::store::Init;
 
@@ -52,8 +52,8 @@ impl Nodes {
         name
     }
 
-    pub fn add(&mut self, name: String, call: &'static Call, arguments: Arguments) -> Built {
-        (call.build)(Site { nodes: self, name, call, arguments })
+    pub fn add(&mut self, name: String, call: &'static Signature, arguments: Arguments) -> Built {
+        (call.build)(CallSite { nodes: self, name, call, arguments })
     }
 
     /// Records that `label` is read as one of `classes` classes.
@@ -91,14 +91,14 @@ impl Index<usize> for Nodes {
 }
 
 /// One call, whose arguments have the types that its signature asks for.
-pub(crate) struct Site<'a> {
+pub(crate) struct CallSite<'a> {
     pub(super) nodes: &'a mut Nodes,
     pub(super) name: String,
-    call: &'static Call,
+    call: &'static Signature,
     pub(super) arguments: Arguments,
 }
 
-impl Deref for Site<'_> {
+impl Deref for CallSite<'_> {
     type Target = Arguments;
 
     fn deref(&self) -> &Arguments {
@@ -106,7 +106,7 @@ impl Deref for Site<'_> {
     }
 }
 
-impl Site<'_> {
+impl CallSite<'_> {
     pub(super) fn node(&self, parameter: &str) -> usize {
         self.get(parameter).node().expect("the signature requires a node")
     }
@@ -176,7 +176,7 @@ impl Site<'_> {
     }
 
     /// The input of `node`, if `node` is a call of `activation`.
-    pub(super) fn logits(&self, node: usize, activation: &Call) -> Option<usize> {
+    pub(super) fn logits(&self, node: usize, activation: &Signature) -> Option<usize> {
         let node = &self.nodes[node];
         node.arguments.get("x").node().filter(|_| std::ptr::eq(node.call, activation))
     }
@@ -221,13 +221,18 @@ impl Site<'_> {
     }
 
     /// Adds one of the calls that this one stands for, named `NAME.suffix`.
-    pub(super) fn part(&mut self, suffix: &str, call: &'static Call, given: Vec<(&str, Value)>) -> Built {
+    pub(super) fn part(
+        &mut self,
+        suffix: &str,
+        call: &'static Signature,
+        given: Vec<(&str, Value)>,
+    ) -> Built {
         let name = self.nodes.fresh_name(&format!("{}.{suffix}", self.name));
         self.nodes.add(name, call, with_defaults(call, given))
     }
 
     /// Adds another call under this one's name.
-    pub(super) fn rewrite(self, call: &'static Call, given: Vec<(&str, Value)>) -> Built {
+    pub(super) fn rewrite(self, call: &'static Signature, given: Vec<(&str, Value)>) -> Built {
         self.nodes.add(self.name, call, with_defaults(call, given))
     }
 
@@ -249,7 +254,7 @@ impl Site<'_> {
     }
 }
 
-fn with_defaults(call: &Call, given: Vec<(&str, Value)>) -> Arguments {
+fn with_defaults(call: &Signature, given: Vec<(&str, Value)>) -> Arguments {
     let mut arguments = Arguments::defaults(call.parameters);
     given.into_iter().for_each(|(name, value)| arguments.set(name, value));
     arguments

@@ -2,11 +2,11 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Bounds, Call, Parameter};
-use super::site::{Built, Site};
+use super::signature::{Bounds, Parameter, Signature};
+use super::site::{Built, CallSite};
 use super::vector::{combine, set_scaled};
 
-pub(super) static CALL: Call = Call {
+pub(super) static CALL: Signature = Signature {
     name: "slope_intercept",
     parameters: &[
         Parameter::dense("x"),
@@ -16,7 +16,7 @@ pub(super) static CALL: Call = Call {
     build,
 };
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     let op = SlopeIntercept { slope: site.number("slope"), intercept: site.number("intercept") };
     let layer = Layer::new(site.width("x"), vec![site.node("x")], op);
     site.layer(layer.probability_if(true))

@@ -2,14 +2,15 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Call, Parameter};
-use super::site::{Built, Site, refuse};
+use super::signature::{Parameter, Signature};
+use super::site::{Built, CallSite, refuse};
 use super::vector::{dot, row, sum};
 use crate::math::exp_each;
 
-pub(super) static CALL: Call = Call { name: "softmax", parameters: &[Parameter::dense("x")], build };
+pub(super) static CALL: Signature =
+    Signature { name: "softmax", parameters: &[Parameter::dense("x")], build };
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     if site.width("x") == 1 {
         return refuse("act", "a softmax of one number is always 1; use size=2, or a sigmoid");
     }

@@ -2,14 +2,17 @@
 
 use super::node::Layer;
 use super::op::{Op, Sinks, Step};
-use super::signature::{Call, Parameter, WEIGHT};
-use super::site::{Built, Site};
+use super::signature::{Parameter, Signature, WEIGHT};
+use super::site::{Built, CallSite};
 use super::vector::{row, sum_pairs};
 
-pub(super) static CALL: Call =
-    Call { name: "square_error", parameters: &[Parameter::dense("p"), Parameter::dense("y"), WEIGHT], build };
+pub(super) static CALL: Signature = Signature {
+    name: "square_error",
+    parameters: &[Parameter::dense("p"), Parameter::dense("y"), WEIGHT],
+    build,
+};
 
-fn build(site: Site) -> Built {
+fn build(site: CallSite) -> Built {
     site.same_width("p", "y")?;
     let layer = Layer::loss(vec![site.node("p"), site.node("y")], SquareError);
     site.layer(layer)

@@ -2,26 +2,27 @@
 
 use super::inputs::fingerprint;
 use super::node::{Table, TableUse};
-use super::signature::{Bounds, Class, Count, Kind, Parameter, Value};
-use super::site::{Problem, Site, refuse};
+use super::signature::{ArgumentKind, Bounds, Count, NodeClass, Parameter, Value};
+use super::site::{CallSite, Problem, refuse};
 use crate::batch::SHARDS;
 use crate::store::Init;
 
 pub(super) const MAX_DIM: u64 = 4096;
 
-pub(super) const IDS: Parameter = Parameter::node("ids", Class::Ids).count(Count::List);
-pub(super) const TABLE: Parameter = Parameter::new("table", Kind::Text).optional();
-pub(super) const INIT: Parameter = Parameter::new("init", Kind::Number(Bounds::NotNegative)).optional();
-pub(super) const OPTIMIZER: Parameter = Parameter::node("optimizer", Class::Optimizer).optional();
-pub(super) const MIN_COUNT: Parameter = Parameter::new("min_count", Kind::Whole(1, 255)).optional();
+pub(super) const IDS: Parameter = Parameter::node("ids", NodeClass::Ids).count(Count::List);
+pub(super) const TABLE: Parameter = Parameter::new("table", ArgumentKind::Text).optional();
+pub(super) const INIT: Parameter =
+    Parameter::new("init", ArgumentKind::Number(Bounds::NotNegative)).optional();
+pub(super) const OPTIMIZER: Parameter = Parameter::node("optimizer", NodeClass::Optimizer).optional();
+pub(super) const MIN_COUNT: Parameter = Parameter::new("min_count", ArgumentKind::Whole(1, 255)).optional();
 pub(super) const MAX_ROWS: Parameter =
-    Parameter::new("max_rows", Kind::Whole(SHARDS as u64, u64::MAX)).optional();
+    Parameter::new("max_rows", ArgumentKind::Whole(SHARDS as u64, u64::MAX)).optional();
 pub(super) const TTL_STEPS: Parameter =
-    Parameter::new("ttl_steps", Kind::Whole(1, u32::MAX as u64)).optional();
+    Parameter::new("ttl_steps", ArgumentKind::Whole(1, u32::MAX as u64)).optional();
 
 /// Declares the call's table. `init` stands for an `init=` that is left out.
 /// The call's node must be the next one added.
-pub(super) fn declare(site: &mut Site, dim: usize, init: f64) -> Result<TableUse, Problem> {
+pub(super) fn declare(site: &mut CallSite, dim: usize, init: f64) -> Result<TableUse, Problem> {
     let name = site.owner("table");
     let ids = site.get("ids").nodes();
     match site.nodes.tables.get(&name) {
@@ -47,7 +48,7 @@ pub(super) fn declare(site: &mut Site, dim: usize, init: f64) -> Result<TableUse
 }
 
 /// Holds a later call to the table's first one, and takes from it the settings that are left out.
-fn agree(site: &mut Site, table: &str, first: usize, dim: usize) -> Result<(), Problem> {
+fn agree(site: &mut CallSite, table: &str, first: usize, dim: usize) -> Result<(), Problem> {
     let (earlier, settings) = (site.nodes[first].name.clone(), site.nodes[first].arguments.clone());
     let earlier_dim = settings.get("dim").whole().or(settings.get("size").whole()).unwrap_or(0);
     if earlier_dim != dim as u64 {

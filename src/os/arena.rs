@@ -15,11 +15,11 @@ const MIN_LOTS_PER_SLAB: usize = 8;
 /// Cuts lots from one large slab after another. A slab goes back to the system with its last lot.
 pub(crate) struct Arena<T: Zeroable> {
     /// What is left of the newest slab.
-    rest: Mutex<Lot<T>>,
+    rest: Mutex<ArenaSlice<T>>,
 }
 
 /// A slice of fixed length that starts as zeros.
-pub(crate) struct Lot<T: Zeroable> {
+pub(crate) struct ArenaSlice<T: Zeroable> {
     start: NonNull<T>,
     len: usize,
     /// Only keeps the memory alive. It is never read through.
@@ -27,19 +27,19 @@ pub(crate) struct Lot<T: Zeroable> {
 }
 
 // SAFETY: a lot alone reaches its items, like a Vec, and they are Send and Sync.
-unsafe impl<T: Zeroable> Send for Lot<T> {}
+unsafe impl<T: Zeroable> Send for ArenaSlice<T> {}
 // SAFETY: as above.
-unsafe impl<T: Zeroable> Sync for Lot<T> {}
+unsafe impl<T: Zeroable> Sync for ArenaSlice<T> {}
 
 impl<T: Zeroable> Arena<T> {
-    pub(crate) fn take(&self, len: usize) -> Result<Lot<T>> {
+    pub(crate) fn take(&self, len: usize) -> Result<ArenaSlice<T>> {
         let mut rest = self.rest.lock().unwrap_or_else(PoisonError::into_inner);
         if rest.len < len {
             let page_len = HUGE_PAGE_BYTES / size_of::<T>();
             let pages = len.saturating_mul(MIN_LOTS_PER_SLAB).div_ceil(page_len);
-            *rest = Lot::new(pages.saturating_mul(page_len))?;
+            *rest = ArenaSlice::new(pages.saturating_mul(page_len))?;
         }
-        let lot = Lot { start: rest.start, len, slab: rest.slab.clone() };
+        let lot = ArenaSlice { start: rest.start, len, slab: rest.slab.clone() };
         rest.len -= len;
         // SAFETY: the rest held at least `len` items, so this stays within the slab or just past its end.
         rest.start = unsafe { rest.start.add(len) };
@@ -53,7 +53,7 @@ impl<T: Zeroable> Default for Arena<T> {
     }
 }
 
-impl<T: Zeroable> Lot<T> {
+impl<T: Zeroable> ArenaSlice<T> {
     /// One with memory of its own, which starts on a cache line.
     pub(crate) fn new(len: usize) -> Result<Self> {
         let mut region = Region::new(len)?;
@@ -61,13 +61,13 @@ impl<T: Zeroable> Lot<T> {
     }
 }
 
-impl<T: Zeroable> Default for Lot<T> {
+impl<T: Zeroable> Default for ArenaSlice<T> {
     fn default() -> Self {
         Self { start: NonNull::dangling(), len: 0, slab: None }
     }
 }
 
-impl<T: Zeroable> Deref for Lot<T> {
+impl<T: Zeroable> Deref for ArenaSlice<T> {
     type Target = [T];
 
     #[inline]
@@ -77,7 +77,7 @@ impl<T: Zeroable> Deref for Lot<T> {
     }
 }
 
-impl<T: Zeroable> DerefMut for Lot<T> {
+impl<T: Zeroable> DerefMut for ArenaSlice<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`, and the borrow is exclusive.

@@ -1,7 +1,7 @@
 //! What sculler needs from the operating system, beyond the standard library.
 
 mod arena;
-mod draft;
+mod atomic_file;
 mod region;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
@@ -10,8 +10,8 @@ mod system;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub(crate) use arena::{Arena, Lot};
-pub(crate) use draft::Draft;
+pub(crate) use arena::{Arena, ArenaSlice};
+pub(crate) use atomic_file::AtomicFile;
 pub(crate) use region::Region;
 pub(crate) use system::{
     catch_stop_signals, host_name, init, is_open_for_writing, terminal_width, total_memory_bytes,

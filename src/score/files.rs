@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::scorer::{Scorer, Scores, graph_of_targets};
 use crate::batch::Batch;
-use crate::data::{ReadOptions, Reader, Schema, Source};
+use crate::data::{BatchReader, DataSource, ReadOptions, Schema};
 use crate::error::{Error, Result};
 use crate::math::scan;
 use crate::metrics::{Figures, Meter};
@@ -16,7 +16,7 @@ use crate::team::Team;
 /// Writes one line a row. The inner error is that of `out`, which the caller judges.
 pub(crate) fn predict(
     model: &Path,
-    source: &Source,
+    source: &DataSource,
     targets: &[String],
     keep: Vec<String>,
     team: &Team,
@@ -27,7 +27,7 @@ pub(crate) fn predict(
     let graph = graph_of_targets(&weights, targets)?;
     let mut scorer = Scorer::new(&weights, &graph, team)?;
     let options = ReadOptions { batch_size: scorer.batch_rows(), ..ReadOptions::default() };
-    let mut reader = Reader::alone(Schema { keep, ..graph.schema() }, source, options, team)?;
+    let mut reader = BatchReader::alone(Schema { keep, ..graph.schema() }, source, options, team)?;
     let mut batch = Batch::default();
     let mut texts = vec![Vec::new(); team.threads()];
     while next(&mut reader, &mut batch)? {
@@ -60,7 +60,12 @@ fn print(batch: &Batch, scores: &Scores<'_>, team: &Team, texts: &mut [Vec<u8>])
 }
 
 /// The loss and the metrics of the model's net.
-pub(crate) fn eval(model: &Path, source: &Source, batch_size: Option<usize>, team: &Team) -> Result<Figures> {
+pub(crate) fn eval(
+    model: &Path,
+    source: &DataSource,
+    batch_size: Option<usize>,
+    team: &Team,
+) -> Result<Figures> {
     check_given(source)?;
     let (_, weights) = Chain::load(model)?;
     let graph = weights.graph().for_model();
@@ -74,7 +79,7 @@ pub(crate) fn eval(model: &Path, source: &Source, batch_size: Option<usize>, tea
     let of_net = graph.defaults().batch_size.map(|rows| rows as usize);
     let batch_size = batch_size.or(of_net).unwrap_or(DEFAULT_BATCH_SIZE);
     let options = ReadOptions { batch_size, training: true, ..ReadOptions::default() };
-    let mut reader = Reader::alone(graph.schema(), source, options, team)?;
+    let mut reader = BatchReader::alone(graph.schema(), source, options, team)?;
     let mut meter = Meter::new(&graph.metrics());
     let mut scorer = Scorer::new(&weights, &graph, team)?;
     let mut batch = Batch::default();
@@ -89,15 +94,15 @@ pub(crate) fn eval(model: &Path, source: &Source, batch_size: Option<usize>, tea
     Ok(figures)
 }
 
-fn check_given(source: &Source) -> Result<()> {
+fn check_given(source: &DataSource) -> Result<()> {
     if source.patterns.is_empty() {
         return Err(Error::input("--data is needed: a file, a folder, a glob, or - for standard input"));
     }
     Ok(())
 }
 
-/// `Reader::next_rows`, with a warning of the bad rows at the end.
-fn next(reader: &mut Reader, batch: &mut Batch) -> Result<bool> {
+/// `BatchReader::next_rows`, with a warning of the bad rows at the end.
+fn next(reader: &mut BatchReader, batch: &mut Batch) -> Result<bool> {
     if reader.next_rows(batch)? {
         return Ok(true);
     }

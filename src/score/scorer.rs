@@ -1,7 +1,7 @@
 //! Runs a saved model over batches. Every way of scoring goes through here, so all give the same digits.
 
 use super::decimal;
-use crate::batch::{Batch, Values};
+use crate::batch::{Batch, BatchWeights};
 use crate::engine::{Engine, Mode};
 use crate::error::{Error, Result};
 use crate::math::Precision;
@@ -28,7 +28,7 @@ pub(super) fn graph_of_targets(weights: &Weights, targets: &[String]) -> Result<
 pub(super) struct Scorer {
     view: View,
     engine: Engine,
-    values: Values,
+    values: BatchWeights,
     outputs: usize,
     team: Team,
 }
@@ -37,7 +37,7 @@ impl Scorer {
     /// `graph` was pruned from that of the weights.
     pub fn new(weights: &Weights, graph: &Graph, team: &Team) -> Result<Self> {
         let view = weights.select(graph)?;
-        let values = Values { dense: weights.dense(&view), tables: Vec::new() };
+        let values = BatchWeights { dense: weights.dense(&view), tables: Vec::new() };
         let mut engine = Engine::new(graph, Precision::F32);
         engine.load(team, &values.dense);
         Ok(Self { outputs: graph.outputs().len(), view, engine, values, team: team.clone() })

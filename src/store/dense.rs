@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::spec::{Part, Spec, size_text};
-use super::{Push, TASK_FLOATS, not_finite};
+use super::spec::{Partition, Spec, size_text};
+use super::{PushedGradients, TASK_FLOATS, not_finite};
 use crate::error::{Error, Result};
 use crate::file::Block;
 use crate::math::Update;
@@ -41,7 +41,7 @@ struct Task<'a> {
 }
 
 /// For each tensor, the range of its weights that a part holds.
-pub(super) fn tensor_ranges(spec: &Spec, part: Part) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn tensor_ranges(spec: &Spec, part: Partition) -> impl Iterator<Item = Range<usize>> {
     let (own, mut end) = (part.dense(spec.dense_len()), 0);
     spec.tensors.iter().map(move |tensor| {
         let start = end;
@@ -51,7 +51,7 @@ pub(super) fn tensor_ranges(spec: &Spec, part: Part) -> impl Iterator<Item = Ran
 }
 
 impl Dense {
-    pub fn new(spec: &Spec, part: Part) -> Result<Self> {
+    pub fn new(spec: &Spec, part: Partition) -> Result<Self> {
         let bytes = spec.dense_bytes() / part.count as u64;
         if bytes > SMALL_BYTES
             && let Some(memory) = os::total_memory_bytes().filter(|&memory| bytes > memory)
@@ -94,7 +94,14 @@ impl Dense {
         });
     }
 
-    pub fn apply(&mut self, team: &Team, spec: &Spec, pushes: &[Push], step: u64, scale: f32) -> Result<()> {
+    pub fn apply(
+        &mut self,
+        team: &Team,
+        spec: &Spec,
+        pushes: &[PushedGradients],
+        step: u64,
+        scale: f32,
+    ) -> Result<()> {
         let is_small = self.len() <= TASK_FLOATS;
         let mut weights = &mut self.weights[..];
         let mut state = self.state.each_mut().map(|slot| &mut slot[..]);
@@ -160,7 +167,7 @@ fn take<'a>(floats: &mut &'a mut [f32], len: usize) -> &'a mut [f32] {
 }
 
 impl Task<'_> {
-    fn run(&mut self, pushes: &[Push]) {
+    fn run(&mut self, pushes: &[PushedGradients]) {
         let mut state = self.state.each_mut().map(|slot| &mut slot[..]);
         if let [only] = pushes {
             let gradients = &only.gradients.dense[self.start..][..self.weights.len()];

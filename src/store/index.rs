@@ -5,7 +5,7 @@
 
 use crate::error::Result;
 use crate::math::prefetch;
-use crate::os::{Arena, Lot};
+use crate::os::{Arena, ArenaSlice};
 
 const BUCKET_LEN: usize = 16;
 /// Fuller than this, too many keys spill out of their own bucket.
@@ -23,7 +23,7 @@ pub(super) const ABSENT: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(super) struct Index {
-    buckets: Lot<Bucket>,
+    buckets: ArenaSlice<Bucket>,
     /// The bits of an entry that hold the row number.
     row_mask: u32,
     /// Entries that are not free, tombstones among them.
@@ -44,7 +44,7 @@ impl Index {
                 _ => len + len / 2,
             };
         }
-        let buckets = if len < POOLED_BUCKETS { Lot::new(len) } else { arena.take(len) }?;
+        let buckets = if len < POOLED_BUCKETS { ArenaSlice::new(len) } else { arena.take(len) }?;
         let row_mask = u32::MAX >> ((len * MAX_USED_PER_BUCKET) as u32).leading_zeros();
         Ok(Self { buckets, row_mask, used: 0 })
     }

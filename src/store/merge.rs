@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Push;
+use super::PushedGradients;
 use super::spec::keys_in;
 use crate::batch::shard_of;
 
@@ -18,7 +18,7 @@ pub(super) struct Share<'a> {
 }
 
 impl<'a> Share<'a> {
-    pub fn of(push: &Push<'a>, table: usize) -> Self {
+    pub fn of(push: &PushedGradients<'a>, table: usize) -> Self {
         Self {
             keys: &push.keys[table],
             handles: &push.handles.rows[table],

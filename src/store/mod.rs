@@ -23,10 +23,10 @@ use dense::Dense;
 pub(crate) use piece::Piece;
 use piece::Sorted;
 use sparse::Sparse;
-pub(crate) use spec::{Init, Part, Spec, TableSpec, TensorSpec, size_text};
-pub(crate) use table::Table;
+pub(crate) use spec::{Init, Partition, Spec, TableSpec, TensorSpec, size_text};
+pub(crate) use table::EmbeddingTable;
 
-use crate::batch::{Gradients, Keys, SHARDS, Values, shard_of};
+use crate::batch::{BatchWeights, Gradients, Keys, SHARDS, shard_of};
 use crate::error::{Error, Result};
 use crate::team::Team;
 
@@ -35,7 +35,7 @@ const TASK_FLOATS: usize = 16 << 10;
 
 pub(crate) struct Store {
     spec: Spec,
-    part: Part,
+    part: Partition,
     step: u64,
     version: u64,
     dense: Dense,
@@ -44,7 +44,7 @@ pub(crate) struct Store {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Purpose {
+pub(crate) enum PullMode {
     /// An unseen id gets the values that its row will start from, or zeros if it awaits admission.
     Train,
     /// An unseen id gets zeros.
@@ -61,7 +61,7 @@ pub(crate) struct Handles {
 
 /// One trainer's gradients for this part, with the keys and handles of the pull that they answer.
 #[derive(Clone, Copy)]
-pub(crate) struct Push<'a> {
+pub(crate) struct PushedGradients<'a> {
     pub keys: &'a Keys,
     pub handles: &'a Handles,
     pub gradients: &'a Gradients,
@@ -78,9 +78,9 @@ wire::record! {
 }
 
 impl Store {
-    pub fn new(spec: &Spec, part: Part) -> Result<Self> {
+    pub fn new(spec: &Spec, part: Partition) -> Result<Self> {
         if part.index >= part.count || part.count > SHARDS {
-            let Part { index, count } = part;
+            let Partition { index, count } = part;
             return Err(Error::input(format!(
                 "there is no server {index} of {count}: a job has 1 to {SHARDS}"
             )));
@@ -115,8 +115,8 @@ impl Store {
         &self,
         team: &Team,
         keys: &Keys,
-        purpose: Purpose,
-        values: &mut Values,
+        purpose: PullMode,
+        values: &mut BatchWeights,
         handles: &mut Handles,
     ) -> Result<()> {
         self.check_keys(keys)?;
@@ -124,7 +124,7 @@ impl Store {
         self.dense.pull(team, &mut values.dense);
         let tables = self.tables.iter().map(|table| &table.rows);
         look_up(team, tables, keys, values, handles, |table, keys, weights, rows| {
-            if purpose == Purpose::Train {
+            if purpose == PullMode::Train {
                 self.tables[table].fill_unseen(keys, weights, rows);
             }
         })
@@ -132,7 +132,7 @@ impl Store {
 
     /// Takes one step with the pushes' sum, added in slice order and divided by `rows`.
     /// After an error other than a misshapen push, the step is half done, though every weight is finite.
-    pub fn apply(&mut self, team: &Team, pushes: &[Push], rows: u64) -> Result<()> {
+    pub fn apply(&mut self, team: &Team, pushes: &[PushedGradients], rows: u64) -> Result<()> {
         pushes.iter().try_for_each(|push| self.check_push(push))?;
         let are_fresh = pushes.iter().all(|push| push.handles.version == self.version);
         self.changed();
@@ -172,7 +172,7 @@ impl Store {
         Err(Error::failure("a trainer's keys are not this server's, or not in the order of their shards"))
     }
 
-    fn check_push(&self, push: &Push) -> Result<()> {
+    fn check_push(&self, push: &PushedGradients) -> Result<()> {
         self.check_keys(push.keys)?;
         let Gradients { dense, tables, counts } = push.gradients;
         let fits = |(index, (table, keys)): (usize, (&TableSpec, &Vec<u64>))| {
@@ -191,9 +191,9 @@ impl Store {
 /// weights and rows while they are still in its cache.
 pub(crate) fn look_up<'a>(
     team: &Team,
-    tables: impl ExactSizeIterator<Item = &'a Table>,
+    tables: impl ExactSizeIterator<Item = &'a EmbeddingTable>,
     keys: &Keys,
-    values: &mut Values,
+    values: &mut BatchWeights,
     handles: &mut Handles,
     then: impl Fn(usize, &[u64], &mut [f32], &[u32]) + Sync,
 ) -> Result<()> {

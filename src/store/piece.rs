@@ -7,11 +7,11 @@ use wire::Codec;
 
 use super::Store;
 use super::dense::tensor_ranges;
-use super::spec::{Part, Spec};
-use super::table::{AHEAD, Table};
+use super::spec::{Partition, Spec};
+use super::table::{AHEAD, EmbeddingTable};
 use crate::batch::shard_of;
 use crate::error::{Error, Result};
-use crate::file::{self, Array, Block, Head, Kind, Role, damaged};
+use crate::file::{self, Array, ArrayRole, Block, FileKind, Head, damaged};
 use crate::math::{Optimizer, Rule};
 
 wire::record! {
@@ -44,11 +44,14 @@ impl Spec {
             Array { optimizer: name.into(), slots: optimizer.slots(), ..bare }
         };
         if let Some(tensor) = self.tensors.get(stream) {
-            return Some(trained(&tensor.optimizer, Array::bare(&tensor.name, Role::Tensor, &tensor.shape)));
+            return Some(trained(
+                &tensor.optimizer,
+                Array::bare(&tensor.name, ArrayRole::Tensor, &tensor.shape),
+            ));
         }
         let (table, role) = self.table_of(stream);
         let table = self.tables.get(table)?;
-        Some(if role == Role::Table {
+        Some(if role == ArrayRole::Table {
             let bare = Array::bare(&table.name, role, &[table.dim]);
             Array { has_ages: table.evicts(), ..trained(&table.optimizer, bare) }
         } else {
@@ -61,15 +64,15 @@ impl Spec {
         (0..self.streams()).filter_map(|stream| self.array(stream)).collect()
     }
 
-    fn table_of(&self, stream: usize) -> (usize, Role) {
+    fn table_of(&self, stream: usize) -> (usize, ArrayRole) {
         let after_tensors = stream - self.tensors.len();
-        (after_tensors / 2, [Role::Table, Role::Counters][after_tensors % 2])
+        (after_tensors / 2, [ArrayRole::Table, ArrayRole::Counters][after_tensors % 2])
     }
 }
 
 impl Piece {
     /// What of a sound piece belongs to a part, if anything. An empty piece goes to every part.
-    pub fn share(&self, spec: &Spec, part: Part) -> Option<Self> {
+    pub fn share(&self, spec: &Spec, part: Partition) -> Option<Self> {
         let Block { array, start, keys, .. } = &self.block;
         let len = self.block.items();
         if len == 0 {
@@ -95,14 +98,14 @@ impl Store {
         let array =
             self.spec.array(stream).ok_or_else(|| Error::failure(format!("there is no stream {stream}")))?;
         let array = if with_state { array } else { array.stripped() };
-        let (block, next) = if array.role == Role::Tensor {
+        let (block, next) = if array.role == ArrayRole::Tensor {
             let (block, more) = self.dense.read(stream, from as usize, array.items_per_block(), with_state);
             let next = more.then(|| from + block.items() as u64);
             (block, next)
         } else {
             let table = &self.tables[self.spec.table_of(stream).0];
             match array.role {
-                Role::Table => self.read_rows(&table.rows, stream, &array, from),
+                ArrayRole::Table => self.read_rows(&table.rows, stream, &array, from),
                 _ if with_state => self.read_rows(&table.counters, stream, &array, from),
                 _ => (Block::empty(stream, 0), None),
             }
@@ -111,7 +114,13 @@ impl Store {
     }
 
     /// `from` is the lowest key wanted.
-    fn read_rows(&self, table: &Table, stream: usize, array: &Array, from: u64) -> (Block, Option<u64>) {
+    fn read_rows(
+        &self,
+        table: &EmbeddingTable,
+        stream: usize,
+        array: &Array,
+        from: u64,
+    ) -> (Block, Option<u64>) {
         let (mut block, limit) = (Block::empty(stream, 0), array.items_per_block());
         let mut sorted = self.sorted.lock().unwrap_or_else(PoisonError::into_inner);
         for (shard, rows) in (table.first_shard..).zip(&table.shards) {
@@ -135,7 +144,7 @@ impl Store {
                 block.weights.extend_from_slice(&cells[..dim]);
                 block.state.extend_from_slice(&cells[dim..][..state_len]);
                 block.ages.extend(array.has_ages.then(|| rows.age(row, self.step)));
-                block.counts.extend((array.role == Role::Counters).then(|| cells[0].to_bits()));
+                block.counts.extend((array.role == ArrayRole::Counters).then(|| cells[0].to_bits()));
             }
             if let Some(&(next, _)) = left.first() {
                 return (block, Some(next));
@@ -161,7 +170,7 @@ impl Store {
         if let Some(fault) = block.fault(&array) {
             return refuse(fault);
         }
-        if array.role == Role::Tensor {
+        if array.role == ArrayRole::Tensor {
             return if self.dense.write(block) { Ok(()) } else { refuse("belongs to another server") };
         }
         if self.part.keys(&block.keys).len() < block.items() {
@@ -169,7 +178,7 @@ impl Store {
         }
         let table = &mut self.tables[self.spec.table_of(block.array).0];
         match array.role {
-            Role::Table => table.rows.put(block, step)?,
+            ArrayRole::Table => table.rows.put(block, step)?,
             _ if table.spec.counts_ids() => table.counters.put(block, step)?,
             _ => return refuse("has no use without min_count"),
         }
@@ -184,7 +193,7 @@ impl Store {
     pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
         let extra = checkpoint_extra(&self.spec, self.part);
         let head = Head { step: self.step, net: String::new(), arrays: self.spec.arrays(), extra };
-        let mut writer = file::Writer::new(out, Kind::Checkpoint, head)?;
+        let mut writer = file::ArrayWriter::new(out, FileKind::Checkpoint, head)?;
         for stream in 0..self.spec.streams() {
             let mut next = Some(0);
             while let Some(from) = next {
@@ -197,9 +206,9 @@ impl Store {
     }
 
     /// Reads what `save` wrote for the same spec and part. Nothing may follow it.
-    pub fn load(spec: &Spec, part: Part, input: &mut dyn Read) -> Result<Self> {
+    pub fn load(spec: &Spec, part: Partition, input: &mut dyn Read) -> Result<Self> {
         let mut store = Self::new(spec, part)?;
-        let mut reader = file::Reader::new(input, &[Kind::Checkpoint])?;
+        let mut reader = file::ArrayReader::new(input, &[FileKind::Checkpoint])?;
         if reader.head().extra != checkpoint_extra(spec, part) || reader.head().arrays != spec.arrays() {
             return Err(Error::input(format!(
                 "this checkpoint is not that of server {} of {} for this net and seed",
@@ -216,6 +225,6 @@ impl Store {
     }
 }
 
-fn checkpoint_extra(spec: &Spec, part: Part) -> Vec<u8> {
+fn checkpoint_extra(spec: &Spec, part: Partition) -> Vec<u8> {
     [part.to_bytes(), spec.to_bytes()].concat()
 }

@@ -4,7 +4,7 @@ use super::index::{ABSENT, Bucket, Index};
 use crate::batch::shard_of;
 use crate::error::{Error, Result};
 use crate::math::prefetch_row;
-use crate::os::{Arena, Lot};
+use crate::os::{Arena, ArenaSlice};
 
 /// Rows are allocated in chunks of about this many floats: 32 KiB.
 const CHUNK_FLOATS: usize = 8 << 10;
@@ -27,7 +27,7 @@ pub(super) struct Memory {
 /// comes in one fetch. The key and the step are kept as bits.
 pub(super) struct Rows {
     index: Index,
-    chunks: Vec<Lot<f32>>,
+    chunks: Vec<ArenaSlice<f32>>,
     /// The floats in a row, and those before its cells.
     stride: usize,
     head: usize,
@@ -192,7 +192,7 @@ impl Rows {
         let (used, full) = (self.end as usize, 1 << self.chunk_shift);
         let rows = (2 * used).max(2).min(full);
         let mut chunk = match rows * self.stride {
-            floats if rows < full => Lot::new(floats),
+            floats if rows < full => ArenaSlice::new(floats),
             floats => memory.rows.take(floats.next_multiple_of(LINE_FLOATS) + CHUNK_GAP_FLOATS),
         }?;
         if used < full

@@ -9,17 +9,17 @@ use super::index::ABSENT;
 use super::merge::{Merger, Share};
 use super::rows::{Memory, Rows};
 use super::spec::{TableSpec, keys_in};
-use super::table::{AHEAD, Table};
-use super::{Push, keys_per_task, not_finite};
+use super::table::{AHEAD, EmbeddingTable};
+use super::{PushedGradients, keys_per_task, not_finite};
 use crate::batch::shard_of;
 use crate::error::Result;
 use crate::math::{self, Update, with_avx2};
 
 pub(super) struct Sparse {
     pub spec: TableSpec,
-    pub rows: Table,
+    pub rows: EmbeddingTable,
     /// Has no shards when the table admits every id.
-    pub counters: Table,
+    pub counters: EmbeddingTable,
     /// One a shard, or none when the table has no bounds.
     queues: Vec<Queues>,
     pub first: FirstRows,
@@ -60,8 +60,8 @@ impl Sparse {
         let shards_if = |needed| if needed { shards.clone() } else { 0..0 };
         Self {
             spec: spec.clone(),
-            rows: Table::new(shards.clone(), spec.dim, cells, spec.evicts()),
-            counters: Table::new(shards_if(spec.counts_ids()), 0, 1, true),
+            rows: EmbeddingTable::new(shards.clone(), spec.dim, cells, spec.evicts()),
+            counters: EmbeddingTable::new(shards_if(spec.counts_ids()), 0, 1, true),
             queues: shards_if(spec.counts_ids() || spec.evicts()).map(|_| Queues::default()).collect(),
             first: FirstRows::new(spec, seed),
         }
@@ -113,7 +113,7 @@ impl Sparse {
 }
 
 impl Task<'_> {
-    pub fn run(&mut self, pushes: &[Push], are_fresh: bool, now: u64) {
+    pub fn run(&mut self, pushes: &[PushedGradients], are_fresh: bool, now: u64) {
         self.outcome = SCRATCH.with_borrow_mut(|Scratch { merger, found, unseen, newcomers, sink }| {
             let dim = self.spec.dim;
             let share = |push| Share::of(push, self.table).within(self.shards.clone(), dim);
@@ -234,7 +234,7 @@ struct Targets<'a> {
     sink: &'a mut [f32],
 }
 
-impl math::Rows for Targets<'_> {
+impl math::TouchedRows for Targets<'_> {
     #[inline(always)]
     fn row(&mut self, index: usize) -> &mut [f32] {
         match self.found[index] {

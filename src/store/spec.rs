@@ -47,7 +47,7 @@ wire::record! {
 
     /// Server `index` of `count`.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(crate) struct Part {
+    pub(crate) struct Partition {
         pub index: usize,
         pub count: usize,
     }
@@ -161,7 +161,7 @@ impl Init {
     }
 }
 
-impl Part {
+impl Partition {
     /// The only server.
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 

@@ -12,7 +12,7 @@ use crate::math::{copy_row, with_avx2};
 /// How many keys ahead a bucket is fetched before its row, and a row before its use.
 pub(super) const AHEAD: usize = 16;
 
-pub(crate) struct Table {
+pub(crate) struct EmbeddingTable {
     pub(super) shards: Vec<Rows>,
     pub(super) first_shard: usize,
     pub(super) memory: Memory,
@@ -20,7 +20,7 @@ pub(crate) struct Table {
     pub(super) dim: usize,
 }
 
-impl Table {
+impl EmbeddingTable {
     /// A whole table of weights alone, for scoring.
     pub fn bare(dim: usize) -> Self {
         Self::new(0..crate::batch::SHARDS, dim, dim, false)

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use wire::CheckpointId;
+use wire::protocol::CheckpointId;
 
 use super::options::Options;
 use crate::error::{Error, Result};
-use crate::metrics::{Figures, Kind};
+use crate::metrics::{Figures, MetricKind};
 use crate::net::{Defaults, Graph};
 
 const DEFAULT_PATIENCE: u64 = 3;
@@ -14,7 +14,7 @@ const DEFAULT_PATIENCE: u64 = 3;
 pub(super) struct EarlyStop {
     metric: String,
     /// Absent for the loss.
-    kind: Option<Kind>,
+    kind: Option<MetricKind>,
     patience: u64,
 }
 

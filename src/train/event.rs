@@ -40,7 +40,7 @@ impl<'a> Event<'a> {
 
 /// The trainer that an event comes from.
 #[derive(Clone, Copy)]
-pub(crate) struct Teller<'a> {
+pub(crate) struct EventSource<'a> {
     pub trainer: usize,
     pub job: &'a Job,
 }

@@ -2,9 +2,9 @@
 
 use super::options::NetSource;
 use super::trainer::Trainer;
-use crate::cluster::{Draft, Outcome};
+use crate::cluster::{Outcome, PendingFile};
 use crate::error::{Error, Result};
-use crate::model::{Kind, MODEL_FILE, STATE_FILE, WarmStart, Writer};
+use crate::model::{FileKind, MODEL_FILE, ModelWriter, STATE_FILE, WarmStart};
 
 pub(crate) const NET_FILE: &str = "model.net";
 
@@ -33,7 +33,7 @@ impl Trainer<'_> {
 
     /// Neither file replaces an older one until both are whole.
     pub(super) async fn export(&mut self) -> Outcome<()> {
-        let files = [(STATE_FILE, Kind::State), (MODEL_FILE, Kind::Model)];
+        let files = [(STATE_FILE, FileKind::State), (MODEL_FILE, FileKind::Model)];
         for ((name, _), draft) in files.into_iter().zip(self.draft(&files).await?) {
             draft.commit().map_err(|error| self.out.cannot_write(name, error))?;
         }
@@ -42,16 +42,16 @@ impl Trainer<'_> {
     }
 
     /// Writes the servers' weights into drafts of these files, in one pass.
-    pub(super) async fn draft(&mut self, files: &[(&str, Kind)]) -> Outcome<Vec<Box<dyn Draft>>> {
+    pub(super) async fn draft(&mut self, files: &[(&str, FileKind)]) -> Outcome<Vec<Box<dyn PendingFile>>> {
         let mut writers = Vec::new();
         for &(name, kind) in files {
             let draft = self.out.create(name).map_err(|error| self.out.cannot_write(name, error))?;
             let place = self.out.place(name);
-            let writer = Writer::new(draft, kind, &self.job.whole, &self.job.spec)
+            let writer = ModelWriter::new(draft, kind, &self.job.whole, &self.job.spec)
                 .map_err(|error| error.at(&place))?;
             writers.push((writer, place));
         }
-        let with_state = files.iter().any(|(_, kind)| *kind == Kind::State);
+        let with_state = files.iter().any(|(_, kind)| *kind == FileKind::State);
         let put = |piece: &_| {
             writers
                 .iter_mut()

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use wire::{Every, Facts, Join, Schedule};
+use wire::protocol::{Interval, Join, Schedule, Settings};
 
 use super::best::EarlyStop;
 use super::options::{NetSource, Options, require_data};
-use crate::data::{self, Holdings, Holdout, Plan, ReadOptions, Schema, Shard, Source};
+use crate::data::{self, DataSource, FileManifest, FileSharing, Holdout, ReadOptions, ReadPlan, Schema};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::math::{self, Precision};
@@ -16,16 +16,16 @@ use crate::store::{Spec, size_text};
 use crate::{model, os};
 
 const DEFAULT_SHUFFLE_BUFFER: usize = 100_000;
-const NET_FACT: &str = "the net's checksum";
+const NET_SETTING: &str = "the net's checksum";
 const BATCH_SIZE_LIMIT: usize = 1 << 24;
 
 wire::record! {
     /// What one trainer has on its own host, for all trainers to plan by.
     #[derive(Clone, Default)]
-    pub(crate) struct Luggage {
-        pub train: Holdings,
-        pub test: Option<Holdings>,
-        pub valid: Option<Holdings>,
+    pub(crate) struct DataManifest {
+        pub train: FileManifest,
+        pub test: Option<FileManifest>,
+        pub valid: Option<FileManifest>,
         /// Trainer 0 brings another run's state.
         pub warm_start: bool,
         /// With `--follow`, where each pattern leads.
@@ -36,10 +36,10 @@ wire::record! {
 /// What one trainer reads.
 pub(super) struct Plans {
     /// What they were made from.
-    pub everyone: Vec<Luggage>,
-    pub train: Plan,
-    pub test: Option<Plan>,
-    pub valid: Option<(Plan, Holdout)>,
+    pub everyone: Vec<DataManifest>,
+    pub train: ReadPlan,
+    pub test: Option<ReadPlan>,
+    pub valid: Option<(ReadPlan, Holdout)>,
 }
 
 pub(crate) struct Job {
@@ -120,10 +120,10 @@ impl Job {
     ) -> Result<Join> {
         self.check_memory()?;
         let options = &self.options;
-        let list = |source: &Source, flag: &str| {
+        let list = |source: &DataSource, flag: &str| {
             self.list(source, trainer).map_err(|error| self.explain(error, flag))
         };
-        let list_to_score = |source: &Source, flag: &str| {
+        let list_to_score = |source: &DataSource, flag: &str| {
             if source.patterns.is_empty() {
                 return Ok(None);
             }
@@ -134,9 +134,9 @@ impl Job {
         };
         let state = self.state_file().filter(|_| trainer == 0);
         state.iter().try_for_each(|path| model::WarmStart::open(path, &self.spec).map(drop))?;
-        let luggage = Luggage {
+        let manifest = DataManifest {
             train: if options.follow {
-                Holdings::default()
+                FileManifest::default()
             } else {
                 list(&options.train_data, "--train-data")?
             },
@@ -145,25 +145,25 @@ impl Job {
             warm_start: state.is_some(),
             followed: if options.follow { options.train_data.followed_sites(trainer)? } else { Vec::new() },
         };
-        let own_facts = [
-            ("the training data", Some(luggage.train.to_string())),
-            ("the test data", luggage.test.as_ref().map(Holdings::to_string)),
-            ("the validation data", luggage.valid.as_ref().map(Holdings::to_string)),
+        let own_settings = [
+            ("the training data", Some(manifest.train.to_string())),
+            ("the test data", manifest.test.as_ref().map(FileManifest::to_string)),
+            ("the validation data", manifest.valid.as_ref().map(FileManifest::to_string)),
             ("--init-from", state.map(|path| model::fingerprint(&path)).transpose()?),
         ];
-        let steps = |steps: u64, otherwise| if steps > 0 { Every::Steps(steps) } else { otherwise };
+        let steps = |steps: u64, otherwise| if steps > 0 { Interval::Steps(steps) } else { otherwise };
         Ok(Join {
             trainer: trainer as u32,
             trainers: trainers as u32,
             incarnation,
             endpoints: endpoints.to_vec(),
-            facts: self.facts(trainers, endpoints.len()),
-            own_facts: facts(own_facts),
-            holdings: wire::Codec::to_bytes(&luggage),
+            settings: self.settings(trainers, endpoints.len()),
+            own_settings: settings(own_settings),
+            manifest: wire::Codec::to_bytes(&manifest),
             schedule: Schedule {
                 staleness: options.staleness,
-                log: steps(options.log_every.unwrap_or(0), Every::Auto),
-                test: steps(self.test_every, Every::Never),
+                log: steps(options.log_every.unwrap_or(0), Interval::Auto),
+                test: steps(self.test_every, Interval::Never),
                 checkpoint: options.checkpoint_every,
                 publish: options.export_every,
             },
@@ -171,9 +171,9 @@ impl Job {
         })
     }
 
-    fn list(&self, source: &Source, trainer: usize) -> Result<Holdings> {
+    fn list(&self, source: &DataSource, trainer: usize) -> Result<FileManifest> {
         data::check_layout(&self.schema, source, trainer)?;
-        Holdings::list(source, trainer)
+        FileManifest::list(source, trainer)
     }
 
     fn explain(&self, error: Error, flag: &str) -> Error {
@@ -187,7 +187,7 @@ impl Job {
 
     pub(super) fn explain_refusal(&self, error: Error) -> Error {
         let is_guessed = matches!(self.options.net, NetSource::Text { save: true, .. });
-        if !is_guessed || !error.to_string().contains(NET_FACT) {
+        if !is_guessed || !error.to_string().contains(NET_SETTING) {
             return error;
         }
         Error::input(format!(
@@ -213,12 +213,12 @@ impl Job {
     }
 
     /// Whatever bears on the result, or on the shape of a checkpoint.
-    fn facts(&self, trainers: usize, servers: usize) -> Facts {
+    fn settings(&self, trainers: usize, servers: usize) -> Settings {
         let Self { options, reading, .. } = self;
         let text = |value: &dyn ToString| Some(value.to_string());
         let holdout = if let Holdout::Skip(fraction) = reading.holdout { text(&fraction) } else { None };
-        facts([
-            (NET_FACT, text(&format!("{:08x}", crc32fast::hash(self.whole.text().as_bytes())))),
+        settings([
+            (NET_SETTING, text(&format!("{:08x}", crc32fast::hash(self.whole.text().as_bytes())))),
             ("--trainers", text(&trainers)),
             ("the number of servers", text(&servers)),
             ("--passes", text(&self.passes)),
@@ -242,32 +242,31 @@ impl Job {
     }
 
     /// Divides the data, once every trainer's holdings are known.
-    pub(super) fn plans(&self, everyone: &[Luggage], trainer: usize) -> Result<Plans> {
+    pub(super) fn plans(&self, everyone: &[DataManifest], trainer: usize) -> Result<Plans> {
         let Self { options, schema, .. } = self;
-        let plan = |source: &Source, of: fn(&Luggage) -> Option<&Holdings>| {
+        let plan = |source: &DataSource, of: fn(&DataManifest) -> Option<&FileManifest>| {
             let holdings: Vec<_> =
-                everyone.iter().map(|luggage| of(luggage).cloned().unwrap_or_default()).collect();
-            let plan = || Plan::new(source, &schema.layout, &holdings, trainer, options.shard);
-            everyone.iter().any(|luggage| of(luggage).is_some()).then(plan).transpose()
+                everyone.iter().map(|manifest| of(manifest).cloned().unwrap_or_default()).collect();
+            let plan = || ReadPlan::new(source, &schema.layout, &holdings, trainer, options.shard);
+            everyone.iter().any(|manifest| of(manifest).is_some()).then(plan).transpose()
         };
-        let train = match plan(&options.train_data, |luggage| {
-            Some(&luggage.train).filter(|it| **it != Holdings::default())
+        let train = match plan(&options.train_data, |manifest| {
+            Some(&manifest.train).filter(|it| **it != FileManifest::default())
         })? {
             _ if options.follow => {
-                let sites: Vec<_> = everyone.iter().map(|luggage| luggage.followed.clone()).collect();
-                Plan::following(&options.train_data, &sites, trainer, options.shard)?
+                let sites: Vec<_> = everyone.iter().map(|manifest| manifest.followed.clone()).collect();
+                ReadPlan::following(&options.train_data, &sites, trainer, options.shard)?
             }
             Some(plan) => plan,
             None => return Err(Error::input("--train-data names no file, on any trainer")),
         };
         let valid = match self.reading.holdout {
             Holdout::Skip(fraction) => Some((train.clone(), Holdout::Only(fraction))),
-            _ => {
-                plan(&options.valid_data, |luggage| luggage.valid.as_ref())?.map(|plan| (plan, Holdout::None))
-            }
+            _ => plan(&options.valid_data, |manifest| manifest.valid.as_ref())?
+                .map(|plan| (plan, Holdout::None)),
         };
         Ok(Plans {
-            test: plan(&options.test_data, |luggage| luggage.test.as_ref())?,
+            test: plan(&options.test_data, |manifest| manifest.test.as_ref())?,
             train,
             valid,
             everyone: everyone.to_vec(),
@@ -275,7 +274,7 @@ impl Job {
     }
 }
 
-fn facts<const N: usize>(values: [(&str, Option<String>); N]) -> Facts {
+fn settings<const N: usize>(values: [(&str, Option<String>); N]) -> Settings {
     values.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
 }
 
@@ -300,10 +299,10 @@ fn read_net(options: &Options) -> Result<Graph> {
 }
 
 /// All that this trainer holds of some data.
-fn own_plan(source: &Source, schema: &Schema, trainer: usize) -> Result<Plan> {
-    let mut everyone = vec![Holdings::default(); trainer];
-    everyone.push(Holdings::list(source, trainer)?);
-    Plan::new(source, &schema.layout, &everyone, trainer, Shard::Own)
+fn own_plan(source: &DataSource, schema: &Schema, trainer: usize) -> Result<ReadPlan> {
+    let mut everyone = vec![FileManifest::default(); trainer];
+    everyone.push(FileManifest::list(source, trainer)?);
+    ReadPlan::new(source, &schema.layout, &everyone, trainer, FileSharing::Own)
 }
 
 fn holdout(options: &Options, of_net: Option<f64>, rereadable: bool) -> Result<Option<f64>> {

@@ -1,10 +1,10 @@
 //! The trainer: its loop, its events, and the views of them.
 
+mod barrier;
 mod best;
 mod event;
 mod export;
 mod job;
-mod meeting;
 mod options;
 mod publish;
 mod run;

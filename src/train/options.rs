@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use wire::Every;
+use wire::protocol::Interval;
 
-use crate::data::{Shard, Source};
+use crate::data::{DataSource, FileSharing};
 use crate::error::{Error, Result};
 use crate::math::Precision;
 
@@ -31,11 +31,11 @@ pub(crate) enum NetSource {
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub net: NetSource,
-    pub train_data: Source,
+    pub train_data: DataSource,
     /// No patterns means no such data.
-    pub test_data: Source,
-    pub valid_data: Source,
-    pub shard: Shard,
+    pub test_data: DataSource,
+    pub valid_data: DataSource,
+    pub shard: FileSharing,
     pub holdout: Option<f64>,
     pub early_stop: Option<String>,
     pub patience: Option<u64>,
@@ -53,11 +53,11 @@ pub(crate) struct Options {
     pub staleness: Option<u64>,
     pub precision: Precision,
     pub wire: Precision,
-    pub checkpoint_every: Every,
+    pub checkpoint_every: Interval,
     pub fresh: bool,
     pub init_from: Option<PathBuf>,
     pub follow: bool,
-    pub export_every: Every,
+    pub export_every: Interval,
     pub timeout: Duration,
     pub token_file: Option<PathBuf>,
     pub insecure: bool,
@@ -67,10 +67,10 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             net: NetSource::Default { dim: None, buckets: None },
-            train_data: Source::default(),
-            test_data: Source::default(),
-            valid_data: Source::default(),
-            shard: Shard::Auto,
+            train_data: DataSource::default(),
+            test_data: DataSource::default(),
+            valid_data: DataSource::default(),
+            shard: FileSharing::Auto,
             holdout: None,
             early_stop: None,
             patience: None,
@@ -85,11 +85,11 @@ impl Default for Options {
             staleness: None,
             precision: Precision::F32,
             wire: Precision::F32,
-            checkpoint_every: Every::Auto,
+            checkpoint_every: Interval::Auto,
             fresh: false,
             init_from: None,
             follow: false,
-            export_every: Every::Never,
+            export_every: Interval::Never,
             timeout: DEFAULT_TIMEOUT,
             token_file: None,
             insecure: false,

@@ -6,8 +6,8 @@ use std::{fs, io};
 use super::trainer::Trainer;
 use crate::cluster::Outcome;
 use crate::error::{Error, Result};
-use crate::model::{self, Kind, PUBLISHED_FOLDER, Published};
-use crate::os::Draft;
+use crate::model::{self, FileKind, PUBLISHED_FOLDER, Published};
+use crate::os::AtomicFile;
 
 /// The whole model as last published, and its successor. Each delta is the difference of the two.
 const PUBLISHED: &str = ".published.sculler";
@@ -27,7 +27,7 @@ pub(super) struct Publisher {
 
 impl Trainer<'_> {
     pub(super) async fn publish(&mut self) -> Outcome<()> {
-        for draft in self.draft(&[(FRESH, Kind::Model)]).await? {
+        for draft in self.draft(&[(FRESH, FileKind::Model)]).await? {
             draft.commit().map_err(|error| self.out.cannot_write(FRESH, error))?;
         }
         if let Some(path) = self.publisher.add(&self.job.options.out, self.shared.progress.step)? {
@@ -62,7 +62,7 @@ impl Publisher {
             model::write_delta(&published, &fresh, &path)?;
         } else {
             path = Published::base_path(&folder, number);
-            let mut base = Draft::create(&path).map_err(failed)?;
+            let mut base = AtomicFile::create(&path).map_err(failed)?;
             fs::File::open(&fresh).and_then(|mut model| io::copy(&mut model, &mut base)).map_err(failed)?;
             base.commit().map_err(failed)?;
         }

@@ -6,18 +6,18 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::event::{Event, Progress, Teller};
+use super::event::{Event, EventSource, Progress};
 use super::job::Job;
 use super::options::Options;
 use super::trainer::Trainer;
-use crate::cluster::rendezvous::{self, Seating};
+use crate::cluster::rendezvous::{self, Membership};
 use crate::cluster::role::Role;
 use crate::cluster::{
     Access, Client, Folder, Forwarding, InProcess, Server, ServerOptions, Serving, Tcp, Transport,
 };
 use crate::error::{Error, Result};
 use crate::math::Precision;
-use crate::store::Part;
+use crate::store::Partition;
 use crate::team::Team;
 
 /// Inside one process nobody goes missing.
@@ -26,7 +26,7 @@ const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86400);
 const SERVER_GRACE: Duration = Duration::from_secs(1);
 
 /// Hears the events of this process's lowest trainer.
-pub(crate) type Watcher<'a> = &'a mut dyn FnMut(Teller<'_>, &Event<'_>);
+pub(crate) type Watcher<'a> = &'a mut dyn FnMut(EventSource<'_>, &Event<'_>);
 
 /// Gives the job's result, unless this process only serves.
 pub(crate) fn run(options: Options, role: &Role, watcher: Watcher<'_>) -> Result<Option<Progress>> {
@@ -47,7 +47,7 @@ pub(crate) fn run(options: Options, role: &Role, watcher: Watcher<'_>) -> Result
             let server = server.as_ref().map(|server| listen(server.index, &server.address)).transpose()?;
             let forwarding = Forwarding::new(endpoints);
             (
-                Seating {
+                Membership {
                     endpoints: endpoints.clone(),
                     forwarding,
                     trainers: *trainers,
@@ -67,11 +67,11 @@ fn run_in_process(options: Options, trainers: usize, watcher: Watcher<'_>) -> Re
     job.reading.saves_memory = trainers > 1;
     let endpoints = [String::new()];
     let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
-    let options = ServerOptions { part: Part::WHOLE, timeout: NO_TIMEOUT, fresh: false };
+    let options = ServerOptions { part: Partition::WHOLE, timeout: NO_TIMEOUT, fresh: false };
     let disk = Box::new(Folder::checkpoints(&job.options.out, 0)?);
     let server = Server::new(options, disk, team.clone(), Duration::ZERO)?;
 
-    let mut lead_watcher = |event: &Event<'_>| watcher(Teller { trainer: 0, job: &job }, event);
+    let mut lead_watcher = |event: &Event<'_>| watcher(EventSource { trainer: 0, job: &job }, event);
     let mut no_watchers = vec![|_: &Event<'_>| {}; trainers - 1];
     let others = no_watchers.iter_mut().map(|watcher| watcher as &mut dyn FnMut(&Event<'_>));
     let watchers = std::iter::once(&mut lead_watcher as &mut dyn FnMut(&Event<'_>)).chain(others);
@@ -86,15 +86,15 @@ fn run_in_process(options: Options, trainers: usize, watcher: Watcher<'_>) -> Re
 
 fn run_in_cluster(
     options: &Options,
-    seating: Seating,
+    seating: Membership,
     access: &Access,
     watcher: Watcher<'_>,
 ) -> Result<Option<Progress>> {
-    let Seating { endpoints, forwarding, trainers, trainer: id, server } = seating;
+    let Membership { endpoints, forwarding, trainers, trainer: id, server } = seating;
     let team = Team::new(options.threads);
     let gave_up_at = OnceLock::<Instant>::new();
     let serve = |serving: Serving| {
-        let part = Part { index: serving.index, count: endpoints.len() };
+        let part = Partition { index: serving.index, count: endpoints.len() };
         let disk = Folder::checkpoints(&options.out, part.index)?;
         let options = ServerOptions { part, timeout: options.timeout, fresh: options.fresh };
         serving.run(options, disk, team.clone(), || {
@@ -108,7 +108,7 @@ fn run_in_cluster(
         let join = job.join(id, trainers, &endpoints, incarnation)?;
         let mut network = Tcp::new(None, access, options.timeout)?;
         network.forwarding = forwarding;
-        let mut watcher = |event: &Event<'_>| watcher(Teller { trainer: id, job: &job }, event);
+        let mut watcher = |event: &Event<'_>| watcher(EventSource { trainer: id, job: &job }, event);
         take_turns(vec![Box::pin(
             trainer(&job, Box::new(network), join, options.timeout, &team, &mut watcher)?.run(),
         )])
@@ -129,7 +129,7 @@ fn run_in_cluster(
 fn trainer<'a>(
     job: &'a Job,
     network: Box<dyn Transport>,
-    join: wire::Join,
+    join: wire::protocol::Join,
     timeout: Duration,
     team: &Team,
     watcher: &'a mut dyn FnMut(&Event<'_>),

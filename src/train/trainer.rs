@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use wire::{CheckpointId, Codec, Note, Report, Start, Tally};
+use wire::Codec;
+use wire::protocol::{CheckpointId, MetricUpdate, Report, Start, TrainerProgress};
 
 use super::best::Best;
 use super::event::{Event, Progress};
-use super::job::{Job, Luggage, Plans};
-use crate::batch::{Batch, Gradients, Values};
-use crate::cluster::{Client, Disk, Done, Interrupt, Joined, Outcome, malformed};
-use crate::data::{Next, Position, ReadOptions, Reader};
+use super::job::{DataManifest, Job, Plans};
+use crate::batch::{Batch, BatchWeights, Gradients};
+use crate::cluster::{Client, Disk, Interrupt, JobDone, Joined, Outcome, malformed};
+use crate::data::{BatchReader, Next, Position, ReadOptions};
 use crate::engine::{Engine, Mode};
 use crate::error::{Error, Result};
 use crate::metrics::Meter;
@@ -44,12 +45,12 @@ pub(crate) struct Trainer<'a> {
     pub(super) watcher: &'a mut dyn FnMut(&Event<'_>),
     pub(super) shared: Shared,
     pub(super) is_lead: bool,
-    /// The trainers that an async job went on without, as of the last meeting.
+    /// The trainers that an async job went on without, as of the last barrier.
     pub(super) absent: Vec<u32>,
     pub(super) failed_checkpoints: u32,
     pub(super) publisher: super::publish::Publisher,
-    /// Outlives its epoch only when its input cannot be read again.
-    stream: Option<Reader>,
+    /// Outlives its generation only when its input cannot be read again.
+    stream: Option<BatchReader>,
     has_started: bool,
 }
 
@@ -83,7 +84,7 @@ impl<'a> Trainer<'a> {
     /// Takes part in the job until it ends, joining again after each rollback.
     pub async fn run(mut self) -> Result<Progress> {
         let (error, reason) = loop {
-            match self.epoch().await {
+            match self.generation().await {
                 Ok(done) => return self.end(&done).await,
                 Err(Interrupt::Lost) => {}
                 Err(Interrupt::Stopped) => {
@@ -103,7 +104,7 @@ impl<'a> Trainer<'a> {
         Err(error)
     }
 
-    async fn end(mut self, done: &Done) -> Result<Progress> {
+    async fn end(mut self, done: &JobDone) -> Result<Progress> {
         self.client.leave(done).await;
         let progress = Progress::from_bytes(&done.summary).map_err(malformed)?;
         if done.lead == self.id && self.out.open(MODEL_FILE).is_err() {
@@ -114,7 +115,7 @@ impl<'a> Trainer<'a> {
         Ok(progress)
     }
 
-    async fn epoch(&mut self) -> Outcome<Done> {
+    async fn generation(&mut self) -> Outcome<JobDone> {
         let start = match self.client.join().await? {
             Joined::Start(start) => start,
             Joined::Done(done) => return Ok(done),
@@ -126,7 +127,9 @@ impl<'a> Trainer<'a> {
             let options = ReadOptions { pass: self.shared.progress.passes_done, ..self.job.reading };
             let mut reader = match self.stream.take() {
                 Some(reader) => reader,
-                None => Reader::open(self.job.schema.clone(), &plans.train, options, &position, &self.team)?,
+                None => {
+                    BatchReader::open(self.job.schema.clone(), &plans.train, options, &position, &self.team)?
+                }
             };
             let outcome = self.pass(&plans, &mut reader, &mut meter).await;
             self.stream = (!self.job.rereadable && !self.job.options.follow).then_some(reader);
@@ -135,12 +138,13 @@ impl<'a> Trainer<'a> {
         self.conclude(&plans).await
     }
 
-    /// Takes up the state of the epoch's checkpoint.
+    /// Takes up the state of the generation's checkpoint.
     async fn begin(&mut self, start: &Start) -> Outcome<(Plans, Position)> {
-        let luggage = |holder: &u32| {
-            Luggage::from_bytes(start.holdings.get(*holder as usize).map_or(&[], Vec::as_slice))
+        let manifest = |holder: &u32| {
+            DataManifest::from_bytes(start.manifests.get(*holder as usize).map_or(&[], Vec::as_slice))
         };
-        let everyone = start.holders.iter().map(luggage).collect::<Result<Vec<_>, _>>().map_err(malformed)?;
+        let everyone =
+            start.manifest_indices.iter().map(manifest).collect::<Result<Vec<_>, _>>().map_err(malformed)?;
         let plans = self.job.plans(&everyone, self.id)?;
         let was_started = std::mem::replace(&mut self.has_started, true);
         if !was_started {
@@ -175,12 +179,12 @@ impl<'a> Trainer<'a> {
     }
 
     /// Steps until the pass is over, or training stops early.
-    async fn pass(&mut self, plans: &Plans, reader: &mut Reader, meter: &mut Meter) -> Outcome<()> {
+    async fn pass(&mut self, plans: &Plans, reader: &mut BatchReader, meter: &mut Meter) -> Outcome<()> {
         // In async mode one batch's values travel while another is computed.
         let depth = if self.job.options.staleness.is_some() { 2 } else { 1 };
         let mut ahead: VecDeque<Ahead> = VecDeque::with_capacity(depth);
-        let (mut values, mut gradients) = (Values::default(), Gradients::default());
-        let (mut trained, mut spare, mut tally_due) = (Batch::default(), Batch::default(), false);
+        let (mut values, mut gradients) = (BatchWeights::default(), Gradients::default());
+        let (mut trained, mut spare, mut metrics_due) = (Batch::default(), Batch::default(), false);
         let mut clock = Instant::now();
         loop {
             let mut waited = 0.0;
@@ -189,15 +193,19 @@ impl<'a> Trainer<'a> {
                 let next = self.read(reader, &mut batch)?;
                 self.shared.progress.times.read += lap(&mut clock);
                 let untrained = ahead.front().map_or(&position, |first| &first.position);
-                let note = Note {
+                let progress = TrainerProgress {
                     ended: next == Next::End,
                     stopping: false,
                     fraction: reader.fraction(),
                     position: (depth > 1).then(|| untrained.to_bytes()),
-                    tally: std::mem::take(&mut tally_due).then(|| tally(meter, reader)),
+                    metrics: std::mem::take(&mut metrics_due).then(|| metrics(meter, reader)),
                 };
                 let keys = (batch.rows > 0).then_some(&batch.keys);
-                self.client.send_step((trained.rows > 0).then_some((&trained, &mut gradients)), keys, note);
+                self.client.send_step(
+                    (trained.rows > 0).then_some((&trained, &mut gradients)),
+                    keys,
+                    progress,
+                );
                 ahead.push_back(Ahead { batch, position });
                 waited += lap(&mut clock);
             }
@@ -211,25 +219,25 @@ impl<'a> Trainer<'a> {
             let progress = &mut self.shared.progress;
             progress.times.update += answer.work_seconds.min(waited);
             progress.times.wait += waited - answer.work_seconds.min(waited);
-            let (turn, has_stepped) = (answer.turn, progress.step);
-            // In async mode an answer may date from before the last meeting.
-            if turn.examples >= progress.examples {
-                (progress.step, progress.examples) = (turn.step, turn.examples);
-                progress.seconds = turn.seconds;
+            let (job_progress, has_stepped) = (answer.job_progress, progress.step);
+            // In async mode an answer may date from before the last barrier.
+            if job_progress.examples >= progress.examples {
+                (progress.step, progress.examples) = (job_progress.step, job_progress.examples);
+                progress.seconds = job_progress.seconds;
             }
             progress.fraction = reader.fraction();
             self.count_rows(&answer.table_rows);
-            tally_due = turn.tally_due;
-            if turn.step > has_stepped {
+            metrics_due = job_progress.metrics_due;
+            if job_progress.step > has_stepped {
                 (self.watcher)(&Event::Step(&self.shared.progress));
             }
-            if let Some(report) = turn.report {
+            if let Some(report) = job_progress.report {
                 self.take_report(&report)?;
                 (self.watcher)(&Event::Log(&self.shared.progress));
             }
-            if let Some(call) = turn.call {
-                self.meet(call, tally(meter, reader), &position, plans).await?;
-                if call.pass_over || self.shared.is_over {
+            if let Some(barrier) = job_progress.barrier {
+                self.meet(barrier, metrics(meter, reader), &position, plans).await?;
+                if barrier.pass_over || self.shared.is_over {
                     self.client.end_pass();
                     return Ok(());
                 }
@@ -243,7 +251,7 @@ impl<'a> Trainer<'a> {
                 self.engine.forward(&self.team, &batch, &values, mode);
                 self.engine
                     .observe(&batch, meter)
-                    .map_err(|error| error.at(format_args!("step {}", turn.step + 1)))?;
+                    .map_err(|error| error.at(format_args!("step {}", job_progress.step + 1)))?;
                 self.engine.backward(&self.team, &batch, &values, &mut gradients);
             }
             meter.end_step();
@@ -252,7 +260,7 @@ impl<'a> Trainer<'a> {
         }
     }
 
-    fn read(&self, reader: &mut Reader, batch: &mut Batch) -> Result<Next> {
+    fn read(&self, reader: &mut BatchReader, batch: &mut Batch) -> Result<Next> {
         loop {
             match reader.next(batch)? {
                 // A step without this trainer's rows would make the result depend on timing.
@@ -290,10 +298,10 @@ impl<'a> Trainer<'a> {
     }
 }
 
-fn tally(meter: &mut Meter, reader: &Reader) -> Tally {
-    Tally {
+fn metrics(meter: &mut Meter, reader: &BatchReader) -> MetricUpdate {
+    MetricUpdate {
         window: meter.window().to_bytes(),
-        sheet: meter.take().to_bytes(),
+        counts: meter.take().to_bytes(),
         skipped_rows: reader.position().skipped_rows(),
     }
 }

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use wire::{Decoder, Message};
+use wire::protocol::{Decoder, Message};
 
 use crate::support::{Cluster, DEADLINE, Dice, Folder, all_ok};
 
@@ -17,7 +17,7 @@ fn connect(endpoint: &str) -> TcpStream {
 
 fn frames(messages: &[Message]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    messages.iter().for_each(|message| wire::put_message(message, &mut bytes));
+    messages.iter().for_each(|message| wire::protocol::put_message(message, &mut bytes));
     bytes
 }
 
@@ -87,7 +87,7 @@ fn junk_huge_lengths_deaf_peers_and_idle_crowds_do_no_harm() {
         send_and_be_dropped(shake_hands(endpoint), &huge);
         for order in [
             Message::Write { piece: junk.clone() },
-            Message::Abort { job: None, epoch: 99, reason: "a prank".into() },
+            Message::Abort { job: None, generation: 99, reason: "a prank".into() },
             Message::Pull { keys: vec![vec![0; 5 << 20]], with_dense: true },
         ] {
             send_and_be_dropped(shake_hands(endpoint), &frames(&[greet.clone(), order]));

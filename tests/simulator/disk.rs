@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::dice::Dice;
 use super::network::Port;
-use crate::cluster::{Disk, Draft};
+use crate::cluster::{Disk, PendingFile};
 
 pub const FAILURE: &str = "the simulated disk failed";
 
@@ -55,7 +55,7 @@ impl Mount {
 }
 
 impl Disk for Mount {
-    fn create(&mut self, name: &str) -> io::Result<Box<dyn Draft>> {
+    fn create(&mut self, name: &str) -> io::Result<Box<dyn PendingFile>> {
         let platter = &mut *self.platter.borrow_mut();
         let fails_at = platter.failures.checked_sub(1).map(|left| {
             platter.failures = left;
@@ -113,7 +113,7 @@ impl Write for Aside {
     }
 }
 
-impl Draft for Aside {
+impl PendingFile for Aside {
     fn commit(self: Box<Self>) -> io::Result<()> {
         self.pass(Stage::Sync)?;
         let partial = format!(".{}.partial", self.name);

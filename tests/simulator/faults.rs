@@ -7,7 +7,7 @@ use super::network::{Host, TIMEOUT};
 
 pub const FINISH_TAG: u8 = 35;
 pub const VALUES_TAG: u8 = 21;
-/// The tags of the messages around which a fault does most harm: those of joining, meetings, saving and the end.
+/// The tags of the messages around which a fault does most harm: those of joining, barriers, saving and the end.
 const DELICATE_TAGS: [u8; 19] = [11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 40, 41, 42, 43, 44, 45, 47];
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -15,7 +15,7 @@ mod world;
 use std::time::Duration;
 use std::{env, thread};
 
-use wire::Every;
+use wire::protocol::Interval;
 
 use dice::Dice;
 use faults::{Cue, Fault, Harm};
@@ -47,8 +47,13 @@ fn each_seed(count: u64, mut simulate: impl FnMut(&mut Dice)) {
 }
 
 fn world(recipe: Recipe, servers: usize, dice: &mut Dice) -> World {
-    let checkpoints =
-        dice.pick(&[Every::Auto, Every::Steps(1), Every::Steps(2), Every::Steps(5), Every::Millis(40)]);
+    let checkpoints = dice.pick(&[
+        Interval::Auto,
+        Interval::Steps(1),
+        Interval::Steps(2),
+        Interval::Steps(5),
+        Interval::Millis(40),
+    ]);
     let world = World::new(recipe.prepared(), servers, checkpoints, dice);
     if setting("SCULLER_SEED").is_some() {
         eprintln!("{recipe:?} on {servers} servers, with checkpoints {checkpoints:?}");

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use wire::Message;
+use wire::protocol::Message;
 
 use super::dice::Dice;
 use super::witness::Witness;
-use crate::cluster::{Access, Event, Link, Loss, Outbox, Peer, Side, Time, Transport};
+use crate::cluster::{Access, Disconnect, Link, NetEvent, Outbox, Peer, Side, Time, Transport};
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a process that has nothing to do looks at its clock.
@@ -35,7 +35,7 @@ pub struct Node {
     pub busy_until: Time,
     /// The world's time less its own.
     lag: Duration,
-    events: VecDeque<Event>,
+    events: VecDeque<NetEvent>,
     ends: Vec<usize>,
     wakes_at: Time,
 }
@@ -160,10 +160,10 @@ impl Network {
         (self.nodes[pid].busy_until <= self.now).then_some(pid)
     }
 
-    pub fn next_event(&mut self, pid: Pid) -> Option<Event> {
+    pub fn next_event(&mut self, pid: Pid) -> Option<NetEvent> {
         let node = &mut self.nodes[pid];
         let event = node.events.pop_front().filter(|_| node.is_alive)?;
-        if let Event::Message(peer, message) = &event {
+        if let NetEvent::Message(peer, message) = &event {
             self.witness.received(self.now, self.ends[peer.0 ^ 1].host, node.host, *peer, message);
         }
         Some(event)
@@ -252,7 +252,7 @@ impl Network {
                 self.serve(end, |link, now, events| feed(link, &bytes, now, events))
             }
             (Packet::Close, _) => {
-                self.serve(end, |_, _, _| Err(Loss::broken("it closed the connection")));
+                self.serve(end, |_, _, _| Err(Disconnect::broken("it closed the connection")));
             }
         }
         pid.filter(|pid| !self.nodes[*pid].events.is_empty())
@@ -272,7 +272,7 @@ impl Network {
     fn serve(
         &mut self,
         end: usize,
-        act: impl FnOnce(&mut Link, Time, &mut VecDeque<Event>) -> Result<(), Loss>,
+        act: impl FnOnce(&mut Link, Time, &mut VecDeque<NetEvent>) -> Result<(), Disconnect>,
     ) {
         let Some(pid) = self.ends[end].owner.as_ref().map(|(pid, _)| *pid) else { return };
         let now = self.clock(pid);
@@ -288,7 +288,7 @@ impl Network {
             self.post(end ^ 1, Packet::Bytes(bytes));
         }
         if let Err(loss) = acted {
-            self.nodes[pid].events.extend(is_known.then_some(Event::Closed(Peer(end), loss)));
+            self.nodes[pid].events.extend(is_known.then_some(NetEvent::Closed(Peer(end), loss)));
             self.close(end);
         }
     }
@@ -301,7 +301,12 @@ impl Network {
     }
 }
 
-fn feed(link: &mut Link, mut bytes: &[u8], now: Time, events: &mut VecDeque<Event>) -> Result<(), Loss> {
+fn feed(
+    link: &mut Link,
+    mut bytes: &[u8],
+    now: Time,
+    events: &mut VecDeque<NetEvent>,
+) -> Result<(), Disconnect> {
     while !bytes.is_empty() {
         let count = std::io::Read::read(&mut bytes, link.space()).unwrap();
         link.received(count, now, events)?;
@@ -352,7 +357,7 @@ impl Transport for Port {
         Peer(end)
     }
 
-    fn poll(&mut self, deadline: Time) -> Poll<Option<Event>> {
+    fn poll(&mut self, deadline: Time) -> Poll<Option<NetEvent>> {
         let network = &mut *self.network.borrow_mut();
         let event = network.next_event(self.pid);
         let left = deadline.saturating_sub(network.clock(self.pid));

@@ -6,11 +6,11 @@ use std::fs;
 use std::rc::Rc;
 
 use tempfile::TempDir;
-use wire::Join;
+use wire::protocol::Join;
 
 use super::dice::Dice;
 use crate::cluster::role::Role;
-use crate::data::Source;
+use crate::data::DataSource;
 use crate::model::{MODEL_FILE, STATE_FILE};
 use crate::train::{self, Job, NetSource, Options, Progress};
 
@@ -83,7 +83,10 @@ impl Recipe {
         let mut data = |name: &str, rows: usize| {
             fs::write(folder.path().join(name), (0..rows).map(|_| row(&mut dice)).collect::<String>())
                 .unwrap();
-            Source { patterns: vec![folder.path().join(name).display().to_string()], ..Source::default() }
+            DataSource {
+                patterns: vec![folder.path().join(name).display().to_string()],
+                ..DataSource::default()
+            }
         };
         let mut options = Options {
             net: NetSource::Text { text: NET.into(), save: false },

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use wire::{CheckpointId, Codec, Message};
+use wire::Codec;
+use wire::protocol::{CheckpointId, Message};
 
 use super::network::Host;
 use crate::cluster::{Peer, Time};
@@ -20,10 +21,10 @@ pub struct Witness {
     pub rollbacks: u64,
     /// The most batches by which a trainer was ahead of another.
     pub largest_lead: u64,
-    epoch: u64,
+    generation: u64,
     /// The last checkpoint that a trainer was told is safe.
     promised: Option<CheckpointId>,
-    /// For each trainer at server 0, its finished batches of this pass and epoch, and whether it has rows left.
+    /// For each trainer at server 0, its finished batches of this pass and generation, and whether it has rows left.
     batches: BTreeMap<Peer, (u64, bool)>,
     pass_is_over: bool,
 }
@@ -32,9 +33,14 @@ impl Witness {
     pub fn sent(&mut self, from: Host, peer: Peer, message: &Message) {
         match message {
             Message::Start(start) if self.lead.is_none() => {
-                assert!(start.epoch >= self.epoch, "epoch {} follows epoch {}", start.epoch, self.epoch);
+                assert!(
+                    start.generation >= self.generation,
+                    "generation {} follows generation {}",
+                    start.generation,
+                    self.generation
+                );
                 assert!(start.checkpoint >= self.promised, "the checkpoint {:?} is forgotten", self.promised);
-                if std::mem::replace(&mut self.epoch, start.epoch) < start.epoch {
+                if std::mem::replace(&mut self.generation, start.generation) < start.generation {
                     self.rollbacks += u64::from(start.checkpoint.is_some());
                     self.pass_is_over = false;
                     self.batches.clear();
@@ -43,7 +49,11 @@ impl Witness {
             }
             Message::Prune { committed, .. } => self.promised = self.promised.max(Some(*committed)),
             Message::Values(values) if from == Host::Server(0) => {
-                self.pass_is_over |= values.turn.iter().flat_map(|turn| turn.call).any(|call| call.pass_over);
+                self.pass_is_over |= values
+                    .job_progress
+                    .iter()
+                    .flat_map(|job_progress| job_progress.barrier)
+                    .any(|barrier| barrier.pass_over);
             }
             Message::Paused { report, .. } if self.pass_is_over => {
                 self.rows_went_unread |= !report.unread.is_empty();

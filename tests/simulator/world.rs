@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use wire::{Every, Join};
+use wire::protocol::{Interval, Join};
 
 use super::dice::Dice;
 use super::disk::{Mount, Platter};
@@ -17,7 +17,7 @@ use super::recipe::Prepared;
 use super::witness::Witness;
 use crate::cluster::{Client, Outbox, Server, ServerOptions, Time, Transport};
 use crate::error::Result;
-use crate::store::Part;
+use crate::store::Partition;
 use crate::team::Team;
 use crate::train::{Event, Progress, Trainer};
 
@@ -54,7 +54,7 @@ pub struct World {
     pub restarts: bool,
     pub harms: Vec<Harm>,
     servers: usize,
-    checkpoints: Every,
+    checkpoints: Interval,
     dice: Dice,
     processes: BTreeMap<Pid, Process>,
     starts: Vec<(Time, Host)>,
@@ -65,7 +65,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(prepared: Rc<Prepared>, servers: usize, checkpoints: Every, dice: &mut Dice) -> Self {
+    pub fn new(prepared: Rc<Prepared>, servers: usize, checkpoints: Interval, dice: &mut Dice) -> Self {
         let hosts = (0..servers).map(Host::Server).chain((0..prepared.joins.len()).map(Host::Trainer));
         Self {
             disks: hosts.map(|host| (host, Rc::new(Platter::new(dice.fork()).into()))).collect(),
@@ -166,7 +166,7 @@ impl World {
         let disk = Box::new(Mount { platter: self.disks[&host].clone(), port: port.clone() });
         let process = match host {
             Host::Server(index) => {
-                let part = Part { index, count: self.servers };
+                let part = Partition { index, count: self.servers };
                 let options = ServerOptions { part, timeout: TIMEOUT, fresh: false };
                 Process::Server(Server::new(options, disk, Team::new(1), port.now()).unwrap().into())
             }

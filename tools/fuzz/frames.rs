@@ -1,6 +1,7 @@
 //! Any stream is decoded without a panic, however it is cut, and a message has only one encoding.
 
-use wire::{Codec, Decoder, Fault, Message};
+use wire::protocol::{Decoder, Message};
+use wire::{Codec, Fault};
 
 const MESSAGE_LIMIT: usize = 1 << 10;
 

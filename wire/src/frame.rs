@@ -5,10 +5,11 @@
 //! The length has its own checksum so that a damaged one is not waited for.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use byteorder::{ByteOrder, LittleEndian};
 
-use crate::{Codec, Malformed, Message, Reader};
+use crate::{Codec, Malformed, Reader};
 
 /// The protocol version. Peers of different versions refuse each other.
 pub const VERSION: u32 = 1;
@@ -58,7 +59,7 @@ pub fn put_preamble(out: &mut Vec<u8>) {
 }
 
 /// Appends a message in as many frames as it needs.
-pub fn put_message(message: &Message, out: &mut Vec<u8>) {
+pub fn put_message(message: &impl Codec, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend_from_slice(&[0; HEADER]);
     message.put(out);
@@ -82,7 +83,7 @@ fn seal(frame: &mut [u8], more: bool) {
 }
 
 /// Skips what a later release may add: optional messages, and fields at a message's end.
-fn decode(payload: &[u8]) -> Result<Option<Message>, Fault> {
+fn decode<M: Codec>(payload: &[u8]) -> Result<Option<M>, Fault> {
     if payload.first().is_some_and(|tag| *tag >= FIRST_OPTIONAL_TAG) {
         return Ok(None);
     }
@@ -90,17 +91,24 @@ fn decode(payload: &[u8]) -> Result<Option<Message>, Fault> {
 }
 
 /// Turns a stream's bytes back into messages. Memory follows the bytes that came, never a claimed length.
-#[derive(Default)]
-pub struct Decoder {
+pub struct Decoder<M> {
     buffer: Vec<u8>,
     start: usize,
     end: usize,
     preamble_seen: bool,
     /// The payloads so far of a message that spans frames.
     partial: Vec<u8>,
+    message: PhantomData<M>,
 }
 
-impl Decoder {
+impl<M> Default for Decoder<M> {
+    fn default() -> Self {
+        let (buffer, partial) = Default::default();
+        Self { buffer, start: 0, end: 0, preamble_seen: false, partial, message: PhantomData }
+    }
+}
+
+impl<M: Codec> Decoder<M> {
     /// Room for more bytes. Call `filled` with the number written, then `next` until it gives nothing.
     pub fn space(&mut self) -> &mut [u8] {
         if self.start > 0 {
@@ -135,7 +143,7 @@ impl Decoder {
     }
 
     /// The next whole message, which may hold `limit` bytes at most.
-    pub fn next(&mut self, limit: usize) -> Result<Option<Message>, Fault> {
+    pub fn next(&mut self, limit: usize) -> Result<Option<M>, Fault> {
         if !self.preamble_seen && !self.take_preamble()? {
             return Ok(None);
         }

@@ -3,8 +3,10 @@
 
 mod codec;
 mod frame;
-mod message;
+pub mod protocol;
+mod released;
 
 pub use codec::{Codec, Malformed, Reader};
-pub use frame::{Decoder, FRAME_LIMIT, Fault, VERSION, put_message, put_preamble};
-pub use message::*;
+pub use frame::{FRAME_LIMIT, Fault, VERSION, put_preamble};
+#[allow(deprecated)]
+pub use released::*;

@@ -1,4 +1,5 @@
 //! The bytes of protocol version 1, and what the decoder makes of any others.
+#![allow(deprecated)]
 
 use sculler_wire::*;
 

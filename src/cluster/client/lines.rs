@@ -5,10 +5,10 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Duration;
 
-use wire::Message;
+use wire::protocol::Message;
 
 use crate::cluster::link::printable;
-use crate::cluster::transport::{Event, Loss, Peer, Time, Transport};
+use crate::cluster::transport::{Disconnect, NetEvent, Peer, Time, Transport};
 use crate::cluster::{STALL_TIMEOUTS, missing, stalled};
 use crate::error::Error;
 
@@ -16,10 +16,10 @@ const REDIAL_AFTER: Duration = Duration::from_millis(50);
 /// How often a trainer tells server 0 that it works on other servers, and how soon it says that it waits for one.
 const NOTICE_AFTER: Duration = Duration::from_secs(1);
 
-/// Why a trainer cannot go on with its epoch.
+/// Why a trainer cannot go on with its generation.
 #[derive(Debug)]
 pub(crate) enum Interrupt {
-    /// A connection broke, or the epoch ended. The trainer must join again.
+    /// A connection broke, or the generation ended. The trainer must join again.
     Lost,
     /// A signal asked this process to stop.
     Stopped,
@@ -44,7 +44,7 @@ pub(crate) type Outcome<T> = Result<T, Interrupt>;
 pub(super) enum Need {
     /// It is dialed again.
     Wanted,
-    /// The server holds state for it, so the epoch is lost.
+    /// The server holds state for it, so the generation is lost.
     Vital,
     Unneeded,
 }
@@ -138,7 +138,7 @@ impl Lines {
         self.lines[server].need = need;
     }
 
-    /// Drops every connection, so that nothing of an old epoch is heard again.
+    /// Drops every connection, so that nothing of an old generation is heard again.
     pub fn hang_up(&mut self) {
         let now = self.now();
         self.open_probes = 0;
@@ -163,7 +163,7 @@ impl Lines {
         }
     }
 
-    /// Waits until a server is connected. From then on its loss ends the epoch.
+    /// Waits until a server is connected. From then on its loss ends the generation.
     pub async fn connect(&mut self, server: usize) -> Outcome<()> {
         while !self.is_open(server) {
             self.turn(server).await?;
@@ -249,16 +249,16 @@ impl Lines {
         let stops_now = |lines: &Self| !lines.defers_stop && lines.stop_requested();
         let polled = poll_fn(|_| if stops_now(self) { Poll::Ready(None) } else { self.net.poll(deadline) });
         let Some(event) = polled.await else { return Ok(()) };
-        let (Event::Opened(peer) | Event::Message(peer, _) | Event::Closed(peer, _)) = event;
+        let (NetEvent::Opened(peer) | NetEvent::Message(peer, _) | NetEvent::Closed(peer, _)) = event;
         let Some(server) = self.lines.iter().position(|line| line.peer == Some(peer)) else { return Ok(()) };
         match event {
-            Event::Opened(_) => {
+            NetEvent::Opened(_) => {
                 (self.lines[server].missing_since, self.lines[server].announced) = (None, false);
                 self.send(server, Message::Greet { server: server as u32, servers: self.count() as u32 });
                 Ok(())
             }
-            Event::Message(_, message) => self.sort(server, *message),
-            Event::Closed(_, loss) => self.lose(server, &loss),
+            NetEvent::Message(_, message) => self.sort(server, *message),
+            NetEvent::Closed(_, loss) => self.lose(server, &loss),
         }
     }
 
@@ -279,14 +279,14 @@ impl Lines {
         }
     }
 
-    fn lose(&mut self, server: usize, loss: &Loss) -> Outcome<()> {
+    fn lose(&mut self, server: usize, loss: &Disconnect) -> Outcome<()> {
         let (now, name, timeout) = (self.now(), self.name(server), self.timeout);
         let line = &mut self.lines[server];
         (line.peer, line.dial_at) = (None, now + REDIAL_AFTER);
         let since = *line.missing_since.get_or_insert(loss.since(now));
         match (line.need, loss) {
             (Need::Unneeded, _) => Ok(()),
-            (_, Loss::Refused(error)) => {
+            (_, Disconnect::Refused(error)) => {
                 Err(Interrupt::Refused(error.clone().at(format_args!("cannot use {name}"))))
             }
             (Need::Vital, _) => {

@@ -3,29 +3,30 @@
 //! Waits are `async` so that many trainers can share one thread, in-process and in the simulator.
 //! Over TCP a wait simply blocks, and there is no runtime.
 
+mod barrier;
 mod lines;
-mod meetings;
 mod steps;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use wire::{Attach, Blob, Codec, JobId, Join, Message, Start};
+use wire::Codec;
+use wire::protocol::{Attach, Blob, JobId, Join, Message, Start};
 
 use super::transport::Transport;
 use crate::error::Error;
-use crate::store::{Part, Spec};
+use crate::store::{Partition, Spec};
 pub(crate) use lines::{Interrupt, Outcome};
 use lines::{Lines, Need};
 
-/// A job that loses this many epochs in a row before one step is through will never get anywhere.
-const FRUITLESS_EPOCH_LIMIT: u32 = 100;
+/// A job that loses this many generations in a row before one step is through will never get anywhere.
+const FRUITLESS_GENERATION_LIMIT: u32 = 100;
 /// After a crash at the very end a server may have left already, so it is not awaited for long.
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The job is over, and its files are written.
-pub(crate) struct Done {
+pub(crate) struct JobDone {
     job: JobId,
     pub lead: usize,
     pub summary: Blob,
@@ -33,7 +34,7 @@ pub(crate) struct Done {
 
 pub(crate) enum Joined {
     Start(Start),
-    Done(Done),
+    Done(JobDone),
 }
 
 pub(crate) struct Client {
@@ -42,11 +43,11 @@ pub(crate) struct Client {
     spec: Spec,
     bf16: bool,
     job: Option<JobId>,
-    epoch: u64,
-    fruitless_epochs: u32,
-    /// Steps whose answers are still to come, and answers that came before a meeting: one from each server.
+    generation: u64,
+    fruitless_generations: u32,
+    /// Steps whose answers are still to come, and answers that came before a barrier: one from each server.
     open_steps: usize,
-    early: VecDeque<Vec<wire::Values>>,
+    early: VecDeque<Vec<wire::protocol::Values>>,
     server_is_stopping: bool,
 }
 
@@ -58,8 +59,8 @@ impl Client {
             spec,
             bf16,
             job: None,
-            epoch: 0,
-            fruitless_epochs: 0,
+            generation: 0,
+            fruitless_generations: 0,
             open_steps: 0,
             early: VecDeque::new(),
             server_is_stopping: false,
@@ -70,9 +71,9 @@ impl Client {
         self.lines.stop_requested()
     }
 
-    fn parts(&self) -> impl Iterator<Item = Part> + use<> {
+    fn parts(&self) -> impl Iterator<Item = Partition> + use<> {
         let count = self.lines.count();
-        (0..count).map(move |index| Part { index, count })
+        (0..count).map(move |index| Partition { index, count })
     }
 
     fn unexpected(&self, server: usize) -> Interrupt {
@@ -80,16 +81,16 @@ impl Client {
             .into()
     }
 
-    /// Waits for the next epoch, and attaches to every server at its checkpoint.
+    /// Waits for the next generation, and attaches to every server at its checkpoint.
     pub async fn join(&mut self) -> Outcome<Joined> {
         self.lines.hang_up();
         (self.lines.defers_stop, self.server_is_stopping, self.open_steps) = (false, false, 0);
         self.early.clear();
         self.lines.connect(0).await?;
-        self.fruitless_epochs += 1;
-        if self.fruitless_epochs > FRUITLESS_EPOCH_LIMIT {
+        self.fruitless_generations += 1;
+        if self.fruitless_generations > FRUITLESS_GENERATION_LIMIT {
             let message =
-                format!("the job lost a connection {FRUITLESS_EPOCH_LIMIT} times without taking a step");
+                format!("the job lost a connection {FRUITLESS_GENERATION_LIMIT} times without taking a step");
             return Err(Error::failure(
                 message + "; look for a process that keeps crashing, or a faulty link",
             )
@@ -102,17 +103,17 @@ impl Client {
         }
     }
 
-    fn done(&self, answer: Message) -> Outcome<Done> {
+    fn done(&self, answer: Message) -> Outcome<JobDone> {
         let Message::Done { job, lead, summary } = answer else { return Err(self.unexpected(0)) };
-        Ok(Done { job, lead: lead as usize, summary })
+        Ok(JobDone { job, lead: lead as usize, summary })
     }
 
     async fn attach(&mut self, start: &Start) -> Outcome<()> {
-        let &Start { job, epoch, checkpoint, best, fresh, .. } = start;
-        (self.job, self.epoch) = (Some(job), epoch);
+        let &Start { job, generation, checkpoint, best, fresh, .. } = start;
+        (self.job, self.generation) = (Some(job), generation);
         let (Join { trainer, trainers, .. }, sync) = (&self.join, self.join.schedule.staleness.is_none());
         let (trainer, trainers, bf16, spec) = (*trainer, *trainers, self.bf16, self.spec.to_bytes());
-        let attach = Attach { job, epoch, trainer, trainers, sync, bf16, spec, checkpoint, best, fresh };
+        let attach = Attach { job, generation, trainer, trainers, sync, bf16, spec, checkpoint, best, fresh };
         for server in 0..self.lines.count() {
             self.lines.connect(server).await?;
         }
@@ -122,7 +123,7 @@ impl Client {
             match self.lines.receive(server, false).await? {
                 Message::Ready => {}
                 Message::Refused { reason } => {
-                    // The refusal stands only if this epoch is still the job's.
+                    // The refusal stands only if this generation is still the job's.
                     self.lines.probe().await?;
                     return Err(self.lines.refusal(server, &reason).into());
                 }
@@ -137,14 +138,14 @@ impl Client {
     }
 
     /// Waits for all trainers to finish. The lead's summary is the job's.
-    pub async fn finish(&mut self, summary: Blob) -> Outcome<Done> {
+    pub async fn finish(&mut self, summary: Blob) -> Outcome<JobDone> {
         (1..self.lines.count()).for_each(|server| self.lines.set_need(server, Need::Unneeded));
         let answer = self.meet(Message::Finish { summary }).await?;
         self.done(answer)
     }
 
     /// Lets the servers go. Server 0 goes last, since it alone can tell a restarted trainer that the job is done.
-    pub async fn leave(&mut self, done: &Done) {
+    pub async fn leave(&mut self, done: &JobDone) {
         let servers = self.lines.count();
         (0..servers).for_each(|server| self.lines.set_need(server, Need::Unneeded));
         let is_lead = done.lead == self.join.trainer as usize;
@@ -178,7 +179,7 @@ impl Client {
 
     /// Tells every server in reach that the job has failed.
     pub fn abort(&mut self, reason: String) {
-        self.broadcast(&Message::Abort { job: self.job, epoch: self.epoch, reason });
+        self.broadcast(&Message::Abort { job: self.job, generation: self.generation, reason });
     }
 }
 

@@ -2,26 +2,26 @@
 
 use std::mem::take;
 
-use wire::{Floats, Message, Note, Push, Step, Turn};
+use wire::protocol::{Floats, JobProgress, Message, Push, Step, TrainerProgress};
 
 use super::{Client, Outcome};
-use crate::batch::{Batch, Gradients, Keys, Values};
+use crate::batch::{Batch, BatchWeights, Gradients, Keys};
 use crate::cluster::floats;
-use crate::store::Part;
+use crate::store::Partition;
 
 /// What comes with a step's values.
 #[derive(Default)]
 pub(crate) struct Answer {
-    pub turn: Turn,
+    pub job_progress: JobProgress,
     /// Updates that the weights have had.
     pub updates: u64,
-    /// Over all servers. Empty unless the step asked for a census.
+    /// Over all servers. Empty unless the step asked for a wants_table_rows.
     pub table_rows: Vec<u64>,
     /// The longest that a server worked on the step.
     pub work_seconds: f64,
 }
 
-fn share(keys: &Keys, part: Part) -> Keys {
+fn share(keys: &Keys, part: Partition) -> Keys {
     keys.iter().map(|keys| keys[part.keys(keys)].to_vec()).collect()
 }
 
@@ -31,19 +31,23 @@ impl Client {
         &mut self,
         mut trained: Option<(&Batch, &mut Gradients)>,
         keys: Option<&Keys>,
-        note: Note,
+        progress: TrainerProgress,
     ) {
-        let census = note.tally.is_some() || note.ended;
-        let mut note = Some(Note { stopping: self.server_is_stopping || self.stop_requested(), ..note });
+        let wants_table_rows = progress.metrics.is_some() || progress.ended;
+        let mut progress =
+            Some(TrainerProgress { stopping: self.server_is_stopping || self.stop_requested(), ..progress });
         for part in self.parts() {
             let push = trained.as_mut().map(|(batch, gradients)| self.push(batch, gradients, part));
             let keys = keys.map(|keys| share(keys, part));
-            self.lines.send(part.index, Message::Step(Step { push, keys, census, note: note.take() }));
+            self.lines.send(
+                part.index,
+                Message::Step(Step { push, keys, wants_table_rows, progress: progress.take() }),
+            );
         }
         self.open_steps += 1;
     }
 
-    fn push(&self, batch: &Batch, gradients: &mut Gradients, part: Part) -> Push {
+    fn push(&self, batch: &Batch, gradients: &mut Gradients, part: Partition) -> Push {
         let rows = batch.rows as u32;
         if part.count == 1 && !self.bf16 {
             let tables = take(&mut gradients.tables).into_iter().map(Floats::F32).collect();
@@ -69,22 +73,22 @@ impl Client {
     pub async fn receive_step(
         &mut self,
         keys: Option<&Keys>,
-        values: &mut Values,
+        values: &mut BatchWeights,
         spare: &mut Gradients,
     ) -> Outcome<Answer> {
         let answers = match self.early.pop_front() {
             Some(answers) => answers,
             None => self.next_step().await?,
         };
-        self.fruitless_epochs = 0;
+        self.fruitless_generations = 0;
         self.server_is_stopping |= answers.iter().any(|answer| answer.stopping);
         if spare.dense.is_empty() && spare.tables.is_empty() {
-            Values { dense: spare.dense, tables: spare.tables } = take(values);
+            BatchWeights { dense: spare.dense, tables: spare.tables } = take(values);
         }
         self.assemble(answers, keys, true, values)
     }
 
-    async fn next_step(&mut self) -> Outcome<Vec<wire::Values>> {
+    async fn next_step(&mut self) -> Outcome<Vec<wire::protocol::Values>> {
         let answers = self.gather(true).await?;
         self.open_steps -= 1;
         Ok(answers)
@@ -105,7 +109,12 @@ impl Client {
     }
 
     /// Weights to score with, and each table's rows. The dense ones stay as they are unless they are asked for.
-    pub async fn pull(&mut self, keys: &Keys, with_dense: bool, values: &mut Values) -> Outcome<Vec<u64>> {
+    pub async fn pull(
+        &mut self,
+        keys: &Keys,
+        with_dense: bool,
+        values: &mut BatchWeights,
+    ) -> Outcome<Vec<u64>> {
         for part in self.parts() {
             self.lines.send(part.index, Message::Pull { keys: share(keys, part), with_dense });
         }
@@ -113,7 +122,7 @@ impl Client {
         self.assemble(answers, Some(keys), with_dense, values).map(|answer| answer.table_rows)
     }
 
-    async fn gather(&mut self, is_step: bool) -> Outcome<Vec<wire::Values>> {
+    async fn gather(&mut self, is_step: bool) -> Outcome<Vec<wire::protocol::Values>> {
         let mut answers = Vec::with_capacity(self.lines.count());
         for server in 0..self.lines.count() {
             match self.lines.receive(server, is_step && server == 0).await? {
@@ -126,12 +135,12 @@ impl Client {
 
     fn assemble(
         &self,
-        answers: Vec<wire::Values>,
+        answers: Vec<wire::protocol::Values>,
         keys: Option<&Keys>,
         with_dense: bool,
-        values: &mut Values,
+        values: &mut BatchWeights,
     ) -> Outcome<Answer> {
-        let join = |whole: &mut Vec<f32>, part: Part, floats: Floats, expected: usize| {
+        let join = |whole: &mut Vec<f32>, part: Partition, floats: Floats, expected: usize| {
             let floats = floats::unpack(floats);
             if floats.len() != expected {
                 return Err(self.unexpected(part.index));
@@ -148,7 +157,11 @@ impl Client {
         values.tables.resize_with(self.spec.tables.len(), Vec::new);
         for (part, mut from) in self.parts().zip(answers) {
             if part.index == 0 {
-                answer = Answer { turn: from.turn.unwrap_or_default(), updates: from.updates, ..answer };
+                answer = Answer {
+                    job_progress: from.job_progress.unwrap_or_default(),
+                    updates: from.updates,
+                    ..answer
+                };
                 answer.table_rows.resize(from.table_rows.len(), 0);
             }
             answer.work_seconds = answer.work_seconds.max(from.work_seconds);

@@ -1,6 +1,6 @@
-//! Server 0's second job: who takes part, when an epoch starts or rolls back, what is committed, and the end.
+//! Server 0's second job: who takes part, when a generation starts or rolls back, what is committed, and the end.
 
-mod epoch;
+mod generation;
 mod pace;
 mod record;
 mod roster;
@@ -8,14 +8,14 @@ mod watch;
 
 use std::time::Duration;
 
-use wire::{Blob, CheckpointId, JobStatus, Join, Message, Start, TrainerStatus};
+use wire::protocol::{Blob, CheckpointId, JobStatus, Join, Message, Start, TrainerStatus};
 
 use super::disk::Disk;
 use super::role::MAX_TRAINERS;
-use super::transport::{Loss, Outbox, Peer, Time};
+use super::transport::{Disconnect, Outbox, Peer, Time};
 use super::{ServerOptions, missing, vault};
 use crate::error::Result;
-use epoch::{Epoch, Met};
+use generation::{Generation, Met};
 use pace::Pace;
 use record::{Commit, Record};
 use roster::{PROBE_PATIENCE, Roster};
@@ -24,12 +24,12 @@ pub(super) struct Coordinator {
     options: ServerOptions,
     record: Record,
     roster: Option<Roster>,
-    epoch: Option<Epoch>,
+    generation: Option<Generation>,
     /// Whether this process has run the recorded job, which makes it that job's alone.
     is_bound: bool,
     began: Time,
     committed_at: Option<Time>,
-    /// A meeting that was called for a stop has just ended.
+    /// A barrier that was called for a stop has just ended.
     may_stop: bool,
     is_over: bool,
     others_have_left: bool,
@@ -37,12 +37,12 @@ pub(super) struct Coordinator {
 
 impl Coordinator {
     pub fn new(options: ServerOptions, disk: &dyn Disk, now: Time) -> Result<Self> {
-        let (record, roster, epoch, committed_at) = (Record::load(disk)?, None, None, None);
+        let (record, roster, generation, committed_at) = (Record::load(disk)?, None, None, None);
         Ok(Self {
             options,
             record,
             roster,
-            epoch,
+            generation,
             is_bound: false,
             began: now,
             committed_at,
@@ -67,7 +67,7 @@ impl Coordinator {
     }
 
     pub fn pace(&mut self) -> Option<&mut Pace> {
-        self.epoch.as_mut().map(|epoch| &mut epoch.pace)
+        self.generation.as_mut().map(|generation| &mut generation.pace)
     }
 
     fn is_async(&self) -> bool {
@@ -75,7 +75,7 @@ impl Coordinator {
     }
 
     pub fn runs_async(&self) -> bool {
-        self.is_async() && self.epoch.as_ref().is_some_and(|epoch| !epoch.in_meeting)
+        self.is_async() && self.generation.as_ref().is_some_and(|generation| !generation.in_barrier)
     }
 
     pub fn may_stop(&mut self) -> bool {
@@ -95,7 +95,7 @@ impl Coordinator {
     pub fn hear(&mut self, peer: Peer, now: Time) {
         if let (Some(trainer), Some(roster)) = (self.trainer(peer), &mut self.roster) {
             roster.seats[trainer].heard_at = now;
-            self.epoch.iter_mut().for_each(|epoch| epoch.watch.hear(trainer));
+            self.generation.iter_mut().for_each(|generation| generation.watch.hear(trainer));
         }
     }
 
@@ -107,7 +107,7 @@ impl Coordinator {
         net: &mut dyn Outbox,
     ) -> Result<()> {
         let started = self.has_started(peer);
-        match (message, self.trainer(peer), &mut self.roster, &mut self.epoch) {
+        match (message, self.trainer(peer), &mut self.roster, &mut self.generation) {
             (Message::Join(join), None, ..) => self.join(peer, join, net),
             (Message::Alive, Some(trainer), Some(roster), _) => roster.defend(trainer, net),
             (Message::Working, Some(_), ..) => {}
@@ -122,7 +122,9 @@ impl Coordinator {
                 let failure = self.commit(checkpoint, best, shared, disk, net.now()).err();
                 net.send(peer, Message::Saved { failure: failure.map(|error| error.to_string()) });
             }
-            (message, Some(trainer), _, Some(epoch)) if started => epoch.arrive(trainer, message)?,
+            (message, Some(trainer), _, Some(generation)) if started => {
+                generation.arrive(trainer, message)?
+            }
             (_, Some(trainer), ..) => self.evict(trainer, "it broke the protocol", net),
             (_, None, ..) => net.close(peer),
         }
@@ -132,7 +134,7 @@ impl Coordinator {
     pub fn closed(
         &mut self,
         peer: Peer,
-        loss: &Loss,
+        loss: &Disconnect,
         disk: &mut dyn Disk,
         net: &mut dyn Outbox,
     ) -> Result<()> {
@@ -156,8 +158,8 @@ impl Coordinator {
                 Ok(())
             };
         };
-        if let Some(epoch) = &mut self.epoch {
-            return epoch.tick(roster, elapsed, timeout, now);
+        if let Some(generation) = &mut self.generation {
+            return generation.tick(roster, elapsed, timeout, now);
         }
         let goes_on_without =
             self.is_done() || (self.may_lack_trainers() && !roster.is_settled(timeout, now));
@@ -189,7 +191,8 @@ impl Coordinator {
             return Some(format!("there is no trainer {} of {}", join.trainer, join.trainers));
         }
         // A job that never began, and that nobody waits for, makes way.
-        self.roster.take_if(|roster| !self.is_bound && roster.is_empty() && roster.terms.facts != join.facts);
+        self.roster
+            .take_if(|roster| !self.is_bound && roster.is_empty() && roster.terms.settings != join.settings);
         if let Some(objection) = self.roster.as_ref().and_then(|roster| roster.objection(join)) {
             return Some(objection);
         }
@@ -227,19 +230,19 @@ impl Coordinator {
         let goes_on = self.runs_async();
         let Some(roster) = &mut self.roster else { return };
         let was_running = roster.vacate(trainer, since, why.clone());
-        let Some(epoch) = self.epoch.as_mut().filter(|_| was_running) else { return };
+        let Some(generation) = self.generation.as_mut().filter(|_| was_running) else { return };
         if goes_on && roster.running().next().is_some() {
             log::warn!("lost trainer {trainer}: {why}. The job goes on, and it may join again");
-            epoch.pace.leave(trainer);
+            generation.pace.leave(trainer);
         } else {
             log::warn!("lost trainer {trainer}: {why}. The job will go on from its last checkpoint");
-            self.end_epoch(net);
+            self.end_generation(net);
         }
     }
 
-    /// Closing the connections tells the trainers to join again, and leaves no frame of this epoch alive.
-    fn end_epoch(&mut self, net: &mut dyn Outbox) {
-        self.epoch = None;
+    /// Closing the connections tells the trainers to join again, and leaves no frame of this generation alive.
+    fn end_generation(&mut self, net: &mut dyn Outbox) {
+        self.generation = None;
         let Some(roster) = &mut self.roster else { return };
         for (trainer, peer) in roster.running().collect::<Vec<_>>() {
             net.close(peer);
@@ -255,32 +258,32 @@ impl Coordinator {
             self.seat(peer, join, net);
         }
         let Some(roster) = &self.roster else { return Ok(()) };
-        let Some(epoch) = &mut self.epoch else {
+        let Some(generation) = &mut self.generation else {
             if !self.is_done() {
-                return self.start_epoch(disk, net);
+                return self.start_generation(disk, net);
             }
             let deadline = |seat: &roster::Seat| seat.heard_at + self.options.timeout;
             self.is_over =
                 roster.seats.iter().all(|it| it.left || (it.peer.is_none() && net.now() >= deadline(it)));
             return Ok(());
         };
-        if epoch.in_meeting && !roster.seats[epoch.lead].started {
-            self.end_epoch(net);
+        if generation.in_barrier && !roster.seats[generation.lead].started {
+            self.end_generation(net);
             return Ok(());
         }
-        let had_checkpoint = self.committed_at >= Some(epoch.last_met_at);
-        match epoch.meet(roster, net) {
+        let had_checkpoint = self.committed_at >= Some(generation.last_met_at);
+        match generation.meet(roster, net) {
             Some(Met::Finished { summary }) => return self.finish(summary, disk, net),
             Some(Met::Resumed { stopping: true }) => self.may_stop = true,
-            // A trainer gets back into an async job by a new epoch, from a checkpoint made for the purpose.
-            Some(Met::Resumed { .. }) if roster.has_waiting() && had_checkpoint => self.end_epoch(net),
-            _ if roster.has_waiting() && !epoch.in_meeting => epoch.pace.want_checkpoint(),
+            // A trainer gets back into an async job by a new generation, from a checkpoint made for the purpose.
+            Some(Met::Resumed { .. }) if roster.has_waiting() && had_checkpoint => self.end_generation(net),
+            _ if roster.has_waiting() && !generation.in_barrier => generation.pace.want_checkpoint(),
             _ => {}
         }
         Ok(())
     }
 
-    fn start_epoch(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
+    fn start_generation(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
         let (now, may_lack) = (net.now(), self.may_lack_trainers());
         let Some(roster) = &mut self.roster else { return Ok(()) };
         let present: Vec<_> = roster.seats.iter().map(|seat| seat.peer.is_some()).collect();
@@ -297,24 +300,25 @@ impl Coordinator {
         };
         let fresh = roster.terms.fresh || self.options.fresh || self.record.done.is_some();
         self.record.amend(disk, |record| {
-            record.epoch += 1;
+            record.generation += 1;
             if record.identity != identity {
-                *record = Record { epoch: record.epoch, identity, commit: None, done: None };
+                *record = Record { generation: record.generation, identity, commit: None, done: None };
             }
         })?;
         self.is_bound = true;
 
-        let Record { epoch, identity, commit, .. } = &self.record;
-        let mut holdings: Vec<Blob> = identity.members.iter().map(|(_, holdings)| holdings.clone()).collect();
-        holdings.sort();
-        holdings.dedup();
-        let holder = |(_, own): &(_, Blob)| holdings.partition_point(|other| other < own) as u32;
+        let Record { generation, identity, commit, .. } = &self.record;
+        let mut manifests: Vec<Blob> =
+            identity.members.iter().map(|(_, manifest)| manifest.clone()).collect();
+        manifests.sort();
+        manifests.dedup();
+        let holder = |(_, own): &(_, Blob)| manifests.partition_point(|other| other < own) as u32;
         let start = Start {
             job: identity.id(),
-            epoch: *epoch,
+            generation: *generation,
             lead: lead as u32,
-            holders: identity.members.iter().map(holder).collect(),
-            holdings,
+            manifest_indices: identity.members.iter().map(holder).collect(),
+            manifests,
             checkpoint: commit.as_ref().map(|commit| commit.checkpoint),
             best: commit.as_ref().and_then(|commit| commit.best),
             shared: commit.as_ref().map(|commit| commit.shared.clone()).unwrap_or_default(),
@@ -328,7 +332,7 @@ impl Coordinator {
             seat.started = true;
         }
         let pace = Pace::new(roster.terms.schedule.clone(), &present, commit.as_ref(), now);
-        self.epoch = Some(Epoch::new(*epoch, pace, lead, present.len(), now));
+        self.generation = Some(Generation::new(*generation, pace, lead, present.len(), now));
         Ok(())
     }
 
@@ -340,8 +344,8 @@ impl Coordinator {
         disk: &mut dyn Disk,
         now: Time,
     ) -> Result<()> {
-        let Some(epoch) = &mut self.epoch else { return Ok(()) };
-        let (positions, totals) = epoch.pace.cut(now - epoch.last_met_at, now);
+        let Some(generation) = &mut self.generation else { return Ok(()) };
+        let (positions, totals) = generation.pace.cut(now - generation.last_met_at, now);
         self.record.amend(disk, |record| {
             record.commit = Some(Commit { checkpoint, best, shared, positions, totals })
         })?;
@@ -350,7 +354,7 @@ impl Coordinator {
     }
 
     fn finish(&mut self, summary: Blob, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
-        let lead = self.epoch.take().map_or(0, |epoch| epoch.lead as u32);
+        let lead = self.generation.take().map_or(0, |generation| generation.lead as u32);
         self.record.amend(disk, |record| (record.commit, record.done) = (None, Some((lead, summary))))?;
         vault::release(disk, &self.record.identity.id());
         let mut peers = Vec::new();
@@ -370,32 +374,35 @@ impl Coordinator {
     }
 
     pub fn status(&self, now: Time) -> Option<JobStatus> {
-        let (roster, epoch) = (self.roster.as_ref()?, self.epoch.as_ref());
-        let phase = match epoch {
+        let (roster, generation) = (self.roster.as_ref()?, self.generation.as_ref());
+        let phase = match generation {
             None if self.is_done() => "done",
             None => "waiting for trainers",
-            Some(epoch) if epoch.in_meeting => "testing or saving",
+            Some(generation) if generation.in_barrier => "testing or saving",
             Some(_) => "training",
         };
         let trainer = |(trainer, seat): (usize, &roster::Seat)| {
-            let lag =
-                epoch.filter(|_| seat.started).map(|epoch| epoch.watch.lag(trainer)).unwrap_or_default();
+            let lag = generation
+                .filter(|_| seat.started)
+                .map(|generation| generation.watch.lag(trainer))
+                .unwrap_or_default();
             TrainerStatus {
                 present: seat.peer.is_some(),
-                batches: epoch.map_or(0, |epoch| epoch.pace.batches(trainer)),
+                batches: generation.map_or(0, |generation| generation.pace.batches(trainer)),
                 quiet_seconds: now.saturating_sub(seat.heard_at).as_secs_f64(),
                 awaited: lag.awaited,
                 awaited_share: lag.awaited_share,
             }
         };
-        let (steps_per_s, examples_per_s) = epoch.map(|epoch| epoch.watch.rates()).unwrap_or_default();
+        let (steps_per_s, examples_per_s) =
+            generation.map(|generation| generation.watch.rates()).unwrap_or_default();
         let commit = self.record.commit.as_ref();
         let at_rest = Pace::new(roster.terms.schedule.clone(), &vec![true; roster.seats.len()], commit, now);
         let age = self.committed_at.map(|at| (now - at).as_secs_f64());
         Some(JobStatus {
             phase: phase.into(),
             endpoints: roster.terms.endpoints.clone(),
-            report: epoch.map_or(&at_rest, |epoch| &epoch.pace).latest_report(now),
+            report: generation.map_or(&at_rest, |generation| &generation.pace).latest_report(now),
             steps_per_s,
             examples_per_s,
             checkpoint: commit.map(|_| (at_rest.step(), age)),

@@ -1,21 +1,24 @@
-//! The steps of one epoch: counts them, merges metrics, bounds staleness, and calls meetings when they are due.
+//! The steps of one generation: counts them, merges metrics, bounds staleness, and calls barriers when they are due.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use wire::{Blob, Call, Codec, Every, Note, Report, Schedule, Tally, Turn};
+use wire::Codec;
+use wire::protocol::{
+    BarrierRequest, Blob, Interval, JobProgress, MetricUpdate, Report, Schedule, TrainerProgress,
+};
 
 use super::record::{Commit, Totals};
 use crate::cluster::malformed;
 use crate::cluster::transport::Time;
 use crate::error::Result;
-use crate::metrics::Sheet;
+use crate::metrics::MetricCounts;
 
 /// Automatic checkpoints come this often at most, and take no more than one part in this many of the time.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(60);
 const CHECKPOINT_COST_RATIO: u32 = 25;
 
-/// Automatic tallies begin often and thin out, so that short and long runs both have readable curves.
+/// Automatic metric updates begin often and thin out, so that short and long runs both have readable curves.
 fn log_interval(seconds: f64) -> Duration {
     Duration::from_secs_f64((seconds / 4.0).clamp(0.1, 1.0).max(seconds / 30.0).min(30.0))
 }
@@ -27,7 +30,7 @@ enum Ask {
     Batch(u64),
     /// Nothing: its input is quiet.
     Idle,
-    /// The next meeting: its share of the pass is read.
+    /// The next barrier: its share of the pass is read.
     Ended,
 }
 
@@ -41,9 +44,9 @@ struct Runner {
     without_rows: bool,
     ended: bool,
     called: bool,
-    tally_due: bool,
+    metrics_due: bool,
     report_due: bool,
-    window: Sheet,
+    window: MetricCounts,
     skipped_rows: u64,
     fraction: Option<f64>,
     position: Blob,
@@ -69,13 +72,13 @@ struct Last {
 }
 
 impl Last {
-    fn take_if_due(&mut self, every: Every, auto: Duration, now: Self) -> bool {
+    fn take_if_due(&mut self, every: Interval, auto: Duration, now: Self) -> bool {
         let due = now.step > self.step
             && match every {
-                Every::Never => false,
-                Every::Auto => now.at - self.at >= auto,
-                Every::Millis(millis) => now.at - self.at >= Duration::from_millis(millis),
-                Every::Steps(steps) => now.step.checked_div(steps) > self.step.checked_div(steps),
+                Interval::Never => false,
+                Interval::Auto => now.at - self.at >= auto,
+                Interval::Millis(millis) => now.at - self.at >= Duration::from_millis(millis),
+                Interval::Steps(steps) => now.step.checked_div(steps) > self.step.checked_div(steps),
             };
         if due {
             *self = now;
@@ -93,12 +96,12 @@ pub(in crate::cluster) struct Pace {
     /// Whether any trainer has brought rows to the sync step in hand.
     step_has_rows: bool,
     stop_wanted: bool,
-    call: Option<Call>,
+    barrier: Option<BarrierRequest>,
     /// In async mode, the batch from which on a trainer hears the call.
     call_from: u64,
     /// The figures of the last whole pass.
     last_pass: Option<Blob>,
-    /// The figures of the tallies in hand, made once for all who are owed them.
+    /// The figures of the metric updates in hand, made once for all who are owed them.
     report: Option<Report>,
     logged: Last,
     tested: Last,
@@ -115,7 +118,8 @@ impl Pace {
         let totals = commit.map(|commit| commit.totals.clone()).unwrap_or_default();
         let last = Last { step: totals.batches.div_ceil(present.len() as u64), at: now };
         // The steps up to a checkpoint may have been waiting for their time, and no further step may come.
-        let published = if let Every::Millis(_) = schedule.publish { Last { step: 0, ..last } } else { last };
+        let published =
+            if let Interval::Millis(_) = schedule.publish { Last { step: 0, ..last } } else { last };
         Self {
             schedule,
             runners: present.iter().enumerate().map(runner).collect(),
@@ -123,7 +127,7 @@ impl Pace {
             clock: None,
             step_has_rows: false,
             stop_wanted: false,
-            call: None,
+            barrier: None,
             call_from: 0,
             last_pass: None,
             report: None,
@@ -148,7 +152,13 @@ impl Pace {
     }
 
     /// Counts a step that has come: the rows of its gradients, and whether it asks for values.
-    pub fn note(&mut self, trainer: usize, rows: Option<u32>, has_keys: bool, note: Note) -> Result<()> {
+    pub fn count_step(
+        &mut self,
+        trainer: usize,
+        rows: Option<u32>,
+        has_keys: bool,
+        progress: TrainerProgress,
+    ) -> Result<()> {
         let slowest = self.slowest(|_| true);
         let runner = &mut self.runners[trainer];
         if runner.rests() && has_keys {
@@ -156,33 +166,33 @@ impl Pace {
             runner.pushed = runner.pushed.max(slowest.unwrap_or(0));
             runner.pulled = runner.pushed;
         }
-        runner.asks.push_back(match (has_keys, note.ended) {
+        runner.asks.push_back(match (has_keys, progress.ended) {
             (true, _) => Ask::Batch(runner.pulled),
             (false, false) => Ask::Idle,
             (false, true) => Ask::Ended,
         });
         runner.pulled += u64::from(has_keys);
         runner.pushed += u64::from(rows.is_some());
-        (runner.without_rows, runner.ended, runner.fraction) = (!has_keys, note.ended, note.fraction);
-        if let Some(position) = note.position {
+        (runner.without_rows, runner.ended, runner.fraction) = (!has_keys, progress.ended, progress.fraction);
+        if let Some(position) = progress.position {
             runner.position = position;
         }
-        runner.report_due |= note.tally.is_some();
-        self.stop_wanted |= note.stopping;
+        runner.report_due |= progress.metrics.is_some();
+        self.stop_wanted |= progress.stopping;
         self.totals.examples += u64::from(rows.unwrap_or(0));
         match self.schedule.staleness {
             Some(_) => self.totals.batches += u64::from(rows.is_some()),
             None => self.step_has_rows |= rows.is_some(),
         }
-        note.tally.map_or(Ok(()), |tally| self.merge(trainer, &tally))
+        progress.metrics.map_or(Ok(()), |metrics| self.merge(trainer, &metrics))
     }
 
-    fn merge(&mut self, trainer: usize, tally: &Tally) -> Result<()> {
+    fn merge(&mut self, trainer: usize, metrics: &MetricUpdate) -> Result<()> {
         let runner = &mut self.runners[trainer];
-        runner.window = Sheet::from_bytes(&tally.window).map_err(malformed)?;
-        runner.skipped_rows = tally.skipped_rows;
+        runner.window = MetricCounts::from_bytes(&metrics.window).map_err(malformed)?;
+        runner.skipped_rows = metrics.skipped_rows;
         self.report = None;
-        self.totals.sheet.merge(&Sheet::from_bytes(&tally.sheet).map_err(malformed)?)
+        self.totals.counts.merge(&MetricCounts::from_bytes(&metrics.counts).map_err(malformed)?)
     }
 
     /// The batches that the slowest working trainer has finished. Only async mode asks.
@@ -200,34 +210,34 @@ impl Pace {
         if std::mem::take(&mut self.step_has_rows) {
             self.totals.batches += self.runners.len() as u64;
         }
-        if self.call.is_some() || self.clock.is_none() {
+        if self.barrier.is_some() || self.clock.is_none() {
             return;
         }
         let (now, Schedule { log, test, checkpoint, publish, .. }) =
             (Last { step: self.step(), at }, self.schedule.clone());
         let log_interval = log_interval(self.seconds(at));
-        // A tally travels with the next step.
+        // A metric update travels with the next step.
         if self.logged.take_if_due(log, log_interval, Last { step: now.step + 1, at }) {
-            self.runners.iter_mut().for_each(|runner| runner.tally_due = true);
+            self.runners.iter_mut().for_each(|runner| runner.metrics_due = true);
         }
         let interval = CHECKPOINT_INTERVAL.max(self.checkpoint_cost * CHECKPOINT_COST_RATIO);
         let stopping = stopping || self.stop_wanted;
-        let call = Call {
+        let barrier = BarrierRequest {
             pass_over: self.runners.iter().all(|runner| !runner.present || (runner.ended && runner.rests())),
             test: self.tested.take_if_due(test, interval, now),
             publish: self.published.take_if_due(publish, interval, now),
             checkpoint: self.checkpointed.take_if_due(checkpoint, interval, now) || stopping,
             stopping,
         };
-        if call != Call::default() {
-            self.summon(call);
+        if barrier != BarrierRequest::default() {
+            self.summon(barrier);
         }
     }
 
     /// A called trainer gets the values of two more batches, staleness or not. So the slow ones are called
-    /// only when they are near enough for that, or else each meeting would let the fast ones gain on them.
-    fn summon(&mut self, call: Call) {
-        self.call = Some(call);
+    /// only when they are near enough for that, or else each barrier would let the fast ones gain on them.
+    fn summon(&mut self, barrier: BarrierRequest) {
+        self.barrier = Some(barrier);
         if let Some(staleness) = self.schedule.staleness {
             let foremost = self.runners.iter().filter(|it| !it.rests()).map(Runner::next_batch).max();
             self.call_from = (foremost.unwrap_or(0) + 1).saturating_sub(staleness.max(1));
@@ -235,17 +245,17 @@ impl Pace {
     }
 
     /// The answer to a trainer's oldest open step, unless it must wait.
-    pub fn turn(&mut self, trainer: usize, now: Time) -> Option<Turn> {
+    pub fn job_progress(&mut self, trainer: usize, now: Time) -> Option<JobProgress> {
         let runner = &self.runners[trainer];
         let ask = *runner.asks.front().filter(|_| runner.present)?;
-        let mut call = self.call.filter(|_| !runner.called);
+        let mut barrier = self.barrier.filter(|_| !runner.called);
         if let (Some(staleness), false) = (self.schedule.staleness, runner.called) {
             match ask {
                 Ask::Batch(number) if number > self.slowest(|it| !it.called)?.saturating_add(staleness) => {
                     return None;
                 }
-                Ask::Batch(number) if number < self.call_from => call = None,
-                Ask::Ended if call.is_none() => return None,
+                Ask::Batch(number) if number < self.call_from => barrier = None,
+                Ask::Ended if barrier.is_none() => return None,
                 _ => {}
             }
         }
@@ -254,12 +264,19 @@ impl Pace {
         self.report = report.clone().or(self.report.take());
         let runner = &mut self.runners[trainer];
         runner.asks.pop_front();
-        (runner.called, runner.report_due) = (runner.called || call.is_some(), false);
-        Some(Turn { step, examples, seconds, tally_due: std::mem::take(&mut runner.tally_due), report, call })
+        (runner.called, runner.report_due) = (runner.called || barrier.is_some(), false);
+        Some(JobProgress {
+            step,
+            examples,
+            seconds,
+            metrics_due: std::mem::take(&mut runner.metrics_due),
+            report,
+            barrier,
+        })
     }
 
     pub(super) fn report(&self, now: Time) -> Report {
-        let mut window = Sheet::default();
+        let mut window = MetricCounts::default();
         for runner in self.runners.iter().filter(|runner| runner.present) {
             // Trainers share one net, so their windows fit.
             let _ = window.merge(&runner.window);
@@ -271,7 +288,7 @@ impl Pace {
             examples: self.totals.examples,
             seconds: self.seconds(now),
             skipped_rows: self.runners.iter().map(|runner| runner.skipped_rows).fold(0, u64::saturating_add),
-            figures: self.totals.sheet.figures().to_bytes(),
+            figures: self.totals.counts.figures().to_bytes(),
             window: window.figures().to_bytes(),
             unread: absent.map(|(trainer, runner)| (trainer, runner.fraction)).collect(),
         }
@@ -280,22 +297,22 @@ impl Pace {
     /// For onlookers: until a new pass has figures, the last one's stand.
     pub(super) fn latest_report(&self, now: Time) -> Report {
         let report = self.report(now);
-        let last_pass = self.last_pass.clone().filter(|_| self.totals.sheet.figures().examples() == 0);
+        let last_pass = self.last_pass.clone().filter(|_| self.totals.counts.figures().examples() == 0);
         Report { figures: last_pass.unwrap_or(report.figures), ..report }
     }
 
-    pub(super) fn pause(&mut self, trainer: usize, tally: &Tally, position: Blob) -> Result<()> {
+    pub(super) fn pause(&mut self, trainer: usize, metrics: &MetricUpdate, position: Blob) -> Result<()> {
         self.runners[trainer].position = position;
-        self.merge(trainer, tally)
+        self.merge(trainer, metrics)
     }
 
     /// Every trainer has paused.
-    pub(super) fn begin_meeting(&mut self, now: Time) -> Report {
-        let (report, call) = (self.report(now), self.call.unwrap_or_default());
+    pub(super) fn begin_barrier(&mut self, now: Time) -> Report {
+        let (report, barrier) = (self.report(now), self.barrier.unwrap_or_default());
         self.totals.seconds = report.seconds;
-        self.clock = (!call.pass_over && !call.test && !call.publish).then_some(now);
-        if call.pass_over {
-            (self.totals.sheet, self.last_pass) = (Sheet::default(), Some(report.figures.clone()));
+        self.clock = (!barrier.pass_over && !barrier.test && !barrier.publish).then_some(now);
+        if barrier.pass_over {
+            (self.totals.counts, self.last_pass) = (MetricCounts::default(), Some(report.figures.clone()));
             for runner in &mut self.runners {
                 let Runner { present, window, .. } = std::mem::take(runner);
                 *runner = Runner { present, window, ..Runner::default() };
@@ -304,18 +321,18 @@ impl Pace {
         report
     }
 
-    /// Tells whether some process meant to stop after this meeting.
-    pub(super) fn end_meeting(&mut self, now: Time) -> bool {
+    /// Tells whether some process meant to stop after this barrier.
+    pub(super) fn end_barrier(&mut self, now: Time) -> bool {
         self.clock.get_or_insert(now);
         self.stop_wanted = false;
         self.runners.iter_mut().for_each(|runner| runner.called = false);
-        self.call.take().is_some_and(|call| call.stopping)
+        self.barrier.take().is_some_and(|barrier| barrier.stopping)
     }
 
     /// Calls for a checkpoint that no process stops after.
     pub(super) fn want_checkpoint(&mut self) {
-        if self.call.is_none() {
-            self.summon(Call { checkpoint: true, ..Call::default() });
+        if self.barrier.is_none() {
+            self.summon(BarrierRequest { checkpoint: true, ..BarrierRequest::default() });
         }
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use wire::{Blob, CheckpointId, Codec, Facts, JobId};
+use wire::Codec;
+use wire::protocol::{Blob, CheckpointId, JobId, Settings};
 
 use crate::cluster::disk::Disk;
 use crate::cluster::link::printable;
 use crate::cluster::vault;
 use crate::error::Result;
-use crate::metrics::Sheet;
+use crate::metrics::MetricCounts;
 
 const NAME: &str = "job.sculler";
 const DIFFERENCES_NAMED: usize = 20;
@@ -17,7 +18,7 @@ wire::record! {
     #[derive(Clone, Default)]
     pub(super) struct Record {
         /// Rises whenever the job starts or rolls back.
-        pub epoch: u64,
+        pub generation: u64,
         pub identity: Identity,
         pub commit: Option<Commit>,
         /// The lead trainer and its summary, once the job's files are written.
@@ -26,9 +27,9 @@ wire::record! {
 
     #[derive(Clone, Default, PartialEq)]
     pub(super) struct Identity {
-        pub facts: Facts,
-        /// Each trainer's own facts and holdings.
-        pub members: Vec<(Facts, Blob)>,
+        pub settings: Settings,
+        /// Each trainer's own settings and manifest.
+        pub members: Vec<(Settings, Blob)>,
     }
 
     #[derive(Clone)]
@@ -47,7 +48,7 @@ wire::record! {
         pub examples: u64,
         pub seconds: f64,
         /// The metrics of the pass in hand.
-        pub sheet: Sheet,
+        pub counts: MetricCounts,
     }
 }
 
@@ -69,18 +70,18 @@ impl Identity {
         hmac_sha256::Hash::hash(&self.to_bytes())
     }
 
-    /// How a trainer's facts differ from this job's.
-    pub fn difference(&self, join: &wire::Join) -> Option<String> {
-        let own = self.members.get(join.trainer as usize).map_or(&[][..], |(facts, _)| facts);
-        difference(&self.facts, &join.facts).or_else(|| difference(own, &join.own_facts))
+    /// How a trainer's settings differ from this job's.
+    pub fn difference(&self, join: &wire::protocol::Join) -> Option<String> {
+        let own = self.members.get(join.trainer as usize).map_or(&[][..], |(settings, _)| settings);
+        difference(&self.settings, &join.settings).or_else(|| difference(own, &join.own_settings))
     }
 }
 
 /// An option that is not given has no fact, so that a release with more options resumes an earlier one's job.
 pub(super) fn difference(known: &[(String, String)], offered: &[(String, String)]) -> Option<String> {
     let mut values = BTreeMap::<&str, [&str; 2]>::new();
-    for (side, facts) in [known, offered].into_iter().enumerate() {
-        for (name, value) in facts {
+    for (side, settings) in [known, offered].into_iter().enumerate() {
+        for (name, value) in settings {
             values.entry(name).or_insert(["not given"; 2])[side] = value;
         }
     }

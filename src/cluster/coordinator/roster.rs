@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wire::{Blob, Facts, Join, Message};
+use wire::protocol::{Blob, Join, Message, Settings};
 
 use super::record::{Identity, difference};
 use crate::cluster::transport::{Outbox, Peer, Time};
@@ -14,12 +14,12 @@ pub(super) const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub(super) struct Seat {
     pub peer: Option<Peer>,
-    /// Whether the holder takes part in the epoch in hand, or waits for the next.
+    /// Whether the holder takes part in the generation in hand, or waits for the next.
     pub started: bool,
     /// It has acknowledged the end of the job.
     pub left: bool,
-    /// The holder's own facts and holdings.
-    pub member: Option<(Facts, Blob)>,
+    /// The holder's own settings and manifest.
+    pub member: Option<(Settings, Blob)>,
     incarnation: u64,
     /// The newest incarnation that a later one has replaced.
     fenced: Option<u64>,
@@ -48,7 +48,7 @@ impl Roster {
         self.seats.iter().position(|seat| seat.peer == Some(peer))
     }
 
-    /// The trainers of the epoch in hand.
+    /// The trainers of the generation in hand.
     pub fn running(&self) -> impl Iterator<Item = (usize, Peer)> {
         self.seats
             .iter()
@@ -66,7 +66,7 @@ impl Roster {
 
     /// Why this process may not have its id.
     pub fn objection(&self, join: &Join) -> Option<String> {
-        if let Some(difference) = difference(&self.terms.facts, &join.facts) {
+        if let Some(difference) = difference(&self.terms.settings, &join.settings) {
             return Some(format!("it runs another job: {difference}"));
         }
         match self.seats.get(join.trainer as usize) {
@@ -128,26 +128,26 @@ impl Roster {
             seat.fenced = Some(seat.incarnation);
         }
         (seat.peer, seat.incarnation, seat.heard_at) = (Some(peer), join.incarnation, now);
-        seat.member = Some((join.own_facts, join.holdings));
+        seat.member = Some((join.own_settings, join.manifest));
         self.terms.fresh |= join.fresh;
         if join.trainer == 0 {
             (self.terms.schedule, self.terms.endpoints) = (join.schedule, join.endpoints);
         }
     }
 
-    /// Tells whether the trainer was part of the epoch in hand.
+    /// Tells whether the trainer was part of the generation in hand.
     pub fn vacate(&mut self, trainer: usize, since: Time, why: String) -> bool {
         let seat = &mut self.seats[trainer];
         (seat.peer, seat.heard_at, seat.why_missing) = (None, since, Some(why));
         std::mem::take(&mut seat.started)
     }
 
-    /// The job's identity, when every trainer has joined or is known from an earlier epoch.
+    /// The job's identity, when every trainer has joined or is known from an earlier generation.
     pub fn identity(&self, earlier: Option<&Identity>) -> Option<Identity> {
         let member =
             |(trainer, seat): (usize, &Seat)| seat.member.as_ref().or(earlier?.members.get(trainer)).cloned();
         let members = self.seats.iter().enumerate().map(member).collect::<Option<_>>()?;
-        Some(Identity { facts: self.terms.facts.clone(), members })
+        Some(Identity { settings: self.terms.settings.clone(), members })
     }
 
     /// Whether each trainer is here, or has been away for so long that nobody waits for it.

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use log::{info, warn};
-use wire::{JobStatus, Member, Message, Roster, Status};
+use wire::protocol::{JobStatus, Member, Message, Roster, Status};
 
 use crate::cluster::link::printable;
 use crate::cluster::role::{self, MAX_SERVERS, MAX_TRAINERS};
 use crate::cluster::tcp::Forwarding;
-use crate::cluster::transport::{Event, Outbox, Peer};
+use crate::cluster::transport::{NetEvent, Outbox, Peer};
 use crate::error::{Error, Result};
 
 /// How many of the absent ranks, or of the present names, an error lists.
@@ -52,9 +52,9 @@ impl Desk {
     }
 
     /// Deals with an event of the rendezvous, and hands any other on.
-    pub fn filter(&mut self, event: Event, out: &mut dyn Outbox) -> Option<Event> {
+    pub fn filter(&mut self, event: NetEvent, out: &mut dyn Outbox) -> Option<NetEvent> {
         let passed_on = match event {
-            Event::Message(peer, message) => match *message {
+            NetEvent::Message(peer, message) => match *message {
                 Message::Enrol(member) if !self.knows(peer) => {
                     self.enrol(peer, member, out);
                     None
@@ -69,11 +69,11 @@ impl Desk {
                 // The server answers too, but only the desk knows where restarted servers are.
                 Message::Ask => {
                     out.send(peer, Message::Roster(self.roster()));
-                    return Some(Event::Message(peer, message));
+                    return Some(NetEvent::Message(peer, message));
                 }
-                _ => return Some(Event::Message(peer, message)),
+                _ => return Some(NetEvent::Message(peer, message)),
             },
-            Event::Closed(peer, _) if self.knows(peer) => {
+            NetEvent::Closed(peer, _) if self.knows(peer) => {
                 self.forget(peer);
                 Some(event)
             }
@@ -141,7 +141,7 @@ impl Desk {
     /// Tells everyone who waits that the job will not begin.
     pub fn abort(&self, error: &Error, out: &mut dyn Outbox) {
         for peer in self.holders() {
-            out.send(peer, Message::Abort { job: None, epoch: 0, reason: error.to_string() });
+            out.send(peer, Message::Abort { job: None, generation: 0, reason: error.to_string() });
         }
     }
 

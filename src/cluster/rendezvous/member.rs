@@ -5,13 +5,13 @@ use std::thread;
 use std::time::Duration;
 
 use log::debug;
-use wire::{Member, Message, Roster};
+use wire::protocol::{Member, Message, Roster};
 
 use crate::cluster::access::Access;
 use crate::cluster::link::printable;
 use crate::cluster::role::{self, Rendezvous};
 use crate::cluster::tcp::{Forwarding, Tcp};
-use crate::cluster::transport::{Event, Loss, Outbox, Peer, Time, Transport};
+use crate::cluster::transport::{Disconnect, NetEvent, Outbox, Peer, Time, Transport};
 use crate::error::{Error, Result};
 
 const REDIAL: Duration = Duration::from_millis(50);
@@ -94,13 +94,13 @@ impl Visitor {
             self.seen_at = Some(self.network.now());
         }
         match event {
-            Some(Event::Opened(peer)) if peer == desk => self.enrol(peer)?,
-            Some(Event::Closed(peer, Loss::Refused(why))) if peer == desk => return Err(why),
-            Some(Event::Closed(peer, Loss::Broken { reason, .. })) if peer == desk => {
+            Some(NetEvent::Opened(peer)) if peer == desk => self.enrol(peer)?,
+            Some(NetEvent::Closed(peer, Disconnect::Refused(why))) if peer == desk => return Err(why),
+            Some(NetEvent::Closed(peer, Disconnect::Broken { reason, .. })) if peer == desk => {
                 self.last_loss = reason;
                 self.hang_up();
             }
-            Some(Event::Message(peer, message)) if peer == desk => match *message {
+            Some(NetEvent::Message(peer, message)) if peer == desk => match *message {
                 Message::Roster(roster) => return self.take_place(roster).map(Some),
                 Message::Refused { reason } => return Err(Error::input(printable(&reason))),
                 Message::Abort { reason, .. } => return Err(Error::failure(printable(&reason))),

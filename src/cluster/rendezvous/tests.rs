@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 
-use wire::{Member, Message, Place, Roster};
+use wire::protocol::{Member, Message, Place, Roster};
 
 use super::Desk;
-use crate::cluster::transport::{Event, Loss, Outbox, Peer, Time};
+use crate::cluster::transport::{Disconnect, NetEvent, Outbox, Peer, Time};
 
 /// A desk, and the last thing that it told each peer.
 struct Story {
@@ -48,18 +48,20 @@ impl Story {
     }
 
     fn enrol(&mut self, peer: usize, member: Member) {
-        self.desk.filter(Event::Message(Peer(peer), Message::Enrol(member).into()), &mut self.told);
+        self.desk.filter(NetEvent::Message(Peer(peer), Message::Enrol(member).into()), &mut self.told);
     }
 
     fn lose(&mut self, peer: usize) {
         self.told.0.remove(&peer);
-        self.desk.filter(Event::Closed(Peer(peer), Loss::broken("gone")), &mut self.told);
+        self.desk.filter(NetEvent::Closed(Peer(peer), Disconnect::broken("gone")), &mut self.told);
     }
 
     fn answer_probes(&mut self) {
         for (peer, _) in self.told.0.extract_if(.., |_, told| *told == Message::Probe).collect::<Vec<_>>() {
             assert!(
-                self.desk.filter(Event::Message(Peer(peer), Message::Alive.into()), &mut self.told).is_none()
+                self.desk
+                    .filter(NetEvent::Message(Peer(peer), Message::Alive.into()), &mut self.told)
+                    .is_none()
             );
         }
     }

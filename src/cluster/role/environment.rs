@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use super::endpoint::{endpoint, endpoints, items, join};
-use super::{Duty, half};
+use super::{RoleKind, half};
 use crate::error::{Error, Result};
 
 const ROLE: [&str; 2] = ["TRAINING_ROLE", "PADDLE_TRAINING_ROLE"];
@@ -48,7 +48,7 @@ impl<'a> Environment<'a> {
         self.used.into_inner()
     }
 
-    pub fn duty(&self) -> Result<Option<Duty>> {
+    pub fn duty(&self) -> Result<Option<RoleKind>> {
         if let Some((name, value)) = self.first(&ROLE) {
             return value
                 .parse()
@@ -64,9 +64,9 @@ impl<'a> Environment<'a> {
             self.number("PADDLE_TRAINER_NUM")?.unwrap_or(0),
         ) {
             (0, 0) => Ok(None),
-            (1, 0) => Ok(Some(Duty::Server)),
-            (0, 1) => Ok(Some(Duty::Trainer)),
-            (1, 1) => Ok(Some(Duty::Both)),
+            (1, 0) => Ok(Some(RoleKind::Server)),
+            (0, 1) => Ok(Some(RoleKind::Trainer)),
+            (1, 1) => Ok(Some(RoleKind::Both)),
             _ => Err(Error::input(
                 "PADDLE_SERVER_NUM and PADDLE_TRAINER_NUM are each 0 or 1: a process is at most one server and one trainer",
             )),

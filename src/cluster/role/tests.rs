@@ -2,7 +2,7 @@ use super::*;
 
 /// Resolves a line such as `A=1 --role trainer`, where variables come before the flags.
 fn resolve_line(line: &str) -> Result<(Role, String)> {
-    let (mut flags, mut variables) = (Flags::default(), BTreeMap::new());
+    let (mut flags, mut variables) = (RoleFlags::default(), BTreeMap::new());
     let mut words = line.split_whitespace();
     while let Some(word) = words.next() {
         if let Some((name, value)) = word.split_once('=') {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use wire::Message;
+use wire::protocol::Message;
 
-use crate::cluster::transport::{Loss, Outbox, Peer, Time};
+use crate::cluster::transport::{Disconnect, Outbox, Peer, Time};
 
 pub(super) struct Guests {
     /// For each, whether it has greeted as a trainer.
@@ -45,7 +45,7 @@ impl Doors<'_> {
         self.guests.open.get(&peer) == Some(&true)
     }
 
-    pub fn lose(&mut self, peer: Peer, loss: &Loss) {
+    pub fn lose(&mut self, peer: Peer, loss: &Disconnect) {
         self.forget(peer, loss.since(self.now()));
     }
 

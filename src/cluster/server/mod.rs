@@ -6,16 +6,16 @@ mod shard;
 
 use std::time::Duration;
 
-use wire::{Attach, JobId, Message, Status, Step};
+use wire::protocol::{Attach, JobId, Message, Status, Step};
 
 use super::coordinator::Coordinator;
 use super::disk::Disk;
 use super::link::printable;
 use super::role::MAX_TRAINERS;
-use super::transport::{Event, Outbox, Peer, Time};
+use super::transport::{NetEvent, Outbox, Peer, Time};
 use super::{trainer_names, vault};
 use crate::error::{Error, Result};
-use crate::store::Part;
+use crate::store::Partition;
 use crate::team::Team;
 use guests::{Doors, Guests};
 use shard::Shard;
@@ -26,7 +26,7 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub(crate) struct ServerOptions {
-    pub part: Part,
+    pub part: Partition,
     pub timeout: Duration,
     pub fresh: bool,
 }
@@ -66,23 +66,23 @@ impl Server {
         Ok(Self { guests: Guests::new(now), state })
     }
 
-    pub fn handle(&mut self, event: Event, net: &mut dyn Outbox) {
+    pub fn handle(&mut self, event: NetEvent, net: &mut dyn Outbox) {
         let mut doors = self.guests.doors(net);
         let handled = match event {
-            Event::Opened(peer) => return doors.open(peer),
-            Event::Message(peer, message) if doors.is_open(peer) => {
+            NetEvent::Opened(peer) => return doors.open(peer),
+            NetEvent::Message(peer, message) if doors.is_open(peer) => {
                 self.state.message(peer, *message, &mut doors)
             }
-            Event::Closed(peer, loss) if doors.is_open(peer) => {
+            NetEvent::Closed(peer, loss) if doors.is_open(peer) => {
                 doors.lose(peer, &loss);
                 self.state.coordinate(&mut doors, |it, disk, net| it.closed(peer, &loss, disk, net))
             }
-            Event::Message(..) | Event::Closed(..) => return,
+            NetEvent::Message(..) | NetEvent::Closed(..) => return,
         };
         self.state.settle(handled, &mut doors);
     }
 
-    /// Lets time pass. Call it often, and at least twice a second while idle.
+    /// Lets time pass. BarrierRequest it often, and at least twice a second while idle.
     pub fn tick(&mut self, stop_requested: bool, net: &mut dyn Outbox) {
         let state = &mut self.state;
         let elapsed = net.now().saturating_sub(state.ticked_at);
@@ -130,7 +130,7 @@ impl State {
             (Message::Probe, _) => doors.send(peer, Message::Alive),
             (Message::Step(step), Some(trainer)) => return self.step(trainer, step, doors),
             (Message::Attach(attach), None) => self.attach(peer, &attach, doors),
-            (Message::Abort { job, epoch, reason }, _) if self.obeys(peer, job, epoch) => {
+            (Message::Abort { job, generation, reason }, _) if self.obeys(peer, job, generation) => {
                 return Err(Error::failure(printable(&reason)));
             }
             (Message::Leave { job, .. }, _) if self.coordinator.is_none() => self.leave(peer, &job, doors),
@@ -145,7 +145,7 @@ impl State {
 
     fn greet(&self, peer: Peer, index: usize, count: usize, doors: &mut Doors<'_>) {
         let part = self.options.part;
-        if (Part { index, count }) == part {
+        if (Partition { index, count }) == part {
             return doors.greet(peer);
         }
         let reason = format!(
@@ -160,39 +160,39 @@ impl State {
             return doors.close(peer);
         }
         let seat = |shard: &mut Shard| shard.seat(attach.trainer as usize, peer);
-        match self.enter_epoch(attach, doors).map(|shard| shard.is_some_and(seat)) {
+        match self.enter_generation(attach, doors).map(|shard| shard.is_some_and(seat)) {
             Ok(true) => doors.send(peer, Message::Ready),
-            // Its epoch is over, so it must join again.
+            // Its generation is over, so it must join again.
             Ok(false) => doors.close(peer),
             Err(error) => doors.send(peer, Message::Refused { reason: error.to_string() }),
         }
     }
 
-    /// The shard of the attachment's epoch, unless a later one has begun.
-    fn enter_epoch(&mut self, attach: &Attach, doors: &mut Doors<'_>) -> Result<Option<&mut Shard>> {
+    /// The shard of the attachment's generation, unless a later one has begun.
+    fn enter_generation(&mut self, attach: &Attach, doors: &mut Doors<'_>) -> Result<Option<&mut Shard>> {
         if self.shard.as_ref().is_some_and(|shard| shard.job != attach.job)
             || attach.trainers as usize > MAX_TRAINERS
         {
             return Err(Error::input("it serves another job; give this job servers of its own"));
         }
-        let epoch = self.shard.as_ref().map(|shard| shard.epoch);
-        if epoch != Some(attach.epoch) {
+        let generation = self.shard.as_ref().map(|shard| shard.generation);
+        if generation != Some(attach.generation) {
             vault::claim(self.disk.as_mut(), attach, self.options.fresh)?;
         }
-        if epoch < Some(attach.epoch) {
+        if generation < Some(attach.generation) {
             let old = self.shard.take();
             old.iter().flat_map(Shard::peers).for_each(|peer| doors.close(peer));
             self.shard = Some(Shard::open(attach, self.options.part, old, self.disk.as_ref(), &self.team)?);
-            log::debug!("epoch {} begins", attach.epoch);
+            log::debug!("generation {} begins", attach.generation);
         }
-        Ok(self.shard.as_mut().filter(|shard| shard.epoch == attach.epoch))
+        Ok(self.shard.as_mut().filter(|shard| shard.generation == attach.generation))
     }
 
     fn step(&mut self, trainer: usize, mut step: Step, doors: &mut Doors<'_>) -> Result<()> {
         let Some(shard) = &mut self.shard else { return Ok(()) };
         if let Some(pace) = self.coordinator.as_mut().and_then(Coordinator::pace) {
             let rows = step.push.as_ref().map(|push| push.rows);
-            pace.note(trainer, rows, step.keys.is_some(), step.note.take().unwrap_or_default())?;
+            pace.count_step(trainer, rows, step.keys.is_some(), step.progress.take().unwrap_or_default())?;
         }
         if shard.step(trainer, step, doors)? { self.answer(doors) } else { Ok(()) }
     }
@@ -209,15 +209,16 @@ impl State {
             let mut has_called = false;
             for trainer in 0..shard.trainers() {
                 while shard.is_asked(trainer) {
-                    let turn = pace.as_mut().map(|pace| pace.turn(trainer, doors.now()));
-                    if turn == Some(None) {
+                    let job_progress = pace.as_mut().map(|pace| pace.job_progress(trainer, doors.now()));
+                    if job_progress == Some(None) {
                         break;
                     }
-                    has_called |= turn.iter().flatten().any(|turn| turn.call.is_some());
-                    shard.answer(trainer, turn.flatten(), stopping, doors)?;
+                    has_called |=
+                        job_progress.iter().flatten().any(|job_progress| job_progress.barrier.is_some());
+                    shard.answer(trainer, job_progress.flatten(), stopping, doors)?;
                 }
             }
-            // A trainer that is called to a meeting no longer holds back those before it.
+            // A trainer that is called to a barrier no longer holds back those before it.
             if !has_called {
                 return Ok(());
             }
@@ -260,10 +261,13 @@ impl State {
     }
 
     /// Only a member of the running job may end it.
-    fn obeys(&self, peer: Peer, job: Option<JobId>, epoch: u64) -> bool {
+    fn obeys(&self, peer: Peer, job: Option<JobId>, generation: u64) -> bool {
         match &self.coordinator {
             Some(coordinator) => coordinator.trainer(peer).is_some(),
-            None => self.shard.as_ref().is_none_or(|shard| Some(shard.job) == job && epoch >= shard.epoch),
+            None => self
+                .shard
+                .as_ref()
+                .is_none_or(|shard| Some(shard.job) == job && generation >= shard.generation),
         }
     }
 
@@ -310,8 +314,9 @@ impl State {
     }
 
     fn abort(&self, error: &Error) -> Message {
-        let (job, epoch) = self.shard.as_ref().map_or((None, 0), |shard| (Some(shard.job), shard.epoch));
-        Message::Abort { job, epoch, reason: error.to_string() }
+        let (job, generation) =
+            self.shard.as_ref().map_or((None, 0), |shard| (Some(shard.job), shard.generation));
+        Message::Abort { job, generation, reason: error.to_string() }
     }
 
     fn name(&self) -> String {

@@ -1,16 +1,17 @@
-//! A server's share of the weights during one epoch, and the steps that trainers take on it.
+//! A server's share of the weights during one generation, and the steps that trainers take on it.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use wire::{Attach, CheckpointId, Codec, JobId, Message, Step};
+use wire::Codec;
+use wire::protocol::{Attach, CheckpointId, JobId, Message, Step};
 
-use crate::batch::{Gradients, Keys, Values};
+use crate::batch::{BatchWeights, Gradients, Keys};
 use crate::cluster::disk::Disk;
 use crate::cluster::transport::{Outbox, Peer};
 use crate::cluster::{floats, malformed, vault};
 use crate::error::{Error, Result};
-use crate::store::{Handles, Part, Piece, Purpose, Push, Spec, Store};
+use crate::store::{Handles, Partition, Piece, PullMode, PushedGradients, Spec, Store};
 use crate::team::Team;
 
 /// Steps that one trainer may have open. Async mode uses two.
@@ -19,23 +20,23 @@ const OPEN_STEP_LIMIT: usize = 4;
 #[derive(Default)]
 struct Seat {
     peer: Option<Peer>,
-    /// Steps that await their values: their keys, and whether they want a census.
+    /// Steps that await their values: their keys, and whether they want a wants_table_rows.
     asks: VecDeque<(Option<Keys>, bool)>,
     /// Keys whose values went out, and that await their gradients.
     pulled: VecDeque<(Keys, Handles)>,
     /// Gradients, with their number of rows, that are not applied yet.
     push: Option<(u32, Gradients)>,
     /// Applied gradients leave their memory to the next values.
-    spare: (Values, Handles),
+    spare: (BatchWeights, Handles),
 }
 
 pub(super) struct Shard {
     pub job: JobId,
-    pub epoch: u64,
+    pub generation: u64,
     sync: bool,
     bf16: bool,
     spec: Spec,
-    part: Part,
+    part: Partition,
     store: Store,
     team: Team,
     /// The checkpoint that the store equals, which saves loading it again.
@@ -45,10 +46,10 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    /// Begins an epoch at its checkpoint, or at the first values.
+    /// Begins a generation at its checkpoint, or at the first values.
     pub fn open(
         attach: &Attach,
-        part: Part,
+        part: Partition,
         old: Option<Self>,
         disk: &dyn Disk,
         team: &Team,
@@ -61,11 +62,11 @@ impl Shard {
             (None, Some(checkpoint)) => vault::load(disk, checkpoint, &spec, part)?,
             (None, None) => Store::new(&spec, part)?,
         };
-        let &Attach { job, epoch, sync, bf16, checkpoint: equals, .. } = attach;
+        let &Attach { job, generation, sync, bf16, checkpoint: equals, .. } = attach;
         let seats = (0..attach.trainers).map(|_| Seat::default()).collect();
         Ok(Self {
             job,
-            epoch,
+            generation,
             sync,
             bf16,
             spec,
@@ -105,8 +106,8 @@ impl Shard {
         {
             return Err(Error::failure(format!("trainer {trainer} sent a step out of turn")));
         }
-        seat.asks.push_back((step.keys, step.census));
-        seat.push = step.push.map(|wire::Push { rows, dense, tables, counts }| {
+        seat.asks.push_back((step.keys, step.wants_table_rows));
+        seat.push = step.push.map(|wire::protocol::Push { rows, dense, tables, counts }| {
             let tables = tables.into_iter().map(floats::unpack).collect();
             (rows, Gradients { dense: floats::unpack(dense), tables, counts })
         });
@@ -125,7 +126,7 @@ impl Shard {
         let rows: u64 = pushing().map(|((rows, _), _)| u64::from(*rows)).sum();
         if rows > 0 {
             let pushes: Vec<_> = pushing()
-                .map(|((_, gradients), (keys, handles))| Push { keys, handles, gradients })
+                .map(|((_, gradients), (keys, handles))| PushedGradients { keys, handles, gradients })
                 .collect();
             let step = self.store.step() + 1;
             self.equals = None;
@@ -135,7 +136,7 @@ impl Shard {
         }
         for seat in &mut self.seats {
             if let Some((_, Gradients { dense, tables, .. })) = seat.push.take() {
-                seat.spare = (Values { dense, tables }, seat.pulled.pop_front().unwrap_or_default().1);
+                seat.spare = (BatchWeights { dense, tables }, seat.pulled.pop_front().unwrap_or_default().1);
             }
         }
         Ok(())
@@ -149,37 +150,44 @@ impl Shard {
     pub fn answer(
         &mut self,
         trainer: usize,
-        turn: Option<wire::Turn>,
+        job_progress: Option<wire::protocol::JobProgress>,
         stopping: bool,
         net: &mut dyn Outbox,
     ) -> Result<()> {
         let began = net.now();
         let seat = &mut self.seats[trainer];
-        let (Some(peer), Some((keys, census))) = (seat.peer, seat.asks.pop_front()) else { return Ok(()) };
-        let mut values = Values::default();
+        let (Some(peer), Some((keys, wants_table_rows))) = (seat.peer, seat.asks.pop_front()) else {
+            return Ok(());
+        };
+        let mut values = BatchWeights::default();
         if let Some(keys) = keys {
             let mut handles;
             (values, handles) = std::mem::take(&mut seat.spare);
-            self.store.pull(&self.team, &keys, Purpose::Train, &mut values, &mut handles)?;
+            self.store.pull(&self.team, &keys, PullMode::Train, &mut values, &mut handles)?;
             seat.pulled.push_back((keys, handles));
         }
-        let table_rows = if census { self.store.sizes().rows } else { Vec::new() };
+        let table_rows = if wants_table_rows { self.store.sizes().rows } else { Vec::new() };
         let work_seconds = (self.update_time + (net.now() - began)).as_secs_f64();
-        let values =
-            wire::Values { table_rows, work_seconds, stopping, turn, ..self.pack(values, self.bf16) };
+        let values = wire::protocol::Values {
+            table_rows,
+            work_seconds,
+            stopping,
+            job_progress,
+            ..self.pack(values, self.bf16)
+        };
         net.send(peer, Message::Values(values));
         Ok(())
     }
 
-    fn pack(&self, values: Values, bf16: bool) -> wire::Values {
-        wire::Values {
+    fn pack(&self, values: BatchWeights, bf16: bool) -> wire::protocol::Values {
+        wire::protocol::Values {
             updates: self.store.step(),
             dense: floats::pack(values.dense, bf16),
             tables: values.tables.into_iter().map(|rows| floats::pack(rows, bf16)).collect(),
             table_rows: Vec::new(),
             work_seconds: 0.0,
             stopping: false,
-            turn: None,
+            job_progress: None,
         }
     }
 
@@ -187,12 +195,15 @@ impl Shard {
     pub fn serve(&mut self, request: Message, disk: &mut dyn Disk) -> Result<Option<Message>> {
         match request {
             Message::Pull { keys, with_dense } => {
-                let mut values = Values::default();
-                self.store.pull(&self.team, &keys, Purpose::Score, &mut values, &mut Handles::default())?;
+                let mut values = BatchWeights::default();
+                self.store.pull(&self.team, &keys, PullMode::Score, &mut values, &mut Handles::default())?;
                 values.dense.truncate(if with_dense { usize::MAX } else { 0 });
                 // Always f32, so that a test scores what the model file will hold.
                 let table_rows = self.store.sizes().rows;
-                return Ok(Some(Message::Values(wire::Values { table_rows, ..self.pack(values, false) })));
+                return Ok(Some(Message::Values(wire::protocol::Values {
+                    table_rows,
+                    ..self.pack(values, false)
+                })));
             }
             Message::Save { checkpoint } => {
                 let saved = vault::save(disk, checkpoint, &self.store);

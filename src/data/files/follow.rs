@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, fs};
 
-use super::holdings::Source;
 use super::input::Place;
+use super::manifest::DataSource;
 use super::paths::{Pattern, name_order};
-use super::plan::{Part, Plan, Shard, Share};
+use super::plan::{FileSharing, Part, ReadPlan, Share};
 use crate::error::{Error, Result};
 use crate::math::hash;
 
@@ -73,7 +73,7 @@ pub(crate) struct Watch {
 /// A followed folder in a form that trainers can compare: its host, and what tells it from others there.
 type Site = (String, String);
 
-impl Source {
+impl DataSource {
     /// Where each pattern leads for this trainer.
     pub(crate) fn followed_sites(&self, trainer: usize) -> Result<Vec<Site>> {
         let site = |(text, _): (String, bool)| {
@@ -98,21 +98,21 @@ impl Source {
     }
 }
 
-impl Plan {
+impl ReadPlan {
     /// Files as they arrive, given every trainer's `followed_sites`.
     pub(crate) fn following(
-        source: &Source,
+        source: &DataSource,
         everyone: &[Vec<Site>],
         me: usize,
-        shard: Shard,
+        shard: FileSharing,
     ) -> Result<Self> {
         let pattern = |((text, private), site): ((String, bool), &Site)| {
             let share = match shard {
-                Shard::Split => Share::rows(me, everyone.len()),
-                Shard::Auto if !private => {
+                FileSharing::Split => Share::rows(me, everyone.len()),
+                FileSharing::Auto if !private => {
                     share_by_site(site, everyone, me).map_err(|error| error.at(&text))?
                 }
-                Shard::Auto | Shard::Own => Share::WHOLE,
+                FileSharing::Auto | FileSharing::Own => Share::WHOLE,
             };
             let pattern = Arc::new(Pattern::new(&text));
             Ok((text, pattern, share))
@@ -247,15 +247,15 @@ mod tests {
     fn a_folder_is_divided_among_its_followers_but_never_by_a_guess() {
         let at = |host: &str, folder: &str| vec![(host.to_owned(), folder.to_owned())];
         let plan = |pattern: &str, everyone: &[Vec<Site>], shard| {
-            let source = Source { patterns: vec![pattern.into()], ..Source::default() };
-            Plan::following(&source, everyone, 2, shard).map(|plan| plan.watch.unwrap().patterns[0].2)
+            let source = DataSource { patterns: vec![pattern.into()], ..DataSource::default() };
+            ReadPlan::following(&source, everyone, 2, shard).map(|plan| plan.watch.unwrap().patterns[0].2)
         };
         let one_host = [at("a", "x"), at("a", "y"), at("a", "x")];
-        assert_eq!(plan("in", &one_host, Shard::Auto), Ok(Share::rows(1, 2)));
+        assert_eq!(plan("in", &one_host, FileSharing::Auto), Ok(Share::rows(1, 2)));
         let two_hosts = [at("a", "x"), at("a", "x"), at("b", "x")];
-        assert!(plan("in", &two_hosts, Shard::Auto).unwrap_err().to_string().contains("--shard split"));
-        assert_eq!(plan("in", &two_hosts, Shard::Split), Ok(Share::rows(2, 3)));
-        assert_eq!(plan("in", &two_hosts, Shard::Own), Ok(Share::WHOLE));
-        assert_eq!(plan("in/{id}", &two_hosts, Shard::Auto), Ok(Share::WHOLE));
+        assert!(plan("in", &two_hosts, FileSharing::Auto).unwrap_err().to_string().contains("--shard split"));
+        assert_eq!(plan("in", &two_hosts, FileSharing::Split), Ok(Share::rows(2, 3)));
+        assert_eq!(plan("in", &two_hosts, FileSharing::Own), Ok(Share::WHOLE));
+        assert_eq!(plan("in/{id}", &two_hosts, FileSharing::Auto), Ok(Share::WHOLE));
     }
 }

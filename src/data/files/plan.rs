@@ -9,9 +9,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::follow::Watch;
-use super::holdings::{Holdings, Identity, Source, cannot_read};
 use super::input::Place;
-use crate::data::{Format, Layout};
+use super::manifest::{DataSource, FileManifest, Identity, cannot_read};
+use crate::data::{DataLayout, Format};
 use crate::error::{Error, Result};
 
 /// A smaller file costs little to scan whole, and dealing its rows gives even, well-mixed shares.
@@ -21,7 +21,7 @@ const QUOTE_LOOKBACK_BYTES: u64 = MIN_RANGE_FILE_BYTES / 64;
 
 /// `--shard`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Shard {
+pub(crate) enum FileSharing {
     /// Each file is divided among the trainers that hold it.
     #[default]
     Auto,
@@ -31,7 +31,7 @@ pub(crate) enum Shard {
     Own,
 }
 
-impl FromStr for Shard {
+impl FromStr for FileSharing {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -83,23 +83,23 @@ pub(crate) struct Part {
 
 /// What one trainer reads in a pass.
 #[derive(Clone)]
-pub(crate) struct Plan {
+pub(crate) struct ReadPlan {
     pub(in crate::data) parts: Arc<[Part]>,
     pub(in crate::data) watch: Option<Watch>,
     pub(in crate::data) pipe_command: Option<String>,
     pub(in crate::data) max_bad_rows: u64,
 }
 
-impl Plan {
+impl ReadPlan {
     pub(crate) fn new(
-        source: &Source,
-        layout: &Layout,
-        everyone: &[Holdings],
+        source: &DataSource,
+        layout: &DataLayout,
+        everyone: &[FileManifest],
         me: usize,
-        shard: Shard,
+        shard: FileSharing,
     ) -> Result<Self> {
         let places = source.places(me)?;
-        if everyone.get(me) != Some(&Holdings::of(&places)?) {
+        if everyone.get(me) != Some(&FileManifest::of(&places)?) {
             let names = source.patterns.join(", ");
             return Err(Error::input(format!(
                 "{names} changed while the job was starting; wait until it is written"
@@ -109,10 +109,10 @@ impl Plan {
     }
 
     /// All of the data, for one reader.
-    pub(crate) fn alone(source: &Source, layout: &Layout) -> Result<Self> {
+    pub(crate) fn alone(source: &DataSource, layout: &DataLayout) -> Result<Self> {
         let places = source.places(0)?;
-        let holdings = Holdings::of(&places)?;
-        Self::divide(source, layout, places, &[holdings], 0, Shard::Own)
+        let holdings = FileManifest::of(&places)?;
+        Self::divide(source, layout, places, &[holdings], 0, FileSharing::Own)
     }
 
     /// Whether a second pass gives the same rows.
@@ -120,18 +120,18 @@ impl Plan {
         self.watch.is_none() && self.parts.iter().all(|part| part.place.is_file())
     }
 
-    fn of(source: &Source, parts: Vec<Part>) -> Self {
+    fn of(source: &DataSource, parts: Vec<Part>) -> Self {
         let (pipe_command, max_bad_rows) = (source.pipe_command.clone(), source.max_bad_rows);
         Self { parts: parts.into(), watch: None, pipe_command, max_bad_rows }
     }
 
     fn divide(
-        source: &Source,
-        layout: &Layout,
+        source: &DataSource,
+        layout: &DataLayout,
         places: Vec<(Place, bool)>,
-        everyone: &[Holdings],
+        everyone: &[FileManifest],
         me: usize,
-        shard: Shard,
+        shard: FileSharing,
     ) -> Result<Self> {
         if everyone.iter().all(|holdings| holdings.files.is_empty()) && !source.patterns.is_empty() {
             return Err(Error::input(format!(
@@ -178,9 +178,9 @@ impl Plan {
 
 /// This trainer's shared files, by the set of trainers that hold them.
 fn groups(
-    everyone: &[Holdings],
+    everyone: &[FileManifest],
     me: usize,
-    shard: Shard,
+    shard: FileSharing,
     places: &[(Place, bool)],
 ) -> BTreeMap<Vec<usize>, Vec<usize>> {
     // A trainer may hold equal files, such as two days' `part-0`; the nth copy pairs with the others' nth.
@@ -197,11 +197,11 @@ fn groups(
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (number, copy) in mine.into_iter().enumerate() {
         let holders = match shard {
-            Shard::Auto if !copy.0.private => holders[&copy].clone(),
-            Shard::Split => (0..everyone.len()).collect(),
+            FileSharing::Auto if !copy.0.private => holders[&copy].clone(),
+            FileSharing::Split => (0..everyone.len()).collect(),
             _ => continue,
         };
-        if holders.len() > 1 && (shard == Shard::Split || places[number].0.is_file()) {
+        if holders.len() > 1 && (shard == FileSharing::Split || places[number].0.is_file()) {
             groups.entry(holders).or_default().push(number);
         }
     }
@@ -227,7 +227,7 @@ fn deal(sizes: &[u64], readers: usize) -> Vec<Option<usize>> {
 
 /// Whether every cut is clear of quoted line breaks, as far back as is worth looking.
 /// The reader whose last row runs over a cut reports the case that this misses.
-fn can_cut(path: &Path, layout: &Layout, bytes: u64, share: Share) -> io::Result<bool> {
+fn can_cut(path: &Path, layout: &DataLayout, bytes: u64, share: Share) -> io::Result<bool> {
     if !matches!(layout.format, Format::Csv | Format::Tsv) {
         return Ok(true);
     }
@@ -247,7 +247,7 @@ fn can_cut(path: &Path, layout: &Layout, bytes: u64, share: Share) -> io::Result
     Ok(true)
 }
 
-impl fmt::Display for Plan {
+impl fmt::Display for ReadPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 3;
         if let Some(watch) = &self.watch {

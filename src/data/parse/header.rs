@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::cells::{Cells, Quoting, Row};
 use super::{Fault, quoted};
-use crate::data::Layout;
+use crate::data::DataLayout;
 use crate::error::{Error, Result};
 
 pub(crate) const MAX_COLUMNS: usize = 65_536;
@@ -50,7 +50,7 @@ fn is_comment(record: &[u8]) -> bool {
     record.starts_with(b"#")
 }
 
-fn own_quoting(layout: &Layout) -> Result<Quoting> {
+fn own_quoting(layout: &DataLayout) -> Result<Quoting> {
     match layout.table_separator() {
         separator if separator.is_ascii() && !"\"\r\n\0".contains(separator) => {
             Ok(Quoting { separator: separator as u8 })
@@ -78,12 +78,12 @@ pub(super) fn unwanted_labels(labels: &[String], wanted: &[String]) -> Vec<Strin
 
 impl Table {
     /// A table whose columns are known to be these.
-    pub(super) fn of(layout: &Layout, names: &[String], wanted: &[String]) -> Result<Self> {
+    pub(super) fn of(layout: &DataLayout, names: &[String], wanted: &[String]) -> Result<Self> {
         Self::named(own_quoting(layout)?, names.to_vec(), wanted, "the columns")
     }
 
     /// Works a file's form out from its first lines. `optional` columns may be absent from a file without a header.
-    pub fn find(head: &[u8], layout: &Layout, wanted: &[String], optional: &[String]) -> Result<Self> {
+    pub fn find(head: &[u8], layout: &DataLayout, wanted: &[String], optional: &[String]) -> Result<Self> {
         let own = own_quoting(layout)?;
         let others = USUAL_SEPARATORS
             .into_iter()
@@ -110,7 +110,7 @@ impl Table {
     fn below_comments(
         head: &[u8],
         quotings: &[Quoting],
-        layout: &Layout,
+        layout: &DataLayout,
         wanted: &[String],
         optional: &[String],
     ) -> Result<Self> {
@@ -133,7 +133,7 @@ impl Table {
     fn without_header(
         head: &[u8],
         quotings: &[Quoting],
-        layout: &Layout,
+        layout: &DataLayout,
         wanted: &[String],
         optional: &[String],
     ) -> Result<Self> {
@@ -290,7 +290,7 @@ fn listed(names: &[String]) -> String {
 fn named_record<'a>(
     head: &'a [u8],
     quotings: &[Quoting],
-    layout: &Layout,
+    layout: &DataLayout,
     wanted: &[String],
 ) -> Option<(Quoting, &'a [u8], usize)> {
     let needs_header = layout.header == Some(true) || layout.columns.is_empty();

@@ -12,7 +12,7 @@ use super::steps::Encoder;
 use super::tokens::{Token, split_tokens};
 use super::{Fault, quoted};
 use crate::batch::Batch;
-use crate::data::{Format, Layout, Schema};
+use crate::data::{DataLayout, Format, Schema};
 use crate::error::{Error, Result};
 use crate::math::hash;
 
@@ -26,7 +26,7 @@ enum Syntax {
     Table(Table),
     /// With the labels that a row may lack, and the wanted columns sorted by their names' hash.
     Tokens {
-        layout: Layout,
+        layout: DataLayout,
         optional: Vec<String>,
         columns: Vec<(u64, usize)>,
     },
@@ -102,7 +102,7 @@ impl Parser {
         Self { encoder, syntax: Syntax::Table(table) }
     }
 
-    fn of_tokens(encoder: Encoder, layout: Layout, optional: Vec<String>) -> Result<Self> {
+    fn of_tokens(encoder: Encoder, layout: DataLayout, optional: Vec<String>) -> Result<Self> {
         let exists = |name: &String| match layout.format {
             Format::Libsvm => ["label", "qid", "features"].contains(&name.as_str()),
             Format::Multislot => layout.columns.contains(name),
@@ -206,8 +206,10 @@ impl LineParser {
     pub(crate) fn new(schema: Arc<Schema>, columns: Option<&[String]>) -> Result<Self> {
         let encoder = Encoder::new(&schema);
         let optional = unwanted_labels(&schema.label_columns, &encoder.columns);
-        let layout =
-            Layout { columns: columns.unwrap_or(&schema.layout.columns).to_vec(), ..schema.layout.clone() };
+        let layout = DataLayout {
+            columns: columns.unwrap_or(&schema.layout.columns).to_vec(),
+            ..schema.layout.clone()
+        };
         let mut unlabelled = None;
         let parser = if layout.format.is_table() {
             if layout.columns.is_empty() {

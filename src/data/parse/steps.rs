@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::label::LabelReader;
 use super::number::Commas;
 use super::runs::Run;
-use crate::data::{Format, IdInput, Ids, NumberInput, Numbers, Schema};
+use crate::data::{Format, HashedIds, IdInput, NumberInput, Numbers, Schema};
 use crate::math::hash;
 
 pub(super) enum NumberStep {
@@ -89,7 +89,7 @@ impl Encoder {
         let mut ids: Vec<(IdStep, Shape)> = Vec::new();
         for input in &schema.ids {
             ids.push(match input {
-                IdInput::Ids(Ids { columns, split, space, buckets, values, log1p }) => {
+                IdInput::Ids(HashedIds { columns, split, space, buckets, values, log1p }) => {
                     let ragged = split.is_some() || !format.is_table();
                     let shape = Shape {
                         bags: columns.len(),

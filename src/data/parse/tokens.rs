@@ -2,7 +2,7 @@
 
 use super::number::{Commas, Number, read_number};
 use super::{Fault, quoted};
-use crate::data::{Format, Layout};
+use crate::data::{DataLayout, Format};
 
 /// One entry of a column: its text, and the value written after it.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 /// Gives each token of a line to `emit`, with its column's name.
 /// `optional` names the multislot columns that a line may lack, all together.
 pub(crate) fn split_tokens<'a>(
-    layout: &Layout,
+    layout: &DataLayout,
     optional: &[String],
     line: &'a [u8],
     emit: impl FnMut(&[u8], Token<'a>),

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::position::{Cursor, Done, Position};
 use super::{Holdout, ReadOptions};
 use crate::data::Schema;
-use crate::data::files::{Input, Origin, Part, Place, Plan, Share, lock};
+use crate::data::files::{Input, Origin, Part, Place, ReadPlan, Share, lock};
 use crate::data::parse::{Chunk, Parser, Progress, Records, count_lines};
 use crate::error::{Error, Result};
 use crate::math::random;
@@ -70,7 +70,7 @@ type SharedOpen = Arc<Mutex<Open>>;
 
 pub(super) struct Feed {
     schema: Arc<Schema>,
-    plan: Plan,
+    plan: ReadPlan,
     options: ReadOptions,
     cursor: Cursor,
     open: Option<SharedOpen>,
@@ -87,7 +87,7 @@ impl Feed {
     /// Also tells whether the rows after the position are still those that it was taken before.
     pub fn new(
         schema: Arc<Schema>,
-        plan: &Plan,
+        plan: &ReadPlan,
         options: ReadOptions,
         position: &Position,
     ) -> Result<(Self, bool)> {

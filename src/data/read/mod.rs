@@ -8,7 +8,7 @@ mod reader;
 mod window;
 
 pub(crate) use position::Position;
-pub(crate) use reader::{Next, Reader, check_layout};
+pub(crate) use reader::{BatchReader, Next, check_layout};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct ReadOptions {

@@ -12,7 +12,7 @@ use super::window::{Fill, Filler, Window};
 use super::{Holdout, ReadOptions};
 use crate::batch::Batch;
 use crate::data::Schema;
-use crate::data::files::{Input, Plan, Source};
+use crate::data::files::{DataSource, Input, ReadPlan};
 use crate::data::parse::{Chunk, Parser, Progress, Records, Scratch, clear, quoted};
 use crate::error::{Error, Result};
 use crate::team::{Pending, Team};
@@ -36,7 +36,7 @@ pub(crate) enum Next {
 }
 
 /// One pass over a plan. Its batches never depend on the number of threads or on timing.
-pub(crate) struct Reader {
+pub(crate) struct BatchReader {
     schema: Arc<Schema>,
     options: ReadOptions,
     team: Team,
@@ -54,10 +54,10 @@ pub(crate) struct Reader {
     sized: bool,
 }
 
-impl Reader {
+impl BatchReader {
     pub(crate) fn open(
         schema: Arc<Schema>,
-        plan: &Plan,
+        plan: &ReadPlan,
         options: ReadOptions,
         position: &Position,
         team: &Team,
@@ -95,8 +95,13 @@ impl Reader {
     }
 
     /// All of a source, from its start.
-    pub(crate) fn alone(schema: Schema, source: &Source, options: ReadOptions, team: &Team) -> Result<Self> {
-        let plan = Plan::alone(source, &schema.layout)?;
+    pub(crate) fn alone(
+        schema: Schema,
+        source: &DataSource,
+        options: ReadOptions,
+        team: &Team,
+    ) -> Result<Self> {
+        let plan = ReadPlan::alone(source, &schema.layout)?;
         Self::open(Arc::new(schema), &plan, options, &Position::default(), team)
     }
 
@@ -244,7 +249,7 @@ impl Reader {
 
 /// Parses the first rows of the first file that has some, so that a wrong layout shows before training.
 /// Standard input and named pipes are left alone.
-pub(crate) fn check_layout(schema: &Schema, source: &Source, trainer: usize) -> Result<()> {
+pub(crate) fn check_layout(schema: &Schema, source: &DataSource, trainer: usize) -> Result<()> {
     for (place, _) in source.places(trainer)?.into_iter().filter(|(place, _)| place.is_file()) {
         let mut records = Records::new(Input::open(&place, source.pipe_command.as_deref())?);
         let Some(parser) = Parser::open(schema, &mut records)? else { continue };

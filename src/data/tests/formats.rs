@@ -51,7 +51,7 @@ fn a_wrong_slot_is_named_with_its_line() {
 }
 
 /// A random row, written in a format with and without its label.
-fn random_row(layout: &Layout, dice: &mut Dice) -> (Row, [String; 2]) {
+fn random_row(layout: &DataLayout, dice: &mut Dice) -> (Row, [String; 2]) {
     let label = dice.below(2);
     let mut bag = |least| -> Vec<(String, f32)> {
         let value = |dice: &mut Dice| {
@@ -107,7 +107,7 @@ fn every_format() -> Vec<Schema> {
         let mut schema = schema(format, "1 label 2", "", "features");
         if format != Libsvm {
             schema.ids =
-                vec![IdInput::Ids(Ids { split: format.is_table().then(|| " ".into()), ..ids("1 2") })];
+                vec![IdInput::Ids(HashedIds { split: format.is_table().then(|| " ".into()), ..ids("1 2") })];
         }
         schema.layout.value_first = value_first;
         schema
@@ -161,7 +161,8 @@ fn a_damaged_line_never_panics_and_a_refused_one_leaves_no_trace() {
         }
         let folder = Folder::new();
         folder.write("data", text);
-        let rows = read_source(&schema, &Source { max_bad_rows: u64::MAX, ..folder.source("data") }).unwrap();
+        let rows =
+            read_source(&schema, &DataSource { max_bad_rows: u64::MAX, ..folder.source("data") }).unwrap();
         assert!(refused > 100 && rows.len() > 100, "{:?}", schema.layout);
     }
 }

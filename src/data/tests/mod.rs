@@ -85,15 +85,22 @@ fn numbers(columns: &str) -> Numbers {
     Numbers { columns: names(columns), size: 1, log1p: false, mean: vec![], std: vec![] }
 }
 
-fn ids(columns: &str) -> Ids {
-    Ids { columns: names(columns), split: None, space: None, buckets: None, values: vec![], log1p: false }
+fn ids(columns: &str) -> HashedIds {
+    HashedIds {
+        columns: names(columns),
+        split: None,
+        space: None,
+        buckets: None,
+        values: vec![],
+        log1p: false,
+    }
 }
 
 /// Reads the label `label` and these numbers and ids.
 fn schema(format: Format, columns: &str, number_columns: &str, id_columns: &str) -> Schema {
     let numbers = Some(NumberInput::Numbers(numbers(number_columns))).filter(|_| !number_columns.is_empty());
     Schema {
-        layout: Layout { format, columns: names(columns), ..Layout::default() },
+        layout: DataLayout { format, columns: names(columns), ..DataLayout::default() },
         numbers: [NumberInput::Label(label("label"))].into_iter().chain(numbers).collect(),
         ids: vec![IdInput::Ids(ids(id_columns))],
         tables: vec![vec![0]],
@@ -120,10 +127,10 @@ impl Folder {
         path
     }
 
-    fn source(&self, patterns: &str) -> Source {
+    fn source(&self, patterns: &str) -> DataSource {
         let patterns =
             patterns.split(' ').map(|name| self.0.path().join(name).to_str().unwrap().into()).collect();
-        Source { patterns, ..Source::default() }
+        DataSource { patterns, ..DataSource::default() }
     }
 }
 
@@ -133,12 +140,18 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-fn open(schema: &Schema, plan: &Plan, options: ReadOptions, position: &Position, threads: usize) -> Reader {
-    Reader::open(Arc::new(schema.clone()), plan, options, position, &Team::new(threads)).unwrap()
+fn open(
+    schema: &Schema,
+    plan: &ReadPlan,
+    options: ReadOptions,
+    position: &Position,
+    threads: usize,
+) -> BatchReader {
+    BatchReader::open(Arc::new(schema.clone()), plan, options, position, &Team::new(threads)).unwrap()
 }
 
 /// The batches until the reader ends or is idle.
-fn drain(reader: &mut Reader) -> Result<Vec<Vec<Row>>> {
+fn drain(reader: &mut BatchReader) -> Result<Vec<Vec<Row>>> {
     let (mut batch, mut batches) = (Batch::default(), Vec::new());
     while reader.next(&mut batch)? == Next::Rows {
         batches.push(rows_of(&batch));
@@ -147,8 +160,8 @@ fn drain(reader: &mut Reader) -> Result<Vec<Vec<Row>>> {
     Ok(batches)
 }
 
-fn read_source(schema: &Schema, source: &Source) -> Result<Vec<Row>> {
-    let plan = Plan::alone(source, &schema.layout)?;
+fn read_source(schema: &Schema, source: &DataSource) -> Result<Vec<Row>> {
+    let plan = ReadPlan::alone(source, &schema.layout)?;
     Ok(drain(&mut open(schema, &plan, IN_ORDER, &Position::default(), 1))?.concat())
 }
 

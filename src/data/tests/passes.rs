@@ -4,19 +4,19 @@ use wire::Codec;
 
 use super::*;
 
-fn plans(sources: &[Source], layout: &Layout, shard: Shard) -> Vec<Plan> {
+fn plans(sources: &[DataSource], layout: &DataLayout, shard: FileSharing) -> Vec<ReadPlan> {
     let list = |(trainer, source)| {
-        Holdings::from_bytes(&Holdings::list(source, trainer).unwrap().to_bytes()).unwrap()
+        FileManifest::from_bytes(&FileManifest::list(source, trainer).unwrap().to_bytes()).unwrap()
     };
     let everyone: Vec<_> = sources.iter().enumerate().map(list).collect();
     sources
         .iter()
         .enumerate()
-        .map(|(me, source)| Plan::new(source, layout, &everyone, me, shard).unwrap())
+        .map(|(me, source)| ReadPlan::new(source, layout, &everyone, me, shard).unwrap())
         .collect()
 }
 
-fn shares(schema: &Schema, plans: &[Plan], options: ReadOptions) -> Result<Vec<Vec<usize>>> {
+fn shares(schema: &Schema, plans: &[ReadPlan], options: ReadOptions) -> Result<Vec<Vec<usize>>> {
     plans
         .iter()
         .map(|plan| Ok(counts(&drain(&mut open(schema, plan, options, &Position::default(), 1))?.concat())))
@@ -54,7 +54,7 @@ fn each_row_is_read_once_whoever_holds_which_files() {
         }
         let sources: Vec<_> = patterns.iter().map(|names| folder.source(&names.join(" "))).collect();
         let options = ReadOptions { batch_size: 50, shuffle_buffer: 300, ..IN_ORDER };
-        let read = shares(&schema, &plans(&sources, &schema.layout, Shard::Auto), options).unwrap();
+        let read = shares(&schema, &plans(&sources, &schema.layout, FileSharing::Auto), options).unwrap();
         assert!(sorted(read).into_iter().eq(0..rows), "seed {seed}");
     }
 }
@@ -72,11 +72,11 @@ fn shares_are_even_and_follow_the_shard_flag() {
         let plans = plans(&vec![folder.source(pattern); 2], &schema.layout, shard);
         shares(&schema, &plans, IN_ORDER).unwrap().iter().map(Vec::len).collect::<Vec<_>>()
     };
-    assert_eq!(sizes("0/rows", Shard::Auto), [5, 5]);
-    assert_eq!(sizes("0/rows", Shard::Own), [10, 10]);
-    assert_eq!(sizes("{id}/rows", Shard::Auto), [10, 10]);
-    assert_eq!(sizes("{id}/rows", Shard::Split), [5, 5]);
-    assert_eq!(sizes("many", Shard::Auto), [250, 250]);
+    assert_eq!(sizes("0/rows", FileSharing::Auto), [5, 5]);
+    assert_eq!(sizes("0/rows", FileSharing::Own), [10, 10]);
+    assert_eq!(sizes("{id}/rows", FileSharing::Auto), [10, 10]);
+    assert_eq!(sizes("{id}/rows", FileSharing::Split), [5, 5]);
+    assert_eq!(sizes("many", FileSharing::Auto), [250, 250]);
 }
 
 #[test]
@@ -84,11 +84,11 @@ fn a_cut_never_falls_inside_a_quoted_cell_unnoticed() {
     let (folder, schema) = (Folder::new(), schema(Format::Csv, "label n id", "n", "id"));
     let sources = vec![folder.source("rows"); 2];
     folder.write("rows", (0..5000).map(|row| format!("1,{row},\"a\n1,0,b\"\n")).collect::<String>());
-    let read = shares(&schema, &plans(&sources, &schema.layout, Shard::Auto), IN_ORDER).unwrap();
+    let read = shares(&schema, &plans(&sources, &schema.layout, FileSharing::Auto), IN_ORDER).unwrap();
     assert!(sorted(read).into_iter().eq(0..5000));
     folder.write("rows", format!("1,0,a\n1,1,\"{}\"\n", "1,2,c\n".repeat(20_000)));
     assert_refused(
-        shares(&schema, &plans(&sources, &schema.layout, Shard::Auto), IN_ORDER),
+        shares(&schema, &plans(&sources, &schema.layout, FileSharing::Auto), IN_ORDER),
         &["quoted cell", "divided"],
     );
 }
@@ -99,7 +99,7 @@ fn a_bad_row_in_the_middle_of_a_split_file_has_its_line() {
     for line_end in ["\n", "\r\n", "\r"] {
         let text = format!("label\tn\tid\n\n{}1\tseven\tx\n{}", counted(0..7000), counted(7000..9000));
         folder.write("rows.tsv", text.replace('\n', line_end));
-        let plans = plans(&vec![folder.source("rows.tsv"); 3], &schema.layout, Shard::Auto);
+        let plans = plans(&vec![folder.source("rows.tsv"); 3], &schema.layout, FileSharing::Auto);
         assert!(plans[2].to_string().starts_with("bytes "));
         assert_refused(
             shares(&schema, &plans, IN_ORDER),
@@ -112,7 +112,7 @@ fn a_bad_row_in_the_middle_of_a_split_file_has_its_line() {
 fn batches_depend_on_neither_threads_nor_restarts_nor_skipped_rows() {
     let (folder, mut schema) = (Folder::new(), counted_schema());
     schema.keep = names("n");
-    schema.ids.push(IdInput::Ids(Ids { split: Some("1".into()), ..ids("id") }));
+    schema.ids.push(IdInput::Ids(HashedIds { split: Some("1".into()), ..ids("id") }));
     let files = [counted(0..5000), counted(5000..5003), counted(5003..7000)];
     for (index, text) in files.iter().enumerate() {
         let dirty = text.replacen('\n', "\nbad\n", 2) + "worse\n";
@@ -120,7 +120,7 @@ fn batches_depend_on_neither_threads_nor_restarts_nor_skipped_rows() {
         folder.write(&format!("dirty/{index}"), if index == 2 { gzip(dirty) } else { dirty.into() });
     }
     let plan = |name, max_bad_rows| {
-        Plan::alone(&Source { max_bad_rows, ..folder.source(name) }, &schema.layout).unwrap()
+        ReadPlan::alone(&DataSource { max_bad_rows, ..folder.source(name) }, &schema.layout).unwrap()
     };
     for (batch_size, shuffle_buffer) in [(200, 0), (130, 1000), (100, 3500), (999, usize::MAX)] {
         let options = ReadOptions { batch_size, shuffle_buffer, seed: 3, ..IN_ORDER };
@@ -163,7 +163,7 @@ fn a_range_of_a_file_resumes() {
     let (folder, schema) = (Folder::new(), counted_schema());
     folder.write("rows", counted(0..20_000));
     let options = ReadOptions { batch_size: 500, shuffle_buffer: 1500, ..IN_ORDER };
-    for plan in plans(&vec![folder.source("rows"); 3], &schema.layout, Shard::Auto) {
+    for plan in plans(&vec![folder.source("rows"); 3], &schema.layout, FileSharing::Auto) {
         let (mut position, mut batch) = (Position::default(), Batch::default());
         for rows in drain(&mut open(&schema, &plan, options, &position, 2)).unwrap() {
             let mut reader = open(&schema, &plan, options, &position, 1);
@@ -180,7 +180,7 @@ fn the_holdout_is_the_same_for_any_trainer_count_and_pass() {
     let (folder, schema) = (Folder::new(), counted_schema());
     folder.write("rows", counted(0..10_000));
     let read = |trainers, pass, holdout| {
-        let plans = plans(&vec![folder.source("rows"); trainers], &schema.layout, Shard::Auto);
+        let plans = plans(&vec![folder.source("rows"); trainers], &schema.layout, FileSharing::Auto);
         sorted(shares(&schema, &plans, ReadOptions { pass, holdout, ..IN_ORDER }).unwrap())
     };
     let held = read(1, 0, Holdout::Only(0.2));
@@ -192,9 +192,9 @@ fn the_holdout_is_the_same_for_any_trainer_count_and_pass() {
 #[test]
 fn sampling_keeps_every_positive_and_reweights_the_negatives() {
     let folder = Folder::new();
-    let schema = Schema { sample: Some(Sample { label: 0, keep_negatives: 0.25 }), ..counted_schema() };
+    let schema = Schema { sample: Some(RowSampling { label: 0, keep_negatives: 0.25 }), ..counted_schema() };
     folder.write("rows", counted(0..8000));
-    let plan = Plan::alone(&folder.source("rows"), &schema.layout).unwrap();
+    let plan = ReadPlan::alone(&folder.source("rows"), &schema.layout).unwrap();
     let read = |training, pass| {
         drain(&mut open(&schema, &plan, ReadOptions { training, pass, ..IN_ORDER }, &Position::default(), 2))
             .unwrap()

@@ -36,7 +36,7 @@ fn a_pipe_command_gets_each_file_and_its_failure_is_no_parse_error() {
     let folder = Folder::new();
     folder.write("rows/a", "1\t2\tx\n0\t1\tx\n");
     folder.write("rows/b", "0\t3\tx\n");
-    let source = |command: &str| Source { pipe_command: Some(command.into()), ..folder.source("rows") };
+    let source = |command: &str| DataSource { pipe_command: Some(command.into()), ..folder.source("rows") };
     let (copy, failing) =
         if cfg!(windows) { ("more", "echo junk& exit 3") } else { ("sort", "echo junk; exit 3") };
     let expected = if cfg!(windows) { [2, 1, 3] } else { [1, 2, 3] };
@@ -57,7 +57,7 @@ fn a_wrong_layout_shows_before_reading() {
     folder.write("good", counted(0..50) + "bad\n");
     folder.write("wrong", "1 3:1\n".repeat(50));
     let check = |name, max_bad_rows| {
-        check_layout(&counted_schema(), &Source { max_bad_rows, ..folder.source(name) }, 0)
+        check_layout(&counted_schema(), &DataSource { max_bad_rows, ..folder.source(name) }, 0)
     };
     assert_eq!(check("good", 1), Ok(()));
     assert_refused(check("good", 0), &["line 51"]);
@@ -65,7 +65,7 @@ fn a_wrong_layout_shows_before_reading() {
 }
 
 /// The rows that come before the reader has given this many and is idle.
-fn wait_for(reader: &mut Reader, rows: usize) -> Vec<usize> {
+fn wait_for(reader: &mut BatchReader, rows: usize) -> Vec<usize> {
     let mut found = Vec::new();
     for _ in 0..100 {
         found.extend(counts(&drain(reader).unwrap().concat()));
@@ -82,7 +82,7 @@ fn a_quiet_stream_is_idle_and_a_new_reader_goes_on_in_it() {
     let (folder, schema) = (Folder::new(), counted_schema());
     let source = folder.source("fifo");
     assert!(std::process::Command::new("mkfifo").args(&source.patterns).status().unwrap().success());
-    let plan = Plan::alone(&source, &schema.layout).unwrap();
+    let plan = ReadPlan::alone(&source, &schema.layout).unwrap();
     assert!(!plan.rereadable() && check_layout(&schema, &source, 0).is_ok());
     let mut reader = open(&schema, &plan, IN_ORDER, &Position::default(), 2);
     assert_eq!(reader.next(&mut Batch::default()), Ok(Next::Idle));
@@ -103,9 +103,10 @@ fn arrive(folder: &Folder, name: &str, rows: std::ops::Range<usize>) -> File {
     file
 }
 
-fn following(folder: &Folder, me: usize, trainers: usize) -> Plan {
+fn following(folder: &Folder, me: usize, trainers: usize) -> ReadPlan {
     let source = folder.source("in");
-    Plan::following(&source, &vec![source.followed_sites(me).unwrap(); trainers], me, Shard::Auto).unwrap()
+    ReadPlan::following(&source, &vec![source.followed_sites(me).unwrap(); trainers], me, FileSharing::Auto)
+        .unwrap()
 }
 
 #[test]

@@ -201,7 +201,7 @@ fn inputs_mean_what_the_manual_says() {
         NumberInput::Numbers(Numbers { size: 2, ..numbers("v") }),
     ];
     schema.ids = vec![
-        IdInput::Ids(Ids {
+        IdInput::Ids(HashedIds {
             split: Some("||".into()),
             space: Some("s".into()),
             values: names("weights"),
@@ -209,7 +209,7 @@ fn inputs_mean_what_the_manual_says() {
         }),
         IdInput::Buckets { columns: names("x"), edges: vec![vec![0.0, 7.0]] },
         IdInput::Cross(0, 1),
-        IdInput::Ids(Ids { buckets: Some(1), ..ids("x") }),
+        IdInput::Ids(HashedIds { buckets: Some(1), ..ids("x") }),
     ];
     let rows = read(&schema, "1\t7\t[1, 2]\ta|| b\t2||.5\n1\t-70000\t3 4\t\t\n1\t?\t\tc\t1\n1\t\t,5\tc\t1\n")
         .unwrap();

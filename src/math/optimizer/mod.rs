@@ -70,7 +70,7 @@ fn power(mut base: f64, mut exponent: u64) -> f64 {
 }
 
 /// The table rows that one sparse update touches. No row may come twice.
-pub(crate) trait Rows {
+pub(crate) trait TouchedRows {
     /// The row that takes gradient number `index`: `dim` weights, then `dim` floats for each slot of state.
     /// It is asked for more than once, so it should be quick to find.
     fn row(&mut self, index: usize) -> &mut [f32];
@@ -112,7 +112,7 @@ impl Update {
 
     /// Updates one row for each `dim` floats of `gradients`.
     #[must_use]
-    pub(crate) fn sparse(&self, dim: usize, rows: &mut impl Rows, gradients: &[f32]) -> bool {
+    pub(crate) fn sparse(&self, dim: usize, rows: &mut impl TouchedRows, gradients: &[f32]) -> bool {
         if dim >= LONG_ROW {
             let each = gradients.chunks_exact(dim).enumerate();
             return each
@@ -125,7 +125,12 @@ impl Update {
         }
     }
 
-    fn short_rows<const PARTS: usize>(&self, dim: usize, rows: &mut impl Rows, gradients: &[f32]) -> bool {
+    fn short_rows<const PARTS: usize>(
+        &self,
+        dim: usize,
+        rows: &mut impl TouchedRows,
+        gradients: &[f32],
+    ) -> bool {
         match dim {
             0 => true,
             1 => self.gathered::<PARTS>(1, rows, gradients),
@@ -135,7 +140,12 @@ impl Update {
 
     /// `PARTS` counts the weights and each slot.
     #[inline(always)]
-    fn gathered<const PARTS: usize>(&self, dim: usize, rows: &mut impl Rows, gradients: &[f32]) -> bool {
+    fn gathered<const PARTS: usize>(
+        &self,
+        dim: usize,
+        rows: &mut impl TouchedRows,
+        gradients: &[f32],
+    ) -> bool {
         let mut block = [[0.0; BLOCK]; 3];
         let (mut finite, rows_per_block) = (true, BLOCK / dim);
         let total = gradients.len() / dim;

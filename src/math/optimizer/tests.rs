@@ -69,7 +69,7 @@ fn weights_match_the_outside_references() {
 /// Rows in reverse order.
 struct Table(Vec<Vec<f32>>);
 
-impl Rows for Table {
+impl TouchedRows for Table {
     fn row(&mut self, index: usize) -> &mut [f32] {
         self.0.iter_mut().nth_back(index).unwrap()
     }

@@ -69,7 +69,7 @@ impl Work {
         Self::new(spec, seed, ids)
     }
 
-    fn share(&self, spec: &Spec, part: Part) -> Self {
+    fn share(&self, spec: &Spec, part: Partition) -> Self {
         let dense = self.gradients.dense[part.dense(spec.dense_len())].to_vec();
         let mut share = Self { keys: Vec::new(), gradients: Gradients { dense, ..Gradients::default() } };
         for (index, (keys, table)) in self.keys.iter().zip(&spec.tables).enumerate() {
@@ -85,23 +85,27 @@ impl Work {
         share
     }
 
-    fn pull(&self, store: &Store, purpose: Purpose) -> (Values, Handles) {
+    fn pull(&self, store: &Store, purpose: PullMode) -> (BatchWeights, Handles) {
         let (mut values, mut handles) = Default::default();
         store.pull(&Team::new(1), &self.keys, purpose, &mut values, &mut handles).unwrap();
         (values, handles)
     }
 
     fn push(&self, store: &mut Store, handles: &Handles) -> Result<()> {
-        store.apply(&Team::new(1), &[Push { keys: &self.keys, handles, gradients: &self.gradients }], 8)
+        store.apply(
+            &Team::new(1),
+            &[PushedGradients { keys: &self.keys, handles, gradients: &self.gradients }],
+            8,
+        )
     }
 
     fn step(&self, store: &mut Store) -> Result<()> {
-        self.push(store, &self.pull(store, Purpose::Train).1)
+        self.push(store, &self.pull(store, PullMode::Train).1)
     }
 }
 
 fn servers(spec: &Spec, count: usize) -> Vec<Store> {
-    (0..count).map(|index| Store::new(spec, Part { index, count }).unwrap()).collect()
+    (0..count).map(|index| Store::new(spec, Partition { index, count }).unwrap()).collect()
 }
 
 fn step_all(stores: &mut [Store], team: &Team, works: &[Work]) {
@@ -109,11 +113,14 @@ fn step_all(stores: &mut [Store], team: &Team, works: &[Work]) {
         let shares: Vec<_> = works.iter().map(|work| work.share(&store.spec, store.part)).collect();
         let mut handles = vec![Handles::default(); works.len()];
         for (share, handles) in shares.iter().zip(&mut handles) {
-            store.pull(team, &share.keys, Purpose::Train, &mut Values::default(), handles).unwrap();
+            store.pull(team, &share.keys, PullMode::Train, &mut BatchWeights::default(), handles).unwrap();
         }
         let pushes = shares.iter().zip(&handles);
-        let pushes =
-            pushes.map(|(share, handles)| Push { keys: &share.keys, handles, gradients: &share.gradients });
+        let pushes = pushes.map(|(share, handles)| PushedGradients {
+            keys: &share.keys,
+            handles,
+            gradients: &share.gradients,
+        });
         store.apply(team, &pushes.collect::<Vec<_>>(), 8).unwrap();
     }
 }
@@ -280,29 +287,29 @@ fn a_pull_gives_first_values_only_to_training_and_changes_nothing() {
         tables: vec![table("a", 4, SGD), TableSpec { min_count: 9, ..table("b", 4, SGD) }],
         ..mixed_spec()
     };
-    let mut store = Store::new(&spec, Part::WHOLE).unwrap();
+    let mut store = Store::new(&spec, Partition::WHOLE).unwrap();
     let (mut work, before) = (Work::new(&spec, 1, 0..3000), saved(&store));
-    let first = work.pull(&store, Purpose::Train).0;
+    let first = work.pull(&store, PullMode::Train).0;
     assert!(
         first.tables[0].iter().all(|weight| weight.abs() <= 0.1) && first.tables[0][0] != first.tables[0][4]
     );
     assert_eq!(first.tables[1], [0.0; 12_000]);
-    assert_eq!(work.pull(&store, Purpose::Score).0.tables[0], [0.0; 12_000]);
+    assert_eq!(work.pull(&store, PullMode::Score).0.tables[0], [0.0; 12_000]);
     assert!(saved(&store) == before);
     work.gradients.tables[0].fill(0.0);
     work.step(&mut store).unwrap();
-    assert!(work.pull(&store, Purpose::Score).0.tables == first.tables);
+    assert!(work.pull(&store, PullMode::Score).0.tables == first.tables);
     assert_eq!(store.sizes().rows, [3000, 0]);
 }
 
 #[test]
 fn stale_handles_give_the_same_update_as_fresh_ones() {
     let spec = mixed_spec();
-    let [mut stale, mut fresh] = [0, 1].map(|_| Store::new(&spec, Part::WHOLE).unwrap());
+    let [mut stale, mut fresh] = [0, 1].map(|_| Store::new(&spec, Partition::WHOLE).unwrap());
     let mut waiting = Vec::new();
     for seed in 0..30 {
         let work = Work::skewed(&spec, seed);
-        waiting.push((work.pull(&stale, Purpose::Train).1, work));
+        waiting.push((work.pull(&stale, PullMode::Train).1, work));
         if waiting.len() > 5 {
             let (handles, work) = waiting.remove(0);
             work.push(&mut stale, &handles).unwrap();
@@ -328,7 +335,7 @@ fn a_large_shard_keeps_every_row_and_is_read_in_several_pieces() {
     }
     let (all, whole) = (crowded(&spec, 0..301_000), &contents(&stores)[0]);
     let stored = |key| whole.keys.binary_search(key).map_or(0.0, |place| whole.weights[place]);
-    assert!(all.keys[0].iter().map(stored).eq(all.pull(&stores[0], Purpose::Score).0.tables.remove(0)));
+    assert!(all.keys[0].iter().map(stored).eq(all.pull(&stores[0], PullMode::Score).0.tables.remove(0)));
     assert_eq!((whole.keys.len(), pieces(&stores).len()), (300_000, 5 + 1));
     assert!(saved(&moved(&stores, &spec, 1)[0]) == saved(&stores[0]));
 }
@@ -337,15 +344,15 @@ fn a_large_shard_keeps_every_row_and_is_read_in_several_pieces() {
 fn a_flood_of_new_ids_fills_flat_memory_and_spares_the_hot_ones() {
     for min_count in [1, 2] {
         let spec = only(TableSpec { max_rows: Some(256 * 2000), min_count, ..table("t", 1, ADAGRAD) });
-        let (mut store, mut bytes) = (Store::new(&spec, Part::WHOLE).unwrap(), Vec::new());
+        let (mut store, mut bytes) = (Store::new(&spec, Partition::WHOLE).unwrap(), Vec::new());
         let mut hot = crowded(&spec, 0..100);
         hot.gradients.counts[0].fill(2);
         hot.step(&mut store).unwrap();
-        let rows = hot.pull(&store, Purpose::Score).1.rows;
+        let rows = hot.pull(&store, PullMode::Score).1.rows;
         for now in 1..200 {
             let flood = now << 20..(now << 20) + if now % 10 == 0 { 5000 } else { 700 };
             crowded(&spec, (0..100).chain(flood)).step(&mut store).unwrap();
-            assert!(hot.pull(&store, Purpose::Score).1.rows == rows);
+            assert!(hot.pull(&store, PullMode::Score).1.rows == rows);
             bytes.push(store.sizes().bytes);
         }
         assert_eq!(
@@ -379,7 +386,8 @@ fn a_gradient_that_is_not_finite_is_named_and_never_stored() {
     for (name, bad) in
         [("tensor \"b\"", f32::NAN), ("table \"plain\"", f32::INFINITY), ("table \"capped\"", 1e30)]
     {
-        let (mut store, mut work) = (Store::new(&spec, Part::WHOLE).unwrap(), Work::new(&spec, 1, 0..50));
+        let (mut store, mut work) =
+            (Store::new(&spec, Partition::WHOLE).unwrap(), Work::new(&spec, 1, 0..50));
         let Gradients { dense, tables, .. } = &mut work.gradients;
         let floats = if bad.is_nan() { dense } else { &mut tables[usize::from(bad.is_finite())] };
         *floats.last_mut().unwrap() = bad;
@@ -394,7 +402,7 @@ fn a_gradient_that_is_not_finite_is_named_and_never_stored() {
 
 #[test]
 fn misshapen_requests_are_refused_and_change_nothing() {
-    let (spec, part) = (mixed_spec(), Part { index: 0, count: 2 });
+    let (spec, part) = (mixed_spec(), Partition { index: 0, count: 2 });
     let mut store = Store::new(&spec, part).unwrap();
     let before = saved(&store);
     let faults: [fn(&mut Work); 6] = [
@@ -407,7 +415,7 @@ fn misshapen_requests_are_refused_and_change_nothing() {
     ];
     for fault in faults {
         let mut work = Work::new(&spec, 1, 0..100).share(&spec, part);
-        let handles = work.pull(&store, Purpose::Train).1;
+        let handles = work.pull(&store, PullMode::Train).1;
         fault(&mut work);
         assert!(work.push(&mut store, &handles).is_err());
     }
@@ -417,7 +425,7 @@ fn misshapen_requests_are_refused_and_change_nothing() {
         assert!(store.write(&Piece { step: 0, ..piece }).unwrap_err().to_string().contains("another server"));
     }
     assert!(saved(&store) == before);
-    assert!(Store::load(&spec, Part { index: 1, count: 2 }, &mut &before[..]).is_err());
+    assert!(Store::load(&spec, Partition { index: 1, count: 2 }, &mut &before[..]).is_err());
     assert!(Store::load(&Spec { seed: 6, ..spec }, part, &mut &before[..]).is_err());
 }
 
@@ -426,9 +434,9 @@ fn an_impossible_size_is_refused_with_its_estimate() {
     let refusal = |shape: &[usize]| {
         let mut spec = mixed_spec();
         spec.tensors[0].shape = shape.into();
-        Store::new(&spec, Part::WHOLE).err().unwrap().to_string()
+        Store::new(&spec, Partition::WHOLE).err().unwrap().to_string()
     };
     assert!(refusal(&[1 << 20, 1 << 19]).contains("would take 6.0 TiB here"));
     assert!(refusal(&[usize::MAX, usize::MAX]).contains("would take 16.0 EiB"));
-    assert!(Store::new(&mixed_spec(), Part { index: 0, count: 0 }).is_err());
+    assert!(Store::new(&mixed_spec(), Partition { index: 0, count: 0 }).is_err());
 }

@@ -9,7 +9,7 @@ mod report;
 mod status;
 mod units;
 
-use super::event::{Event, Teller};
+use super::event::{Event, EventSource};
 use super::job::Job;
 use bar::Bar;
 pub(crate) use bar::write_above_bar;
@@ -30,7 +30,7 @@ impl Views {
         Self { bar: Bar::on_terminal(), ..Self::default() }
     }
 
-    pub fn show(&mut self, Teller { trainer, job }: Teller<'_>, event: &Event<'_>) {
+    pub fn show(&mut self, EventSource { trainer, job }: EventSource<'_>, event: &Event<'_>) {
         if let Some(bar) = &mut self.bar {
             bar.show(event);
         }

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use wire::{Codec, JobStatus, TrainerStatus};
+use wire::Codec;
+use wire::protocol::{JobStatus, TrainerStatus};
 
 use super::units::{amount, duration, spaced};
 use crate::cluster::status::{Answer, Asked, Survey};

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use super::files::Complaint;
 use super::journal::Kind;
 use crate::json::Object;
-use crate::os::Draft;
+use crate::os::AtomicFile;
 use crate::train::Progress;
 use sample::Sample;
 
@@ -115,7 +115,7 @@ fn write(page: &Mutex<Page>, complaint: &Mutex<Complaint>) -> bool {
 }
 
 fn replace(path: &Path, html: &str) -> io::Result<()> {
-    let mut draft = Draft::create(path)?;
+    let mut draft = AtomicFile::create(path)?;
     draft.write_all(html.as_bytes())?;
     draft.commit()
 }

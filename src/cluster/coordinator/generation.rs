@@ -1,8 +1,9 @@
-//! One stretch of the job, from a start or a rollback on, and the meetings in it.
+//! One stretch of the job, from a start or a rollback on, and the barriers in it.
 
 use std::time::Duration;
 
-use wire::{Blob, CheckpointId, Codec, Message};
+use wire::Codec;
+use wire::protocol::{Blob, CheckpointId, Message};
 
 use super::pace::Pace;
 use super::roster::Roster;
@@ -10,7 +11,7 @@ use super::watch::Watch;
 use crate::cluster::malformed;
 use crate::cluster::transport::{Outbox, Time};
 use crate::error::{Error, Result};
-use crate::metrics::Sheet;
+use crate::metrics::MetricCounts;
 
 /// What the trainers that wait for the others have come for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +24,7 @@ enum Purpose {
 
 /// What follows for the job when every trainer has come.
 pub(super) enum Met {
-    /// The meeting is over. With `stopping`, some process leaves now.
+    /// The barrier is over. With `stopping`, some process leaves now.
     Resumed {
         stopping: bool,
     },
@@ -32,47 +33,48 @@ pub(super) enum Met {
     },
 }
 
-pub(super) struct Epoch {
+pub(super) struct Generation {
     number: u64,
     pub pace: Pace,
     pub watch: Watch,
     pub lead: usize,
-    /// Losing a trainer in a meeting loses work that others rely on, even in async mode.
-    pub in_meeting: bool,
-    meetings: u64,
+    /// Losing a trainer in a barrier loses work that others rely on, even in async mode.
+    pub in_barrier: bool,
+    barriers: u64,
     purpose: Option<Purpose>,
     arrived: Vec<bool>,
     pub last_met_at: Time,
-    sheet: Sheet,
+    counts: MetricCounts,
     summary: Blob,
 }
 
-impl Epoch {
-    /// An epoch opens with a meeting, in which the trainers attach to the servers.
+impl Generation {
+    /// A generation opens with a barrier, in which the trainers attach to the servers.
     pub fn new(number: u64, pace: Pace, lead: usize, trainers: usize, now: Time) -> Self {
         Self {
             number,
             pace,
             watch: Watch::new(trainers),
             lead,
-            in_meeting: true,
-            meetings: 0,
+            in_barrier: true,
+            barriers: 0,
             purpose: None,
             arrived: vec![false; trainers],
             last_met_at: now,
-            sheet: Sheet::default(),
+            counts: MetricCounts::default(),
             summary: Blob::new(),
         }
     }
 
     pub fn arrive(&mut self, trainer: usize, message: Message) -> Result<()> {
         let purpose = match message {
-            Message::Pause { tally, position } => {
-                self.pace.pause(trainer, &tally, position).map(|()| Purpose::Pause)?
+            Message::Pause { metrics, position } => {
+                self.pace.pause(trainer, &metrics, position).map(|()| Purpose::Pause)?
             }
-            Message::Score { sheet } => {
-                self.sheet.merge(&Sheet::from_bytes(&sheet).map_err(malformed)?).map(|()| Purpose::Score)?
-            }
+            Message::Score { counts } => self
+                .counts
+                .merge(&MetricCounts::from_bytes(&counts).map_err(malformed)?)
+                .map(|()| Purpose::Score)?,
             Message::Finish { summary } if trainer == self.lead => {
                 self.summary = summary;
                 Purpose::Finish
@@ -85,7 +87,7 @@ impl Epoch {
         {
             return Err(Error::failure(format!("trainer {trainer} is out of step with the others")));
         }
-        self.in_meeting |= purpose != Purpose::Pause;
+        self.in_barrier |= purpose != Purpose::Pause;
         Ok(())
     }
 
@@ -97,28 +99,28 @@ impl Epoch {
         self.last_met_at = now;
         let answer = match purpose {
             Purpose::Pause => {
-                (self.lead, self.in_meeting) = (roster.running().next()?.0, true);
-                self.meetings += 1;
-                let checkpoint = CheckpointId { epoch: self.number, meeting: self.meetings };
+                (self.lead, self.in_barrier) = (roster.running().next()?.0, true);
+                self.barriers += 1;
+                let checkpoint = CheckpointId { generation: self.number, barrier: self.barriers };
                 let absent =
                     (0..).zip(&roster.seats).filter(|(_, seat)| !seat.started).map(|it| it.0).collect();
                 Message::Paused {
                     lead: self.lead as u32,
                     checkpoint,
-                    report: self.pace.begin_meeting(now),
+                    report: self.pace.begin_barrier(now),
                     absent,
                 }
             }
             Purpose::Score => {
-                let sheet = std::mem::take(&mut self.sheet);
-                Message::Scored { figures: sheet.figures().to_bytes(), curves: sheet.curves().to_bytes() }
+                let counts = std::mem::take(&mut self.counts);
+                Message::Scored { figures: counts.figures().to_bytes(), curves: counts.curves().to_bytes() }
             }
             Purpose::Resume => Message::Ready,
             Purpose::Finish => return Some(Met::Finished { summary: std::mem::take(&mut self.summary) }),
         };
         roster.running().for_each(|(_, peer)| net.send(peer, answer.clone()));
-        self.in_meeting = purpose != Purpose::Resume;
-        (!self.in_meeting).then(|| Met::Resumed { stopping: self.pace.end_meeting(now) })
+        self.in_barrier = purpose != Purpose::Resume;
+        (!self.in_barrier).then(|| Met::Resumed { stopping: self.pace.end_barrier(now) })
     }
 
     pub fn tick(&mut self, roster: &Roster, elapsed: Duration, timeout: Duration, now: Time) -> Result<()> {

@@ -13,13 +13,13 @@ const SAMPLE_BYTES: u64 = 16 << 10;
 
 /// A data argument and the flags that go with it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Source {
+pub(crate) struct DataSource {
     pub patterns: Vec<String>,
     pub pipe_command: Option<String>,
     pub max_bad_rows: u64,
 }
 
-impl Source {
+impl DataSource {
     /// Each pattern with the trainer's id filled in, and whether that makes it the trainer's own.
     pub(super) fn patterns_of(&self, trainer: usize) -> impl Iterator<Item = (String, bool)> {
         self.patterns
@@ -75,7 +75,7 @@ wire::record! {
 
     /// The identities of a trainer's files. Their paths never leave the machine.
     #[derive(Clone, Debug, Default, PartialEq)]
-    pub(crate) struct Holdings {
+    pub(crate) struct FileManifest {
         pub(super) files: Vec<Identity>,
     }
 }
@@ -107,8 +107,8 @@ fn sample(path: &Path) -> io::Result<(u64, Vec<u8>)> {
     Ok((bytes, sample))
 }
 
-impl Holdings {
-    pub(crate) fn list(source: &Source, trainer: usize) -> Result<Self> {
+impl FileManifest {
+    pub(crate) fn list(source: &DataSource, trainer: usize) -> Result<Self> {
         Self::of(&source.places(trainer)?)
     }
 
@@ -123,7 +123,7 @@ impl Holdings {
 }
 
 /// Tells any two holdings apart, so that a message can show what changed.
-impl fmt::Display for Holdings {
+impl fmt::Display for FileManifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(first) = self.files.first() else { return f.write_str("no files") };
         write!(f, "{}", first.name.escape_debug())?;

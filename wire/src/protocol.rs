@@ -1,13 +1,16 @@
 //! Every message of the protocol. docs/protocol.md tells when each is sent, and how the protocol may grow.
 
+pub use crate::frame::put_message;
 use crate::{choice, record};
 
+/// Turns a stream's bytes back into messages.
+pub type Decoder = crate::frame::Decoder<Message>;
 /// Bytes that this crate does not look into.
 pub type Blob = Vec<u8>;
 /// A SHA-256 of everything that makes a job that job.
 pub type JobId = [u8; 32];
 /// Named values that two runs must share to be one job.
-pub type Facts = Vec<(String, String)>;
+pub type Settings = Vec<(String, String)>;
 
 choice! {
     #[derive(Clone, Debug, PartialEq)]
@@ -16,13 +19,13 @@ choice! {
         1 => Hello { nonce: [u8; 16], has_token: bool, patience_ms: u64 },
         2 => Proof { mac: [u8; 32] },
         /// Says that the sender lives.
-        3 => Beat,
+        3 => Heartbeat,
         4 => Probe,
         5 => Alive,
         /// The receiver is not welcome. The sender's job goes on.
         6 => Refused { reason: String },
         /// The job has failed.
-        7 => Abort { job: Option<JobId>, epoch: u64, reason: String },
+        7 => Abort { job: Option<JobId>, generation: u64, reason: String },
 
         // Membership.
         10 => Greet { server: u32, servers: u32 },
@@ -42,17 +45,17 @@ choice! {
         /// Asks for weights to score with. Changes nothing.
         22 => Pull { keys: Vec<Vec<u64>>, with_dense: bool },
 
-        // Meetings: server 0 answers each when every trainer has sent it.
-        30 => Pause { tally: Tally, position: Blob },
+        // Barriers: server 0 answers each when every trainer has sent it.
+        30 => Pause { metrics: MetricUpdate, position: Blob },
         31 => Paused { lead: u32, checkpoint: CheckpointId, report: Report, absent: Vec<u32> },
-        32 => Score { sheet: Blob },
+        32 => Score { counts: Blob },
         33 => Scored { figures: Blob, curves: Blob },
         34 => Resume,
         35 => Finish { summary: Blob },
         /// Tells server 0 that long work on other servers goes on.
         36 => Working,
 
-        // What the lead trainer asks for during a meeting.
+        // What the lead trainer asks for during a barrier.
         40 => Save { checkpoint: CheckpointId },
         41 => Saved { failure: Option<String> },
         42 => Commit { checkpoint: CheckpointId, best: Option<CheckpointId>, shared: Blob },
@@ -79,7 +82,7 @@ choice! {
 choice! {
     /// When something recurs.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub enum Every {
+    pub enum Interval {
         #[default]
         0 => Never,
         /// By time, at an interval that server 0 fits to the job.
@@ -101,18 +104,18 @@ record! {
     /// Names a checkpoint. A later one is greater.
     #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
     pub struct CheckpointId {
-        pub epoch: u64,
-        pub meeting: u64,
+        pub generation: u64,
+        pub barrier: u64,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Schedule {
         /// How many steps one trainer may run ahead of the slowest. Absent in sync mode.
         pub staleness: Option<u64>,
-        pub log: Every,
-        pub test: Every,
-        pub checkpoint: Every,
-        pub publish: Every,
+        pub log: Interval,
+        pub test: Interval,
+        pub checkpoint: Interval,
+        pub publish: Interval,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]
@@ -123,11 +126,11 @@ record! {
         pub incarnation: u64,
         pub endpoints: Vec<String>,
         /// What all trainers must agree on.
-        pub facts: Facts,
+        pub settings: Settings,
         /// What this trainer must keep across restarts.
-        pub own_facts: Facts,
+        pub own_settings: Settings,
         /// Handed to every trainer in `Start`.
-        pub holdings: Blob,
+        pub manifest: Blob,
         pub schedule: Schedule,
         pub fresh: bool,
     }
@@ -135,12 +138,12 @@ record! {
     #[derive(Clone, Debug, PartialEq)]
     pub struct Start {
         pub job: JobId,
-        pub epoch: u64,
+        pub generation: u64,
         /// The lowest trainer present.
         pub lead: u32,
-        /// The distinct holdings, and for each trainer the index of its own among them.
-        pub holdings: Vec<Blob>,
-        pub holders: Vec<u32>,
+        /// The distinct manifest, and for each trainer the index of its own among them.
+        pub manifests: Vec<Blob>,
+        pub manifest_indices: Vec<u32>,
         pub checkpoint: Option<CheckpointId>,
         pub best: Option<CheckpointId>,
         /// What `Commit` stored, and this trainer's position then. Empty without a checkpoint.
@@ -152,7 +155,7 @@ record! {
     #[derive(Clone, Debug, PartialEq)]
     pub struct Attach {
         pub job: JobId,
-        pub epoch: u64,
+        pub generation: u64,
         pub trainer: u32,
         pub trainers: u32,
         pub sync: bool,
@@ -171,9 +174,9 @@ record! {
         /// Absent when the trainer has no rows in hand.
         pub keys: Option<Vec<Vec<u64>>>,
         /// Asks for `Values::table_rows`.
-        pub census: bool,
+        pub wants_table_rows: bool,
         /// For server 0 alone.
-        pub note: Option<Note>,
+        pub progress: Option<TrainerProgress>,
     }
 
     #[derive(Clone, Debug, PartialEq)]
@@ -185,7 +188,7 @@ record! {
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]
-    pub struct Note {
+    pub struct TrainerProgress {
         /// The trainer has read all of its share of this pass.
         pub ended: bool,
         /// A process was asked to stop, and wants a checkpoint first.
@@ -193,14 +196,14 @@ record! {
         pub fraction: Option<f64>,
         /// In async mode, where the trainer would go on if it died now.
         pub position: Option<Blob>,
-        pub tally: Option<Tally>,
+        pub metrics: Option<MetricUpdate>,
     }
 
     /// A trainer's metric counters.
     #[derive(Clone, Debug, Default, PartialEq)]
-    pub struct Tally {
-        /// Since its last tally.
-        pub sheet: Blob,
+    pub struct MetricUpdate {
+        /// Since its last metric update.
+        pub counts: Blob,
         /// Of its last few steps.
         pub window: Blob,
         /// In this pass.
@@ -219,28 +222,28 @@ record! {
         /// The server was asked to stop, and wants a checkpoint first.
         pub stopping: bool,
         /// From server 0 alone.
-        pub turn: Option<Turn>,
+        pub job_progress: Option<JobProgress>,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]
-    pub struct Turn {
+    pub struct JobProgress {
         pub step: u64,
         pub examples: u64,
         pub seconds: f64,
-        /// The next `Note` should carry a tally.
-        pub tally_due: bool,
+        /// The next `TrainerProgress` should carry a metric update.
+        pub metrics_due: bool,
         pub report: Option<Report>,
-        pub call: Option<Call>,
+        pub barrier: Option<BarrierRequest>,
     }
 
-    /// Summons every trainer to a meeting, and says what for.
+    /// Summons every trainer to a barrier, and says what for.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Call {
+    pub struct BarrierRequest {
         pub pass_over: bool,
         pub test: bool,
         pub publish: bool,
         pub checkpoint: bool,
-        /// Some process leaves after this meeting.
+        /// Some process leaves after this barrier.
         pub stopping: bool,
     }
 

@@ -10,7 +10,7 @@ use super::system;
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// A file that is written as `.NAME.partial`, and takes its name on `commit`. Dropping it removes it.
-pub(crate) struct Draft {
+pub(crate) struct AtomicFile {
     // Declared first so that it closes before the file is removed, as Windows prefers.
     file: BufWriter<File>,
     aside: Aside,
@@ -29,7 +29,7 @@ impl Drop for Aside {
     }
 }
 
-impl Draft {
+impl AtomicFile {
     pub(crate) fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref().to_owned();
         // Renaming over a device such as /dev/null would destroy it.
@@ -57,7 +57,7 @@ impl Draft {
     }
 }
 
-impl Write for Draft {
+impl Write for AtomicFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)
     }
@@ -71,8 +71,8 @@ impl Write for Draft {
 mod tests {
     use super::*;
 
-    fn draft_of(path: &Path, text: &str) -> Draft {
-        let mut draft = Draft::create(path).unwrap();
+    fn draft_of(path: &Path, text: &str) -> AtomicFile {
+        let mut draft = AtomicFile::create(path).unwrap();
         draft.write_all(text.as_bytes()).unwrap();
         draft.flush().unwrap();
         draft
@@ -98,7 +98,7 @@ mod tests {
         let path = folder.path().join("model");
         fs::write(folder.path().join(".model.partial"), "a long leftover").unwrap();
         let draft = draft_of(&path, "new");
-        assert_eq!(Draft::create(&path).err().unwrap().kind(), io::ErrorKind::ResourceBusy);
+        assert_eq!(AtomicFile::create(&path).err().unwrap().kind(), io::ErrorKind::ResourceBusy);
         draft.commit().unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap(), "new");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
@@ -107,6 +107,6 @@ mod tests {
     #[test]
     fn a_folder_is_refused_before_anything_is_written() {
         let folder = tempfile::tempdir().unwrap();
-        assert_eq!(Draft::create(&folder).err().unwrap().kind(), io::ErrorKind::InvalidInput);
+        assert_eq!(AtomicFile::create(&folder).err().unwrap().kind(), io::ErrorKind::InvalidInput);
     }
 }

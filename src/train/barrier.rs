@@ -2,15 +2,16 @@
 
 use std::time::Instant;
 
-use wire::{Call, CheckpointId, Codec, Tally};
+use wire::Codec;
+use wire::protocol::{BarrierRequest, CheckpointId, MetricUpdate};
 
 use super::best::Best;
 use super::event::Event;
 use super::job::Plans;
 use super::trainer::Trainer;
-use crate::batch::{Batch, Values};
-use crate::cluster::{Done, Interrupt, Outcome};
-use crate::data::{Holdout, Next, Plan, Position, ReadOptions, Reader};
+use crate::batch::{Batch, BatchWeights};
+use crate::cluster::{Interrupt, JobDone, Outcome};
+use crate::data::{BatchReader, Holdout, Next, Position, ReadOptions, ReadPlan};
 use crate::engine::Mode;
 use crate::error::Error;
 use crate::metrics::{Curves, Figures, Meter};
@@ -21,12 +22,12 @@ impl Trainer<'_> {
     /// `position` is that of this trainer's first batch that is not trained yet.
     pub(super) async fn meet(
         &mut self,
-        call: Call,
-        tally: Tally,
+        barrier: BarrierRequest,
+        metrics: MetricUpdate,
         position: &Position,
         plans: &Plans,
     ) -> Outcome<()> {
-        let paused = self.client.pause(tally, position.to_bytes()).await?;
+        let paused = self.client.pause(metrics, position.to_bytes()).await?;
         self.is_lead = paused.is_lead;
         if self.is_lead
             && paused.absent.len() > self.absent.len()
@@ -39,31 +40,33 @@ impl Trainer<'_> {
         }
         self.absent = paused.absent;
         self.take_report(&paused.report)?;
-        if call.pass_over {
+        if barrier.pass_over {
             self.end_pass(&paused.report.unread)?;
         }
         // A job that follows a folder has no other end than a stop.
-        let winds_up = call.stopping && self.job.options.follow;
-        let is_due = call.test || self.shared.is_over || (call.pass_over && self.job.test_every == 0);
-        if is_due || ((call.publish || winds_up) && self.job.test_every == 0) {
+        let winds_up = barrier.stopping && self.job.options.follow;
+        let is_due = barrier.test || self.shared.is_over || (barrier.pass_over && self.job.test_every == 0);
+        if is_due || ((barrier.publish || winds_up) && self.job.test_every == 0) {
             // Publishing may go by the clock, so its tests must not choose the model.
             self.validate(plans, is_due.then_some(paused.checkpoint)).await?;
             self.test(plans).await?;
         }
         if self.is_lead {
-            if call.publish || (winds_up && self.job.options.export_every != wire::Every::Never) {
+            if barrier.publish
+                || (winds_up && self.job.options.export_every != wire::protocol::Interval::Never)
+            {
                 self.publish().await?;
             }
             if winds_up {
                 self.export().await?;
             }
             let is_best = self.best_checkpoint() == Some(paused.checkpoint) && !self.shared.is_over;
-            if call.checkpoint || is_best {
+            if barrier.checkpoint || is_best {
                 self.checkpoint(paused.checkpoint, is_best).await?;
             }
         }
         self.client.resume().await?;
-        if call.stopping && self.client.stop_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
+        if barrier.stopping && self.client.stop_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
     }
 
     fn end_pass(&mut self, unread: &[(u32, Option<f64>)]) -> Outcome<()> {
@@ -132,12 +135,12 @@ impl Trainer<'_> {
     }
 
     /// Scores this trainer's share of some data, and gives the figures of all shares together.
-    async fn score(&mut self, plan: &Plan, holdout: Holdout) -> Outcome<(Figures, Option<Curves>)> {
+    async fn score(&mut self, plan: &ReadPlan, holdout: Holdout) -> Outcome<(Figures, Option<Curves>)> {
         let options = ReadOptions { shuffle_buffer: 0, training: false, holdout, ..self.job.reading };
         let mut reader =
-            Reader::open(self.job.schema.clone(), plan, options, &Position::default(), &self.team)?;
+            BatchReader::open(self.job.schema.clone(), plan, options, &Position::default(), &self.team)?;
         let mut meter = Meter::new(&self.job.graph.metrics());
-        let (mut batch, mut values, mut is_first) = (Batch::default(), Values::default(), true);
+        let (mut batch, mut values, mut is_first) = (Batch::default(), BatchWeights::default(), true);
         while reader.next(&mut batch)? != Next::End {
             let table_rows = self.client.pull(&batch.keys, is_first, &mut values).await?;
             if std::mem::take(&mut is_first) {
@@ -176,7 +179,7 @@ impl Trainer<'_> {
     }
 
     /// Puts the best model back, writes the files, and ends the job.
-    pub(super) async fn conclude(&mut self, plans: &Plans) -> Outcome<Done> {
+    pub(super) async fn conclude(&mut self, plans: &Plans) -> Outcome<JobDone> {
         if let Some(best) = self.shared.best.clone().filter(|best| best.misses > 0) {
             if self.is_lead {
                 log::info!("keeping the model of step {}, which validated best", best.step);
@@ -189,7 +192,7 @@ impl Trainer<'_> {
             self.test(plans).await?;
         }
         if self.is_lead {
-            if self.job.options.export_every != wire::Every::Never {
+            if self.job.options.export_every != wire::protocol::Interval::Never {
                 self.publish().await?;
             }
             self.export().await?;

@@ -4,13 +4,13 @@ use super::auc::{Auc, Curves};
 use super::figures::{Figure, Figures};
 use super::gauc::Gauc;
 use super::sum::Sum;
-use super::{Kind, Scores};
+use super::{MetricKind, Scores};
 use crate::error::{Error, Result};
 
 wire::record! {
     /// The counts behind the loss and every metric, for some set of rows.
     #[derive(Clone, Debug, Default, PartialEq)]
-    pub(crate) struct Sheet {
+    pub(crate) struct MetricCounts {
         examples: u64,
         loss: Sum,
         tallies: Vec<(String, Tally)>,
@@ -35,7 +35,7 @@ wire::choice! {
     }
 }
 
-impl Sheet {
+impl MetricCounts {
     pub(super) fn new(examples: u64, loss: Sum, tallies: Vec<(String, Tally)>) -> Self {
         Self { examples, loss, tallies }
     }
@@ -74,29 +74,29 @@ impl Sheet {
         tallies.find_map(|(_, tally)| if let Tally::Auc(auc) = tally { Some(auc) } else { None })?.curves()
     }
 
-    fn metrics(&self) -> impl Iterator<Item = (&str, Kind)> {
+    fn metrics(&self) -> impl Iterator<Item = (&str, MetricKind)> {
         self.tallies.iter().map(|(name, tally)| (name.as_str(), tally.kind()))
     }
 }
 
 impl Tally {
-    pub fn new(kind: Kind) -> Self {
+    pub fn new(kind: MetricKind) -> Self {
         match kind {
-            Kind::Auc => Self::Auc(Auc::default()),
-            Kind::Gauc => Self::Gauc(Gauc::default()),
-            Kind::Accuracy => Self::Accuracy(Ratio::default()),
-            Kind::Rmse => Self::Rmse(Ratio::default()),
-            Kind::Calibration => Self::Calibration(Ratio::default()),
+            MetricKind::Auc => Self::Auc(Auc::default()),
+            MetricKind::Gauc => Self::Gauc(Gauc::default()),
+            MetricKind::Accuracy => Self::Accuracy(Ratio::default()),
+            MetricKind::Rmse => Self::Rmse(Ratio::default()),
+            MetricKind::Calibration => Self::Calibration(Ratio::default()),
         }
     }
 
-    fn kind(&self) -> Kind {
+    fn kind(&self) -> MetricKind {
         match self {
-            Self::Auc(_) => Kind::Auc,
-            Self::Gauc(_) => Kind::Gauc,
-            Self::Accuracy(_) => Kind::Accuracy,
-            Self::Rmse(_) => Kind::Rmse,
-            Self::Calibration(_) => Kind::Calibration,
+            Self::Auc(_) => MetricKind::Auc,
+            Self::Gauc(_) => MetricKind::Gauc,
+            Self::Accuracy(_) => MetricKind::Accuracy,
+            Self::Rmse(_) => MetricKind::Rmse,
+            Self::Calibration(_) => MetricKind::Calibration,
         }
     }
 

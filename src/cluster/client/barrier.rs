@@ -1,18 +1,19 @@
 //! What trainers do together between steps, and what their lead asks of the servers meanwhile.
 
-use wire::{Blob, CheckpointId, Codec, Message, Report, Tally};
+use wire::Codec;
+use wire::protocol::{Blob, CheckpointId, Message, MetricUpdate, Report};
 
 use super::{Client, Outcome};
 use crate::cluster::link::printable;
 use crate::cluster::malformed;
 use crate::error::Result;
-use crate::metrics::{Curves, Figures, Sheet};
+use crate::metrics::{Curves, Figures, MetricCounts};
 use crate::store::Piece;
 
-/// A meeting has begun: no weight changes until it ends.
+/// A barrier has begun: no weight changes until it ends.
 pub(crate) struct Paused {
     pub is_lead: bool,
-    /// The name for a checkpoint that is made in this meeting.
+    /// The name for a checkpoint that is made in this barrier.
     pub checkpoint: CheckpointId,
     pub report: Report,
     pub absent: Vec<u32>,
@@ -24,9 +25,9 @@ impl Client {
         self.lines.receive(0, true).await
     }
 
-    pub async fn pause(&mut self, tally: Tally, position: Blob) -> Outcome<Paused> {
+    pub async fn pause(&mut self, metrics: MetricUpdate, position: Blob) -> Outcome<Paused> {
         self.drain().await?;
-        match self.meet(Message::Pause { tally, position }).await? {
+        match self.meet(Message::Pause { metrics, position }).await? {
             Message::Paused { lead, checkpoint, report, absent } => {
                 Ok(Paused { is_lead: lead == self.join.trainer, checkpoint, report, absent })
             }
@@ -35,16 +36,16 @@ impl Client {
     }
 
     /// The figures of all trainers' counts together.
-    pub async fn score(&mut self, sheet: &Sheet) -> Outcome<(Figures, Option<Curves>)> {
+    pub async fn score(&mut self, counts: &MetricCounts) -> Outcome<(Figures, Option<Curves>)> {
         let Message::Scored { figures, curves } =
-            self.meet(Message::Score { sheet: sheet.to_bytes() }).await?
+            self.meet(Message::Score { counts: counts.to_bytes() }).await?
         else {
             return Err(self.unexpected(0));
         };
         Ok((Codec::from_bytes(&figures).map_err(malformed)?, Codec::from_bytes(&curves).map_err(malformed)?))
     }
 
-    /// Waits for all trainers, which ends a meeting.
+    /// Waits for all trainers, which ends a barrier.
     pub async fn resume(&mut self) -> Outcome<()> {
         if self.meet(Message::Resume).await? == Message::Ready { Ok(()) } else { Err(self.unexpected(0)) }
     }

@@ -1,7 +1,7 @@
 //! A look at data without a net: its first text, and its cells by column. Standard input is not used up.
 
 use super::files::{DataSource, peek};
-use super::parse::{Cells, Chunk, Progress, Records, Table, check_text, split_tokens};
+use super::parse::{CellSplitter, Chunk, ReadStatus, Records, TableLayout, check_text, split_tokens};
 use super::{DataLayout, Format};
 use crate::error::{Error, Result};
 
@@ -67,18 +67,18 @@ pub(crate) fn scan(
     };
     let sized = source.pipe_command.is_none() && places.iter().all(|(place, _)| place.is_file());
     let (mut chunk, mut cells, mut rows, mut bad_rows, mut finished_bytes) =
-        (Chunk::default(), Cells::default(), 0, 0, 0);
+        (Chunk::default(), CellSplitter::default(), 0, 0, 0);
     for (place, _) in &places {
         let mut records = Records::new(peek(place, source.pipe_command.as_deref(), STREAM_BYTES)?);
         let origin = records.input.origin.clone();
         let (head, _) = records.head()?;
-        let find = || layout.format.is_table().then(|| Table::find(head, layout, &[], &[])).transpose();
+        let find = || layout.format.is_table().then(|| TableLayout::find(head, layout, &[], &[])).transpose();
         let table =
             check_text(head).and_then(|()| find()).map_err(|error| origin.explain(error.at(&origin)))?;
         records.comments = matches!(layout.format, Format::Libsvm | Format::Libffm);
         table.iter().for_each(|table| records.enter(table));
-        let mut progress = Progress::More;
-        while progress == Progress::More {
+        let mut progress = ReadStatus::More;
+        while progress == ReadStatus::More {
             progress = records.next(&mut chunk)?;
             for (index, record) in chunk.records.iter().enumerate() {
                 if rows == limit.rows || bytes.get() >= limit.bytes {

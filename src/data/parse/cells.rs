@@ -91,7 +91,7 @@ impl Quoting {
 
 /// One record's cells. Cell `i` lies between the separators at `bounds[i]` and `bounds[i + 1]`.
 #[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
+pub(crate) struct SplitRow<'a> {
     /// Runs on past the record where it can, so that a short cell can be loaded as one word.
     pub(super) text: &'a [u8],
     pub(super) bounds: &'a [u32],
@@ -99,7 +99,7 @@ pub(crate) struct Row<'a> {
     pub(super) unclosed: Option<usize>,
 }
 
-impl<'a> Row<'a> {
+impl<'a> SplitRow<'a> {
     pub fn len(self) -> usize {
         self.bounds.len() - 1
     }
@@ -116,20 +116,26 @@ impl<'a> Row<'a> {
 
 /// Scratch memory for splitting.
 #[derive(Default)]
-pub(crate) struct Cells {
+pub(crate) struct CellSplitter {
     bounds: Vec<u32>,
     cleaned: Vec<u8>,
 }
 
-impl Cells {
+impl CellSplitter {
     /// Splits the record that is the first `length` bytes of `text`. Gives up some way past `most` cells.
     #[inline]
-    pub fn split<'a>(&'a mut self, text: &'a [u8], length: usize, quoting: Quoting, most: usize) -> Row<'a> {
+    pub fn split<'a>(
+        &'a mut self,
+        text: &'a [u8],
+        length: usize,
+        quoting: Quoting,
+        most: usize,
+    ) -> SplitRow<'a> {
         match with_avx2(
             #[inline(always)]
             || self.split_plain(text, length, quoting.separator, most),
         ) {
-            Some(cells) => Row { text, bounds: &self.bounds[..=cells], unclosed: None },
+            Some(cells) => SplitRow { text, bounds: &self.bounds[..=cells], unclosed: None },
             None => self.split_untidy(&text[..length], quoting, most, true),
         }
     }
@@ -172,13 +178,13 @@ impl Cells {
     }
 
     /// Splits with quotes taken as plain text, where the format leaves that open.
-    pub(super) fn split_literally(&mut self, record: &[u8], quoting: Quoting, most: usize) -> Row<'_> {
+    pub(super) fn split_literally(&mut self, record: &[u8], quoting: Quoting, most: usize) -> SplitRow<'_> {
         self.split_untidy(record, quoting, most, !quoting.is_lax())
     }
 
     /// Copies the cells' clean text, so that it can be read as that of a tidy record.
     #[inline(never)]
-    fn split_untidy(&mut self, mut rest: &[u8], quoting: Quoting, most: usize, quotes: bool) -> Row<'_> {
+    fn split_untidy(&mut self, mut rest: &[u8], quoting: Quoting, most: usize, quotes: bool) -> SplitRow<'_> {
         self.cleaned.clear();
         self.bounds.clear();
         self.bounds.push(u32::MAX);
@@ -208,7 +214,7 @@ impl Cells {
             rest = &rest[cell.len() + 1..];
         }
         self.cleaned.extend([0; 8]);
-        Row { text: &self.cleaned, bounds: &self.bounds, unclosed }
+        SplitRow { text: &self.cleaned, bounds: &self.bounds, unclosed }
     }
 }
 

@@ -1,39 +1,39 @@
 //! Turns one row's columns into the numbers and keys that a schema asks for.
 
-use super::cells::Row;
+use super::cells::SplitRow;
+use super::encoder::{Encoder, IdEncoding, NumberEncoding};
 use super::label::LabelReader;
 use super::lists::{cross, each_item, keep, vector_items};
 use super::number::{Commas, Number, read_number};
-use super::steps::{Encoder, IdStep, NumberStep};
-use super::tokens::Token;
-use super::{Fault, quoted};
+use super::tokens::DataToken;
+use super::{RowError, quoted};
 use crate::batch::{Bags, Batch};
 use crate::data::Schema;
 use crate::math::{hash, scalar};
 
 /// A row's wanted columns, numbered as in `Encoder::columns`.
-pub(super) trait Columns {
+pub(super) trait RowColumns {
     /// Whether each column has exactly one token, its cell.
     const TABLE: bool;
 
-    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = Token<'_>>;
+    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = DataToken<'_>>;
 
-    fn cells(&self) -> Option<Row<'_>> {
+    fn cells(&self) -> Option<SplitRow<'_>> {
         None
     }
 }
 
 /// A table's row, and the place of each wanted column in it.
-impl Columns for (Row<'_>, &[usize]) {
+impl RowColumns for (SplitRow<'_>, &[usize]) {
     const TABLE: bool = true;
 
     #[inline]
-    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = Token<'_>> {
-        std::iter::once(Token { text: self.0.cell(self.1[column]), value: None })
+    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = DataToken<'_>> {
+        std::iter::once(DataToken { text: self.0.cell(self.1[column]), value: None })
     }
 
     #[inline]
-    fn cells(&self) -> Option<Row<'_>> {
+    fn cells(&self) -> Option<SplitRow<'_>> {
         Some(self.0)
     }
 }
@@ -54,10 +54,15 @@ pub(crate) fn clear(batch: &mut Batch, schema: &Schema) {
 }
 
 impl Encoder {
-    /// Adds a row. After a fault the batch is as it was.
+    /// Adds a row. After an error the batch is as it was.
     #[inline]
-    pub fn push(&self, row: &impl Columns, doubt_encoding: bool, batch: &mut Batch) -> Result<(), Fault> {
-        if doubt_encoding {
+    pub fn push(
+        &self,
+        row: &impl RowColumns,
+        has_invalid_utf8: bool,
+        batch: &mut Batch,
+    ) -> Result<(), RowError> {
+        if has_invalid_utf8 {
             self.check_encoding(row)?;
         }
         let (rows, kept) = (batch.rows, batch.kept.len());
@@ -66,7 +71,7 @@ impl Encoder {
 
     /// The same word in another encoding would silently be another id.
     #[cold]
-    fn check_encoding(&self, row: &impl Columns) -> Result<(), Fault> {
+    fn check_encoding(&self, row: &impl RowColumns) -> Result<(), RowError> {
         for column in 0..self.columns.len() {
             if let Some(token) = row.tokens(column).find(|token| str::from_utf8(token.text).is_err()) {
                 let advice = "save the file as UTF-8, or convert it with --pipe-command and iconv";
@@ -86,7 +91,7 @@ impl Encoder {
         self.numbers
             .iter()
             .zip(&mut batch.numbers)
-            .for_each(|(step, numbers)| reserve(numbers, rows * step.width()));
+            .for_each(|(encoding, numbers)| reserve(numbers, rows * encoding.width()));
         self.ids
             .iter()
             .zip(&mut batch.ids)
@@ -95,8 +100,8 @@ impl Encoder {
 
     /// Keeps the first rows, whose kept text has this length.
     pub fn truncate(&self, batch: &mut Batch, rows: usize, kept: usize) {
-        for (step, numbers) in self.numbers.iter().zip(&mut batch.numbers) {
-            numbers.truncate(rows * step.width());
+        for (encoding, numbers) in self.numbers.iter().zip(&mut batch.numbers) {
+            numbers.truncate(rows * encoding.width());
         }
         for ((_, shape), bags) in self.ids.iter().zip(&mut batch.ids) {
             bags.ends.truncate(rows * shape.bags);
@@ -112,13 +117,13 @@ impl Encoder {
     }
 
     #[inline]
-    fn encode<C: Columns>(&self, row: &C, batch: &mut Batch) -> Result<(), Fault> {
-        for ((step, runs), out) in self.numbers.iter().zip(&self.number_runs).zip(&mut batch.numbers) {
-            match step {
-                NumberStep::Label(column, label) => {
+    fn encode<C: RowColumns>(&self, row: &C, batch: &mut Batch) -> Result<(), RowError> {
+        for ((encoding, spans), out) in self.numbers.iter().zip(&self.number_spans).zip(&mut batch.numbers) {
+            match encoding {
+                NumberEncoding::Label(column, label) => {
                     out.push(self.label(row, *column, label).map_err(self.at(*column))?)
                 }
-                NumberStep::Numbers { columns, size, log1p, scales } => {
+                NumberEncoding::Numbers { columns, size, log1p, scales } => {
                     let start = out.len();
                     out.resize(start + scales.len(), 0.0);
                     let read = |index: usize, out: &mut [f32]| {
@@ -129,36 +134,36 @@ impl Encoder {
                         self.numbers(row, column, *size, put).map_err(self.at(column))
                     };
                     let out = &mut out[start..];
-                    let Some(cells) = row.cells().filter(|_| !runs.is_empty()) else {
+                    let Some(cells) = row.cells().filter(|_| !spans.is_empty()) else {
                         (0..columns.len()).try_for_each(|index| read(index, out))?;
                         continue;
                     };
-                    for run in runs {
-                        let mut others = run.counts(cells, *log1p, scales, out);
+                    for span in spans {
+                        let mut others = span.counts(cells, *log1p, scales, out);
                         while others != 0 {
-                            read(run.first + others.trailing_zeros() as usize, out)?;
+                            read(span.first + others.trailing_zeros() as usize, out)?;
                             others &= others - 1;
                         }
                     }
                 }
             }
         }
-        for (index, ((step, shape), runs)) in self.ids.iter().zip(&self.id_runs).enumerate() {
+        for (index, ((encoding, shape), spans)) in self.ids.iter().zip(&self.id_spans).enumerate() {
             let (earlier, rest) = batch.ids.split_at_mut(index);
             let bags = &mut rest[0];
-            match step {
-                IdStep::Ids { columns, buckets, .. }
-                    if let Some(cells) = row.cells().filter(|_| !runs.is_empty()) =>
+            match encoding {
+                IdEncoding::Ids { columns, buckets, .. }
+                    if let Some(cells) = row.cells().filter(|_| !spans.is_empty()) =>
                 {
                     let start = bags.keys.len();
-                    runs.iter().for_each(|run| run.keys(cells, columns, &mut bags.keys));
+                    spans.iter().for_each(|span| span.keys(cells, columns, &mut bags.keys));
                     if let Some(buckets) = *buckets {
                         for (key, &(_, space)) in bags.keys[start..].iter_mut().zip(columns) {
                             *key = bucket(space, *key, buckets);
                         }
                     }
                 }
-                IdStep::Ids { columns, values, split, buckets, log1p } => {
+                IdEncoding::Ids { columns, values, split, buckets, log1p } => {
                     for (place, &(column, space)) in columns.iter().enumerate() {
                         let start = bags.keys.len();
                         self.bag(row, column, space, split.as_deref(), shape.valued, bags);
@@ -179,7 +184,7 @@ impl Encoder {
                         bags.ends.extend(shape.ragged.then_some(bags.keys.len() as u32));
                     }
                 }
-                IdStep::Buckets(columns) => {
+                IdEncoding::Buckets(columns) => {
                     for (column, edges, keys) in columns {
                         let mut bucket = keys.len() - 1;
                         let put = |_, value| bucket = edges.partition_point(|&edge| edge <= value);
@@ -187,7 +192,7 @@ impl Encoder {
                         bags.keys.push(keys[bucket]);
                     }
                 }
-                &IdStep::Cross(left, right) => {
+                &IdEncoding::Cross(left, right) => {
                     cross(
                         [left, right].map(|input| (&earlier[input], self.ids[input].1.bags)),
                         batch.rows,
@@ -205,12 +210,12 @@ impl Encoder {
         Ok(())
     }
 
-    fn at(&self, column: usize) -> impl Fn(Fault) -> Fault {
-        move |fault| format!("column {}: {fault}", quoted(self.columns[column].as_bytes()))
+    fn at(&self, column: usize) -> impl Fn(RowError) -> RowError {
+        move |error| format!("column {}: {error}", quoted(self.columns[column].as_bytes()))
     }
 
     #[inline]
-    fn label(&self, row: &impl Columns, column: usize, label: &LabelReader) -> Result<f32, Fault> {
+    fn label(&self, row: &impl RowColumns, column: usize, label: &LabelReader) -> Result<f32, RowError> {
         let mut tokens = row.tokens(column);
         match (tokens.next(), tokens.next()) {
             (Some(token), None) => label.read(token.text, self.commas),
@@ -222,23 +227,23 @@ impl Encoder {
     }
 
     /// Gives `put` the place and value of each of a column's `size` numbers that is not missing.
-    fn numbers<C: Columns>(
+    fn numbers<C: RowColumns>(
         &self,
         row: &C,
         column: usize,
         size: usize,
         mut put: impl FnMut(usize, f64),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RowError> {
         let mut count = 0;
         let mut add = |text: &[u8], value: Option<f64>| {
             let value =
-                if value.is_some() { value } else { read_number(text, self.commas).or_fault(text)? };
+                if value.is_some() { value } else { read_number(text, self.commas).or_error(text)? };
             value.filter(|_| count < size).into_iter().for_each(|value| put(count, value));
             count += 1;
-            Ok::<_, Fault>(())
+            Ok::<_, RowError>(())
         };
         if self.indexed && row.tokens(column).any(|token| token.value.is_some()) {
-            for Token { text, value } in row.tokens(column) {
+            for DataToken { text, value } in row.tokens(column) {
                 let index = str::from_utf8(text)
                     .ok()
                     .and_then(|text| text.parse().ok())
@@ -252,7 +257,7 @@ impl Encoder {
             }
             return Ok(());
         }
-        for Token { text, value } in row.tokens(column) {
+        for DataToken { text, value } in row.tokens(column) {
             if !C::TABLE || size == 1 {
                 add(text, value)?;
             } else if read_number(text, self.commas) != Number::Missing {
@@ -268,14 +273,14 @@ impl Encoder {
 
     fn bag(
         &self,
-        row: &impl Columns,
+        row: &impl RowColumns,
         column: usize,
         space: u64,
         split: Option<&str>,
         valued: bool,
         bags: &mut Bags,
     ) {
-        for Token { text, value } in row.tokens(column) {
+        for DataToken { text, value } in row.tokens(column) {
             match split {
                 Some(split) => each_item(text, split, |id| bags.keys.push(id_key(space, id))),
                 None if self.commas == Commas::Decimal && is_fraction(text) => {
@@ -294,24 +299,24 @@ impl Encoder {
     /// Multiplies a bag's values by the numbers of another column.
     fn weigh(
         &self,
-        row: &impl Columns,
+        row: &impl RowColumns,
         column: usize,
         split: Option<&str>,
         values: &mut [f32],
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RowError> {
         let (mut count, mut result) = (0, Ok(()));
         let mut add = |text: &[u8], given: Option<f64>| {
-            match given.map_or_else(|| read_number(text, self.commas), Number::Value).or_fault(text) {
+            match given.map_or_else(|| read_number(text, self.commas), Number::Value).or_error(text) {
                 Ok(number) => values
                     .iter_mut()
                     .skip(count)
                     .take(1)
                     .for_each(|value| *value *= number.unwrap_or(0.0) as f32),
-                Err(fault) => result = Err(fault),
+                Err(error) => result = Err(error),
             }
             count += 1;
         };
-        for Token { text, value } in row.tokens(column) {
+        for DataToken { text, value } in row.tokens(column) {
             match split {
                 Some(split) => each_item(text, split, |item| add(item, value)),
                 None => add(text, value),

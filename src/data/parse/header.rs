@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::cells::{Cells, Quoting, Row};
-use super::{Fault, quoted};
+use super::cells::{CellSplitter, Quoting, SplitRow};
+use super::{RowError, quoted};
 use crate::data::DataLayout;
 use crate::error::{Error, Result};
 
@@ -13,7 +13,7 @@ const HEAD_RECORDS: usize = 32;
 const USUAL_SEPARATORS: [u8; 4] = *b"\t,;|";
 
 #[derive(Clone)]
-pub(crate) struct Table {
+pub(crate) struct TableLayout {
     pub quoting: Quoting,
     pub names: Vec<String>,
     /// Another number of cells that rows may have, when they and the header differ in empty cells at the end.
@@ -38,7 +38,7 @@ pub(super) fn first_records(text: &[u8], quoting: Quoting) -> impl Iterator<Item
 
 /// The cells of the first records that are not blank.
 pub(crate) fn first_rows(head: &[u8], separator: u8) -> Vec<Vec<String>> {
-    let (quoting, mut cells) = (Quoting { separator }, Cells::default());
+    let (quoting, mut cells) = (Quoting { separator }, CellSplitter::default());
     let split = |(record, _): (&[u8], _)| {
         let row = cells.split(record, record.len(), quoting, MAX_COLUMNS);
         row.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()
@@ -76,7 +76,7 @@ pub(super) fn unwanted_labels(labels: &[String], wanted: &[String]) -> Vec<Strin
     labels.iter().filter(|label| !wanted.contains(label)).cloned().collect()
 }
 
-impl Table {
+impl TableLayout {
     /// A table whose columns are known to be these.
     pub(super) fn of(layout: &DataLayout, names: &[String], wanted: &[String]) -> Result<Self> {
         Self::named(own_quoting(layout)?, names.to_vec(), wanted, "the columns")
@@ -94,7 +94,7 @@ impl Table {
         let by_shape = || needs_header.then(|| widest_record(head, own)).flatten();
         let mut table = match named_record(head, &quotings, layout, wanted).or_else(by_shape) {
             Some((quoting, header, start)) => {
-                let mut cells = Cells::default();
+                let mut cells = CellSplitter::default();
                 let row = cells.split(header, header.len(), quoting, MAX_COLUMNS);
                 check_width(row.len())?;
                 let names = row.cells().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
@@ -122,7 +122,7 @@ impl Table {
             .filter(|&end| !head[end..].trim_ascii().is_empty())
             .unwrap_or(0);
         let table = Self::without_header(&head[start..], quotings, layout, wanted, optional)?;
-        let mut cells = Cells::default();
+        let mut cells = CellSplitter::default();
         let is_row = |(record, _): (&[u8], _)| {
             cells.split(record, record.len(), table.quoting, MAX_COLUMNS).len() == table.names.len()
         };
@@ -139,7 +139,7 @@ impl Table {
     ) -> Result<Self> {
         let all = &layout.columns;
         let unlabelled: Vec<String> = all.iter().filter(|name| !optional.contains(name)).cloned().collect();
-        let mut cells = Cells::default();
+        let mut cells = CellSplitter::default();
         for &quoting in quotings {
             let rows = first_records(head, quoting).take(HEAD_RECORDS);
             let widths: Vec<usize> =
@@ -193,7 +193,7 @@ impl Table {
     /// The number of cells in all first rows, if only empty cells set it apart from the number of names.
     fn shared_width(&self, rows: &[u8]) -> Option<usize> {
         let named = self.names.iter().rposition(|name| !name.is_empty())? + 1;
-        let (mut cells, mut shared) = (Cells::default(), None);
+        let (mut cells, mut shared) = (CellSplitter::default(), None);
         for (record, _) in first_records(rows, self.quoting).take(HEAD_RECORDS) {
             let row = cells.split(record, record.len(), self.quoting, MAX_COLUMNS);
             let fits = (named..=MAX_COLUMNS).contains(&row.len())
@@ -207,13 +207,13 @@ impl Table {
     }
 
     #[inline]
-    pub(super) fn fits(&self, row: Row<'_>) -> bool {
+    pub(super) fn fits(&self, row: SplitRow<'_>) -> bool {
         row.unclosed.is_none()
             && (row.len() == self.names.len()
                 || (Some(row.len()) == self.other_width && self.ends_empty(row)))
     }
 
-    fn ends_empty(&self, row: Row<'_>) -> bool {
+    fn ends_empty(&self, row: SplitRow<'_>) -> bool {
         row.cells().skip(self.names.len()).all(<[u8]>::is_empty)
     }
 
@@ -221,11 +221,11 @@ impl Table {
     #[inline]
     pub fn split<T>(
         &self,
-        cells: &mut Cells,
+        cells: &mut CellSplitter,
         text: &[u8],
         length: usize,
-        read: impl FnOnce(Row<'_>) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        read: impl FnOnce(SplitRow<'_>) -> Result<T, RowError>,
+    ) -> Result<T, RowError> {
         let most = self.names.len().max(self.other_width.unwrap_or(0));
         let mut row = cells.split(text, length, self.quoting, most);
         if !self.fits(row) {
@@ -238,7 +238,7 @@ impl Table {
     }
 
     #[cold]
-    fn misfit(&self, row: Row<'_>, record: &[u8], most: usize) -> Fault {
+    fn misfit(&self, row: SplitRow<'_>, record: &[u8], most: usize) -> RowError {
         let name = |place: usize| {
             self.names.get(place).map_or((place + 1).to_string(), |name| quoted(name.as_bytes()))
         };
@@ -300,7 +300,7 @@ fn named_record<'a>(
     known.retain(|name| needs_header || name.contains(char::is_alphabetic));
     known.sort();
     known.dedup();
-    let (mut cells, mut best, mut best_count) = (Cells::default(), None, 0);
+    let (mut cells, mut best, mut best_count) = (CellSplitter::default(), None, 0);
     for &quoting in quotings {
         let mut fullest_above = 0;
         for (record, end) in first_records(head, quoting).take(HEAD_RECORDS) {
@@ -340,7 +340,7 @@ fn named_record<'a>(
 
 /// The header of a file whose names are unknown: the first record that is about as full as its rows.
 fn widest_record(head: &[u8], quoting: Quoting) -> Option<(Quoting, &[u8], usize)> {
-    let mut cells = Cells::default();
+    let mut cells = CellSplitter::default();
     let mut filled = |record: &[u8]| {
         cells
             .split(record, record.len(), quoting, MAX_COLUMNS)

@@ -60,7 +60,7 @@ impl LabelReader {
                 quoted(text),
                 count.saturating_sub(1)
             )),
-            (_, LabelRole::Real) => number.or_fault(text).map(|value| value.unwrap_or_default() as f32),
+            (_, LabelRole::Real) => number.or_error(text).map(|value| value.unwrap_or_default() as f32),
         }
     }
 

@@ -1,9 +1,9 @@
 //! Columns that hold several items.
 
-use super::Fault;
-use super::encode::Columns;
-use super::steps::Shape;
-use super::tokens::Token;
+use super::RowError;
+use super::encode::RowColumns;
+use super::encoder::BagShape;
+use super::tokens::DataToken;
 use crate::batch::Bags;
 use crate::math::hash;
 
@@ -43,9 +43,9 @@ pub(super) fn each_item(cell: &[u8], mark: &str, mut each: impl FnMut(&[u8])) {
 pub(super) fn cross(
     [(left, lefts), (right, rights)]: [(&Bags, usize); 2],
     row: usize,
-    shape: Shape,
+    shape: BagShape,
     out: &mut Bags,
-) -> Result<(), Fault> {
+) -> Result<(), RowError> {
     let ids = |bags: &Bags, bag: usize| match bags.ends.get(bag) {
         Some(&end) => bag.checked_sub(1).map_or(0, |before| bags.ends[before] as usize)..end as usize,
         None => bag..bag + 1,
@@ -70,8 +70,8 @@ pub(super) fn cross(
 }
 
 /// Copies a column's text, with nothing in it that would break a tab-separated line.
-pub(super) fn keep(row: &impl Columns, column: usize, out: &mut Vec<u8>) {
-    for (index, Token { text, value }) in row.tokens(column).enumerate() {
+pub(super) fn keep(row: &impl RowColumns, column: usize, out: &mut Vec<u8>) {
+    for (index, DataToken { text, value }) in row.tokens(column).enumerate() {
         out.extend((index > 0).then_some(b' '));
         out.extend(text.iter().map(|&byte| if matches!(byte, b'\t' | b'\r' | b'\n') { b' ' } else { byte }));
         out.extend(value.iter().flat_map(|value| format!(":{value}").into_bytes()));

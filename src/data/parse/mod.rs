@@ -2,26 +2,26 @@
 
 mod cells;
 mod encode;
+mod encoder;
+mod fast_path;
 mod header;
 mod label;
 mod lists;
 mod number;
 mod parser;
 mod records;
-mod runs;
-mod steps;
 mod tokens;
 
-pub(super) use cells::Cells;
+pub(super) use cells::CellSplitter;
 pub(super) use encode::clear;
-pub(super) use header::Table;
+pub(super) use header::TableLayout;
 pub(crate) use header::{MAX_COLUMNS, first_rows, folded};
 pub(crate) use lists::vector_items;
 pub(super) use number::shows_decimal_comma;
 pub(crate) use number::{Commas, Number, read_number};
 pub(crate) use parser::LineParser;
-pub(super) use parser::{Parser, Scratch, check_text};
-pub(super) use records::{Chunk, Offset, Progress, Records, count_lines};
+pub(super) use parser::{FileParser, ParseScratch, check_text};
+pub(super) use records::{Chunk, Offset, ReadStatus, Records, count_lines};
 pub(super) use tokens::split_tokens;
 
 /// Users' text for a message: in quotes, short, and with control characters spelled out.
@@ -35,4 +35,4 @@ pub(crate) fn quoted(text: &[u8]) -> String {
 }
 
 /// Why a row is bad. The reader adds the file and the line.
-pub(super) type Fault = String;
+pub(super) type RowError = String;

@@ -31,7 +31,7 @@ impl Number {
 
     /// The number or its absence; otherwise what is wrong with its text.
     #[inline]
-    pub(super) fn or_fault(self, text: &[u8]) -> Result<Option<f64>, String> {
+    pub(super) fn or_error(self, text: &[u8]) -> Result<Option<f64>, String> {
         let problem = match self {
             Self::Value(value) => return Ok(Some(value)),
             Self::Missing => return Ok(None),
@@ -115,7 +115,7 @@ pub(crate) fn shows_decimal_comma(text: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::runs::short_whole;
+    use super::super::fast_path::short_whole;
     use super::*;
     use crate::math::random;
 
@@ -128,7 +128,7 @@ mod tests {
                 (1..20).map(|at| LETTERS[random::below(case, at, LETTERS.len() as u64) as usize]).collect();
             let word = String::from_utf8_lossy(&text[..length]);
             let expected = word.parse::<f64>().ok().filter(|&value| (value as f32).is_finite());
-            let read = read_number(&text[..length], Commas::Unknown).or_fault(b"").ok().flatten();
+            let read = read_number(&text[..length], Commas::Unknown).or_error(b"").ok().flatten();
             assert_eq!(read, expected, "{word}");
             if (1..=8).contains(&length) {
                 let whole = word.parse().ok().filter(|_| text[0] != b'+');

@@ -3,27 +3,27 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cells::{Cells, Row};
-use super::encode::{Columns, clear};
-use super::header::{Table, first_records, unwanted_labels};
+use super::cells::{CellSplitter, SplitRow};
+use super::encode::{RowColumns, clear};
+use super::encoder::Encoder;
+use super::header::{TableLayout, first_records, unwanted_labels};
 use super::number::{Commas, shows_decimal_comma};
 use super::records::{BYTE_ORDER_MARK, MAX_LINE_BYTES, Records};
-use super::steps::Encoder;
-use super::tokens::{Token, split_tokens};
-use super::{Fault, quoted};
+use super::tokens::{DataToken, split_tokens};
+use super::{RowError, quoted};
 use crate::batch::Batch;
 use crate::data::{DataLayout, Format, Schema};
 use crate::error::{Error, Result};
 use crate::math::hash;
 
 /// Parses the records of one file.
-pub(crate) struct Parser {
+pub(crate) struct FileParser {
     encoder: Encoder,
     syntax: Syntax,
 }
 
 enum Syntax {
-    Table(Table),
+    Table(TableLayout),
     /// With the labels that a row may lack, and the wanted columns sorted by their names' hash.
     Tokens {
         layout: DataLayout,
@@ -34,37 +34,37 @@ enum Syntax {
 
 /// Memory that parsing reuses from row to row.
 #[derive(Default)]
-pub(crate) struct Scratch {
-    cells: Cells,
-    tokens: Tokens,
-    doubt_encoding: bool,
+pub(crate) struct ParseScratch {
+    cells: CellSplitter,
+    tokens: SortedTokens,
+    has_invalid_utf8: bool,
 }
 
-impl Scratch {
+impl ParseScratch {
     /// Call it with the text whose records come next. One look at all of it spares a look at each cell.
     pub fn prepare(&mut self, text: &[u8]) {
-        self.doubt_encoding = !text.is_ascii() && str::from_utf8(text).is_err();
+        self.has_invalid_utf8 = !text.is_ascii() && str::from_utf8(text).is_err();
     }
 }
 
 /// A row's tokens, sorted into the wanted columns.
 #[derive(Default)]
-struct Tokens {
+struct SortedTokens {
     text: Vec<u8>,
     columns: Vec<Vec<(Range<usize>, Option<f64>)>>,
 }
 
-impl Columns for Tokens {
+impl RowColumns for SortedTokens {
     const TABLE: bool = false;
 
-    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = Token<'_>> {
+    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = DataToken<'_>> {
         self.columns[column]
             .iter()
-            .map(|(range, value)| Token { text: &self.text[range.clone()], value: *value })
+            .map(|(range, value)| DataToken { text: &self.text[range.clone()], value: *value })
     }
 }
 
-impl Parser {
+impl FileParser {
     /// Looks at a file's head, and leaves `records` at its first row. `None` while a stream has shown too little.
     pub fn open(schema: &Schema, records: &mut Records) -> Result<Option<Self>> {
         let encoder = Encoder::new(schema);
@@ -81,12 +81,13 @@ impl Parser {
             records.comments = matches!(schema.layout.format, Format::Libsvm | Format::Libffm);
             return Self::of_tokens(encoder, schema.layout.clone(), optional).map(Some);
         }
-        let table = Table::find(head, &schema.layout, &encoder.columns, &optional).map_err(at_origin)?;
+        let table =
+            TableLayout::find(head, &schema.layout, &encoder.columns, &optional).map_err(at_origin)?;
         let mut commas = Commas::Unknown;
         if table.quoting.separator != b',' && head[table.start..].contains(&b',') {
-            let (columns, mut cells) = (encoder.number_columns(), Cells::default());
+            let (columns, mut cells) = (encoder.number_columns(), CellSplitter::default());
             let decimal = first_records(&head[table.start..], table.quoting).any(|(record, _)| {
-                let shown = |row: Row<'_>| {
+                let shown = |row: SplitRow<'_>| {
                     Ok(columns.iter().any(|&column| shows_decimal_comma(row.cell(table.places[column]))))
                 };
                 table.split(&mut cells, record, record.len(), shown) == Ok(true)
@@ -97,7 +98,7 @@ impl Parser {
         Ok(Some(Self::of_table(encoder, table, commas)))
     }
 
-    fn of_table(mut encoder: Encoder, table: Table, commas: Commas) -> Self {
+    fn of_table(mut encoder: Encoder, table: TableLayout, commas: Commas) -> Self {
         encoder.bind(&table.places, commas);
         Self { encoder, syntax: Syntax::Table(table) }
     }
@@ -122,18 +123,18 @@ impl Parser {
         Ok(Self { encoder, syntax: Syntax::Tokens { layout, optional, columns } })
     }
 
-    /// Adds the record that is the first `length` bytes of `text`. After a fault the batch is as it was.
+    /// Adds the record that is the first `length` bytes of `text`. After an error the batch is as it was.
     #[inline]
     pub fn push(
         &self,
         text: &[u8],
         length: usize,
-        scratch: &mut Scratch,
+        scratch: &mut ParseScratch,
         batch: &mut Batch,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RowError> {
         match &self.syntax {
             Syntax::Table(table) => table.split(&mut scratch.cells, text, length, |row| {
-                self.encoder.push(&(row, &table.places[..]), scratch.doubt_encoding, batch)
+                self.encoder.push(&(row, &table.places[..]), scratch.has_invalid_utf8, batch)
             }),
             Syntax::Tokens { layout, optional, columns } => {
                 let tokens = &mut scratch.tokens;
@@ -147,7 +148,7 @@ impl Parser {
                         tokens.columns[columns[at].1].push((start..tokens.text.len(), token.value));
                     }
                 })?;
-                self.encoder.push(tokens, scratch.doubt_encoding, batch)
+                self.encoder.push(tokens, scratch.has_invalid_utf8, batch)
             }
         }
     }
@@ -162,7 +163,7 @@ impl Parser {
     }
 
     /// The wanted columns that had no token in the row that was added last.
-    pub fn absent<'a>(&'a self, scratch: &'a Scratch) -> impl Iterator<Item = &'a String> {
+    pub fn absent<'a>(&'a self, scratch: &'a ParseScratch) -> impl Iterator<Item = &'a String> {
         self.encoder
             .columns
             .iter()
@@ -195,10 +196,10 @@ pub(crate) fn check_text(head: &[u8]) -> Result<()> {
 /// Parses lines that have no file and no header around them.
 pub(crate) struct LineParser {
     schema: Arc<Schema>,
-    parser: Parser,
+    parser: FileParser,
     /// For rows of a table that lack the labels.
-    unlabelled: Option<Parser>,
-    scratch: Scratch,
+    unlabelled: Option<FileParser>,
+    scratch: ParseScratch,
 }
 
 impl LineParser {
@@ -219,16 +220,16 @@ impl LineParser {
             }
             let rest: Vec<String> =
                 layout.columns.iter().filter(|name| !optional.contains(name)).cloned().collect();
-            let table = Table::of(&layout, &layout.columns, &encoder.columns)?;
+            let table = TableLayout::of(&layout, &layout.columns, &encoder.columns)?;
             if rest.len() < layout.columns.len() {
-                let table = Table::of(&layout, &rest, &encoder.columns)?;
-                unlabelled = Some(Parser::of_table(Encoder::new(&schema), table, Commas::Unknown));
+                let table = TableLayout::of(&layout, &rest, &encoder.columns)?;
+                unlabelled = Some(FileParser::of_table(Encoder::new(&schema), table, Commas::Unknown));
             }
-            Parser::of_table(encoder, table, Commas::Unknown)
+            FileParser::of_table(encoder, table, Commas::Unknown)
         } else {
-            Parser::of_tokens(encoder, layout, optional)?
+            FileParser::of_tokens(encoder, layout, optional)?
         };
-        Ok(Self { schema, parser, unlabelled, scratch: Scratch::default() })
+        Ok(Self { schema, parser, unlabelled, scratch: ParseScratch::default() })
     }
 
     /// Empties the batch.
@@ -249,7 +250,7 @@ impl LineParser {
         if line.iter().all(|byte| b" \r\n".contains(byte)) {
             return Err(Error::input("the line is blank"));
         }
-        let fits = |parser: &&Parser| match &parser.syntax {
+        let fits = |parser: &&FileParser| match &parser.syntax {
             Syntax::Table(table) => {
                 table.fits(self.scratch.cells.split(line, length, table.quoting, table.names.len()))
             }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::cells::{Quoted, Quoting};
-use super::header::Table;
+use super::header::TableLayout;
 use crate::data::files::Input;
 use crate::error::{Error, Result};
 use crate::math::scan;
@@ -33,7 +33,7 @@ wire::record! {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Record {
+pub(crate) struct RecordSpan {
     pub start: usize,
     pub end: usize,
     /// Its line, from 1, and its number among the records, from 0.
@@ -45,11 +45,11 @@ pub(crate) struct Record {
 #[derive(Default)]
 pub(crate) struct Chunk {
     pub text: Vec<u8>,
-    pub records: Vec<Record>,
+    pub records: Vec<RecordSpan>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Progress {
+pub(crate) enum ReadStatus {
     More,
     /// A stream has nothing more at the moment.
     Quiet,
@@ -139,7 +139,7 @@ impl Records {
     }
 
     /// Goes past a table's title and header, which are in the head.
-    pub fn enter(&mut self, table: &Table) {
+    pub fn enter(&mut self, table: &TableLayout) {
         (self.quoting, self.header) = (Some(table.quoting), table.header.clone());
         self.skip(table.start);
     }
@@ -188,7 +188,7 @@ impl Records {
     }
 
     /// Replaces the chunk's records with the next ones, which may be none.
-    pub fn next(&mut self, chunk: &mut Chunk) -> Result<Progress> {
+    pub fn next(&mut self, chunk: &mut Chunk) -> Result<ReadStatus> {
         chunk.records.clear();
         let mut bytes = CHUNK_BYTES;
         loop {
@@ -203,11 +203,11 @@ impl Records {
                 }
                 let quiet = !filled && chunk.records.len() < self.most_records;
                 return Ok(if ended {
-                    Progress::End
+                    ReadStatus::End
                 } else if quiet {
-                    Progress::Quiet
+                    ReadStatus::Quiet
                 } else {
-                    Progress::More
+                    ReadStatus::More
                 });
             }
             self.check_length(self.text.len().saturating_sub(1))?;
@@ -270,7 +270,7 @@ impl Records {
             self.offset.lines += 1;
             if !self.is_blank(record) && record.strip_prefix(BYTE_ORDER_MARK).unwrap_or(record) != self.header
             {
-                chunk.records.push(Record {
+                chunk.records.push(RecordSpan {
                     start,
                     end,
                     line: self.offset.lines,

@@ -1,29 +1,29 @@
 //! The formats whose lines are words: libsvm, libffm, Vowpal Wabbit, slot and multislot.
 
 use super::number::{Commas, Number, read_number};
-use super::{Fault, quoted};
+use super::{RowError, quoted};
 use crate::data::{DataLayout, Format};
 
 /// One entry of a column: its text, and the value written after it.
 #[derive(Clone, Copy)]
-pub(crate) struct Token<'a> {
+pub(crate) struct DataToken<'a> {
     pub text: &'a [u8],
     pub value: Option<f64>,
 }
 
-impl<'a> Token<'a> {
+impl<'a> DataToken<'a> {
     fn bare(text: &'a [u8]) -> Self {
         Self { text, value: None }
     }
 
     /// Reads `id` or `id:value`.
-    fn valued(word: &'a [u8], column: &[u8]) -> Result<Self, Fault> {
+    fn valued(word: &'a [u8], column: &[u8]) -> Result<Self, RowError> {
         let Some((text, value)) = split_at_colon(word) else { return Ok(Self::bare(word)) };
         match read_number(value, Commas::Unknown) {
             Number::Value(value) => Ok(Self { text, value: Some(value) }),
             Number::Missing if !value.is_empty() => Ok(Self { text, value: Some(0.0) }),
             other => {
-                let problem = other.or_fault(value).err().unwrap_or_else(|| "the value is empty".into());
+                let problem = other.or_error(value).err().unwrap_or_else(|| "the value is empty".into());
                 Err(format!("column {}: in {}, {problem}", quoted(column), quoted(word)))
             }
         }
@@ -44,8 +44,8 @@ pub(crate) fn split_tokens<'a>(
     layout: &DataLayout,
     optional: &[String],
     line: &'a [u8],
-    emit: impl FnMut(&[u8], Token<'a>),
-) -> Result<(), Fault> {
+    emit: impl FnMut(&[u8], DataToken<'a>),
+) -> Result<(), RowError> {
     match layout.format {
         Format::Libsvm => libsvm(line, false, emit),
         Format::Libffm => libsvm(line, true, emit),
@@ -57,14 +57,20 @@ pub(crate) fn split_tokens<'a>(
 }
 
 /// `label qid:n index:value ... # comment`, or with fields `label field:index:value ...`.
-fn libsvm<'a>(line: &'a [u8], fields: bool, mut emit: impl FnMut(&[u8], Token<'a>)) -> Result<(), Fault> {
+fn libsvm<'a>(
+    line: &'a [u8],
+    fields: bool,
+    mut emit: impl FnMut(&[u8], DataToken<'a>),
+) -> Result<(), RowError> {
     let line = line.split(|&byte| byte == b'#').next().unwrap_or_default();
     for (index, word) in words(line).enumerate() {
         match split_at_colon(word) {
-            None if index == 0 && !word.contains(&b',') => emit(b"label", Token::bare(word)),
-            Some((b"qid", query)) => emit(b"qid", Token::bare(query)),
-            Some((field, rest)) if fields && rest.contains(&b':') => emit(field, Token::valued(rest, field)?),
-            Some(([_, ..], _)) if !fields => emit(b"features", Token::valued(word, b"features")?),
+            None if index == 0 && !word.contains(&b',') => emit(b"label", DataToken::bare(word)),
+            Some((b"qid", query)) => emit(b"qid", DataToken::bare(query)),
+            Some((field, rest)) if fields && rest.contains(&b':') => {
+                emit(field, DataToken::valued(rest, field)?)
+            }
+            Some(([_, ..], _)) if !fields => emit(b"features", DataToken::valued(word, b"features")?),
             _ => {
                 let form = if fields { "libffm's field:index:value" } else { "libsvm's index:value" };
                 return Err(format!(
@@ -79,7 +85,7 @@ fn libsvm<'a>(line: &'a [u8], fields: bool, mut emit: impl FnMut(&[u8], Token<'a
 }
 
 /// `label weight base 'tag|namespace:scale feature:value ... |namespace ...`
-fn vw<'a>(line: &'a [u8], mut emit: impl FnMut(&[u8], Token<'a>)) -> Result<(), Fault> {
+fn vw<'a>(line: &'a [u8], mut emit: impl FnMut(&[u8], DataToken<'a>)) -> Result<(), RowError> {
     if !line.contains(&b'|') {
         return Err(format!("{} has no | before its features; check data(format=...)", quoted(line)));
     }
@@ -91,36 +97,40 @@ fn vw<'a>(line: &'a [u8], mut emit: impl FnMut(&[u8], Token<'a>)) -> Result<(), 
     for (index, word) in words(start).enumerate() {
         match index {
             _ if index + 1 == count && (touches_bar || word[0] == b'\'') => {
-                emit(b"tag", Token::bare(word.strip_prefix(b"'").unwrap_or(word)));
+                emit(b"tag", DataToken::bare(word.strip_prefix(b"'").unwrap_or(word)));
             }
-            0 => emit(b"label", Token::bare(word)),
+            0 => emit(b"label", DataToken::bare(word)),
             1 => {
                 weighted = true;
-                emit(b"weight", Token::bare(word));
+                emit(b"weight", DataToken::bare(word));
             }
-            2 => emit(b"base", Token::bare(word)),
+            2 => emit(b"base", DataToken::bare(word)),
             _ => return Err(format!("{} is more than a label, a weight, a base and a tag", quoted(start))),
         }
     }
     if !weighted {
-        emit(b"weight", Token::bare(b"1"));
+        emit(b"weight", DataToken::bare(b"1"));
     }
     for section in sections {
         let mut words = words(section);
         let named = section.first().is_some_and(|byte| !byte.is_ascii_whitespace());
         let space =
-            Token::valued(named.then(|| words.next()).flatten().unwrap_or(b"features"), b"namespace")?;
+            DataToken::valued(named.then(|| words.next()).flatten().unwrap_or(b"features"), b"namespace")?;
         for word in words {
-            let token = Token::valued(word, space.text)?;
+            let token = DataToken::valued(word, space.text)?;
             let value = space.value.map(|scale| scale * token.value.unwrap_or(1.0)).or(token.value);
-            emit(space.text, Token { value, ..token });
+            emit(space.text, DataToken { value, ..token });
         }
     }
     Ok(())
 }
 
 /// `name:value ...`, or `value:name ...`.
-fn slot<'a>(line: &'a [u8], value_first: bool, mut emit: impl FnMut(&[u8], Token<'a>)) -> Result<(), Fault> {
+fn slot<'a>(
+    line: &'a [u8],
+    value_first: bool,
+    mut emit: impl FnMut(&[u8], DataToken<'a>),
+) -> Result<(), RowError> {
     for (index, word) in words(line).enumerate() {
         let last_colon =
             || word.iter().rposition(|&byte| byte == b':').map(|at| (&word[at + 1..], &word[..at]));
@@ -132,7 +142,7 @@ fn slot<'a>(line: &'a [u8], value_first: bool, mut emit: impl FnMut(&[u8], Token
                 quoted(word)
             ));
         };
-        emit(name, Token::bare(text));
+        emit(name, DataToken::bare(text));
     }
     Ok(())
 }
@@ -142,8 +152,8 @@ fn multislot<'a>(
     line: &'a [u8],
     columns: &[String],
     optional: &[String],
-    mut emit: impl FnMut(&[u8], Token<'a>),
-) -> Result<(), Fault> {
+    mut emit: impl FnMut(&[u8], DataToken<'a>),
+) -> Result<(), RowError> {
     let count = |word: &[u8]| str::from_utf8(word).ok()?.parse::<usize>().ok();
     let mut short = false;
     if !optional.is_empty() {
@@ -156,15 +166,15 @@ fn multislot<'a>(
     }
     let mut words = words(line);
     for name in columns.iter().filter(|name| !(short && optional.contains(name))).map(String::as_bytes) {
-        let fault = |problem: String| {
+        let error = |problem: String| {
             format!("slot {}: {problem}; check the order of data(columns=...)", quoted(name))
         };
-        let word = words.next().ok_or_else(|| fault("the line ends before it".into()))?;
+        let word = words.next().ok_or_else(|| error("the line ends before it".into()))?;
         let values =
-            count(word).ok_or_else(|| fault(format!("{} is not a count of values", quoted(word))))?;
-        let found = words.by_ref().take(values).map(|word| emit(name, Token::bare(word))).count();
+            count(word).ok_or_else(|| error(format!("{} is not a count of values", quoted(word))))?;
+        let found = words.by_ref().take(values).map(|word| emit(name, DataToken::bare(word))).count();
         if found < values {
-            return Err(fault(format!("its count is {values}, but the line ends after {found} of them")));
+            return Err(error(format!("its count is {values}, but the line ends after {found} of them")));
         }
     }
     words.next().map_or(Ok(()), |word| {

@@ -8,7 +8,7 @@ use super::feed::{Fed, Feed, Span};
 use crate::batch::Batch;
 use crate::data::Schema;
 use crate::data::files::lock;
-use crate::data::parse::{Chunk, Scratch, clear};
+use crate::data::parse::{Chunk, ParseScratch, clear};
 use crate::error::Result;
 use crate::math::{random, scan};
 use crate::team::{Pending, Team};
@@ -47,7 +47,7 @@ pub(super) enum Parsed {
 #[derive(Default)]
 struct Bench {
     chunk: Chunk,
-    scratch: Scratch,
+    scratch: ParseScratch,
 }
 
 struct Shared {

@@ -8,13 +8,13 @@ use super::position::{Cursor, Done, Position};
 use super::{Holdout, ReadOptions};
 use crate::data::Schema;
 use crate::data::files::{Input, Origin, Part, Place, ReadPlan, Share, lock};
-use crate::data::parse::{Chunk, Parser, Progress, Records, count_lines};
+use crate::data::parse::{Chunk, FileParser, ReadStatus, Records, count_lines};
 use crate::error::{Error, Result};
 use crate::math::random;
 
 /// What the chunks of one file share.
 pub(super) struct Document {
-    pub parser: Parser,
+    pub parser: FileParser,
     pub origin: Arc<Origin>,
     /// Tells this file's rows from all others, for `sample`.
     pub stream: [u64; 2],
@@ -154,25 +154,25 @@ impl Feed {
             let Open { records, part, .. } = &mut *open;
             let start = Cursor { offset: Some(records.offset), ..self.cursor.clone() };
             let progress = records.next(chunk)?;
-            if progress == Progress::Quiet && chunk.records.is_empty() {
+            if progress == ReadStatus::Quiet && chunk.records.is_empty() {
                 return Ok(Fed::Quiet);
             }
             self.choose(part, chunk);
             let stored = records.input.stored_offset(records.offset.bytes);
             let read = match part.share {
-                _ if progress == Progress::End => 0.0,
+                _ if progress == ReadStatus::End => 0.0,
                 share @ Share { by_range: true, .. } => {
                     stored.saturating_sub(share.range(part.bytes).start) as f64
                 }
                 share => stored as f64 / share.count as f64,
             };
             self.cursor.offset = Some(records.offset);
-            if progress == Progress::End {
+            if progress == ReadStatus::End {
                 self.finished_bytes += share_bytes(part);
                 self.finish_part();
             }
             let fraction = ((self.finished_bytes + read) / self.total_bytes).min(1.0);
-            let last = progress == Progress::End && self.plan.watch.is_some();
+            let last = progress == ReadStatus::End && self.plan.watch.is_some();
             return Ok(Fed::Chunk(Span { document, start, end: self.cursor.clone(), fraction, last }));
         }
     }
@@ -226,7 +226,7 @@ impl Feed {
         if document.is_some() {
             return Ok(document.clone());
         }
-        let Some(parser) = Parser::open(&self.schema, records)? else { return Ok(None) };
+        let Some(parser) = FileParser::open(&self.schema, records)? else { return Ok(None) };
         let (mut counted_from, mut stream) = (0, [part.number, 0]);
         if part.share.by_range {
             let range = part.share.range(part.bytes);

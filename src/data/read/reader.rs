@@ -13,7 +13,7 @@ use super::{Holdout, ReadOptions};
 use crate::batch::Batch;
 use crate::data::Schema;
 use crate::data::files::{DataSource, Input, ReadPlan};
-use crate::data::parse::{Chunk, Parser, Progress, Records, Scratch, clear, quoted};
+use crate::data::parse::{Chunk, FileParser, ParseScratch, ReadStatus, Records, clear, quoted};
 use crate::error::{Error, Result};
 use crate::team::{Pending, Team};
 
@@ -252,9 +252,10 @@ impl BatchReader {
 pub(crate) fn check_layout(schema: &Schema, source: &DataSource, trainer: usize) -> Result<()> {
     for (place, _) in source.places(trainer)?.into_iter().filter(|(place, _)| place.is_file()) {
         let mut records = Records::new(Input::open(&place, source.pipe_command.as_deref())?);
-        let Some(parser) = Parser::open(schema, &mut records)? else { continue };
-        let (mut chunk, mut scratch, mut batch) = (Chunk::default(), Scratch::default(), Batch::default());
-        while records.next(&mut chunk)? == Progress::More && chunk.records.is_empty() {}
+        let Some(parser) = FileParser::open(schema, &mut records)? else { continue };
+        let (mut chunk, mut scratch, mut batch) =
+            (Chunk::default(), ParseScratch::default(), Batch::default());
+        while records.next(&mut chunk)? == ReadStatus::More && chunk.records.is_empty() {}
         let (mut absent, mut faults, mut first_fault) = (None::<Vec<String>>, 0, None);
         scratch.prepare(&chunk.text);
         for record in &chunk.records {

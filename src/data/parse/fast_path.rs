@@ -4,7 +4,7 @@
 use std::hint::select_unpredictable;
 use std::sync::LazyLock;
 
-use super::cells::Row;
+use super::cells::SplitRow;
 use super::encode::id_key;
 use crate::math::{hash, scalar, with_avx2};
 
@@ -16,7 +16,7 @@ static LOGS: LazyLock<Vec<f32>> =
 
 /// Up to 64 columns of one input that stand side by side in the table too.
 #[derive(Clone)]
-pub(super) struct Run {
+pub(super) struct AdjacentCells {
     /// The first one's place among the input's columns, and among the row's cells.
     pub first: usize,
     cell: usize,
@@ -25,21 +25,21 @@ pub(super) struct Run {
     scaled: bool,
 }
 
-impl Run {
+impl AdjacentCells {
     pub fn over(cells: impl Iterator<Item = usize>, scaled: bool) -> Vec<Self> {
-        let mut runs: Vec<Self> = Vec::new();
+        let mut spans: Vec<Self> = Vec::new();
         for (first, cell) in cells.enumerate() {
-            match runs.last_mut() {
-                Some(run) if run.cell + run.count == cell && run.count < 64 => run.count += 1,
-                _ => runs.push(Self { first, cell, count: 1, scaled }),
+            match spans.last_mut() {
+                Some(span) if span.cell + span.count == cell && span.count < 64 => span.count += 1,
+                _ => spans.push(Self { first, cell, count: 1, scaled }),
             }
         }
-        runs
+        spans
     }
 
     /// Each cell's start and length.
     #[inline(always)]
-    fn spans(&self, row: Row<'_>) -> impl Iterator<Item = (usize, usize)> {
+    fn extents(&self, row: SplitRow<'_>) -> impl Iterator<Item = (usize, usize)> {
         let bounds = &row.bounds[self.cell..=self.cell + self.count];
         bounds.iter().zip(&bounds[1..]).map(|(before, end)| {
             let start = before.wrapping_add(1);
@@ -49,14 +49,14 @@ impl Run {
 
     /// Appends the cells' keys, given each of the input's columns with its space.
     #[inline]
-    pub fn keys(&self, row: Row<'_>, columns: &[(usize, u64)], out: &mut Vec<u64>) {
+    pub fn keys(&self, row: SplitRow<'_>, columns: &[(usize, u64)], out: &mut Vec<u64>) {
         let start = out.len();
         out.resize(start + self.count, 0);
         let (columns, out) = (&columns[self.first..], &mut out[start..]);
         with_avx2(
             #[inline(always)]
             move || {
-                for (((start, length), &(_, space)), out) in self.spans(row).zip(columns).zip(out) {
+                for (((start, length), &(_, space)), out) in self.extents(row).zip(columns).zip(out) {
                     *out = match word(row.text, start) {
                         Some(bytes) if length <= 8 && !may_end_in_point_zero(bytes, length) => {
                             hash::short_key(space, bytes, length)
@@ -70,7 +70,7 @@ impl Run {
 
     /// Writes the cells that are empty or small counts among the input's numbers, and returns a mask of the others.
     #[inline]
-    pub fn counts(&self, row: Row<'_>, log1p: bool, scales: &[(f32, f32)], out: &mut [f32]) -> u64 {
+    pub fn counts(&self, row: SplitRow<'_>, log1p: bool, scales: &[(f32, f32)], out: &mut [f32]) -> u64 {
         let out = &mut out[self.first..];
         let others = match log1p.then(|| LOGS.first_chunk::<LOGGED_COUNTS>()).flatten() {
             Some(logs) => {
@@ -79,7 +79,7 @@ impl Run {
             None => self.convert(row, out, u32::MAX, |count| count as f32),
         };
         if self.scaled {
-            for (((_, length), (mean, std)), out) in self.spans(row).zip(&scales[self.first..]).zip(out) {
+            for (((_, length), (mean, std)), out) in self.extents(row).zip(&scales[self.first..]).zip(out) {
                 *out = f32::from_bits(select_unpredictable(length > 0, ((*out - mean) / std).to_bits(), 0));
             }
         }
@@ -87,12 +87,12 @@ impl Run {
     }
 
     #[inline(always)]
-    fn convert(&self, row: Row<'_>, out: &mut [f32], limit: u32, value: impl Fn(u32) -> f32) -> u64 {
+    fn convert(&self, row: SplitRow<'_>, out: &mut [f32], limit: u32, value: impl Fn(u32) -> f32) -> u64 {
         with_avx2(
             #[inline(always)]
             move || {
                 let mut others = 0;
-                for (index, ((start, length), out)) in self.spans(row).zip(out).enumerate() {
+                for (index, ((start, length), out)) in self.extents(row).zip(out).enumerate() {
                     let bytes = word(row.text, start).filter(|_| length <= 8);
                     let (count, digits) = bytes.map_or((0, false), |bytes| short_whole(bytes, length));
                     *out = value(count);

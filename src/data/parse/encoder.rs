@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::fast_path::AdjacentCells;
 use super::label::LabelReader;
 use super::number::Commas;
-use super::runs::Run;
 use crate::data::{Format, HashedIds, IdInput, NumberInput, Numbers, Schema};
 use crate::math::hash;
 
-pub(super) enum NumberStep {
+pub(super) enum NumberEncoding {
     Label(usize, LabelReader),
     /// The columns, and each number's mean and deviation.
     Numbers {
@@ -19,13 +19,13 @@ pub(super) enum NumberStep {
     },
 }
 
-impl NumberStep {
+impl NumberEncoding {
     pub fn width(&self) -> usize {
         if let Self::Numbers { scales, .. } = self { scales.len() } else { 1 }
     }
 }
 
-pub(super) enum IdStep {
+pub(super) enum IdEncoding {
     /// Each column with its space, and the columns of their values.
     Ids {
         columns: Vec<(usize, u64)>,
@@ -41,7 +41,7 @@ pub(super) enum IdStep {
 
 /// What an id input's `Bags` hold. It depends on the net alone, never on the rows of a batch.
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct BagShape {
     pub bags: usize,
     pub ragged: bool,
     pub valued: bool,
@@ -51,12 +51,12 @@ pub(super) struct Encoder {
     /// The columns that are read, each once.
     pub columns: Vec<String>,
     pub commas: Commas,
-    pub numbers: Vec<NumberStep>,
-    pub ids: Vec<(IdStep, Shape)>,
+    pub numbers: Vec<NumberEncoding>,
+    pub ids: Vec<(IdEncoding, BagShape)>,
     pub keep: Vec<usize>,
     /// For each input, its cells in a table. Empty where the input takes the general path.
-    pub number_runs: Vec<Vec<Run>>,
-    pub id_runs: Vec<Vec<Run>>,
+    pub number_spans: Vec<Vec<AdjacentCells>>,
+    pub id_spans: Vec<Vec<AdjacentCells>>,
     /// Whether `numbers(...)` reads a token's text as its place, as in libsvm.
     pub indexed: bool,
 }
@@ -71,12 +71,14 @@ impl Encoder {
             })
         };
         let numbers = schema.numbers.iter().map(|input| match input {
-            NumberInput::Label(label) => NumberStep::Label(number(&label.column), LabelReader::new(label)),
+            NumberInput::Label(label) => {
+                NumberEncoding::Label(number(&label.column), LabelReader::new(label))
+            }
             NumberInput::Numbers(Numbers { columns, size, log1p, mean, std }) => {
                 let scale =
                     |at: usize| (mean.get(at).copied().unwrap_or(0.0), std.get(at).copied().unwrap_or(1.0));
                 let scales = (0..columns.len() * size).map(scale).collect();
-                NumberStep::Numbers {
+                NumberEncoding::Numbers {
                     columns: columns.iter().map(&mut number).collect(),
                     size: *size,
                     log1p: *log1p,
@@ -86,12 +88,12 @@ impl Encoder {
         });
         let numbers = numbers.collect();
         let format = schema.layout.format;
-        let mut ids: Vec<(IdStep, Shape)> = Vec::new();
+        let mut ids: Vec<(IdEncoding, BagShape)> = Vec::new();
         for input in &schema.ids {
             ids.push(match input {
                 IdInput::Ids(HashedIds { columns, split, space, buckets, values, log1p }) => {
                     let ragged = split.is_some() || !format.is_table();
-                    let shape = Shape {
+                    let shape = BagShape {
                         bags: columns.len(),
                         ragged,
                         valued: !values.is_empty() || format.has_values() || *log1p,
@@ -102,7 +104,7 @@ impl Encoder {
                         .collect();
                     let values = values.iter().map(&mut number).collect();
                     (
-                        IdStep::Ids {
+                        IdEncoding::Ids {
                             columns,
                             values,
                             split: split.clone(),
@@ -113,7 +115,7 @@ impl Encoder {
                     )
                 }
                 IdInput::Buckets { columns, edges } => {
-                    let step = columns.iter().zip(edges).map(|(name, edges)| {
+                    let encoding = columns.iter().zip(edges).map(|(name, edges)| {
                         let ids = (0..=edges.len()).map(|bucket| bucket.to_string()).chain([String::new()]);
                         (
                             number(name),
@@ -122,15 +124,15 @@ impl Encoder {
                         )
                     });
                     (
-                        IdStep::Buckets(step.collect()),
-                        Shape { bags: columns.len(), ragged: false, valued: false },
+                        IdEncoding::Buckets(encoding.collect()),
+                        BagShape { bags: columns.len(), ragged: false, valued: false },
                     )
                 }
                 &IdInput::Cross(left, right) => {
                     let (a, b) = (ids[left].1, ids[right].1);
                     (
-                        IdStep::Cross(left, right),
-                        Shape {
+                        IdEncoding::Cross(left, right),
+                        BagShape {
                             bags: a.bags * b.bags,
                             ragged: a.ragged || b.ragged,
                             valued: a.valued || b.valued,
@@ -139,7 +141,7 @@ impl Encoder {
                 }
             });
         }
-        let (number_runs, id_runs) = (vec![Vec::new(); schema.numbers.len()], vec![Vec::new(); ids.len()]);
+        let (number_spans, id_spans) = (vec![Vec::new(); schema.numbers.len()], vec![Vec::new(); ids.len()]);
         let keep = schema.keep.iter().map(&mut number).collect();
         Self {
             columns,
@@ -147,8 +149,8 @@ impl Encoder {
             numbers,
             ids,
             keep,
-            number_runs,
-            id_runs,
+            number_spans,
+            id_spans,
             indexed: format == Format::Libsvm,
         }
     }
@@ -156,39 +158,39 @@ impl Encoder {
     /// Prepares for a table that has the columns at these places.
     pub fn bind(&mut self, places: &[usize], commas: Commas) {
         self.commas = commas;
-        for (step, runs) in self.numbers.iter().zip(&mut self.number_runs) {
-            if let NumberStep::Numbers { columns, size: 1, scales, .. } = step {
+        for (encoding, spans) in self.numbers.iter().zip(&mut self.number_spans) {
+            if let NumberEncoding::Numbers { columns, size: 1, scales, .. } = encoding {
                 let scaled = scales.iter().any(|&scale| scale != (0.0, 1.0));
-                *runs = Run::over(columns.iter().map(|&column| places[column]), scaled);
+                *spans = AdjacentCells::over(columns.iter().map(|&column| places[column]), scaled);
             }
         }
-        for ((step, shape), runs) in self.ids.iter().zip(&mut self.id_runs) {
-            if let IdStep::Ids { columns, .. } = step
+        for ((encoding, shape), spans) in self.ids.iter().zip(&mut self.id_spans) {
+            if let IdEncoding::Ids { columns, .. } = encoding
                 && !shape.ragged
                 && !shape.valued
                 && commas == Commas::Unknown
             {
-                *runs = Run::over(columns.iter().map(|&(column, _)| places[column]), false);
+                *spans = AdjacentCells::over(columns.iter().map(|&(column, _)| places[column]), false);
             }
         }
     }
 
     pub fn least_row_bytes(&self) -> usize {
-        let numbers: usize = self.numbers.iter().map(NumberStep::width).sum();
+        let numbers: usize = self.numbers.iter().map(NumberEncoding::width).sum();
         let bags: usize = self.ids.iter().map(|(_, shape)| shape.bags).sum();
         numbers * size_of::<f32>() + bags * size_of::<u64>()
     }
 
     /// The columns whose cells hold one number each.
     pub fn number_columns(&self) -> Vec<usize> {
-        let numbers = self.numbers.iter().flat_map(|step| match step {
-            NumberStep::Label(column, _) => std::slice::from_ref(column),
-            NumberStep::Numbers { columns, size: 1, .. } => columns,
-            NumberStep::Numbers { .. } => &[],
+        let numbers = self.numbers.iter().flat_map(|encoding| match encoding {
+            NumberEncoding::Label(column, _) => std::slice::from_ref(column),
+            NumberEncoding::Numbers { columns, size: 1, .. } => columns,
+            NumberEncoding::Numbers { .. } => &[],
         });
-        let bucketed = self.ids.iter().flat_map(|(step, _)| match step {
-            IdStep::Buckets(columns) => columns.iter().map(|column| column.0).collect(),
-            IdStep::Ids { values, split: None, .. } => values.clone(),
+        let bucketed = self.ids.iter().flat_map(|(encoding, _)| match encoding {
+            IdEncoding::Buckets(columns) => columns.iter().map(|column| column.0).collect(),
+            IdEncoding::Ids { values, split: None, .. } => values.clone(),
             _ => Vec::new(),
         });
         numbers.copied().chain(bucketed).collect()

@@ -45,7 +45,7 @@ pub(crate) struct Bags {
 #[derive(Default)]
 pub(crate) struct Lookup {
     /// For each id input that reads the table, in `Schema::tables` order: each id's index among the keys.
-    pub places: Vec<Vec<u32>>,
+    pub key_indices: Vec<Vec<u32>>,
 }
 
 /// For each table, distinct keys grouped by rising shard, so that a server's share is one range.
@@ -82,10 +82,10 @@ impl Batch {
         for (table, inputs) in tables.iter().enumerate() {
             let (earlier_keys, keys) = self.keys.split_at_mut(table);
             let (earlier_lookups, lookups) = self.lookups.split_at_mut(table);
-            let (keys, places) = (&mut keys[0], &mut lookups[0].places);
+            let (keys, places) = (&mut keys[0], &mut lookups[0].key_indices);
             if let Some(twin) = tables[..table].iter().position(|other| other == inputs) {
                 keys.clone_from(&earlier_keys[twin]);
-                places.clone_from(&earlier_lookups[twin].places);
+                places.clone_from(&earlier_lookups[twin].key_indices);
                 continue;
             }
             places.resize_with(inputs.len(), Vec::new);
@@ -197,7 +197,7 @@ mod tests {
                 let mut expected: Vec<u64> = all.filter(|&key| seen.insert(key)).collect();
                 expected.sort_by_key(|&key| shard_of(key));
                 assert_eq!(*keys, expected);
-                for (&input, places) in inputs.iter().zip(&lookup.places) {
+                for (&input, places) in inputs.iter().zip(&lookup.key_indices) {
                     let found: Vec<u64> = places.iter().map(|&place| keys[place as usize]).collect();
                     assert_eq!(found, batch.ids[input].keys);
                 }

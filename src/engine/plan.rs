@@ -26,13 +26,13 @@ pub(super) fn engine(graph: &Graph, precision: Precision) -> Engine {
         factor,
         weight: weight_of(graph, node).map(|weight| plan.source(weight)),
     });
-    let readings = graph.gauges().map(|(_, gauge)| Reading {
-        kind: gauge.kind,
-        score: plan.source(gauge.score),
-        width: graph.node(gauge.score).width(),
-        label: plan.source(gauge.label),
-        weight: gauge.weight.map(|weight| plan.source(weight)),
-        group: gauge.group.map(|group| plan.input_places[group]),
+    let readings = graph.metric_nodes().map(|(_, metric)| Reading {
+        kind: metric.kind,
+        score: plan.source(metric.score),
+        width: graph.node(metric.score).width(),
+        label: plan.source(metric.label),
+        weight: metric.weight.map(|weight| plan.source(weight)),
+        group: metric.group.map(|group| plan.input_places[group]),
     });
     let outputs = graph.output_nodes().iter().map(|&index| {
         let (node, source) = (graph.node(index), plan.source(index));
@@ -83,9 +83,10 @@ impl<'a> Plan<'a> {
         let input_places = graph.input_places();
         let mut reads = vec![0; input_places.len()];
         let losses = graph.losses().flat_map(|(loss, _)| [Some(loss), weight_of(graph, loss)]);
-        let gauges =
-            graph.gauges().flat_map(|(_, gauge)| [Some(gauge.score), Some(gauge.label), gauge.weight]);
-        for root in losses.chain(gauges).flatten().chain(graph.output_nodes().iter().copied()) {
+        let metrics = graph
+            .metric_nodes()
+            .flat_map(|(_, metric)| [Some(metric.score), Some(metric.label), metric.weight]);
+        for root in losses.chain(metrics).flatten().chain(graph.output_nodes().iter().copied()) {
             reads[root] += 1;
         }
         for (node, layer) in graph.layers().rev() {

@@ -83,7 +83,7 @@ impl Engine {
 }
 
 fn id_count(lookup: &Lookup) -> usize {
-    lookup.places.iter().map(Vec::len).sum()
+    lookup.key_indices.iter().map(Vec::len).sum()
 }
 
 impl TableGradient {
@@ -101,7 +101,7 @@ impl TableGradient {
         self.counts.clear();
         if self.counts_keys {
             self.counts.resize(keys, 0);
-            lookup.places.iter().flatten().for_each(|&place| self.counts[place as usize] += 1);
+            lookup.key_indices.iter().flatten().for_each(|&place| self.counts[place as usize] += 1);
         }
     }
 

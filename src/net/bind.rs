@@ -43,7 +43,7 @@ impl Builder {
         let mut arguments = Arguments::defaults(parameters);
         let mut places = Places { call: span, arguments: Vec::new() };
         let names = || parameters.iter().map(|parameter| parameter.name);
-        let spreads = parameters[0].count == Count::Spread;
+        let spreads = parameters[0].count == Count::Variadic;
         let unnamed = items.iter().take_while(|item| item.name.is_none()).count();
         for (position, Item { name, value }) in items.iter().enumerate() {
             let place = match name {
@@ -99,7 +99,7 @@ impl Builder {
                 lists.iter().map(|list| self.list(parameter, list)).collect::<Result<_, _>>().map(Value::List)
             }
             (Count::Lists, _) => Ok(Value::List(vec![self.list(parameter, expr)?])),
-            (Count::List | Count::Spread, _) => self.list(parameter, expr),
+            (Count::List | Count::Variadic, _) => self.list(parameter, expr),
         }
     }
 

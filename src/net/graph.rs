@@ -10,7 +10,7 @@ use crate::data::{DataLayout, IdInput, RowSampling, Schema};
 use crate::error::Result;
 use crate::math::{Optimizer, Rule};
 use crate::metrics::Metric;
-use crate::ops::{Arguments, Gauge, Layer, Meaning, Node, Table, Value};
+use crate::ops::{Arguments, DeclaredTable, Layer, MetricNode, Node, NodeKind, Value};
 use crate::store::{Spec, TableSpec, TensorSpec};
 
 /// Pruning shares the nodes and keeps their indices: it only narrows `live`.
@@ -113,20 +113,20 @@ impl Graph {
     }
 
     /// Each metric with its key, in the order of `metrics`.
-    pub fn gauges(&self) -> impl Iterator<Item = (&str, Gauge)> {
-        self.statements.metrics.iter().filter_map(|(key, node)| match self.nodes[*node].meaning {
-            Meaning::Metric(gauge) => Some((key.as_str(), gauge)),
+    pub fn metric_nodes(&self) -> impl Iterator<Item = (&str, MetricNode)> {
+        self.statements.metrics.iter().filter_map(|(key, node)| match self.nodes[*node].kind {
+            NodeKind::Metric(metric) => Some((key.as_str(), metric)),
             _ => None,
         })
     }
 
     pub fn metrics(&self) -> Vec<Metric> {
-        let metric = |(key, gauge): (&str, Gauge)| Metric {
+        let metric = |(key, node): (&str, MetricNode)| Metric {
             name: key.into(),
-            kind: gauge.kind,
-            slide_steps: gauge.slide_steps,
+            kind: node.kind,
+            slide_steps: node.slide_steps,
         };
-        self.gauges().map(metric).collect()
+        self.metric_nodes().map(metric).collect()
     }
 
     pub fn defaults(&self) -> Defaults {
@@ -150,9 +150,9 @@ impl Graph {
         let mut places = vec![0; self.nodes.len()];
         let (mut numbers, mut ids) = (0, 0);
         for (index, node) in self.nodes() {
-            let count = match node.meaning {
-                Meaning::Numbers(_) => &mut numbers,
-                Meaning::Ids(_) => &mut ids,
+            let count = match node.kind {
+                NodeKind::Numbers(_) => &mut numbers,
+                NodeKind::Ids(_) => &mut ids,
                 _ => continue,
             };
             places[index] = *count;
@@ -172,9 +172,9 @@ impl Graph {
             ..Schema::default()
         };
         for (_, node) in self.nodes() {
-            match &node.meaning {
-                Meaning::Numbers(input) => schema.numbers.push(input.clone()),
-                Meaning::Ids(ids) => schema.ids.push(match ids.input {
+            match &node.kind {
+                NodeKind::Numbers(input) => schema.numbers.push(input.clone()),
+                NodeKind::Ids(ids) => schema.ids.push(match ids.input {
                     IdInput::Cross(a, b) => IdInput::Cross(places[a], places[b]),
                     ref input => input.clone(),
                 }),
@@ -209,7 +209,7 @@ impl Graph {
     }
 
     /// Each table, with the id nodes that read it.
-    fn tables(&self) -> BTreeMap<&str, (&Table, Vec<usize>)> {
+    fn tables(&self) -> BTreeMap<&str, (&DeclaredTable, Vec<usize>)> {
         let mut tables = BTreeMap::new();
         for used in self.layers().filter_map(|(_, layer)| layer.table.as_ref()) {
             tables.entry(used.table.name.as_str()).or_insert((&used.table, Vec::new())).1.extend(&used.ids);

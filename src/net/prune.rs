@@ -57,7 +57,7 @@ impl Graph {
         if !unused.is_empty() {
             warnings.push(format!("no loss, metric or output uses {unused}; training leaves them out"));
         }
-        let scores = self.gauges().map(|(_, gauge)| gauge.score);
+        let scores = self.metric_nodes().map(|(_, node)| node.score);
         let untrained =
             self.untrained(&scores.chain(self.output_nodes().iter().copied()).collect::<Vec<_>>());
         if !untrained.is_empty() {

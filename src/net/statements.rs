@@ -8,7 +8,7 @@ use super::names::suggest;
 use super::source::{Mistake, Span};
 use super::syntax::Item;
 use crate::data::{DataLayout, Format, NumberInput};
-use crate::ops::{ArgumentKind, Arguments, Bounds, Count, Meaning, NodeClass, Parameter, Value};
+use crate::ops::{ArgumentKind, Arguments, Bounds, Count, NodeClass, NodeKind, Parameter, Value};
 
 type Statement = fn(&mut Builder, Span, &[Item]) -> Result<(), Mistake>;
 
@@ -88,7 +88,7 @@ fn sample(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mista
     Ok(())
 }
 
-static OUTPUT: &[Parameter] = &[Parameter::dense("values").count(Count::Spread)];
+static OUTPUT: &[Parameter] = &[Parameter::dense("values").count(Count::Variadic)];
 
 fn output(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
     let bound = builder.bind("output", span, OUTPUT, items)?;
@@ -203,7 +203,7 @@ impl Builder {
         let data = statements.data.get_or_insert_with(|| Arguments::defaults(DATA));
         let mut labels = data.get("labels").texts();
         for node in 0..self.nodes.len() {
-            if let Meaning::Numbers(NumberInput::Label(label)) = &self.nodes[node].meaning {
+            if let NodeKind::Numbers(NumberInput::Label(label)) = &self.nodes[node].kind {
                 labels.push(label.column.clone());
             }
         }

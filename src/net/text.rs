@@ -43,7 +43,7 @@ impl Graph {
                 _ if !is_read || !matches!(parameter.fallback, Fallback::Required) => {
                     format!("{}={}", parameter.name, self.value(value))
                 }
-                (Value::List(items), count) if count == Count::Spread || items.len() == 1 => {
+                (Value::List(items), count) if count == Count::Variadic || items.len() == 1 => {
                     self.items(items)
                 }
                 _ => self.value(value),

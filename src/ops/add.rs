@@ -7,7 +7,7 @@ use super::site::{Built, CallSite};
 use super::vector::{combine, row, sum};
 
 pub(super) static CALL: Signature =
-    Signature { name: "add", parameters: &[Parameter::dense("inputs").count(Count::Spread)], build };
+    Signature { name: "add", parameters: &[Parameter::dense("inputs").count(Count::Variadic)], build };
 
 fn build(site: CallSite) -> Built {
     let inputs = site.get("inputs").nodes();

@@ -7,7 +7,7 @@ use super::site::{Built, CallSite};
 use super::vector::row;
 
 pub(super) static CALL: Signature =
-    Signature { name: "concat", parameters: &[Parameter::dense("inputs").count(Count::Spread)], build };
+    Signature { name: "concat", parameters: &[Parameter::dense("inputs").count(Count::Variadic)], build };
 
 fn build(site: CallSite) -> Built {
     let inputs = site.get("inputs").nodes();

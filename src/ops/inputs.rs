@@ -1,6 +1,6 @@
 //! The calls that read columns of the data.
 
-use super::node::{IdSource, Meaning};
+use super::node::{IdSource, NodeKind};
 use super::signature::{
     ArgumentKind, Bounds, Count, Fallback, MAX_WIDTH, NodeClass, Parameter, Signature, Value,
 };
@@ -8,7 +8,7 @@ use super::site::{Built, CallSite, Problem, checked_width, refuse};
 use crate::data::{HashedIds, IdInput, Label, LabelRole, NumberInput, Numbers};
 use crate::math::hash;
 
-const COLUMNS: Parameter = Parameter::new("columns", ArgumentKind::Column).count(Count::Spread);
+const COLUMNS: Parameter = Parameter::new("columns", ArgumentKind::Column).count(Count::Variadic);
 
 pub(super) static LABEL: Signature = Signature {
     name: "label",
@@ -39,7 +39,7 @@ fn label(mut site: CallSite) -> Built {
         Some(classes) => LabelRole::Class(classes as usize),
     };
     let column = site.get("column").texts().concat();
-    site.finish(Meaning::Numbers(NumberInput::Label(Label { column, positive, negative, role })))
+    site.finish(NodeKind::Numbers(NumberInput::Label(Label { column, positive, negative, role })))
 }
 
 pub(super) static NUMBERS: Signature = Signature {
@@ -63,7 +63,7 @@ fn numbers(site: CallSite) -> Built {
     };
     let log1p = site.is("transform", "log1p");
     let numbers = Numbers { columns, size, log1p, mean: scale("mean")?, std: scale("std")? };
-    site.finish(Meaning::Numbers(NumberInput::Numbers(numbers)))
+    site.finish(NodeKind::Numbers(NumberInput::Numbers(numbers)))
 }
 
 pub(super) static IDS: Signature = Signature {
@@ -96,7 +96,7 @@ fn ids(site: CallSite) -> Built {
     let space =
         |column| hash::combine(hash::space(ids.space.as_ref().unwrap_or(column)), ids.buckets.unwrap_or(0));
     let (columns, spaces) = (ids.columns.len(), ids.columns.iter().map(space).collect());
-    site.finish(Meaning::Ids(IdSource { input: IdInput::Ids(ids), columns, spaces }))
+    site.finish(NodeKind::Ids(IdSource { input: IdInput::Ids(ids), columns, spaces }))
 }
 
 pub(super) static BUCKETIZE: Signature = Signature {
@@ -128,7 +128,7 @@ fn bucketize(site: CallSite) -> Built {
         );
     }
     let spaces: Vec<u64> = columns.iter().map(|column| hash::space(column)).collect();
-    site.finish(Meaning::Ids(IdSource {
+    site.finish(NodeKind::Ids(IdSource {
         input: IdInput::Buckets { columns, edges },
         columns: spaces.len(),
         spaces,
@@ -145,14 +145,14 @@ fn cross_ids(site: CallSite) -> Built {
     let (a, b) = (site.node("a"), site.node("b"));
     let columns = checked_width(site.width("a"), site.width("b"))?;
     let spaces = vec![hash::combine(fingerprint(&site, &[a]), fingerprint(&site, &[b]))];
-    site.finish(Meaning::Ids(IdSource { input: IdInput::Cross(a, b), columns, spaces }))
+    site.finish(NodeKind::Ids(IdSource { input: IdInput::Cross(a, b), columns, spaces }))
 }
 
 /// Equal for lists of id inputs that draw from the same set of spaces.
 pub(super) fn fingerprint(site: &CallSite, inputs: &[usize]) -> u64 {
     let mut spaces = Vec::new();
     for &input in inputs {
-        if let Meaning::Ids(ids) = &site.nodes[input].meaning {
+        if let NodeKind::Ids(ids) = &site.nodes[input].kind {
             spaces.extend(&ids.spaces);
         }
     }

@@ -1,6 +1,6 @@
 //! The calls that name a metric.
 
-use super::node::{Gauge, Meaning};
+use super::node::{MetricNode, NodeKind};
 use super::signature::{ArgumentKind, Fallback, NodeClass, Parameter, Signature, WEIGHT};
 use super::site::{Built, CallSite, refuse};
 use crate::metrics::MetricKind;
@@ -17,34 +17,34 @@ pub(super) static AUC: Signature = Signature {
         Parameter::new("slide_steps", ArgumentKind::Whole(0, MAX_SLIDE_STEPS)).or(Fallback::Whole(0)),
         WEIGHT,
     ],
-    build: |site| gauge(MetricKind::Auc, site),
+    build: |site| metric(MetricKind::Auc, site),
 };
 
 pub(super) static GAUC: Signature = Signature {
     name: "gauc",
     parameters: &[SCORE, LABEL, Parameter::node("group", NodeClass::Ids), WEIGHT],
-    build: |site| gauge(MetricKind::Gauc, site),
+    build: |site| metric(MetricKind::Gauc, site),
 };
 
 pub(super) static ACCURACY: Signature = Signature {
     name: "accuracy",
     parameters: &[SCORE, LABEL, WEIGHT],
-    build: |site| gauge(MetricKind::Accuracy, site),
+    build: |site| metric(MetricKind::Accuracy, site),
 };
 
 pub(super) static RMSE: Signature = Signature {
     name: "rmse",
     parameters: &[SCORE, Parameter::dense("y"), WEIGHT],
-    build: |site| gauge(MetricKind::Rmse, site),
+    build: |site| metric(MetricKind::Rmse, site),
 };
 
 pub(super) static CALIBRATION: Signature = Signature {
     name: "calibration",
     parameters: &[SCORE, Parameter::dense("y"), WEIGHT],
-    build: |site| gauge(MetricKind::Calibration, site),
+    build: |site| metric(MetricKind::Calibration, site),
 };
 
-fn gauge(kind: MetricKind, mut site: CallSite) -> Built {
+fn metric(kind: MetricKind, mut site: CallSite) -> Built {
     let (score, width) = (site.node("score"), site.width("score"));
     if kind == MetricKind::Accuracy && width == 1 && !site.may_be_probabilities(&[score]) {
         return refuse(
@@ -60,7 +60,7 @@ fn gauge(kind: MetricKind, mut site: CallSite) -> Built {
     }
     site.require_one_number("y")?;
     site.require_one_number("group")?;
-    let gauge = Gauge {
+    let metric = MetricNode {
         kind,
         slide_steps: site.get("slide_steps").whole().unwrap_or(0) as usize,
         score,
@@ -68,5 +68,5 @@ fn gauge(kind: MetricKind, mut site: CallSite) -> Built {
         weight: site.get("weight").node(),
         group: site.get("group").node(),
     };
-    site.finish(Meaning::Metric(gauge))
+    site.finish(NodeKind::Metric(metric))
 }

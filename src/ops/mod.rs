@@ -36,7 +36,7 @@ mod vector;
 
 pub(crate) use buffer::Buffer;
 pub(crate) use lookup::{Ids, KeyRun, Visit, Visits};
-pub(crate) use node::{Gauge, Layer, Meaning, Node, Table, TableUse};
+pub(crate) use node::{DeclaredTable, Layer, MetricNode, Node, NodeKind, TableUse};
 pub(crate) use op::{Gradient, Mode, Op, Place, Sinks, Source, Step, TableWire, Wiring, task_len};
 pub(crate) use signature::{
     ArgumentKind, Arguments, Bounds, Count, Fallback, NodeClass, Parameter, Signature, Value,

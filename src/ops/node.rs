@@ -12,46 +12,46 @@ pub(crate) struct Node {
     pub call: &'static Signature,
     /// With every default filled in. They name only earlier nodes.
     pub arguments: Arguments,
-    pub meaning: Meaning,
+    pub kind: NodeKind,
 }
 
-pub(crate) enum Meaning {
+pub(crate) enum NodeKind {
     Numbers(NumberInput),
     Ids(IdSource),
     Layer(Layer),
     Optimizer(Optimizer),
-    Metric(Gauge),
+    Metric(MetricNode),
 }
 
 impl Node {
     pub fn class(&self) -> NodeClass {
-        match &self.meaning {
-            Meaning::Numbers(NumberInput::Label(_)) => NodeClass::Label,
-            Meaning::Layer(layer) if layer.is_loss => NodeClass::Loss,
-            Meaning::Numbers(_) | Meaning::Layer(_) => NodeClass::Dense,
-            Meaning::Ids(_) => NodeClass::Ids,
-            Meaning::Optimizer(_) => NodeClass::Optimizer,
-            Meaning::Metric(_) => NodeClass::Metric,
+        match &self.kind {
+            NodeKind::Numbers(NumberInput::Label(_)) => NodeClass::Label,
+            NodeKind::Layer(layer) if layer.is_loss => NodeClass::Loss,
+            NodeKind::Numbers(_) | NodeKind::Layer(_) => NodeClass::Dense,
+            NodeKind::Ids(_) => NodeClass::Ids,
+            NodeKind::Optimizer(_) => NodeClass::Optimizer,
+            NodeKind::Metric(_) => NodeClass::Metric,
         }
     }
 
     /// Numbers a row, or for ids, bags a row.
     pub fn width(&self) -> usize {
-        match &self.meaning {
-            Meaning::Numbers(NumberInput::Label(_)) => 1,
-            Meaning::Numbers(NumberInput::Numbers(numbers)) => numbers.columns.len() * numbers.size,
-            Meaning::Ids(ids) => ids.columns,
-            Meaning::Layer(layer) => layer.width,
-            Meaning::Optimizer(_) | Meaning::Metric(_) => 0,
+        match &self.kind {
+            NodeKind::Numbers(NumberInput::Label(_)) => 1,
+            NodeKind::Numbers(NumberInput::Numbers(numbers)) => numbers.columns.len() * numbers.size,
+            NodeKind::Ids(ids) => ids.columns,
+            NodeKind::Layer(layer) => layer.width,
+            NodeKind::Optimizer(_) | NodeKind::Metric(_) => 0,
         }
     }
 
     pub fn layer(&self) -> Option<&Layer> {
-        if let Meaning::Layer(layer) = &self.meaning { Some(layer) } else { None }
+        if let NodeKind::Layer(layer) = &self.kind { Some(layer) } else { None }
     }
 
     pub fn optimizer(&self) -> Option<Optimizer> {
-        if let Meaning::Optimizer(optimizer) = self.meaning { Some(optimizer) } else { None }
+        if let NodeKind::Optimizer(optimizer) = self.kind { Some(optimizer) } else { None }
     }
 
     pub fn is_softmax(&self) -> bool {
@@ -144,7 +144,7 @@ pub(crate) struct Tensor {
 }
 
 #[derive(Clone)]
-pub(crate) struct Table {
+pub(crate) struct DeclaredTable {
     pub name: String,
     pub dim: usize,
     pub init: Init,
@@ -158,7 +158,7 @@ pub(crate) struct Table {
 /// How one layer looks rows up in a table.
 #[derive(Clone)]
 pub(crate) struct TableUse {
-    pub table: Table,
+    pub table: DeclaredTable,
     pub ids: Vec<usize>,
     /// Whether each id's weight is divided by the size of its bag.
     pub mean: bool,
@@ -166,7 +166,7 @@ pub(crate) struct TableUse {
 
 /// A metric, and the nodes that it reads.
 #[derive(Clone, Copy)]
-pub(crate) struct Gauge {
+pub(crate) struct MetricNode {
     pub kind: metrics::MetricKind,
     pub slide_steps: usize,
     pub score: usize,

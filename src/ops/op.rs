@@ -150,7 +150,7 @@ impl<'a> Step<'a> {
         self.wiring.table.iter().flat_map(move |wire| {
             wire.ids.iter().map(move |(input, lookup, columns)| Ids {
                 bags: &batch.ids[*input],
-                places: &batch.lookups[wire.table].places[*lookup],
+                places: &batch.lookups[wire.table].key_indices[*lookup],
                 first_column: columns.start,
                 columns: columns.len(),
                 mean: wire.mean,

@@ -1,6 +1,6 @@
 //! The calls that name an optimizer.
 
-use super::node::Meaning;
+use super::node::NodeKind;
 use super::signature::{ArgumentKind, Bounds, Parameter, Signature};
 use super::site::{Built, CallSite};
 use crate::math::{Optimizer, Rule};
@@ -52,5 +52,5 @@ pub(super) static FTRL: Signature = Signature {
 fn optimizer(rule: Rule, site: CallSite) -> Built {
     let clip = site.get("clip").number().map(|clip| clip as f32);
     let optimizer = Optimizer { rule, lr: site.number("lr"), l2: site.number("l2"), clip };
-    site.finish(Meaning::Optimizer(optimizer))
+    site.finish(NodeKind::Optimizer(optimizer))
 }

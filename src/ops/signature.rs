@@ -90,7 +90,7 @@ pub(crate) enum Count {
     /// A list of lists. A plain list is one list.
     Lists,
     /// A list that takes every argument without a name, as in `concat(a, b, c)`.
-    Spread,
+    Variadic,
 }
 
 /// What stands for an argument that is left out.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::{Deref, Index};
 
-use super::node::{Layer, Meaning, Node, Tensor};
+use super::node::{Layer, Node, NodeKind, Tensor};
 use super::signature::{Arguments, MAX_WIDTH, Signature, Value};
 use crate::data::{LabelRole, NumberInput};
 use crate::store::Init;
@@ -66,7 +66,7 @@ impl Nodes {
                 node.name
             ));
         }
-        if let Meaning::Numbers(NumberInput::Label(label)) = &mut node.meaning {
+        if let NodeKind::Numbers(NumberInput::Label(label)) = &mut node.kind {
             label.role = if classes == 2 { LabelRole::Binary } else { LabelRole::Class(classes) };
             node.arguments.set("classes", Value::Whole(classes as u64));
         }
@@ -237,10 +237,10 @@ impl CallSite<'_> {
     }
 
     pub(super) fn layer(self, layer: Layer) -> Built {
-        self.finish(Meaning::Layer(layer))
+        self.finish(NodeKind::Layer(layer))
     }
 
-    pub(super) fn finish(self, meaning: Meaning) -> Built {
+    pub(super) fn finish(self, kind: NodeKind) -> Built {
         self.require_one_number("weight")?;
         let Self { nodes, name, call, arguments } = self;
         if nodes.list.len() == MAX_NODES {
@@ -249,7 +249,7 @@ impl CallSite<'_> {
         if name.len() > MAX_NAME_BYTES {
             return refuse("", format!("a call's name may be at most {MAX_NAME_BYTES} bytes long"));
         }
-        nodes.list.push(Node { name, call, arguments, meaning });
+        nodes.list.push(Node { name, call, arguments, kind });
         Ok(nodes.list.len() - 1)
     }
 }

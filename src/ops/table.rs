@@ -1,7 +1,7 @@
 //! The arguments that describe a sparse table, which every call that names it must agree on.
 
 use super::inputs::fingerprint;
-use super::node::{Table, TableUse};
+use super::node::{DeclaredTable, TableUse};
 use super::signature::{ArgumentKind, Bounds, Count, NodeClass, Parameter, Value};
 use super::site::{CallSite, Problem, refuse};
 use crate::batch::SHARDS;
@@ -35,7 +35,7 @@ pub(super) fn declare(site: &mut CallSite, dim: usize, init: f64) -> Result<Tabl
         }
     }
     let limit = site.number("init");
-    let table = Table {
+    let table = DeclaredTable {
         name,
         dim,
         init: if limit == 0.0 { Init::Constant(0.0) } else { Init::Uniform(limit) },

@@ -61,7 +61,7 @@ impl Spec {
 
     /// Every stream's array, in order.
     pub fn arrays(&self) -> Vec<Array> {
-        (0..self.streams()).filter_map(|stream| self.array(stream)).collect()
+        (0..self.parameter_count()).filter_map(|stream| self.array(stream)).collect()
     }
 
     fn table_of(&self, stream: usize) -> (usize, ArrayRole) {
@@ -72,7 +72,7 @@ impl Spec {
 
 impl Piece {
     /// What of a sound piece belongs to a part, if anything. An empty piece goes to every part.
-    pub fn share(&self, spec: &Spec, part: Partition) -> Option<Self> {
+    pub fn for_partition(&self, spec: &Spec, part: Partition) -> Option<Self> {
         let Block { array, start, keys, .. } = &self.block;
         let len = self.block.items();
         if len == 0 {
@@ -194,7 +194,7 @@ impl Store {
         let extra = checkpoint_extra(&self.spec, self.part);
         let head = Head { step: self.step, net: String::new(), arrays: self.spec.arrays(), extra };
         let mut writer = file::ArrayWriter::new(out, FileKind::Checkpoint, head)?;
-        for stream in 0..self.spec.streams() {
+        for stream in 0..self.spec.parameter_count() {
             let mut next = Some(0);
             while let Some(from) = next {
                 let piece;

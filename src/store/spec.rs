@@ -76,7 +76,7 @@ impl Spec {
     }
 
     /// How many streams `Store::read` offers: each tensor, then each table's rows and its counters.
-    pub fn streams(&self) -> usize {
+    pub fn parameter_count(&self) -> usize {
         self.tensors.len() + 2 * self.tables.len()
     }
 

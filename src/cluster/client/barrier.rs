@@ -109,7 +109,7 @@ impl Client {
         with_state: bool,
         mut take: impl FnMut(&Piece) -> Result<()>,
     ) -> Outcome<()> {
-        for stream in 0..self.spec.streams() as u32 {
+        for stream in 0..self.spec.parameter_count() as u32 {
             for server in 0..self.lines.count() {
                 self.lines.send(server, Message::Read { stream, from: 0, with_state });
                 loop {
@@ -133,7 +133,7 @@ impl Client {
     pub async fn upload(&mut self, piece: &Piece) -> Outcome<()> {
         let mut given = Vec::new();
         for part in self.parts() {
-            if let Some(share) = piece.share(&self.spec, part) {
+            if let Some(share) = piece.for_partition(&self.spec, part) {
                 self.lines.send(part.index, Message::Write { piece: share.to_bytes() });
                 given.push(part.index);
             }

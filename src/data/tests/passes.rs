@@ -138,7 +138,7 @@ fn batches_depend_on_neither_threads_nor_restarts_nor_skipped_rows() {
             let mut reader = open(&schema, &dirty, options, &start, threads);
             for (index, rows) in expected.iter().enumerate() {
                 assert_eq!(reader.next(&mut batch), Ok(Next::Rows));
-                assert!(rows_of(&batch) == *rows && batch.lookups[0].places[0].len() == batch.rows);
+                assert!(rows_of(&batch) == *rows && batch.lookups[0].key_indices[0].len() == batch.rows);
                 if threads == 3 && index % 3 != 0 {
                     let position = Position::from_bytes(&reader.position().to_bytes()).unwrap();
                     reader = open(&schema, &dirty, options, &position, threads);

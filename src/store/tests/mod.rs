@@ -127,8 +127,8 @@ fn step_all(stores: &mut [Store], team: &Team, works: &[Work]) {
 
 fn pieces(stores: &[Store]) -> Vec<Piece> {
     let mut pieces = Vec::new();
-    for (stream, store) in
-        (0..stores[0].spec.streams()).flat_map(|stream| stores.iter().map(move |store| (stream, store)))
+    for (stream, store) in (0..stores[0].spec.parameter_count())
+        .flat_map(|stream| stores.iter().map(move |store| (stream, store)))
     {
         let mut next = Some(0);
         while let Some(from) = next {
@@ -142,7 +142,7 @@ fn pieces(stores: &[Store]) -> Vec<Piece> {
 
 /// Each stream as one block.
 fn contents(stores: &[Store]) -> Vec<crate::file::Block> {
-    let mut blocks = vec![crate::file::Block::default(); stores[0].spec.streams()];
+    let mut blocks = vec![crate::file::Block::default(); stores[0].spec.parameter_count()];
     for Piece { block, .. } in pieces(stores) {
         blocks[block.array].extend(&block, 0..block.items());
     }
@@ -153,7 +153,7 @@ fn moved(stores: &[Store], spec: &Spec, count: usize) -> Vec<Store> {
     let mut targets = servers(spec, count);
     for piece in pieces(stores) {
         for store in &mut targets {
-            piece.share(spec, store.part).iter().for_each(|share| store.write(share).unwrap());
+            piece.for_partition(spec, store.part).iter().for_each(|share| store.write(share).unwrap());
         }
     }
     targets

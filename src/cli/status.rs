@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use argh::{ArgsInfo, FromArgs};
 
 use super::{terminal, values};
-use crate::cluster::status::Onlooker;
+use crate::cluster::status::StatusClient;
 use crate::cluster::{Access, role};
 use crate::error::Result;
 use crate::train::StatusView;
@@ -37,11 +37,11 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let endpoints = role::endpoints(&args.endpoints).map_err(|error| error.at("--endpoints"))?;
-    let mut onlooker =
-        Onlooker::new(endpoints, &Access::new(args.token_file.as_deref(), false)?, args.timeout)?;
-    let mut survey = onlooker.look()?;
+    let mut client =
+        StatusClient::new(endpoints, &Access::new(args.token_file.as_deref(), false)?, args.timeout)?;
+    let mut snapshot = client.snapshot()?;
     loop {
-        let view = StatusView(survey);
+        let view = StatusView(snapshot);
         let text = match (args.json, args.watch) {
             (true, _) => format!("{}\n", view.object()),
             (false, true) if io::stdout().is_terminal() => format!("{CLEAR_SCREEN}{view}"),
@@ -53,10 +53,10 @@ pub(super) fn run(args: Args) -> Result<()> {
             return terminal::printed(written);
         }
         let seen = Instant::now();
-        survey = loop {
+        snapshot = loop {
             thread::sleep(WATCH_INTERVAL);
-            match onlooker.look() {
-                Ok(survey) => break survey,
+            match client.snapshot() {
+                Ok(snapshot) => break snapshot,
                 Err(_) if seen.elapsed() < args.timeout + WATCH_INTERVAL => {}
                 Err(_) => {
                     log::info!("no server answers any more: the job has ended, or is out of reach");

@@ -25,7 +25,7 @@ pub(crate) trait Disk {
     fn retain(&mut self, keep: &dyn Fn(&str) -> bool);
 
     /// How to name a file, or with "" the folder, to a person.
-    fn place(&self, name: &str) -> String;
+    fn display_path(&self, name: &str) -> String;
 }
 
 impl dyn Disk + '_ {
@@ -40,7 +40,7 @@ impl dyn Disk + '_ {
     }
 
     pub fn cannot_write(&self, name: &str, why: impl Display) -> Error {
-        Error::failure(format!("cannot write {}: {why}", self.place(name)))
+        Error::failure(format!("cannot write {}: {why}", self.display_path(name)))
     }
 }
 
@@ -118,7 +118,7 @@ impl Disk for Folder {
         let _ = File::open(&self.path).and_then(|folder| folder.sync_all());
     }
 
-    fn place(&self, name: &str) -> String {
+    fn display_path(&self, name: &str) -> String {
         self.path.join(name).display().to_string()
     }
 }

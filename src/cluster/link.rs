@@ -63,9 +63,9 @@ impl Link {
         let patience = timeout / 2;
         let mut out = Vec::new();
         wire::put_preamble(&mut out);
-        let patience_ms = patience.as_millis() as u64;
+        let idle_timeout_ms = patience.as_millis() as u64;
         wire::protocol::put_message(
-            &Message::Hello { nonce, has_token: access.has_token(), patience_ms },
+            &Message::Hello { nonce, has_token: access.has_token(), idle_timeout_ms },
             &mut out,
         );
         Self {
@@ -105,7 +105,7 @@ impl Link {
 
     pub fn send(&mut self, message: &Message, now: Time) {
         // These two admit a peer to a job, after which it may send whole steps.
-        if matches!(message, Message::Start(_) | Message::Ready) {
+        if matches!(message, Message::Start(_) | Message::Ack) {
             self.limit = MEMBER_LIMIT;
         }
         if self.written >= self.out.len() / 2 {
@@ -163,7 +163,7 @@ impl Link {
     fn shake_hands(&mut self, message: Message, now: Time) -> Result<(), Disconnect> {
         let refused = |reason: &str| Disconnect::Refused(Error::input(reason));
         match (&self.stage, message) {
-            (Stage::AwaitsHello, Message::Hello { nonce, has_token, patience_ms }) => {
+            (Stage::AwaitsHello, Message::Hello { nonce, has_token, idle_timeout_ms }) => {
                 if has_token != self.access.has_token() {
                     let (has, lacks) =
                         if has_token { ("it", "this process") } else { ("this process", "it") };
@@ -171,7 +171,7 @@ impl Link {
                         "{has} has a token and {lacks} has none; give both the same --token-file or SCULLER_TOKEN"
                     )));
                 }
-                self.beat = Duration::from_millis(patience_ms / 4).clamp(SHORTEST_BEAT, LONGEST_BEAT);
+                self.beat = Duration::from_millis(idle_timeout_ms / 4).clamp(SHORTEST_BEAT, LONGEST_BEAT);
                 self.stage = Stage::AwaitsProof { their_nonce: nonce };
                 if self.side == Side::Dialer {
                     self.prove(&nonce, now);

@@ -12,10 +12,10 @@ mod link;
 pub(crate) mod rendezvous;
 pub(crate) mod role;
 mod server;
-mod serving;
 mod sockets;
 pub(crate) mod status;
 mod tcp;
+mod tcp_server;
 mod transport;
 mod vault;
 
@@ -27,8 +27,8 @@ pub(crate) use client::{Client, Interrupt, JobDone, Joined, Outcome};
 pub(crate) use disk::{Disk, Folder, PendingFile};
 pub(crate) use in_process::InProcess;
 pub(crate) use server::{Server, ServerOptions};
-pub(crate) use serving::Serving;
-pub(crate) use tcp::{Forwarding, Tcp};
+pub(crate) use tcp::{EndpointMap, Tcp};
+pub(crate) use tcp_server::TcpServer;
 pub(crate) use transport::Transport;
 #[cfg(test)]
 pub(crate) use {

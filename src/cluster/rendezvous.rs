@@ -1,10 +1,10 @@
 //! How processes that know only the coordinator's address learn their places, and where the servers are.
 //!
-//! Server 0 keeps a desk on its own port. Every other process enrols there and stays connected, so that it
+//! Server 0 keeps a registry on its own port. Every other process enrols there and stays connected, so that it
 //! hears of a server that has moved, and so that a restarted server 0 learns the job again from its members.
 
-mod desk;
 mod member;
+mod registry;
 #[cfg(test)]
 mod tests;
 
@@ -13,30 +13,30 @@ use std::path::{self, Path};
 use std::time::Duration;
 
 use log::info;
-use wire::protocol::{Member, Place, Roster};
+use wire::protocol::{Assignment, Member, RoleIds};
 
 use super::access::Access;
 use super::disk;
 use super::role::{self, Rendezvous};
-use super::serving::Serving;
-use super::tcp::{Forwarding, Tcp};
+use super::tcp::{EndpointMap, Tcp};
+use super::tcp_server::TcpServer;
 use super::transport::{NetEvent, Outbox};
 use crate::error::{Error, Result};
 use crate::os;
-pub(crate) use desk::Desk;
 use member::Visitor;
+pub(crate) use registry::Desk;
 
 /// What a process knows once everyone has come.
 pub(crate) struct Membership {
     pub endpoints: Vec<String>,
     /// From those endpoints to the ones that restarted servers have now.
-    pub forwarding: Forwarding,
+    pub endpoint_map: EndpointMap,
     pub trainers: usize,
     pub trainer: Option<usize>,
-    pub server: Option<Serving>,
+    pub server: Option<TcpServer>,
 }
 
-pub(crate) fn meet(role: &Rendezvous, access: &Access, timeout: Duration, out: &Path) -> Result<Membership> {
+pub(crate) fn join(role: &Rendezvous, access: &Access, timeout: Duration, out: &Path) -> Result<Membership> {
     let member = introduce(role, out);
     if role.rank == Some(0) {
         return host(role, member, listen_as_coordinator(role, access)?, access, timeout);
@@ -44,7 +44,7 @@ pub(crate) fn meet(role: &Rendezvous, access: &Access, timeout: Duration, out: &
     // Without ranks, whichever server can bind the coordinator's address is server 0. One whose disk
     // holds another server's checkpoints leaves that to others for a while.
     let deference =
-        if member.place.server.is_some_and(|index| index > 0) { timeout / 2 } else { Duration::ZERO };
+        if member.ids.server.is_some_and(|index| index > 0) { timeout / 2 } else { Duration::ZERO };
     let may_host = role.rank.is_none() && role.serves;
     let mut visitor = Visitor::new(role, member.clone(), access, timeout)?;
     loop {
@@ -55,11 +55,11 @@ pub(crate) fn meet(role: &Rendezvous, access: &Access, timeout: Duration, out: &
         {
             return host(role, member, listen_as_coordinator(role, access)?, access, timeout);
         }
-        if let Some(roster) = visitor.wait_a_while()? {
+        if let Some(assignment) = visitor.wait_a_while()? {
             let listener = visitor.take_listener();
             let network = listener.map(|listener| Tcp::new(Some(listener), access, timeout)).transpose()?;
-            let seating = seating(role, roster, network, None);
-            visitor.stay(seating.forwarding.clone());
+            let seating = seating(role, assignment, network, None);
+            visitor.stay(seating.endpoint_map.clone());
             return Ok(seating);
         }
         give_up_if_asked()?;
@@ -77,8 +77,8 @@ fn introduce(role: &Rendezvous, out: &Path) -> Member {
         servers: role.servers.map(|servers| servers as u32),
         trains: role.trains,
         endpoint: None,
-        place: Place { server: wish, trainer: None },
-        is_placed: false,
+        ids: RoleIds { server: wish, trainer: None },
+        is_assigned: false,
     }
 }
 
@@ -101,44 +101,51 @@ fn host(
     info!("waiting at {} until all {} processes have come", role.coordinator, role.ranks);
     member.endpoint = Some(role.coordinator.clone());
     let mut network = Tcp::new(Some(listener), access, timeout)?;
-    let mut desk = Desk::new(member);
-    if let Err(error) = gather(&mut desk, &mut network, timeout) {
-        desk.abort(&error, &mut network);
+    let mut registry = Desk::new(member);
+    if let Err(error) = gather(&mut registry, &mut network, timeout) {
+        registry.abort(&error, &mut network);
         return Err(error);
     }
-    Ok(seating(role, desk.roster(), Some(network), Some(desk)))
+    Ok(seating(role, registry.assignment(), Some(network), Some(registry)))
 }
 
-fn gather(desk: &mut Desk, network: &mut Tcp, timeout: Duration) -> Result<()> {
+fn gather(registry: &mut Desk, network: &mut Tcp, timeout: Duration) -> Result<()> {
     // After a restart, trainers knock before the server is there to answer.
     let mut for_the_server: Vec<NetEvent> = Vec::new();
-    while !desk.complete(network)? {
+    while !registry.complete(network)? {
         give_up_if_asked()?;
         if network.now() >= timeout {
             return Err(Error::failure(format!(
                 "{} within {timeout:?}; start the rest, or raise --timeout",
-                desk.absentees()
+                registry.absentees()
             )));
         }
-        for_the_server.extend(network.next(timeout).and_then(|event| desk.filter(event, network)));
+        for_the_server.extend(network.next(timeout).and_then(|event| registry.filter(event, network)));
     }
     network.put_back(for_the_server);
     Ok(())
 }
 
-fn seating(role: &Rendezvous, mut roster: Roster, network: Option<Tcp>, desk: Option<Desk>) -> Membership {
+fn seating(
+    role: &Rendezvous,
+    mut assignment: Assignment,
+    network: Option<Tcp>,
+    registry: Option<Desk>,
+) -> Membership {
     // Server 0 may know itself by another address than this process reaches it by.
-    roster.endpoints.iter_mut().take(1).for_each(|first| first.clone_from(&role.coordinator));
-    let Roster { place, trainers, endpoints } = roster;
+    assignment.endpoints.iter_mut().take(1).for_each(|first| first.clone_from(&role.coordinator));
+    let Assignment { ids, trainers, endpoints } = assignment;
     Membership {
-        forwarding: desk.as_ref().map_or_else(|| Forwarding::new(&endpoints), |desk| desk.forwarding.clone()),
+        endpoint_map: registry
+            .as_ref()
+            .map_or_else(|| EndpointMap::new(&endpoints), |registry| registry.endpoint_map.clone()),
         endpoints,
         trainers: trainers as usize,
-        trainer: place.trainer.map(|id| id as usize),
-        server: place.server.zip(network).map(|(index, network)| Serving {
+        trainer: ids.trainer.map(|id| id as usize),
+        server: ids.server.zip(network).map(|(index, network)| TcpServer {
             index: index as usize,
             network,
-            desk,
+            registry,
         }),
     }
 }

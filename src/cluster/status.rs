@@ -1,4 +1,4 @@
-//! Asks a running job's servers how it goes. An onlooker never joins, so its coming and going changes nothing.
+//! Asks a running job's servers how it goes. An client never joins, so its coming and going changes nothing.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use super::transport::{Disconnect, NetEvent, Outbox, Transport};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
-pub(crate) struct Answer {
+pub(crate) struct ServerStatus {
     pub status: Status,
     pub delay: Duration,
     /// From the host of a rendezvous: where the servers are now.
@@ -20,16 +20,16 @@ pub(crate) struct Answer {
 }
 
 #[derive(Clone)]
-pub(crate) struct Asked {
+pub(crate) struct ServerReply {
     pub endpoint: String,
-    pub answer: Result<Answer>,
+    pub answer: Result<ServerStatus>,
 }
 
 /// One look at a job: every server, in order if server 0 has told it.
-pub(crate) struct Survey(pub Vec<Asked>);
+pub(crate) struct JobSnapshot(pub Vec<ServerReply>);
 
-impl Survey {
-    fn answers(&self) -> impl Iterator<Item = &Answer> {
+impl JobSnapshot {
+    fn answers(&self) -> impl Iterator<Item = &ServerStatus> {
         self.0.iter().filter_map(|asked| asked.answer.as_ref().ok())
     }
 
@@ -44,29 +44,30 @@ impl Survey {
 
     /// A silent server is known only by its place in the list, if the list is in order.
     pub fn index(&self, place: usize) -> Option<usize> {
-        let told = |asked: &Asked| asked.answer.as_ref().ok().map(|answer| answer.status.server as usize);
+        let told =
+            |asked: &ServerReply| asked.answer.as_ref().ok().map(|answer| answer.status.server as usize);
         let is_in_order =
             || self.0.iter().enumerate().all(|(place, it)| told(it).is_none_or(|it| it == place));
         told(&self.0[place]).or_else(|| is_in_order().then_some(place))
     }
 }
 
-pub(crate) struct Onlooker {
+pub(crate) struct StatusClient {
     network: Tcp,
     /// Those that were given, and later those of the whole job.
     endpoints: Vec<String>,
     timeout: Duration,
 }
 
-impl Onlooker {
+impl StatusClient {
     pub fn new(endpoints: Vec<String>, access: &Access, timeout: Duration) -> Result<Self> {
         // A connection gives up after half of its timeout.
         Ok(Self { network: Tcp::new(None, access, 4 * timeout)?, endpoints, timeout })
     }
 
     /// Fails only if no server answers.
-    pub fn look(&mut self) -> Result<Survey> {
-        let first = Survey(self.ask(&self.endpoints.clone()));
+    pub fn snapshot(&mut self) -> Result<JobSnapshot> {
+        let first = JobSnapshot(self.ask(&self.endpoints.clone()));
         if first.answers().next().is_none() {
             return Err(silence(&first.0));
         }
@@ -77,16 +78,16 @@ impl Onlooker {
         asked.extend(self.ask(&others));
         self.endpoints = endpoints;
         let find = |endpoint: &String| asked.iter().find(|it| it.endpoint == *endpoint).cloned();
-        Ok(Survey(self.endpoints.iter().filter_map(find).collect()))
+        Ok(JobSnapshot(self.endpoints.iter().filter_map(find).collect()))
     }
 
     /// Asks all at once, so that the dead cost one timeout together.
-    fn ask(&mut self, endpoints: &[String]) -> Vec<Asked> {
+    fn ask(&mut self, endpoints: &[String]) -> Vec<ServerReply> {
         let network = &mut self.network;
         let late = Err(Error::failure(format!("no answer within {:?}", self.timeout)));
         let mut asked: Vec<_> = endpoints
             .iter()
-            .map(|endpoint| Asked { endpoint: endpoint.clone(), answer: late.clone() })
+            .map(|endpoint| ServerReply { endpoint: endpoint.clone(), answer: late.clone() })
             .collect();
         let mut open: BTreeMap<_, _> =
             endpoints.iter().enumerate().map(|(place, at)| (network.dial(at), (place, None))).collect();
@@ -94,17 +95,18 @@ impl Onlooker {
         while !open.is_empty() && network.now() < began + self.timeout {
             let (peer, answer) = match network.next(began + self.timeout) {
                 Some(NetEvent::Opened(peer)) => {
-                    network.send(peer, Message::Ask);
+                    network.send(peer, Message::GetStatus);
                     continue;
                 }
                 Some(NetEvent::Message(peer, message)) => match (*message, open.get_mut(&peer)) {
-                    (Message::Roster(roster), Some((_, moved_to))) => {
-                        *moved_to = Some(roster.endpoints);
+                    (Message::Assignment(assignment), Some((_, moved_to))) => {
+                        *moved_to = Some(assignment.endpoints);
                         continue;
                     }
-                    (Message::Status(status), Some((_, moved_to))) => {
-                        (peer, Ok(Answer { status, delay: network.now() - began, moved_to: moved_to.take() }))
-                    }
+                    (Message::Status(status), Some((_, moved_to))) => (
+                        peer,
+                        Ok(ServerStatus { status, delay: network.now() - began, moved_to: moved_to.take() }),
+                    ),
                     (Message::Abort { reason, .. }, _) => {
                         (peer, Err(Error::failure(format!("its job has failed: {reason}"))))
                     }
@@ -125,7 +127,7 @@ impl Onlooker {
 }
 
 /// Every server's endpoint. The onlooker may reach them by other names than the trainers do, so its own come first.
-fn whole_job(first: &Survey) -> Option<Vec<String>> {
+fn whole_job(first: &JobSnapshot) -> Option<Vec<String>> {
     let moved_to = first.answers().find_map(|answer| answer.moved_to.as_ref());
     let mut endpoints = moved_to.or(first.job().map(|job| &job.endpoints))?.clone();
     if !(1..=MAX_SERVERS).contains(&endpoints.len()) {
@@ -141,7 +143,7 @@ fn whole_job(first: &Survey) -> Option<Vec<String>> {
 }
 
 /// A refusal says more than a dead port does.
-fn silence(asked: &[Asked]) -> Error {
+fn silence(asked: &[ServerReply]) -> Error {
     let errors = || asked.iter().filter_map(|it| Some(it.answer.clone().err()?.at(&it.endpoint)));
     errors().find(|error| error.kind() == ErrorKind::Input).unwrap_or_else(|| {
         let reasons: String = errors().map(|error| format!("\n  {error}")).collect();

@@ -33,14 +33,14 @@ pub(crate) struct Tcp {
     clock: Clock,
     /// Dials so far to each endpoint. A name's addresses are tried in turn.
     dials: BTreeMap<String, usize>,
-    pub forwarding: Forwarding,
+    pub endpoint_map: EndpointMap,
 }
 
 /// Each server's first endpoint, by which it stays known, and the one that it has now.
 #[derive(Clone, Default)]
-pub(crate) struct Forwarding(Arc<Mutex<Vec<(String, String)>>>);
+pub(crate) struct EndpointMap(Arc<Mutex<Vec<(String, String)>>>);
 
-impl Forwarding {
+impl EndpointMap {
     pub fn new(endpoints: &[String]) -> Self {
         Self(Arc::new(Mutex::new(endpoints.iter().map(|it| (it.clone(), it.clone())).collect())))
     }
@@ -73,7 +73,7 @@ impl Tcp {
             keeper: keeper.thread().clone(),
             clock,
             dials: BTreeMap::new(),
-            forwarding: Forwarding::default(),
+            endpoint_map: EndpointMap::default(),
         })
     }
 
@@ -113,7 +113,7 @@ impl Tcp {
     }
 
     fn resolve(&mut self, endpoint: &str) -> io::Result<SocketAddr> {
-        let addresses: Vec<_> = self.forwarding.current(endpoint).to_socket_addrs()?.collect();
+        let addresses: Vec<_> = self.endpoint_map.current(endpoint).to_socket_addrs()?.collect();
         let dials = self.dials.entry(endpoint.into()).or_default();
         *dials += 1;
         addresses.get((*dials - 1) % addresses.len().max(1)).copied().ok_or(io::ErrorKind::NotFound.into())

@@ -44,7 +44,7 @@ fn beyond_repair(disk: &dyn Disk, name: &str, error: &Error) -> Error {
     Error::input(format!(
         "the checkpoint file {} cannot be used: {error}. Put back a good copy, or delete every server's \
          checkpoints folder to train from the start",
-        disk.place(name)
+        disk.display_path(name)
     ))
 }
 
@@ -55,14 +55,14 @@ pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result
         Some((job, _)) if job != attach.job => {
             return Err(Error::input(format!(
                 "{} holds an unfinished run of another job; --fresh discards it",
-                disk.place("")
+                disk.display_path("")
             )));
         }
         Some((_, committed)) if Some(committed) > attach.checkpoint => {
             return Err(Error::input(format!(
                 "{} holds a checkpoint that server 0 has no record of. Put back server 0's checkpoints folder, \
                  or delete every server's to train from the start",
-                disk.place("")
+                disk.display_path("")
             )));
         }
         _ => {}

@@ -27,7 +27,7 @@ impl Trainer<'_> {
         position: &Position,
         plans: &Plans,
     ) -> Outcome<()> {
-        let paused = self.client.pause(metrics, position.to_bytes()).await?;
+        let paused = self.client.enter_barrier(metrics, position.to_bytes()).await?;
         self.is_lead = paused.is_lead;
         if self.is_lead
             && paused.absent.len() > self.absent.len()
@@ -65,7 +65,7 @@ impl Trainer<'_> {
                 self.checkpoint(paused.checkpoint, is_best).await?;
             }
         }
-        self.client.resume().await?;
+        self.client.leave_barrier().await?;
         if barrier.stopping && self.client.stop_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
     }
 
@@ -153,7 +153,7 @@ impl Trainer<'_> {
                 .observe(&batch, &mut meter)
                 .map_err(|error| error.at(format_args!("the test at step {step}")))?;
         }
-        self.client.score(&meter.take()).await
+        self.client.merge_test_counts(&meter.take()).await
     }
 
     async fn checkpoint(&mut self, checkpoint: CheckpointId, is_best: bool) -> Outcome<()> {
@@ -185,7 +185,7 @@ impl Trainer<'_> {
                 log::info!("keeping the model of step {}, which validated best", best.step);
                 self.client.restore(best.checkpoint).await?;
             }
-            self.client.resume().await?;
+            self.client.leave_barrier().await?;
             self.shared.progress.valid = Some(best.figures);
             self.test(plans).await?;
         } else if self.job.passes == 0 {

@@ -13,7 +13,7 @@ impl Trainer<'_> {
     pub(super) fn save_net(&mut self) -> Result<()> {
         if let (0, NetSource::Text { text, save: true }) = (self.id, &self.job.options.net) {
             self.out.write(NET_FILE, |file| file.write_all(text.as_bytes()))?;
-            log::info!("wrote {}; edit it and pass it as --net", self.out.place(NET_FILE));
+            log::info!("wrote {}; edit it and pass it as --net", self.out.display_path(NET_FILE));
         }
         Ok(())
     }
@@ -37,7 +37,7 @@ impl Trainer<'_> {
         for ((name, _), draft) in files.into_iter().zip(self.draft(&files).await?) {
             draft.commit().map_err(|error| self.out.cannot_write(name, error))?;
         }
-        log::info!("saved {}", self.out.place(MODEL_FILE));
+        log::info!("saved {}", self.out.display_path(MODEL_FILE));
         Ok(())
     }
 
@@ -46,7 +46,7 @@ impl Trainer<'_> {
         let mut writers = Vec::new();
         for &(name, kind) in files {
             let draft = self.out.create(name).map_err(|error| self.out.cannot_write(name, error))?;
-            let place = self.out.place(name);
+            let place = self.out.display_path(name);
             let writer = ModelWriter::new(draft, kind, &self.job.whole, &self.job.spec)
                 .map_err(|error| error.at(&place))?;
             writers.push((writer, place));

@@ -13,7 +13,7 @@ use super::trainer::Trainer;
 use crate::cluster::rendezvous::{self, Membership};
 use crate::cluster::role::Role;
 use crate::cluster::{
-    Access, Client, Folder, Forwarding, InProcess, Server, ServerOptions, Serving, Tcp, Transport,
+    Access, Client, EndpointMap, Folder, InProcess, Server, ServerOptions, Tcp, TcpServer, Transport,
 };
 use crate::error::{Error, Result};
 use crate::math::Precision;
@@ -35,21 +35,21 @@ pub(crate) fn run(options: Options, role: &Role, watcher: Watcher<'_>) -> Result
         Role::Local { trainers } => return run_in_process(options, *trainers, watcher).map(Some),
         Role::Rendezvous(role) => {
             let access = access()?;
-            (rendezvous::meet(role, &access, options.timeout, &options.out)?, access)
+            (rendezvous::join(role, &access, options.timeout, &options.out)?, access)
         }
         Role::Listed { endpoints, trainers, server, trainer } => {
             let access = access()?;
             let listen = |index, address| {
                 let network = Tcp::new(Some(access.listen(address)?), &access, options.timeout)?;
                 log::info!("server {index} listens on {address}");
-                Ok(Serving { index, network, desk: None })
+                Ok(TcpServer { index, network, registry: None })
             };
             let server = server.as_ref().map(|server| listen(server.index, &server.address)).transpose()?;
-            let forwarding = Forwarding::new(endpoints);
+            let endpoint_map = EndpointMap::new(endpoints);
             (
                 Membership {
                     endpoints: endpoints.clone(),
-                    forwarding,
+                    endpoint_map,
                     trainers: *trainers,
                     trainer: *trainer,
                     server,
@@ -90,10 +90,10 @@ fn run_in_cluster(
     access: &Access,
     watcher: Watcher<'_>,
 ) -> Result<Option<Progress>> {
-    let Membership { endpoints, forwarding, trainers, trainer: id, server } = seating;
+    let Membership { endpoints, endpoint_map, trainers, trainer: id, server } = seating;
     let team = Team::new(options.threads);
     let gave_up_at = OnceLock::<Instant>::new();
-    let serve = |serving: Serving| {
+    let serve = |serving: TcpServer| {
         let part = Partition { index: serving.index, count: endpoints.len() };
         let disk = Folder::checkpoints(&options.out, part.index)?;
         let options = ServerOptions { part, timeout: options.timeout, fresh: options.fresh };
@@ -107,7 +107,7 @@ fn run_in_cluster(
         let incarnation = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
         let join = job.join(id, trainers, &endpoints, incarnation)?;
         let mut network = Tcp::new(None, access, options.timeout)?;
-        network.forwarding = forwarding;
+        network.endpoint_map = endpoint_map;
         let mut watcher = |event: &Event<'_>| watcher(EventSource { trainer: id, job: &job }, event);
         take_turns(vec![Box::pin(
             trainer(&job, Box::new(network), join, options.timeout, &team, &mut watcher)?.run(),

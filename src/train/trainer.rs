@@ -108,7 +108,7 @@ impl<'a> Trainer<'a> {
         self.client.leave(done).await;
         let progress = Progress::from_bytes(&done.summary).map_err(malformed)?;
         if done.lead == self.id && self.out.open(MODEL_FILE).is_err() {
-            let model = self.out.place(MODEL_FILE);
+            let model = self.out.display_path(MODEL_FILE);
             return Err(Error::failure(format!("this job had finished, but {model} is gone; run it again")));
         }
         (self.watcher)(&Event::End(&progress));
@@ -121,7 +121,7 @@ impl<'a> Trainer<'a> {
             Joined::Done(done) => return Ok(done),
         };
         let (plans, mut position) = self.begin(&start).await?;
-        self.client.resume().await?;
+        self.client.leave_barrier().await?;
         let mut meter = Meter::new(&self.job.graph.metrics());
         while !self.shared.is_over {
             let options = ReadOptions { pass: self.shared.progress.passes_done, ..self.job.reading };

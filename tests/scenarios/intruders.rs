@@ -34,7 +34,7 @@ fn shake_hands(endpoint: &str) -> TcpStream {
     };
     let own = [7; 16];
     wire::put_preamble(&mut opening);
-    opening.extend(frames(&[Message::Hello { nonce: own, has_token: false, patience_ms: 60_000 }]));
+    opening.extend(frames(&[Message::Hello { nonce: own, has_token: false, idle_timeout_ms: 60_000 }]));
     stream.write_all(&opening).unwrap();
     let Message::Hello { nonce, .. } = receive(&mut stream) else { panic!("no greeting") };
     let mac = hmac_sha256::HMAC::mac([&[0][..], &own, &nonce].concat(), "");
@@ -80,7 +80,7 @@ fn junk_huge_lengths_deaf_peers_and_idle_crowds_do_no_harm() {
         let junk: Vec<u8> = (0..100_000).map(|_| dice.below(256) as u8).collect();
         let length = 0x7fff_ffffu32.to_le_bytes();
         let huge = [length, crc32fast::hash(&length).to_le_bytes(), [0; 4]].concat();
-        let greet = Message::Greet { server: index as u32, servers: 2 };
+        let greet = Message::ExpectServer { server: index as u32, servers: 2 };
         send_and_be_dropped(connect(endpoint), &junk);
         send_and_be_dropped(connect(endpoint), b"GET / HTTP/1.1\r\n\r\n");
         send_and_be_dropped(shake_hands(endpoint), &junk);

@@ -77,7 +77,7 @@ impl Disk for Mount {
         self.operate(|platter| platter.removed.clear());
     }
 
-    fn place(&self, name: &str) -> String {
+    fn display_path(&self, name: &str) -> String {
         name.into()
     }
 }

@@ -55,11 +55,11 @@ impl Witness {
                     .flat_map(|job_progress| job_progress.barrier)
                     .any(|barrier| barrier.pass_over);
             }
-            Message::Paused { report, .. } if self.pass_is_over => {
+            Message::BarrierEntered { report, .. } if self.pass_is_over => {
                 self.rows_went_unread |= !report.unread.is_empty();
                 self.batches.insert(peer, (0, true));
             }
-            Message::Ready if from == Host::Server(0) => self.pass_is_over = false,
+            Message::Ack if from == Host::Server(0) => self.pass_is_over = false,
             Message::Done { lead, .. } => self.lead = Some(*lead as usize),
             _ => {}
         }

@@ -16,7 +16,7 @@ choice! {
     #[derive(Clone, Debug, PartialEq)]
     pub enum Message {
         // The connection itself.
-        1 => Hello { nonce: [u8; 16], has_token: bool, patience_ms: u64 },
+        1 => Hello { nonce: [u8; 16], has_token: bool, idle_timeout_ms: u64 },
         2 => Proof { mac: [u8; 32] },
         /// Says that the sender lives.
         3 => Heartbeat,
@@ -28,12 +28,12 @@ choice! {
         7 => Abort { job: Option<JobId>, generation: u64, reason: String },
 
         // Membership.
-        10 => Greet { server: u32, servers: u32 },
+        10 => ExpectServer { server: u32, servers: u32 },
         11 => Join(join: Join),
         12 => Start(start: Start),
         13 => Attach(attach: Attach),
         /// Acknowledges a request that has no other answer.
-        14 => Ready,
+        14 => Ack,
         /// The job is over, and its files are written.
         15 => Done { job: JobId, lead: u32, summary: Blob },
         /// Acknowledges `Done`. With `is_last`, every other server has acknowledged it and dropped its files.
@@ -46,11 +46,11 @@ choice! {
         22 => Pull { keys: Vec<Vec<u64>>, with_dense: bool },
 
         // Barriers: server 0 answers each when every trainer has sent it.
-        30 => Pause { metrics: MetricUpdate, position: Blob },
-        31 => Paused { lead: u32, checkpoint: CheckpointId, report: Report, absent: Vec<u32> },
-        32 => Score { counts: Blob },
-        33 => Scored { figures: Blob, curves: Blob },
-        34 => Resume,
+        30 => EnterBarrier { metrics: MetricUpdate, position: Blob },
+        31 => BarrierEntered { lead: u32, checkpoint: CheckpointId, report: Report, absent: Vec<u32> },
+        32 => TestCounts { counts: Blob },
+        33 => TestFigures { figures: Blob, curves: Blob },
+        34 => LeaveBarrier,
         35 => Finish { summary: Blob },
         /// Tells server 0 that long work on other servers goes on.
         36 => Working,
@@ -62,20 +62,20 @@ choice! {
         /// Drops the shard files that are older than a committed checkpoint, except for the best.
         43 => Prune { committed: CheckpointId, best: Option<CheckpointId> },
         44 => Restore { checkpoint: CheckpointId },
-        45 => Read { stream: u32, from: u64, with_state: bool },
+        45 => Read { parameter: u32, from: u64, with_state: bool },
         46 => Piece { piece: Blob, next: Option<u64> },
         47 => Write { piece: Blob },
         /// Drops the shard file of a checkpoint that will never be committed.
         48 => Discard { checkpoint: CheckpointId },
 
         // Onlookers.
-        50 => Ask,
+        50 => GetStatus,
         51 => Status(status: Status),
 
         // The rendezvous.
-        60 => Enrol(member: Member),
+        60 => Register(member: Member),
         /// Sent when everyone has come, and again whenever one is replaced.
-        61 => Roster(roster: Roster),
+        61 => Assignment(assignment: Assignment),
     }
 }
 
@@ -309,21 +309,21 @@ record! {
         /// Where it serves, if it does.
         pub endpoint: Option<String>,
         /// The place that it wishes for.
-        pub place: Place,
+        pub ids: RoleIds,
         /// It already works in that place, and can take no other.
-        pub is_placed: bool,
+        pub is_assigned: bool,
     }
 
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Place {
+    pub struct RoleIds {
         pub server: Option<u32>,
         pub trainer: Option<u32>,
     }
 
     #[derive(Clone, Debug, PartialEq)]
-    pub struct Roster {
+    pub struct Assignment {
         /// The receiver's.
-        pub place: Place,
+        pub ids: RoleIds,
         pub trainers: u32,
         pub endpoints: Vec<String>,
     }

@@ -11,7 +11,7 @@ use crate::metrics::{Curves, Figures, MetricCounts};
 use crate::store::Piece;
 
 /// A barrier has begun: no weight changes until it ends.
-pub(crate) struct Paused {
+pub(crate) struct BarrierInfo {
     pub is_lead: bool,
     /// The name for a checkpoint that is made in this barrier.
     pub checkpoint: CheckpointId,
@@ -25,20 +25,20 @@ impl Client {
         self.lines.receive(0, true).await
     }
 
-    pub async fn pause(&mut self, metrics: MetricUpdate, position: Blob) -> Outcome<Paused> {
+    pub async fn enter_barrier(&mut self, metrics: MetricUpdate, position: Blob) -> Outcome<BarrierInfo> {
         self.drain().await?;
-        match self.meet(Message::Pause { metrics, position }).await? {
-            Message::Paused { lead, checkpoint, report, absent } => {
-                Ok(Paused { is_lead: lead == self.join.trainer, checkpoint, report, absent })
+        match self.meet(Message::EnterBarrier { metrics, position }).await? {
+            Message::BarrierEntered { lead, checkpoint, report, absent } => {
+                Ok(BarrierInfo { is_lead: lead == self.join.trainer, checkpoint, report, absent })
             }
             _ => Err(self.unexpected(0)),
         }
     }
 
     /// The figures of all trainers' counts together.
-    pub async fn score(&mut self, counts: &MetricCounts) -> Outcome<(Figures, Option<Curves>)> {
-        let Message::Scored { figures, curves } =
-            self.meet(Message::Score { counts: counts.to_bytes() }).await?
+    pub async fn merge_test_counts(&mut self, counts: &MetricCounts) -> Outcome<(Figures, Option<Curves>)> {
+        let Message::TestFigures { figures, curves } =
+            self.meet(Message::TestCounts { counts: counts.to_bytes() }).await?
         else {
             return Err(self.unexpected(0));
         };
@@ -46,12 +46,12 @@ impl Client {
     }
 
     /// Waits for all trainers, which ends a barrier.
-    pub async fn resume(&mut self) -> Outcome<()> {
-        if self.meet(Message::Resume).await? == Message::Ready { Ok(()) } else { Err(self.unexpected(0)) }
+    pub async fn leave_barrier(&mut self) -> Outcome<()> {
+        if self.meet(Message::LeaveBarrier).await? == Message::Ack { Ok(()) } else { Err(self.unexpected(0)) }
     }
 
     async fn ready(&mut self, server: usize) -> Outcome<()> {
-        if self.lines.receive(server, false).await? == Message::Ready {
+        if self.lines.receive(server, false).await? == Message::Ack {
             Ok(())
         } else {
             Err(self.unexpected(server))
@@ -109,16 +109,17 @@ impl Client {
         with_state: bool,
         mut take: impl FnMut(&Piece) -> Result<()>,
     ) -> Outcome<()> {
-        for stream in 0..self.spec.parameter_count() as u32 {
+        for parameter in 0..self.spec.parameter_count() as u32 {
             for server in 0..self.lines.count() {
-                self.lines.send(server, Message::Read { stream, from: 0, with_state });
+                self.lines.send(server, Message::Read { parameter, from: 0, with_state });
                 loop {
                     let Message::Piece { piece, next } = self.lines.receive(server, false).await? else {
                         return Err(self.unexpected(server));
                     };
                     // The server gathers the next piece while this one is written.
-                    next.into_iter()
-                        .for_each(|from| self.lines.send(server, Message::Read { stream, from, with_state }));
+                    next.into_iter().for_each(|from| {
+                        self.lines.send(server, Message::Read { parameter, from, with_state })
+                    });
                     take(&Piece::from_bytes(&piece).map_err(malformed)?)?;
                     if next.is_none() {
                         break;

@@ -254,7 +254,10 @@ impl Lines {
         match event {
             NetEvent::Opened(_) => {
                 (self.lines[server].missing_since, self.lines[server].announced) = (None, false);
-                self.send(server, Message::Greet { server: server as u32, servers: self.count() as u32 });
+                self.send(
+                    server,
+                    Message::ExpectServer { server: server as u32, servers: self.count() as u32 },
+                );
                 Ok(())
             }
             NetEvent::Message(_, message) => self.sort(server, *message),

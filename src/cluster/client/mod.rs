@@ -121,7 +121,7 @@ impl Client {
         self.broadcast(&Message::Attach(attach));
         for server in 0..self.lines.count() {
             match self.lines.receive(server, false).await? {
-                Message::Ready => {}
+                Message::Ack => {}
                 Message::Refused { reason } => {
                     // The refusal stands only if this generation is still the job's.
                     self.lines.probe().await?;
@@ -161,7 +161,7 @@ impl Client {
         let mut waiting: Vec<_> = servers.clone().map(|server| (server, false)).collect();
         loop {
             waiting.retain_mut(|(server, is_told)| {
-                if self.lines.take(*server) == Some(Message::Ready) {
+                if self.lines.take(*server) == Some(Message::Ack) {
                     self.lines.set_need(*server, Need::Unneeded);
                     return false;
                 }

@@ -11,7 +11,7 @@ use crate::store::Partition;
 
 /// What comes with a step's values.
 #[derive(Default)]
-pub(crate) struct Answer {
+pub(crate) struct StepReply {
     pub job_progress: JobProgress,
     /// Updates that the weights have had.
     pub updates: u64,
@@ -75,7 +75,7 @@ impl Client {
         keys: Option<&Keys>,
         values: &mut BatchWeights,
         spare: &mut Gradients,
-    ) -> Outcome<Answer> {
+    ) -> Outcome<StepReply> {
         let answers = match self.early.pop_front() {
             Some(answers) => answers,
             None => self.next_step().await?,
@@ -139,7 +139,7 @@ impl Client {
         keys: Option<&Keys>,
         with_dense: bool,
         values: &mut BatchWeights,
-    ) -> Outcome<Answer> {
+    ) -> Outcome<StepReply> {
         let join = |whole: &mut Vec<f32>, part: Partition, floats: Floats, expected: usize| {
             let floats = floats::unpack(floats);
             if floats.len() != expected {
@@ -153,11 +153,11 @@ impl Client {
             }
             Ok(())
         };
-        let mut answer = Answer::default();
+        let mut answer = StepReply::default();
         values.tables.resize_with(self.spec.tables.len(), Vec::new);
         for (part, mut from) in self.parts().zip(answers) {
             if part.index == 0 {
-                answer = Answer {
+                answer = StepReply {
                     job_progress: from.job_progress.unwrap_or_default(),
                     updates: from.updates,
                     ..answer

@@ -68,10 +68,10 @@ impl Generation {
 
     pub fn arrive(&mut self, trainer: usize, message: Message) -> Result<()> {
         let purpose = match message {
-            Message::Pause { metrics, position } => {
+            Message::EnterBarrier { metrics, position } => {
                 self.pace.pause(trainer, &metrics, position).map(|()| Purpose::Pause)?
             }
-            Message::Score { counts } => self
+            Message::TestCounts { counts } => self
                 .counts
                 .merge(&MetricCounts::from_bytes(&counts).map_err(malformed)?)
                 .map(|()| Purpose::Score)?,
@@ -104,7 +104,7 @@ impl Generation {
                 let checkpoint = CheckpointId { generation: self.number, barrier: self.barriers };
                 let absent =
                     (0..).zip(&roster.seats).filter(|(_, seat)| !seat.started).map(|it| it.0).collect();
-                Message::Paused {
+                Message::BarrierEntered {
                     lead: self.lead as u32,
                     checkpoint,
                     report: self.pace.begin_barrier(now),
@@ -113,9 +113,12 @@ impl Generation {
             }
             Purpose::Score => {
                 let counts = std::mem::take(&mut self.counts);
-                Message::Scored { figures: counts.figures().to_bytes(), curves: counts.curves().to_bytes() }
+                Message::TestFigures {
+                    figures: counts.figures().to_bytes(),
+                    curves: counts.curves().to_bytes(),
+                }
             }
-            Purpose::Resume => Message::Ready,
+            Purpose::Resume => Message::Ack,
             Purpose::Finish => return Some(Met::Finished { summary: std::mem::take(&mut self.summary) }),
         };
         roster.running().for_each(|(_, peer)| net.send(peer, answer.clone()));

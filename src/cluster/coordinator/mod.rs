@@ -53,9 +53,9 @@ impl Coordinator {
     }
 
     pub fn handles(message: &Message) -> bool {
-        use Message::{Alive, Commit, Finish, Join, Leave, Pause, Resume, Score, Working};
+        use Message::{Alive, Commit, EnterBarrier, Finish, Join, Leave, LeaveBarrier, TestCounts, Working};
         matches!(message, Join(_) | Alive | Working | Leave { .. } | Commit { .. })
-            || matches!(message, Pause { .. } | Score { .. } | Resume | Finish { .. })
+            || matches!(message, EnterBarrier { .. } | TestCounts { .. } | LeaveBarrier | Finish { .. })
     }
 
     pub fn trainer(&self, peer: Peer) -> Option<usize> {
@@ -116,7 +116,7 @@ impl Coordinator {
             {
                 self.others_have_left |= is_last;
                 roster.seats[trainer].left = true;
-                net.send(peer, Message::Ready);
+                net.send(peer, Message::Ack);
             }
             (Message::Commit { checkpoint, best, shared }, ..) if started => {
                 let failure = self.commit(checkpoint, best, shared, disk, net.now()).err();

@@ -5,12 +5,12 @@ use std::thread;
 use std::time::Duration;
 
 use log::debug;
-use wire::protocol::{Member, Message, Roster};
+use wire::protocol::{Assignment, Member, Message};
 
 use crate::cluster::access::Access;
 use crate::cluster::link::printable;
 use crate::cluster::role::{self, Rendezvous};
-use crate::cluster::tcp::{Forwarding, Tcp};
+use crate::cluster::tcp::{EndpointMap, Tcp};
 use crate::cluster::transport::{Disconnect, NetEvent, Outbox, Peer, Time, Transport};
 use crate::error::{Error, Result};
 
@@ -58,9 +58,9 @@ impl Visitor {
         self.listener.take()
     }
 
-    /// Returns the roster when it comes. A desk that is in reach bounds the wait itself, and says why it ends.
-    pub fn wait_a_while(&mut self) -> Result<Option<Roster>> {
-        let roster = self
+    /// Returns the assignment when it comes. A desk that is in reach bounds the wait itself, and says why it ends.
+    pub fn wait_a_while(&mut self) -> Result<Option<Assignment>> {
+        let assignment = self
             .turn()
             .map_err(|error| error.at(format_args!("the coordinator at {}", self.role.coordinator)))?;
         if self.network.now() >= self.seen_at.unwrap_or_default() + self.timeout {
@@ -69,15 +69,17 @@ impl Visitor {
                 self.role.coordinator, self.timeout, self.last_loss
             )));
         }
-        Ok(roster)
+        Ok(assignment)
     }
 
     /// Follows the desk for as long as the process lives. The job itself notices a coordinator that stays away.
-    pub fn stay(mut self, forwarding: Forwarding) {
+    pub fn stay(mut self, endpoint_map: EndpointMap) {
         thread::spawn(move || {
             loop {
                 match self.turn() {
-                    Ok(roster) => roster.iter().for_each(|roster| forwarding.update(&roster.endpoints)),
+                    Ok(assignment) => {
+                        assignment.iter().for_each(|assignment| endpoint_map.update(&assignment.endpoints))
+                    }
                     Err(error) => {
                         debug!("the coordinator: {error}");
                         self.hang_up();
@@ -87,7 +89,7 @@ impl Visitor {
         });
     }
 
-    fn turn(&mut self) -> Result<Option<Roster>> {
+    fn turn(&mut self) -> Result<Option<Assignment>> {
         let desk = *self.desk.get_or_insert_with(|| self.network.dial(&self.role.coordinator));
         let event = self.network.next(Time::MAX);
         if self.is_enrolled {
@@ -101,7 +103,7 @@ impl Visitor {
                 self.hang_up();
             }
             Some(NetEvent::Message(peer, message)) if peer == desk => match *message {
-                Message::Roster(roster) => return self.take_place(roster).map(Some),
+                Message::Assignment(assignment) => return self.take_place(assignment).map(Some),
                 Message::Refused { reason } => return Err(Error::input(printable(&reason))),
                 Message::Abort { reason, .. } => return Err(Error::failure(printable(&reason))),
                 _ => {}
@@ -124,7 +126,7 @@ impl Visitor {
             self.member.endpoint = Some(self.listen(own.ip())?);
         }
         self.is_enrolled = true;
-        self.network.send(desk, Message::Enrol(self.member.clone()));
+        self.network.send(desk, Message::Register(self.member.clone()));
         Ok(())
     }
 
@@ -144,18 +146,18 @@ impl Visitor {
         Ok(self.role.advertise.clone().unwrap_or_else(|| role::join(host, bound.port())))
     }
 
-    fn take_place(&mut self, roster: Roster) -> Result<Roster> {
-        let Roster { place, trainers, endpoints } = &roster;
+    fn take_place(&mut self, assignment: Assignment) -> Result<Assignment> {
+        let Assignment { ids, trainers, endpoints } = &assignment;
         let fits = |index: Option<u32>, wanted: bool, count: usize| {
             index.map_or(!wanted, |index| wanted && (index as usize) < count)
         };
-        let is_sound = fits(place.server, self.role.serves, endpoints.len())
-            && fits(place.trainer, self.role.trains, *trainers as usize)
+        let is_sound = fits(ids.server, self.role.serves, endpoints.len())
+            && fits(ids.trainer, self.role.trains, *trainers as usize)
             && role::endpoints(&endpoints.join(",")).is_ok();
-        if !is_sound || (self.member.is_placed && *place != self.member.place) {
+        if !is_sound || (self.member.is_assigned && *ids != self.member.ids) {
             return Err(Error::failure("it gave this process a place that it cannot take"));
         }
-        (self.member.place, self.member.is_placed) = (*place, true);
-        Ok(roster)
+        (self.member.ids, self.member.is_assigned) = (*ids, true);
+        Ok(assignment)
     }
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use wire::protocol::{Member, Message, Place, Roster};
+use wire::protocol::{Assignment, Member, Message, RoleIds};
 
 use super::Desk;
 use crate::cluster::transport::{Disconnect, NetEvent, Outbox, Peer, Time};
@@ -48,7 +48,7 @@ impl Story {
     }
 
     fn enrol(&mut self, peer: usize, member: Member) {
-        self.desk.filter(NetEvent::Message(Peer(peer), Message::Enrol(member).into()), &mut self.told);
+        self.desk.filter(NetEvent::Message(Peer(peer), Message::Register(member).into()), &mut self.told);
     }
 
     fn lose(&mut self, peer: usize) {
@@ -72,9 +72,9 @@ impl Story {
     }
 
     #[track_caller]
-    fn roster(&self, peer: usize) -> &Roster {
+    fn assignment(&self, peer: usize) -> &Assignment {
         match &self.told.0[&peer] {
-            Message::Roster(roster) => roster,
+            Message::Assignment(assignment) => assignment,
             other => panic!("{other:?}"),
         }
     }
@@ -87,9 +87,12 @@ impl Story {
 #[test]
 fn places_follow_names_and_not_arrival() {
     let story = Story::gathered();
-    assert_eq!([3, 2].map(|peer| story.roster(peer).place.trainer), [Some(0), Some(1)]);
-    let place = Place { server: Some(1), trainer: None };
-    assert_eq!(*story.roster(1), Roster { place, trainers: 2, endpoints: vec!["a:1".into(), "b:1".into()] });
+    assert_eq!([3, 2].map(|peer| story.assignment(peer).ids.trainer), [Some(0), Some(1)]);
+    let ids = RoleIds { server: Some(1), trainer: None };
+    assert_eq!(
+        *story.assignment(1),
+        Assignment { ids, trainers: 2, endpoints: vec!["a:1".into(), "b:1".into()] }
+    );
 }
 
 #[test]
@@ -98,8 +101,8 @@ fn everyone_hears_of_a_server_that_has_moved() {
     story.enrol(4, pod("master-1", Some("c:1")));
     assert!(!story.told.0.contains_key(&4), "the old holder has not failed its probe yet");
     story.lose(1);
-    assert_eq!(story.roster(4).place.server, Some(1));
-    assert_eq!(story.roster(2).endpoints, ["a:1", "c:1"]);
+    assert_eq!(story.assignment(4).ids.server, Some(1));
+    assert_eq!(story.assignment(2).endpoints, ["a:1", "c:1"]);
 }
 
 #[test]
@@ -109,18 +112,18 @@ fn restarted_pods_get_their_own_places_back() {
     story.lose(3);
     story.enrol(4, pod("worker-10", None));
     story.enrol(5, pod("worker-9", None));
-    assert_eq!([5, 4].map(|peer| story.roster(peer).place.trainer), [Some(0), Some(1)]);
+    assert_eq!([5, 4].map(|peer| story.assignment(peer).ids.trainer), [Some(0), Some(1)]);
 }
 
 #[test]
 fn a_restarted_desk_leaves_running_members_in_their_places() {
     let mut story = Story::new(pod("master-0", Some("a:1")));
-    let placed = Place { server: None, trainer: Some(1) };
-    story.enrol(1, Member { place: placed, is_placed: true, ..pod("a", None) });
+    let placed = RoleIds { server: None, trainer: Some(1) };
+    story.enrol(1, Member { ids: placed, is_assigned: true, ..pod("a", None) });
     story.enrol(2, pod("b", None));
     story.enrol(3, pod("master-1", Some("b:1")));
     assert!(story.complete());
-    assert_eq!([1, 2].map(|peer| story.roster(peer).place.trainer), [Some(1), Some(0)]);
+    assert_eq!([1, 2].map(|peer| story.assignment(peer).ids.trainer), [Some(1), Some(0)]);
 }
 
 #[test]
@@ -138,7 +141,7 @@ fn a_dead_process_is_not_counted_beside_its_successor() {
 #[test]
 fn strangers_are_refused_and_change_nothing() {
     let mut story = Story::gathered();
-    let before = story.desk.roster();
+    let before = story.desk.assignment();
     story.enrol(4, pod("master-1", Some("c:1")));
     story.enrol(5, Member { job: Some("other".into()), ..pod("worker-9", None) });
     story.enrol(6, Member { ranks: 5, ..pod("worker-9", None) });
@@ -148,5 +151,5 @@ fn strangers_are_refused_and_change_nothing() {
             && story.refused(5, "another job")
             && story.refused(6, "4 processes")
     );
-    assert_eq!(story.desk.roster(), before);
+    assert_eq!(story.desk.assignment(), before);
 }

@@ -122,8 +122,8 @@ impl State {
         }
         let trainer = self.shard.as_ref().and_then(|shard| shard.trainer(peer));
         match (message, trainer) {
-            (Message::Ask, _) => doors.dismiss(peer, Message::Status(self.status(doors.now()))),
-            (Message::Greet { server, servers }, _) => {
+            (Message::GetStatus, _) => doors.dismiss(peer, Message::Status(self.status(doors.now()))),
+            (Message::ExpectServer { server, servers }, _) => {
                 self.greet(peer, server as usize, servers as usize, doors)
             }
             _ if !doors.is_greeted(peer) => doors.close(peer),
@@ -161,7 +161,7 @@ impl State {
         }
         let seat = |shard: &mut Shard| shard.seat(attach.trainer as usize, peer);
         match self.enter_generation(attach, doors).map(|shard| shard.is_some_and(seat)) {
-            Ok(true) => doors.send(peer, Message::Ready),
+            Ok(true) => doors.send(peer, Message::Ack),
             // Its generation is over, so it must join again.
             Ok(false) => doors.close(peer),
             Err(error) => doors.send(peer, Message::Refused { reason: error.to_string() }),
@@ -276,7 +276,7 @@ impl State {
             vault::release(self.disk.as_mut(), job);
             self.outcome = Some((Ok(()), doors.now()));
         }
-        doors.dismiss(peer, Message::Ready);
+        doors.dismiss(peer, Message::Ack);
     }
 
     fn tick(&mut self, stop_requested: bool, elapsed: Duration, doors: &mut Doors<'_>) -> Result<()> {

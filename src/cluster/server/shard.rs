@@ -210,8 +210,8 @@ impl Shard {
                 self.equals = saved.is_ok().then_some(checkpoint);
                 return Ok(Some(Message::Saved { failure: saved.err().map(|error| error.to_string()) }));
             }
-            Message::Read { stream, from, with_state } => {
-                let (piece, next) = self.store.read(stream as usize, from, with_state)?;
+            Message::Read { parameter, from, with_state } => {
+                let (piece, next) = self.store.read(parameter as usize, from, with_state)?;
                 return Ok(Some(Message::Piece { piece: piece.to_bytes(), next }));
             }
             Message::Write { piece } => {
@@ -228,7 +228,7 @@ impl Shard {
             Message::Discard { checkpoint } => vault::discard(disk, checkpoint),
             _ => return Ok(None),
         }
-        Ok(Some(Message::Ready))
+        Ok(Some(Message::Ack))
     }
 
     /// Each table's rows here, and the bytes that the store takes.

@@ -7,7 +7,7 @@ use wire::Codec;
 use wire::protocol::{JobStatus, TrainerStatus};
 
 use super::units::{amount, duration, spaced};
-use crate::cluster::status::{Answer, Asked, Survey};
+use crate::cluster::status::{JobSnapshot, ServerReply, ServerStatus};
 use crate::json::Object;
 use crate::metrics::Figures;
 use crate::net::aligned;
@@ -19,7 +19,7 @@ const SLOW_WAIT: Duration = Duration::from_secs(2);
 /// Of more trainers than this, the view lists only those with something wrong.
 const LISTED_TRAINERS: usize = 16;
 
-pub(crate) struct StatusView(pub Survey);
+pub(crate) struct StatusView(pub JobSnapshot);
 
 impl StatusView {
     fn phase(&self) -> &str {
@@ -60,7 +60,7 @@ impl StatusView {
     fn server_object(&self, place: usize) -> Object {
         let asked = &self.0.0[place];
         let answer = asked.answer.as_ref().ok();
-        let tables = |it: &Answer| {
+        let tables = |it: &ServerStatus| {
             it.status.table_rows.iter().fold(Object::default(), |all, it| all.with(&it.0, it.1))
         };
         Object::default()
@@ -158,11 +158,11 @@ fn figures(bytes: &[u8]) -> Option<Figures> {
     Figures::from_bytes(bytes).ok()
 }
 
-fn rows(answer: &Answer) -> u64 {
+fn rows(answer: &ServerStatus) -> u64 {
     answer.status.table_rows.iter().map(|(_, rows)| *rows).fold(0, u64::saturating_add)
 }
 
-fn server_state(asked: &Asked) -> &'static str {
+fn server_state(asked: &ServerReply) -> &'static str {
     match &asked.answer {
         Ok(answer) if answer.delay >= SLOW_WAIT => "slow",
         Ok(_) => "up",

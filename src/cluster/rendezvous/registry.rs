@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use log::{info, warn};
-use wire::protocol::{JobStatus, Member, Message, Roster, Status};
+use wire::protocol::{Assignment, JobStatus, Member, Message, Status};
 
 use crate::cluster::link::printable;
 use crate::cluster::role::{self, MAX_SERVERS, MAX_TRAINERS};
-use crate::cluster::tcp::Forwarding;
+use crate::cluster::tcp::EndpointMap;
 use crate::cluster::transport::{NetEvent, Outbox, Peer};
 use crate::error::{Error, Result};
 
@@ -35,19 +35,19 @@ pub(crate) struct Desk {
     waiting: Vec<(Peer, Member)>,
     probed: BTreeSet<Peer>,
     /// For this process's own trainer.
-    pub(super) forwarding: Forwarding,
+    pub(super) endpoint_map: EndpointMap,
 }
 
 impl Desk {
     pub fn new(mut own: Member) -> Self {
-        own.place.server = Some(0);
+        own.ids.server = Some(0);
         let seats = vec![Seat { holder: Holder::ThisProcess, member: own }];
         Self {
             seats,
             is_complete: false,
             waiting: Vec::new(),
             probed: BTreeSet::new(),
-            forwarding: Forwarding::default(),
+            endpoint_map: EndpointMap::default(),
         }
     }
 
@@ -55,20 +55,20 @@ impl Desk {
     pub fn filter(&mut self, event: NetEvent, out: &mut dyn Outbox) -> Option<NetEvent> {
         let passed_on = match event {
             NetEvent::Message(peer, message) => match *message {
-                Message::Enrol(member) if !self.knows(peer) => {
+                Message::Register(member) if !self.knows(peer) => {
                     self.enrol(peer, member, out);
                     None
                 }
                 Message::Alive if self.probed.remove(&peer) => None,
-                Message::Ask if !self.is_complete => {
+                Message::GetStatus if !self.is_complete => {
                     let job =
                         JobStatus { phase: format!("waiting: {}", self.absentees()), ..Default::default() };
                     out.dismiss(peer, Message::Status(Status { job: Some(job), ..Default::default() }));
                     None
                 }
                 // The server answers too, but only the desk knows where restarted servers are.
-                Message::Ask => {
-                    out.send(peer, Message::Roster(self.roster()));
+                Message::GetStatus => {
+                    out.send(peer, Message::Assignment(self.assignment()));
                     return Some(NetEvent::Message(peer, message));
                 }
                 _ => return Some(NetEvent::Message(peer, message)),
@@ -94,11 +94,11 @@ impl Desk {
         });
         let own = self.seats.iter().position(|seat| seat.holder == Holder::ThisProcess).unwrap_or(0);
         let members = self.seats.iter_mut().map(|seat| &mut seat.member);
-        let trainers = number(members.filter(|it| it.trains).map(|it| &mut it.place.trainer).collect());
+        let trainers = number(members.filter(|it| it.trains).map(|it| &mut it.ids.trainer).collect());
         self.seats[..=own].rotate_right(1);
         let members = self.seats.iter_mut().map(|seat| &mut seat.member);
         let servers =
-            number(members.filter(|it| it.endpoint.is_some()).map(|it| &mut it.place.server).collect());
+            number(members.filter(|it| it.endpoint.is_some()).map(|it| &mut it.ids.server).collect());
         role::count("trainers", trainers, MAX_TRAINERS)?;
         role::count("servers", servers, MAX_SERVERS)?;
         if self.own().servers.is_some_and(|wanted| wanted as usize != servers) {
@@ -107,19 +107,18 @@ impl Desk {
             )));
         }
         self.is_complete = true;
-        self.forwarding = Forwarding::new(&self.roster().endpoints);
+        self.endpoint_map = EndpointMap::new(&self.assignment().endpoints);
         self.announce(out);
         Ok(true)
     }
 
     /// What this process itself is told.
-    pub fn roster(&self) -> Roster {
+    pub fn assignment(&self) -> Assignment {
         let members = || self.seats.iter().map(|seat| &seat.member);
-        let mut servers: Vec<_> =
-            members().filter_map(|it| it.place.server.zip(it.endpoint.clone())).collect();
+        let mut servers: Vec<_> = members().filter_map(|it| it.ids.server.zip(it.endpoint.clone())).collect();
         servers.sort();
-        Roster {
-            place: self.own().place,
+        Assignment {
+            ids: self.own().ids,
             trainers: members().filter(|it| it.trains).count() as u32,
             endpoints: servers.into_iter().map(|(_, endpoint)| endpoint).collect(),
         }
@@ -213,10 +212,10 @@ impl Desk {
         let kind = |it: &Member| (it.rank, it.trains, it.endpoint.is_some());
         let fits = |seat: &Seat| seat.holder == Holder::Nobody && kind(&seat.member) == kind(member);
         // A process that has run in one place, and only lost its connection, can take no other.
-        let keeps = |seat: &Seat| !member.is_placed || seat.member.place == member.place;
+        let keeps = |seat: &Seat| !member.is_assigned || seat.member.ids == member.ids;
         let free = self.seats.iter().enumerate().filter(|(_, seat)| fits(seat) && keeps(seat));
         let distance =
-            |seat: &Seat| (seat.member.place.server != member.place.server, seat.member.name != member.name);
+            |seat: &Seat| (seat.member.ids.server != member.ids.server, seat.member.name != member.name);
         free.min_by_key(|(_, seat)| distance(seat)).map(|(index, _)| index)
     }
 
@@ -226,7 +225,7 @@ impl Desk {
             match self.free_seat(&member) {
                 Some(index) if self.is_complete => {
                     info!("{} is back", printable(&member.name));
-                    member.place = self.seats[index].member.place;
+                    member.ids = self.seats[index].member.ids;
                     self.seats[index] = Seat { holder, member };
                     self.announce(out);
                 }
@@ -253,11 +252,14 @@ impl Desk {
     }
 
     fn announce(&self, out: &mut dyn Outbox) {
-        let roster = self.roster();
-        self.forwarding.update(&roster.endpoints);
+        let assignment = self.assignment();
+        self.endpoint_map.update(&assignment.endpoints);
         for seat in &self.seats {
             if let Holder::Peer(peer) = seat.holder {
-                out.send(peer, Message::Roster(Roster { place: seat.member.place, ..roster.clone() }));
+                out.send(
+                    peer,
+                    Message::Assignment(Assignment { ids: seat.member.ids, ..assignment.clone() }),
+                );
             }
         }
     }

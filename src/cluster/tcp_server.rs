@@ -9,14 +9,14 @@ use crate::error::Result;
 use crate::os;
 use crate::team::Team;
 
-pub(crate) struct Serving {
+pub(crate) struct TcpServer {
     pub index: usize,
     pub network: Tcp,
     /// Server 0's events pass through this first.
-    pub desk: Option<Desk>,
+    pub registry: Option<Desk>,
 }
 
-impl Serving {
+impl TcpServer {
     /// Returns when the job has ended, or when the rest of this process has given up on it.
     pub fn run(
         mut self,
@@ -28,8 +28,8 @@ impl Serving {
         let network = &mut self.network;
         let mut server = Server::new(options, Box::new(disk), team, network.now())?;
         loop {
-            let event = match (network.next(Time::MAX), &mut self.desk) {
-                (Some(event), Some(desk)) => desk.filter(event, network),
+            let event = match (network.next(Time::MAX), &mut self.registry) {
+                (Some(event), Some(registry)) => registry.filter(event, network),
                 (event, _) => event,
             };
             // The tick comes first, so that it sees who was awaited until this event.

@@ -1,5 +1,6 @@
 //! From files to batches. docs/data.md states the formats and the rules.
 
+mod dataset;
 mod files;
 mod parse;
 mod profile;
@@ -10,7 +11,8 @@ mod synth;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use files::{DataSource, FileManifest, FileSharing, ReadPlan, name_order};
+pub(crate) use dataset::Dataset;
+pub(crate) use files::{DataSource, FileManifest, FileSharing, ReadPlan, SourceManifest, name_order};
 pub(crate) use parse::{
     Commas, LineParser, MAX_COLUMNS, Number, first_rows, folded, quoted, read_number, vector_items,
 };

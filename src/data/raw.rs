@@ -1,8 +1,8 @@
 //! A look at data without a net: its first text, and its cells by column. Standard input is not used up.
 
-use super::files::{DataSource, peek};
+use super::files::{DataSource, Input, Location};
 use super::parse::{CellSplitter, Chunk, ReadStatus, Records, TableLayout, check_text, split_tokens};
-use super::{DataLayout, Format};
+use super::schema::{DataLayout, Format};
 use crate::error::{Error, Result};
 
 const HEAD_BYTES: usize = 64 << 10;
@@ -20,10 +20,10 @@ pub(crate) struct Cell<'a> {
 
 /// The first whole lines of the first file that is not blank, as UTF-8.
 pub(crate) fn head(source: &DataSource) -> Result<Vec<u8>> {
-    for (place, _) in source.places(0)? {
-        let mut records = Records::new(peek(&place, source.pipe_command.as_deref(), HEAD_BYTES)?);
+    for (location, _) in source.locations(0)? {
+        let mut records = Records::new(Input::peek(&location, source.pipe_command.as_deref(), HEAD_BYTES)?);
         let (head, _) = records.head()?;
-        check_text(head).map_err(|error| error.at(&place))?;
+        check_text(head).map_err(|error| error.at(&location))?;
         if !head.trim_ascii().is_empty() {
             return Ok(head.to_vec());
         }
@@ -61,15 +61,15 @@ pub(crate) fn scan(
         bytes.update(|bytes| bytes + cell.text.len() as u64 + CELL_BYTES);
         visit(row, cell);
     };
-    let places = source.places(0)?;
-    let size = |place: &super::files::Place| {
-        place.path().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len())
+    let locations = source.locations(0)?;
+    let size = |location: &Location| {
+        location.path().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len())
     };
-    let sized = source.pipe_command.is_none() && places.iter().all(|(place, _)| place.is_file());
+    let sized = source.pipe_command.is_none() && locations.iter().all(|(location, _)| location.is_file());
     let (mut chunk, mut cells, mut rows, mut bad_rows, mut finished_bytes) =
         (Chunk::default(), CellSplitter::default(), 0, 0, 0);
-    for (place, _) in &places {
-        let mut records = Records::new(peek(place, source.pipe_command.as_deref(), STREAM_BYTES)?);
+    for (location, _) in &locations {
+        let mut records = Records::new(Input::peek(location, source.pipe_command.as_deref(), STREAM_BYTES)?);
         let origin = records.input.origin.clone();
         let (head, _) = records.head()?;
         let find = || layout.format.is_table().then(|| TableLayout::find(head, layout, &[], &[])).transpose();
@@ -83,7 +83,7 @@ pub(crate) fn scan(
             for (index, record) in chunk.records.iter().enumerate() {
                 if rows == limit.rows || bytes.get() >= limit.bytes {
                     let read = (finished_bytes + records.input.stored_offset(records.offset.bytes)).max(1);
-                    let total: u64 = places.iter().map(|(place, _)| size(place)).sum();
+                    let total: u64 = locations.iter().map(|(location, _)| size(location)).sum();
                     let known = (rows + (chunk.records.len() - index) as u64) as f64;
                     return Ok(Scanned {
                         rows,
@@ -117,7 +117,7 @@ pub(crate) fn scan(
                 }
             }
         }
-        finished_bytes += size(place);
+        finished_bytes += size(location);
     }
-    Ok(Scanned { rows, total_rows: places.iter().all(|(place, _)| place.is_file()).then_some(rows) })
+    Ok(Scanned { rows, total_rows: locations.iter().all(|(location, _)| location.is_file()).then_some(rows) })
 }

@@ -7,7 +7,9 @@ use wire::protocol::{Interval, Join, Schedule, Settings};
 
 use super::best::EarlyStop;
 use super::options::{NetSource, Options, require_data};
-use crate::data::{self, DataSource, FileManifest, FileSharing, Holdout, ReadOptions, ReadPlan, Schema};
+use crate::data::{
+    DataSource, Dataset, FileManifest, Holdout, ReadOptions, ReadPlan, Schema, SourceManifest,
+};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::math::{self, Precision};
@@ -57,6 +59,7 @@ pub(crate) struct Job {
     pub(super) early_stop: Option<EarlyStop>,
     /// Whether the training data can be read a second time.
     pub rereadable: bool,
+    train_data: Dataset,
 }
 
 impl Job {
@@ -81,7 +84,8 @@ impl Job {
         let seed = options.seed.or(defaults.seed).unwrap_or(0);
         let spec = graph.spec(seed);
         spec.check()?;
-        let rereadable = !options.follow && own_plan(&options.train_data, &schema, trainer)?.rereadable();
+        let train_data = Dataset::new(&options.train_data, options.follow, trainer)?;
+        let rereadable = train_data.kind().is_rereadable();
         let holdout = holdout(&options, defaults.holdout, rereadable)?;
         let size = |given: Option<usize>, net: Option<u64>| given.or(net.map(|size| size as usize));
         let reading = ReadOptions {
@@ -107,6 +111,7 @@ impl Job {
             spec,
             reading,
             rereadable,
+            train_data,
         })
     }
 
@@ -120,30 +125,28 @@ impl Job {
     ) -> Result<Join> {
         self.check_memory()?;
         let options = &self.options;
-        let list = |source: &DataSource, flag: &str| {
-            self.list(source, trainer).map_err(|error| self.explain(error, flag))
+        let list = |data: &Dataset, flag: &str| {
+            data.manifest(&self.schema, trainer).map_err(|error| self.explain(error, flag))
         };
         let list_to_score = |source: &DataSource, flag: &str| {
             if source.patterns.is_empty() {
                 return Ok(None);
             }
-            if !own_plan(source, &self.schema, trainer)?.rereadable() {
+            let data = Dataset::new(source, false, trainer)?;
+            if !data.kind().is_rereadable() {
                 return Err(Error::input(format!("{flag} is read more than once, so it must name files")));
             }
-            list(source, flag).map(Some)
+            list(&data, flag).map(|manifest| Some(manifest.files))
         };
         let state = self.state_file().filter(|_| trainer == 0);
         state.iter().try_for_each(|path| model::WarmStart::open(path, &self.spec).map(drop))?;
+        let SourceManifest { files, folders } = list(&self.train_data, "--train-data")?;
         let manifest = DataManifest {
-            train: if options.follow {
-                FileManifest::default()
-            } else {
-                list(&options.train_data, "--train-data")?
-            },
+            train: files,
             test: list_to_score(&options.test_data, "--test-data")?,
             valid: list_to_score(&options.valid_data, "--valid-data")?,
             warm_start: state.is_some(),
-            followed: if options.follow { options.train_data.followed_sites(trainer)? } else { Vec::new() },
+            followed: folders,
         };
         let own_settings = [
             ("the training data", Some(manifest.train.to_string())),
@@ -169,11 +172,6 @@ impl Job {
             },
             fresh: options.fresh,
         })
-    }
-
-    fn list(&self, source: &DataSource, trainer: usize) -> Result<FileManifest> {
-        data::check_layout(&self.schema, source, trainer)?;
-        FileManifest::list(source, trainer)
     }
 
     fn explain(&self, error: Error, flag: &str) -> Error {
@@ -245,21 +243,20 @@ impl Job {
     pub(super) fn plans(&self, everyone: &[DataManifest], trainer: usize) -> Result<Plans> {
         let Self { options, schema, .. } = self;
         let plan = |source: &DataSource, of: fn(&DataManifest) -> Option<&FileManifest>| {
-            let holdings: Vec<_> =
-                everyone.iter().map(|manifest| of(manifest).cloned().unwrap_or_default()).collect();
-            let plan = || ReadPlan::new(source, &schema.layout, &holdings, trainer, options.shard);
+            let files = |manifest| SourceManifest {
+                files: of(manifest).cloned().unwrap_or_default(),
+                folders: Vec::new(),
+            };
+            let manifests: Vec<_> = everyone.iter().map(files).collect();
+            let plan = || {
+                Dataset::new(source, false, trainer)?.plan(&schema.layout, &manifests, trainer, options.shard)
+            };
             everyone.iter().any(|manifest| of(manifest).is_some()).then(plan).transpose()
         };
-        let train = match plan(&options.train_data, |manifest| {
-            Some(&manifest.train).filter(|it| **it != FileManifest::default())
-        })? {
-            _ if options.follow => {
-                let sites: Vec<_> = everyone.iter().map(|manifest| manifest.followed.clone()).collect();
-                ReadPlan::following(&options.train_data, &sites, trainer, options.shard)?
-            }
-            Some(plan) => plan,
-            None => return Err(Error::input("--train-data names no file, on any trainer")),
-        };
+        let of_train =
+            |it: &DataManifest| SourceManifest { files: it.train.clone(), folders: it.followed.clone() };
+        let manifests: Vec<_> = everyone.iter().map(of_train).collect();
+        let train = self.train_data.plan(&schema.layout, &manifests, trainer, options.shard)?;
         let valid = match self.reading.holdout {
             Holdout::Skip(fraction) => Some((train.clone(), Holdout::Only(fraction))),
             _ => plan(&options.valid_data, |manifest| manifest.valid.as_ref())?
@@ -296,13 +293,6 @@ fn read_net(options: &Options) -> Result<Graph> {
             Graph::parse(&net::builtin_ctr_dnn(dim, buckets), "the built-in ctr-dnn")
         }
     }
-}
-
-/// All that this trainer holds of some data.
-fn own_plan(source: &DataSource, schema: &Schema, trainer: usize) -> Result<ReadPlan> {
-    let mut everyone = vec![FileManifest::default(); trainer];
-    everyone.push(FileManifest::list(source, trainer)?);
-    ReadPlan::new(source, &schema.layout, &everyone, trainer, FileSharing::Own)
 }
 
 fn holdout(options: &Options, of_net: Option<f64>, rereadable: bool) -> Result<Option<f64>> {

@@ -1,12 +1,12 @@
-//! The files that one trainer has, in a form that trainers can compare.
+//! The files that a data argument names on one trainer, in a form that trainers can compare.
 
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::input::{Place, is_plain};
-use super::paths::Pattern;
+use super::origin::{Location, is_plain};
+use super::pattern::Pattern;
 use crate::error::{Error, Result};
 
 const SAMPLE_BYTES: u64 = 16 << 10;
@@ -28,18 +28,18 @@ impl DataSource {
     }
 
     /// What the patterns name on this machine, and whether each is the trainer's own.
-    pub(in crate::data) fn places(&self, trainer: usize) -> Result<Vec<(Place, bool)>> {
-        let mut places = Vec::new();
+    pub(in crate::data) fn locations(&self, trainer: usize) -> Result<Vec<(Location, bool)>> {
+        let mut locations = Vec::new();
         for (text, private) in self.patterns_of(trainer) {
             if text == "-" {
-                places.push((Place::Stdin, true));
+                locations.push((Location::Stdin, true));
                 continue;
             }
             let pattern = Pattern::new(&text);
             if !pattern.is_glob() {
                 let kind = fs::metadata(&text).map_err(|error| cannot_read(Path::new(&text), error))?;
                 if !kind.is_dir() && !kind.is_file() {
-                    places.push((Place::Pipe(text.into()), true));
+                    locations.push((Location::Pipe(text.into()), true));
                     continue;
                 }
             }
@@ -49,9 +49,19 @@ impl DataSource {
                     "no file matches {text}; check the folder and the pattern"
                 )));
             }
-            places.extend(files.into_iter().map(|file| (Place::File(file), private)));
+            locations.extend(files.into_iter().map(|file| (Location::File(file), private)));
         }
-        Ok(places)
+        Ok(locations)
+    }
+
+    pub(super) fn require_files(&self, has_files: bool) -> Result<()> {
+        if has_files || self.patterns.is_empty() {
+            return Ok(());
+        }
+        let names = self.patterns.join(", ");
+        Err(Error::input(format!(
+            "{names} holds no data files (hidden files and markers such as _SUCCESS do not count)"
+        )))
     }
 }
 
@@ -63,7 +73,7 @@ pub(super) fn cannot_read(path: &Path, error: io::Error) -> Error {
 wire::record! {
     /// What makes files on two machines the same file.
     #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-    pub(super) struct Identity {
+    pub(super) struct FileId {
         pub name: String,
         pub bytes: u64,
         crc: u32,
@@ -76,13 +86,13 @@ wire::record! {
     /// The identities of a trainer's files. Their paths never leave the machine.
     #[derive(Clone, Debug, Default, PartialEq)]
     pub(crate) struct FileManifest {
-        pub(super) files: Vec<Identity>,
+        pub(super) files: Vec<FileId>,
     }
 }
 
-impl Identity {
-    pub fn of(place: &Place, private: bool) -> Result<Self> {
-        let Place::File(path) = place else {
+impl FileId {
+    pub fn of(location: &Location, private: bool) -> Result<Self> {
+        let Location::File(path) = location else {
             return Ok(Self { name: "a stream".into(), private, ..Self::default() });
         };
         let (bytes, sample) = sample(path).map_err(|error| cannot_read(path, error))?;
@@ -108,21 +118,13 @@ fn sample(path: &Path) -> io::Result<(u64, Vec<u8>)> {
 }
 
 impl FileManifest {
-    pub(crate) fn list(source: &DataSource, trainer: usize) -> Result<Self> {
-        Self::of(&source.places(trainer)?)
-    }
-
-    pub(super) fn of(places: &[(Place, bool)]) -> Result<Self> {
-        Ok(Self {
-            files: places
-                .iter()
-                .map(|(place, private)| Identity::of(place, *private))
-                .collect::<Result<_>>()?,
-        })
+    pub(in crate::data) fn of(locations: &[(Location, bool)]) -> Result<Self> {
+        let files = locations.iter().map(|(location, private)| FileId::of(location, *private));
+        Ok(Self { files: files.collect::<Result<_>>()? })
     }
 }
 
-/// Tells any two holdings apart, so that a message can show what changed.
+/// Tells any two manifests apart, so that a message can show what changed.
 impl fmt::Display for FileManifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(first) = self.files.first() else { return f.write_str("no files") };

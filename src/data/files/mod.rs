@@ -3,19 +3,18 @@
 mod follow;
 mod input;
 mod manifest;
-mod paths;
+mod origin;
+mod pattern;
+mod pipe;
 mod plan;
-mod stream;
+mod split;
 
-pub(super) use follow::Seen;
-pub(super) use input::{Input, Origin, Place};
+pub(super) use follow::{FinishedFiles, FolderWatcher};
+pub(super) use input::Input;
 pub(crate) use manifest::{DataSource, FileManifest};
-pub(crate) use paths::name_order;
-pub(crate) use plan::{FileSharing, ReadPlan};
-pub(super) use plan::{Part, Share};
-pub(super) use stream::peek;
-
-/// For locks whose data stay usable after a panic, which reaches the caller by another way.
-pub(super) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub(super) use origin::{Location, Origin, lock};
+pub(crate) use pattern::name_order;
+pub(super) use plan::PlannedFiles;
+pub(crate) use plan::{ReadPlan, SourceKind, SourceManifest};
+pub(crate) use split::FileSharing;
+pub(super) use split::{FileSplit, Split};

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use super::ReadOptions;
-use super::feed::{Fed, Feed, Span};
+use super::chunks::{ChunkPlace, ChunkReader, NextChunk};
+use super::options::ReadOptions;
 use crate::batch::Batch;
-use crate::data::Schema;
 use crate::data::files::lock;
 use crate::data::parse::{Chunk, ParseScratch, clear};
+use crate::data::schema::Schema;
 use crate::error::Result;
 use crate::math::{random, scan};
 use crate::team::{Pending, Team};
@@ -23,58 +23,62 @@ pub(super) struct BadRow {
 }
 
 /// A parsed chunk.
-pub(super) struct Block {
+pub(super) struct RowBlock {
     pub rows: Batch,
     pub bad_rows: Vec<BadRow>,
-    pub span: Span,
+    pub place: ChunkPlace,
     /// Where each row's kept text starts, and where the last ends.
     kept_bounds: Vec<usize>,
 }
 
-impl Block {
+impl RowBlock {
     pub fn kept(&self, row: usize) -> &[u8] {
         &self.rows.kept[self.kept_bounds[row]..self.kept_bounds[row + 1]]
     }
 }
 
-pub(super) enum Parsed {
-    Block(Box<Block>),
+pub(super) enum NextBlock {
+    RowBlock(Box<RowBlock>),
     Quiet,
     End,
 }
 
 /// The buffers that one job works in.
 #[derive(Default)]
-struct Bench {
+struct ParseBuffers {
     chunk: Chunk,
     scratch: ParseScratch,
 }
 
-struct Shared {
+struct BlockJobContext {
     schema: Arc<Schema>,
     options: ReadOptions,
     max_bad_rows: u64,
-    /// The feed, until it ends or fails, and the number of its next chunk.
-    feed: Mutex<(Option<Feed>, u64)>,
+    /// The reader, until it ends or fails, and the number of its next chunk.
+    chunks: Mutex<(Option<ChunkReader>, u64)>,
 }
 
-impl Shared {
-    fn read(&self, chunk: &mut Chunk) -> (u64, Result<Fed>) {
-        let (feed, number) = &mut *lock(&self.feed);
-        let fed = feed.as_mut().map_or(Ok(Fed::End), |feed| feed.next(chunk));
-        if matches!(fed, Ok(Fed::End) | Err(_)) {
-            *feed = None;
+impl BlockJobContext {
+    fn read(&self, chunk: &mut Chunk) -> (u64, Result<NextChunk>) {
+        let (chunks, number) = &mut *lock(&self.chunks);
+        let read = chunks.as_mut().map_or(Ok(NextChunk::End), |chunks| chunks.next(chunk));
+        if matches!(read, Ok(NextChunk::End) | Err(_)) {
+            *chunks = None;
         }
-        let next = *number + u64::from(!matches!(fed, Ok(Fed::Quiet)));
-        (std::mem::replace(number, next), fed)
+        let next = *number + u64::from(!matches!(read, Ok(NextChunk::Quiet)));
+        (std::mem::replace(number, next), read)
     }
 
-    fn parse(&self, span: Span, Bench { chunk, scratch }: &mut Bench, mut rows: Batch) -> Box<Block> {
-        let (parser, mut bad_rows) = (&span.document.parser, Vec::new());
+    fn parse(
+        &self,
+        place: ChunkPlace,
+        ParseBuffers { chunk, scratch }: &mut ParseBuffers,
+        mut rows: Batch,
+    ) -> Box<RowBlock> {
+        let (parser, mut bad_rows) = (&place.file.parser, Vec::new());
         let sample = self.schema.sample.as_ref().filter(|_| self.options.training);
-        let stream = self
-            .options
-            .stream("sample", [self.options.pass, span.document.stream[0], span.document.stream[1]]);
+        let [file, range] = place.file.sample_key;
+        let seed = self.options.seed_for("sample", [self.options.pass, file, range]);
         clear(&mut rows, &self.schema);
         scratch.prepare(&chunk.text);
         parser.reserve(&mut rows, chunk.records.len());
@@ -90,7 +94,7 @@ impl Shared {
             } else if let Some(sample) = sample {
                 if rows.numbers[sample.label][rows.rows - 1] > 0.0 {
                     rows.sample_weights.push(1.0);
-                } else if f64::from(random::uniform(stream, record.number)) < sample.keep_negatives {
+                } else if f64::from(random::uniform(seed, record.number)) < sample.keep_negatives {
                     rows.sample_weights.push((1.0 / sample.keep_negatives) as f32);
                 } else {
                     parser.pop(&mut rows, kept);
@@ -99,83 +103,83 @@ impl Shared {
         }
         let kept_bounds =
             [0].into_iter().chain(scan::positions(&rows.kept, *b"\n").map(|end| end + 1)).collect();
-        Box::new(Block { rows, bad_rows, span, kept_bounds })
+        Box::new(RowBlock { rows, bad_rows, place, kept_bounds })
     }
 }
 
-pub(super) struct Blocks {
-    shared: Arc<Shared>,
+pub(super) struct BlockReader {
+    context: Arc<BlockJobContext>,
     team: Team,
     /// Whether jobs read as well as parse. A read that may wait must not hold a worker.
     jobs_read: bool,
-    jobs: VecDeque<Pending<(u64, Result<Parsed>, Bench)>>,
-    /// Jobs take chunks in the order in which they get to the feed, so results may come early.
-    early: BTreeMap<u64, Result<Parsed>>,
+    jobs: VecDeque<Pending<(u64, Result<NextBlock>, ParseBuffers)>>,
+    /// Jobs take chunks in the order in which they get to the reader, so results may come out of order.
+    finished: BTreeMap<u64, Result<NextBlock>>,
     next_number: u64,
     ended: bool,
-    benches: Vec<Bench>,
+    spare_buffers: Vec<ParseBuffers>,
     pub spare_rows: Vec<Batch>,
 }
 
-impl Blocks {
-    pub fn new(
-        schema: Arc<Schema>,
-        feed: Feed,
-        options: ReadOptions,
-        max_bad_rows: u64,
-        team: &Team,
-    ) -> Self {
-        let jobs_read = feed.is_prompt();
-        let shared = Arc::new(Shared { schema, options, max_bad_rows, feed: Mutex::new((Some(feed), 0)) });
-        let (jobs, early, benches, spare_rows) = Default::default();
+impl BlockReader {
+    pub fn new(chunks: ChunkReader, team: &Team) -> Self {
+        let (schema, options, jobs_read) = (chunks.schema.clone(), chunks.options, chunks.never_waits());
+        let max_bad_rows = chunks.plan.source.max_bad_rows;
+        let context = Arc::new(BlockJobContext {
+            schema,
+            options,
+            max_bad_rows,
+            chunks: Mutex::new((Some(chunks), 0)),
+        });
+        let (jobs, finished, spare_buffers, spare_rows, next_number, ended) = Default::default();
         Self {
-            shared,
+            context,
             team: team.clone(),
             jobs_read,
             jobs,
-            early,
-            next_number: 0,
-            ended: false,
-            benches,
+            finished,
+            next_number,
+            ended,
+            spare_buffers,
             spare_rows,
         }
     }
 
     /// Not to be called after the end or an error.
-    pub fn next(&mut self) -> Result<Parsed> {
+    pub fn next(&mut self) -> Result<NextBlock> {
         loop {
-            if let Some(parsed) = self.early.remove(&self.next_number) {
+            if let Some(parsed) = self.finished.remove(&self.next_number) {
                 self.next_number += 1;
                 return parsed;
             }
             self.start_jobs();
-            let Some(job) = self.jobs.pop_front() else { return Ok(Parsed::Quiet) };
-            let (number, parsed, bench) = job.wait();
-            self.ended |= !matches!(parsed, Ok(Parsed::Block(_)));
-            self.benches.push(bench);
-            self.early.insert(number, parsed);
+            let Some(job) = self.jobs.pop_front() else { return Ok(NextBlock::Quiet) };
+            let (number, parsed, buffers) = job.wait();
+            self.ended |= !matches!(parsed, Ok(NextBlock::RowBlock(_)));
+            self.spare_buffers.push(buffers);
+            self.finished.insert(number, parsed);
         }
     }
 
     fn start_jobs(&mut self) {
         let ahead = (4 * self.team.threads() - 3).min(MAX_BLOCKS_AHEAD);
         while !self.ended && self.jobs.len() < ahead {
-            let (shared, mut bench) = (self.shared.clone(), self.benches.pop().unwrap_or_default());
-            let read = (!self.jobs_read).then(|| shared.read(&mut bench.chunk));
+            let (context, mut buffers) = (self.context.clone(), self.spare_buffers.pop().unwrap_or_default());
+            let read = (!self.jobs_read).then(|| context.read(&mut buffers.chunk));
             match read {
-                Some((_, Ok(Fed::Quiet))) => return self.benches.push(bench),
-                Some((_, Ok(Fed::End) | Err(_))) => self.ended = true,
+                Some((_, Ok(NextChunk::Quiet))) => return self.spare_buffers.push(buffers),
+                Some((_, Ok(NextChunk::End) | Err(_))) => self.ended = true,
                 _ => {}
             }
             let rows = self.spare_rows.pop().unwrap_or_default();
             self.jobs.push_back(self.team.spawn(move || {
-                let (number, fed) = read.unwrap_or_else(|| shared.read(&mut bench.chunk));
-                let parsed = fed.map(|fed| match fed {
-                    Fed::Chunk(span) => Parsed::Block(shared.parse(span, &mut bench, rows)),
-                    Fed::Quiet => Parsed::Quiet,
-                    Fed::End => Parsed::End,
+                let (number, read) = read.unwrap_or_else(|| context.read(&mut buffers.chunk));
+                let parsed = read.map(|read| match read {
+                    NextChunk::Chunk(place) => NextBlock::RowBlock(context.parse(place, &mut buffers, rows)),
+                    NextChunk::Quiet => NextBlock::Quiet,
+                    NextChunk::End => NextBlock::End,
                 });
-                (number, parsed, bench)
+                (number, parsed, buffers)
             }));
         }
     }

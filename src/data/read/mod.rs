@@ -1,42 +1,15 @@
-//! From a plan to batches. The feed cuts files into chunks, the team parses each into a block,
-//! blocks fill a window that is shuffled, and batches are gathered from the window.
+//! From a plan to batches. Files are cut into chunks of text, the team parses each chunk into a block of rows,
+//! blocks fill the shuffle buffer, and batches are gathered from that.
 
 mod blocks;
-mod feed;
+mod check;
+mod chunks;
+mod options;
 mod position;
 mod reader;
-mod window;
+mod shuffle;
 
+pub(crate) use check::check_layout;
+pub(crate) use options::{Holdout, ReadOptions};
 pub(crate) use position::Position;
-pub(crate) use reader::{BatchReader, Next, check_layout};
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct ReadOptions {
-    pub batch_size: usize,
-    /// Rows shuffled together, rounded up to whole batches. With 0 or 1, rows keep their order.
-    pub shuffle_buffer: usize,
-    pub seed: u64,
-    pub pass: u64,
-    /// Whether `sample(...)` applies, and a batch waits for a quiet stream to fill it.
-    pub training: bool,
-    pub holdout: Holdout,
-    /// Whether to fill the next window only once this one is drained, which halves the memory.
-    pub saves_memory: bool,
-}
-
-/// What to do with this fraction of the rows, which the seed and each row's place in its file choose.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Holdout {
-    #[default]
-    None,
-    Skip(f64),
-    Only(f64),
-}
-
-impl ReadOptions {
-    /// The stream of random numbers for one purpose and these numbers.
-    fn stream<const N: usize>(&self, purpose: &str, numbers: [u64; N]) -> u64 {
-        use crate::math::hash::{combine, space};
-        numbers.into_iter().fold(combine(self.seed, space(purpose)), combine)
-    }
-}
+pub(crate) use reader::{BatchReader, Next};

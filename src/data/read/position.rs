@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use wire::{Codec, Malformed};
 
-use crate::data::files::Seen;
+use crate::data::files::FinishedFiles;
 use crate::data::parse::Offset;
 
-/// The files that `--follow` is done with. Shared, since a position is copied for every batch.
+/// The files that `--follow` is finished with. BlockJobContext, since a position is copied for every batch.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Done(pub Option<Arc<Seen>>);
+pub(super) struct SharedFinishedFiles(pub Option<Arc<FinishedFiles>>);
 
-impl Codec for Done {
+impl Codec for SharedFinishedFiles {
     fn put(&self, out: &mut Vec<u8>) {
         self.0.as_deref().cloned().put(out);
     }
 
     fn take(reader: &mut wire::Reader<'_>) -> Result<Self, Malformed> {
-        Ok(Self(reader.take::<Option<Seen>>()?.map(Arc::new)))
+        Ok(Self(reader.take::<Option<FinishedFiles>>()?.map(Arc::new)))
     }
 }
 
@@ -25,17 +25,17 @@ wire::record! {
     /// A place between two records of the input.
     #[derive(Clone, Debug, Default, PartialEq)]
     pub(super) struct Cursor {
-        /// The part of the plan or, with `--follow`, the file's name.
-        pub part: usize,
+        /// The index in the plan or, with `--follow`, the file's name.
+        pub file: usize,
         pub name: String,
-        pub done: Done,
+        pub finished: SharedFinishedFiles,
         /// `None` until the file is begun.
         pub offset: Option<Offset>,
     }
 
     /// A place between two rows.
     #[derive(Clone, Debug, Default, PartialEq)]
-    pub(super) struct Mark {
+    pub(super) struct RowCursor {
         pub cursor: Cursor,
         /// Good rows after the cursor, and bad rows before it.
         pub rows: usize,
@@ -45,9 +45,9 @@ wire::record! {
     /// A place between two batches of a pass.
     #[derive(Clone, Debug, Default, PartialEq)]
     pub(crate) struct Position {
-        /// Where the window starts, which one it is, and how many of its rows were returned.
-        pub(super) start: Mark,
-        pub(super) window: u64,
+        /// Where the shuffle buffer starts, which one it is, and how many of its rows were returned.
+        pub(super) start: RowCursor,
+        pub(super) buffer: u64,
         pub(super) taken: usize,
         pub(super) skipped_rows: u64,
     }

@@ -161,7 +161,7 @@ fn drain(reader: &mut BatchReader) -> Result<Vec<Vec<Row>>> {
 }
 
 fn read_source(schema: &Schema, source: &DataSource) -> Result<Vec<Row>> {
-    let plan = ReadPlan::alone(source, &schema.layout)?;
+    let plan = ReadPlan::alone(source, 0)?;
     Ok(drain(&mut open(schema, &plan, IN_ORDER, &Position::default(), 1))?.concat())
 }
 

@@ -1,30 +1,29 @@
-//! Shares, shuffling, positions, holdouts and samples.
+//! Splits, shuffling, positions, holdouts and samples.
 
 use wire::Codec;
 
 use super::*;
 
-fn plans(sources: &[DataSource], layout: &DataLayout, shard: FileSharing) -> Vec<ReadPlan> {
-    let list = |(trainer, source)| {
-        FileManifest::from_bytes(&FileManifest::list(source, trainer).unwrap().to_bytes()).unwrap()
+fn plans(sources: &[DataSource], layout: &DataLayout, sharing: FileSharing) -> Vec<ReadPlan> {
+    let list = |(trainer, source): (usize, &DataSource)| {
+        let manifest = FileManifest::of(&source.locations(trainer).unwrap()).unwrap();
+        FileManifest::from_bytes(&manifest.to_bytes()).unwrap()
     };
     let everyone: Vec<_> = sources.iter().enumerate().map(list).collect();
-    sources
-        .iter()
-        .enumerate()
-        .map(|(me, source)| ReadPlan::new(source, layout, &everyone, me, shard).unwrap())
-        .collect()
+    let everyone: Vec<_> = everyone.iter().collect();
+    let plan = |(trainer, source)| ReadPlan::new(source, layout, &everyone, trainer, sharing).unwrap();
+    sources.iter().enumerate().map(plan).collect()
 }
 
-fn shares(schema: &Schema, plans: &[ReadPlan], options: ReadOptions) -> Result<Vec<Vec<usize>>> {
+fn splits(schema: &Schema, plans: &[ReadPlan], options: ReadOptions) -> Result<Vec<Vec<usize>>> {
     plans
         .iter()
         .map(|plan| Ok(counts(&drain(&mut open(schema, plan, options, &Position::default(), 1))?.concat())))
         .collect()
 }
 
-fn sorted(shares: Vec<Vec<usize>>) -> Vec<usize> {
-    let mut rows = shares.concat();
+fn sorted(splits: Vec<Vec<usize>>) -> Vec<usize> {
+    let mut rows = splits.concat();
     rows.sort();
     rows
 }
@@ -54,13 +53,13 @@ fn each_row_is_read_once_whoever_holds_which_files() {
         }
         let sources: Vec<_> = patterns.iter().map(|names| folder.source(&names.join(" "))).collect();
         let options = ReadOptions { batch_size: 50, shuffle_buffer: 300, ..IN_ORDER };
-        let read = shares(&schema, &plans(&sources, &schema.layout, FileSharing::Auto), options).unwrap();
+        let read = splits(&schema, &plans(&sources, &schema.layout, FileSharing::Auto), options).unwrap();
         assert!(sorted(read).into_iter().eq(0..rows), "seed {seed}");
     }
 }
 
 #[test]
-fn shares_are_even_and_follow_the_shard_flag() {
+fn splits_are_even_and_follow_the_shard_flag() {
     let (folder, schema) = (Folder::new(), counted_schema());
     for trainer in 0..2 {
         folder.write(&format!("{trainer}/rows"), counted(0..10));
@@ -70,7 +69,7 @@ fn shares_are_even_and_follow_the_shard_flag() {
     }
     let sizes = |pattern, shard| {
         let plans = plans(&vec![folder.source(pattern); 2], &schema.layout, shard);
-        shares(&schema, &plans, IN_ORDER).unwrap().iter().map(Vec::len).collect::<Vec<_>>()
+        splits(&schema, &plans, IN_ORDER).unwrap().iter().map(Vec::len).collect::<Vec<_>>()
     };
     assert_eq!(sizes("0/rows", FileSharing::Auto), [5, 5]);
     assert_eq!(sizes("0/rows", FileSharing::Own), [10, 10]);
@@ -84,11 +83,11 @@ fn a_cut_never_falls_inside_a_quoted_cell_unnoticed() {
     let (folder, schema) = (Folder::new(), schema(Format::Csv, "label n id", "n", "id"));
     let sources = vec![folder.source("rows"); 2];
     folder.write("rows", (0..5000).map(|row| format!("1,{row},\"a\n1,0,b\"\n")).collect::<String>());
-    let read = shares(&schema, &plans(&sources, &schema.layout, FileSharing::Auto), IN_ORDER).unwrap();
+    let read = splits(&schema, &plans(&sources, &schema.layout, FileSharing::Auto), IN_ORDER).unwrap();
     assert!(sorted(read).into_iter().eq(0..5000));
     folder.write("rows", format!("1,0,a\n1,1,\"{}\"\n", "1,2,c\n".repeat(20_000)));
     assert_refused(
-        shares(&schema, &plans(&sources, &schema.layout, FileSharing::Auto), IN_ORDER),
+        splits(&schema, &plans(&sources, &schema.layout, FileSharing::Auto), IN_ORDER),
         &["quoted cell", "divided"],
     );
 }
@@ -102,7 +101,7 @@ fn a_bad_row_in_the_middle_of_a_split_file_has_its_line() {
         let plans = plans(&vec![folder.source("rows.tsv"); 3], &schema.layout, FileSharing::Auto);
         assert!(plans[2].to_string().starts_with("bytes "));
         assert_refused(
-            shares(&schema, &plans, IN_ORDER),
+            splits(&schema, &plans, IN_ORDER),
             &["rows.tsv, line 7003", "column \"n\"", "\"seven\""],
         );
     }
@@ -119,9 +118,8 @@ fn batches_depend_on_neither_threads_nor_restarts_nor_skipped_rows() {
         folder.write(&format!("clean/{index}"), text);
         folder.write(&format!("dirty/{index}"), if index == 2 { gzip(dirty) } else { dirty.into() });
     }
-    let plan = |name, max_bad_rows| {
-        ReadPlan::alone(&DataSource { max_bad_rows, ..folder.source(name) }, &schema.layout).unwrap()
-    };
+    let plan =
+        |name, max_bad_rows| ReadPlan::alone(&DataSource { max_bad_rows, ..folder.source(name) }, 0).unwrap();
     for (batch_size, shuffle_buffer) in [(200, 0), (130, 1000), (100, 3500), (999, usize::MAX)] {
         let options = ReadOptions { batch_size, shuffle_buffer, seed: 3, ..IN_ORDER };
         let start = Position::default();
@@ -181,7 +179,7 @@ fn the_holdout_is_the_same_for_any_trainer_count_and_pass() {
     folder.write("rows", counted(0..10_000));
     let read = |trainers, pass, holdout| {
         let plans = plans(&vec![folder.source("rows"); trainers], &schema.layout, FileSharing::Auto);
-        sorted(shares(&schema, &plans, ReadOptions { pass, holdout, ..IN_ORDER }).unwrap())
+        sorted(splits(&schema, &plans, ReadOptions { pass, holdout, ..IN_ORDER }).unwrap())
     };
     let held = read(1, 0, Holdout::Only(0.2));
     assert!((1850..2150).contains(&held.len()));
@@ -194,7 +192,7 @@ fn sampling_keeps_every_positive_and_reweights_the_negatives() {
     let folder = Folder::new();
     let schema = Schema { sample: Some(RowSampling { label: 0, keep_negatives: 0.25 }), ..counted_schema() };
     folder.write("rows", counted(0..8000));
-    let plan = ReadPlan::alone(&folder.source("rows"), &schema.layout).unwrap();
+    let plan = ReadPlan::alone(&folder.source("rows"), 0).unwrap();
     let read = |training, pass| {
         drain(&mut open(&schema, &plan, ReadOptions { training, pass, ..IN_ORDER }, &Position::default(), 2))
             .unwrap()

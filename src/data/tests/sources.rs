@@ -82,8 +82,8 @@ fn a_quiet_stream_is_idle_and_a_new_reader_goes_on_in_it() {
     let (folder, schema) = (Folder::new(), counted_schema());
     let source = folder.source("fifo");
     assert!(std::process::Command::new("mkfifo").args(&source.patterns).status().unwrap().success());
-    let plan = ReadPlan::alone(&source, &schema.layout).unwrap();
-    assert!(!plan.rereadable() && check_layout(&schema, &source, 0).is_ok());
+    let plan = ReadPlan::alone(&source, 0).unwrap();
+    assert!(!plan.kind().is_rereadable() && check_layout(&schema, &source, 0).is_ok());
     let mut reader = open(&schema, &plan, IN_ORDER, &Position::default(), 2);
     assert_eq!(reader.next(&mut Batch::default()), Ok(Next::Idle));
     let mut writer = File::create(&source.patterns[0]).unwrap();
@@ -104,9 +104,9 @@ fn arrive(folder: &Folder, name: &str, rows: std::ops::Range<usize>) -> File {
 }
 
 fn following(folder: &Folder, me: usize, trainers: usize) -> ReadPlan {
-    let source = folder.source("in");
-    ReadPlan::following(&source, &vec![source.followed_sites(me).unwrap(); trainers], me, FileSharing::Auto)
-        .unwrap()
+    let (dataset, schema) = (Dataset::new(&folder.source("in"), true, me).unwrap(), counted_schema());
+    let everyone = vec![dataset.manifest(&schema, me).unwrap(); trainers];
+    dataset.plan(&schema.layout, &everyone, me, FileSharing::Auto).unwrap()
 }
 
 #[test]

@@ -1,14 +1,14 @@
-//! The shuffle buffer. A window is filled, permuted and drained, so its start and a count say where a reader is.
+//! The shuffle buffer. It is filled, permuted and drained, so its start and a count say where a reader is.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::ReadOptions;
-use super::blocks::{Block, Blocks, Parsed};
-use super::position::{Mark, Position};
+use super::blocks::{BlockReader, NextBlock, RowBlock};
+use super::options::ReadOptions;
+use super::position::{Position, RowCursor};
 use crate::batch::{Bags, Batch};
-use crate::data::Schema;
 use crate::data::parse::clear;
+use crate::data::schema::Schema;
 use crate::error::{Error, Result};
 use crate::math::{copy_row, prefetch_row, random, with_avx2};
 
@@ -17,8 +17,8 @@ const LOGGED_BAD_ROWS: u64 = 5;
 const PREFETCH_ROWS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Window {
-    blocks: Vec<Arc<Block>>,
+pub(super) struct ShuffleBuffer {
+    blocks: Vec<Arc<RowBlock>>,
     /// Each row's block, and its place there.
     order: Vec<(u32, u32)>,
     pub start: Position,
@@ -26,7 +26,7 @@ pub(super) struct Window {
     pub fractions: Range<f64>,
 }
 
-impl Window {
+impl ShuffleBuffer {
     pub fn empty_at(end: Position, fraction: f64) -> Self {
         Self { end, fractions: fraction..fraction, ..Self::default() }
     }
@@ -73,16 +73,16 @@ impl Window {
         }
         out.resize(order.len() * width, T::default());
         let mut rows = [&[][..]; PREFETCH_ROWS];
-        // Each turn finds and fetches one row, and copies the one that was found a whole round earlier.
+        // Each round finds and fetches one row, and copies the one that was found `PREFETCH_ROWS` rounds earlier.
         with_avx2(
             #[inline(always)]
             || {
-                for turn in 0..order.len() + PREFETCH_ROWS {
-                    let slot = &mut rows[turn % PREFETCH_ROWS];
-                    if let Some(place) = turn.checked_sub(PREFETCH_ROWS) {
+                for at in 0..order.len() + PREFETCH_ROWS {
+                    let slot = &mut rows[at % PREFETCH_ROWS];
+                    if let Some(place) = at.checked_sub(PREFETCH_ROWS) {
                         copy_row(slot, &mut out[place * width..][..width]);
                     }
-                    if let Some(&(block, row)) = order.get(turn) {
+                    if let Some(&(block, row)) = order.get(at) {
                         *slot = &array(&self.blocks[block as usize].rows)[row as usize * width..][..width];
                         prefetch_row(slot);
                     }
@@ -105,9 +105,9 @@ impl Window {
     }
 }
 
-/// What keeps a window from taking more rows.
+/// What keeps a buffer from taking more rows.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fill {
+pub(super) enum FillState {
     /// It has as many as were asked for, and room for more.
     Enough,
     Full,
@@ -116,47 +116,48 @@ pub(super) enum Fill {
 }
 
 /// A block that is partly used.
-struct Current {
-    block: Arc<Block>,
+struct PartlyUsedBlock {
+    block: Arc<RowBlock>,
     used: usize,
     /// The rows before the bad row that is one too many, or all.
     usable: usize,
     fraction_before: f64,
 }
 
-/// Fills one window after another.
-pub(super) struct Filler {
-    blocks: Blocks,
+/// Fills one buffer after another.
+pub(super) struct BufferFiller {
+    blocks: BlockReader,
     options: ReadOptions,
     max_bad_rows: u64,
     capacity: usize,
-    window: Window,
-    /// The place after the window's last row.
-    mark: Mark,
-    /// Rows after the mark's cursor that an earlier reader used.
-    passed: usize,
-    current: Option<Current>,
+    buffer: ShuffleBuffer,
+    /// The place after the buffer's last row.
+    row_cursor: RowCursor,
+    /// Rows after the cursor that an earlier reader used.
+    rows_to_skip: usize,
+    current: Option<PartlyUsedBlock>,
     bad_rows: u64,
     fraction: Option<f64>,
-    /// Why the window takes no more. An error waits here until the rows before it are used.
-    stop: Option<Result<Fill>>,
+    /// Why the buffer takes no more. An error waits here until the rows before it are used.
+    stop: Option<Result<FillState>>,
 }
 
-impl Filler {
-    pub fn new(blocks: Blocks, options: ReadOptions, max_bad_rows: u64, position: &Position) -> Self {
+impl BufferFiller {
+    pub fn new(blocks: BlockReader, options: ReadOptions, max_bad_rows: u64, position: &Position) -> Self {
         let capacity =
             options.shuffle_buffer.max(1).div_ceil(options.batch_size).saturating_mul(options.batch_size);
-        let window = Window { start: Position { taken: 0, ..position.clone() }, ..Window::default() };
-        let mark = position.start.clone();
-        let (passed, bad_rows) = (mark.rows, mark.bad_rows);
+        let buffer =
+            ShuffleBuffer { start: Position { taken: 0, ..position.clone() }, ..ShuffleBuffer::default() };
+        let row_cursor = position.start.clone();
+        let (rows_to_skip, bad_rows) = (row_cursor.rows, row_cursor.bad_rows);
         Self {
             blocks,
             options,
             max_bad_rows,
             capacity,
-            window,
-            mark,
-            passed,
+            buffer,
+            row_cursor,
+            rows_to_skip,
             current: None,
             bad_rows,
             fraction: None,
@@ -165,33 +166,33 @@ impl Filler {
     }
 
     pub fn rows(&self) -> usize {
-        self.window.rows()
+        self.buffer.rows()
     }
 
-    /// Adds rows until the window has this many, or something stops it.
-    pub fn fill(&mut self, rows: usize) -> Result<Fill> {
+    /// Adds rows until the buffer has this many, or something stops it.
+    pub fn fill(&mut self, rows: usize) -> Result<FillState> {
         while self.stop.is_none() && self.rows() < rows {
             match self.current.take() {
                 Some(current) => self.take_rows(current, rows.min(self.capacity) - self.rows()),
                 None => match self.blocks.next() {
-                    Ok(Parsed::Block(block)) => self.current = Some(self.admit(block)),
-                    Ok(Parsed::Quiet) => return Ok(Fill::Quiet),
-                    Ok(Parsed::End) => self.stop = Some(Ok(Fill::End)),
+                    Ok(NextBlock::RowBlock(block)) => self.current = Some(self.begin_block(block)),
+                    Ok(NextBlock::Quiet) => return Ok(FillState::Quiet),
+                    Ok(NextBlock::End) => self.stop = Some(Ok(FillState::End)),
                     Err(error) => self.stop = Some(Err(error)),
                 },
             }
         }
-        self.stop.clone().unwrap_or(Ok(Fill::Enough))
+        self.stop.clone().unwrap_or(Ok(FillState::Enough))
     }
 
-    fn admit(&mut self, block: Box<Block>) -> Current {
-        self.mark = Mark { cursor: block.span.start.clone(), rows: 0, bad_rows: self.bad_rows };
+    fn begin_block(&mut self, block: Box<RowBlock>) -> PartlyUsedBlock {
+        self.row_cursor = RowCursor { cursor: block.place.start.clone(), rows: 0, bad_rows: self.bad_rows };
         if self.rows() == 0
-            && self.passed == 0
-            && self.window.start.start.cursor.name != self.mark.cursor.name
+            && self.rows_to_skip == 0
+            && self.buffer.start.start.cursor.name != self.row_cursor.cursor.name
         {
             // Names the followed file, so that a restart finds the same one first.
-            self.window.start.start = self.mark.clone();
+            self.buffer.start.start = self.row_cursor.clone();
         }
         let mut usable = block.rows.rows;
         for bad in &block.bad_rows {
@@ -203,32 +204,33 @@ impl Filler {
             if self.bad_rows <= LOGGED_BAD_ROWS && self.options.pass == 0 {
                 let rest =
                     if self.bad_rows == LOGGED_BAD_ROWS { " (further ones are only counted)" } else { "" };
-                log::warn!("skipped a bad row: {}: {}{rest}", block.span.document.place(bad.line), bad.fault);
+                log::warn!(
+                    "skipped a bad row: {}: {}{rest}",
+                    block.place.file.describe_line(bad.line),
+                    bad.fault
+                );
             }
         }
-        let used = self.passed.min(usable);
-        self.passed -= used;
-        let fraction_before = *self.fraction.get_or_insert(if block.span.end.offset.is_some() {
-            block.span.fraction
-        } else {
-            0.0
-        });
-        Current { block: block.into(), used, usable, fraction_before }
+        let used = self.rows_to_skip.min(usable);
+        self.rows_to_skip -= used;
+        let first_fraction = if block.place.end.offset.is_some() { block.place.fraction } else { 0.0 };
+        let fraction_before = *self.fraction.get_or_insert(first_fraction);
+        PartlyUsedBlock { block: block.into(), used, usable, fraction_before }
     }
 
-    fn take_rows(&mut self, mut current: Current, most: usize) {
-        let (Window { blocks, order, .. }, block) = (&mut self.window, &current.block);
+    fn take_rows(&mut self, mut current: PartlyUsedBlock, most: usize) {
+        let (ShuffleBuffer { blocks, order, .. }, block) = (&mut self.buffer, &current.block);
         let rows = current.used..current.used + most.min(current.usable - current.used);
         if !rows.is_empty() && blocks.last().is_none_or(|last| !Arc::ptr_eq(last, block)) {
             blocks.push(block.clone());
         }
         order.extend(rows.clone().map(|row| (blocks.len() as u32 - 1, row as u32)));
-        (current.used, self.mark.rows) = (rows.end, rows.end);
+        (current.used, self.row_cursor.rows) = (rows.end, rows.end);
         let share = if block.rows.rows > 0 { rows.end as f64 / block.rows.rows as f64 } else { 1.0 };
         self.fraction =
-            Some(current.fraction_before + share * (block.span.fraction - current.fraction_before));
+            Some(current.fraction_before + share * (block.place.fraction - current.fraction_before));
         let full = order.len() == self.capacity;
-        let excess = block.bad_rows.get((self.bad_rows - self.mark.bad_rows) as usize);
+        let excess = block.bad_rows.get((self.bad_rows - self.row_cursor.bad_rows) as usize);
         if rows.end < current.usable || (full && excess.is_some()) {
             self.current = Some(current);
         } else if let Some(bad) = excess {
@@ -236,44 +238,49 @@ impl Filler {
                 0 => "--max-bad-rows N skips up to N bad rows".into(),
                 most => format!("that is more bad rows than --max-bad-rows {most}"),
             };
-            let error =
-                Error::input(format!("{} ({advice})", bad.fault)).at(block.span.document.place(bad.line));
-            self.stop = Some(Err(block.span.document.origin.explain(error)));
+            let error = Error::input(format!("{} ({advice})", bad.fault))
+                .at(block.place.file.describe_line(bad.line));
+            self.stop = Some(Err(block.place.file.origin.explain(error)));
         } else {
-            self.mark = Mark { cursor: block.span.end.clone(), rows: 0, bad_rows: self.bad_rows };
-            self.stop = block.span.last.then_some(Ok(Fill::Full));
+            self.row_cursor = RowCursor { cursor: block.place.end.clone(), rows: 0, bad_rows: self.bad_rows };
+            self.stop = block.place.ends_buffer.then_some(Ok(FillState::Full));
             self.blocks.spare_rows.extend(Arc::into_inner(current.block).map(|block| block.rows));
         }
         if full {
-            self.stop = Some(Ok(Fill::Full));
+            self.stop = Some(Ok(FillState::Full));
         }
     }
 
-    /// Shuffles the window and hands it over, and begins the next.
-    pub fn seal(&mut self) -> Window {
-        self.stop.take_if(|stop| *stop == Ok(Fill::Full));
+    /// Shuffles the buffer and hands it over, and begins the next.
+    pub fn finish(&mut self) -> ShuffleBuffer {
+        self.stop.take_if(|stop| *stop == Ok(FillState::Full));
         if self.options.shuffle_buffer > 1 {
-            let stream = self.options.stream("shuffle", [self.options.pass, self.window.start.window]);
+            let seed = self.options.seed_for("shuffle", [self.options.pass, self.buffer.start.buffer]);
             for at in 1..self.rows() {
-                self.window.order.swap(at, random::below(stream, at as u64, at as u64 + 1) as usize);
+                self.buffer.order.swap(at, random::below(seed, at as u64, at as u64 + 1) as usize);
             }
         }
-        let number = self.window.start.window + u64::from(self.rows() > 0);
-        let end =
-            Position { start: self.mark.clone(), window: number, taken: 0, skipped_rows: self.bad_rows };
+        let number = self.buffer.start.buffer + u64::from(self.rows() > 0);
+        let end = Position {
+            start: self.row_cursor.clone(),
+            buffer: number,
+            taken: 0,
+            skipped_rows: self.bad_rows,
+        };
         let fraction = self.fraction.unwrap_or(1.0);
-        let next = Window { start: end.clone(), fractions: fraction..fraction, ..Window::default() };
-        let window = std::mem::replace(&mut self.window, next);
-        Window { end, fractions: window.fractions.start..fraction, ..window }
+        let next =
+            ShuffleBuffer { start: end.clone(), fractions: fraction..fraction, ..ShuffleBuffer::default() };
+        let buffer = std::mem::replace(&mut self.buffer, next);
+        ShuffleBuffer { end, fractions: buffer.fractions.start..fraction, ..buffer }
     }
 
-    /// Takes back a drained window's memory, unless a job still reads it.
-    pub fn recycle(&mut self, window: Arc<Window>) {
-        let Some(Window { mut blocks, mut order, .. }) = Arc::into_inner(window) else { return };
+    /// Takes back a drained buffer's memory, unless a job still reads it.
+    pub fn recycle(&mut self, buffer: Arc<ShuffleBuffer>) {
+        let Some(ShuffleBuffer { mut blocks, mut order, .. }) = Arc::into_inner(buffer) else { return };
         self.blocks.spare_rows.extend(blocks.drain(..).filter_map(Arc::into_inner).map(|block| block.rows));
-        if self.window.order.capacity() == 0 {
+        if self.buffer.order.capacity() == 0 {
             order.clear();
-            (self.window.blocks, self.window.order) = (blocks, order);
+            (self.buffer.blocks, self.buffer.order) = (blocks, order);
         }
     }
 }

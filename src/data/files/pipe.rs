@@ -7,26 +7,25 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use super::input::{Input, Origin, Place, decode};
-use super::lock;
+use super::origin::{Location, Origin, decode, lock};
 use crate::error::Result;
 
 const PIECE_BYTES: usize = 64 << 10;
 /// A piece is one write of the other side, and often only 4 KiB.
 const PIECES_AHEAD: usize = 256;
 
-pub(super) struct Pump {
+pub(super) struct PipeReader {
     pub origin: Arc<Origin>,
     pieces: Receiver<io::Result<Vec<u8>>>,
     unread: VecDeque<u8>,
 }
 
-impl Pump {
+impl PipeReader {
     pub fn start(origin: Arc<Origin>) -> io::Result<Self> {
         let (sender, pieces) = sync_channel(PIECES_AHEAD);
         let source = origin.clone();
         thread::Builder::new().name("pipe".into()).spawn(move || {
-            if let Err(error) = pump(&source, &sender) {
+            if let Err(error) = read_pieces(&source, &sender) {
                 let _ = sender.send(Err(source.command_failure(Duration::from_secs(1)).unwrap_or(error)));
             }
             source.stop_command();
@@ -34,7 +33,7 @@ impl Pump {
         Ok(Self { origin, pieces, unread: VecDeque::new() })
     }
 
-    /// Takes one more piece in hand, and tells whether there was one.
+    /// Receives one more piece, and tells whether there was one.
     fn receive(&mut self, patience: Duration) -> io::Result<bool> {
         match self.pieces.recv_timeout(patience) {
             Ok(piece) => self.unread.extend(&piece?),
@@ -51,15 +50,28 @@ impl Pump {
         }
         Ok(appended)
     }
+
+    /// Copies the lines in about the next `bytes` bytes, and leaves them unread.
+    pub fn peek(&mut self, bytes: usize) -> io::Result<Vec<u8>> {
+        let mut more = true;
+        while more && self.unread.len() < bytes {
+            more = self.receive(Duration::MAX)?;
+        }
+        let mut text = self.unread.make_contiguous().to_vec();
+        if let Some(last) = text.iter().rposition(|byte| b"\r\n".contains(byte)).filter(|_| more) {
+            text.truncate(last + 1);
+        }
+        Ok(text)
+    }
 }
 
-impl Drop for Pump {
+impl Drop for PipeReader {
     fn drop(&mut self) {
         self.origin.stop_command();
     }
 }
 
-fn pump(origin: &Origin, sender: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
+fn read_pieces(origin: &Origin, sender: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
     let (mut text, mut piece) = (decode(origin.bytes()?)?, vec![0; PIECE_BYTES]);
     loop {
         match text.read(&mut piece) {
@@ -71,33 +83,16 @@ fn pump(origin: &Origin, sender: &SyncSender<io::Result<Vec<u8>>>) -> io::Result
     }
 }
 
-/// A stream can be read only once, so the process keeps one pump for it.
-pub(super) fn shared(place: &Place, command: Option<&str>) -> Result<Arc<Mutex<Pump>>> {
-    static PUMPS: Mutex<Vec<(Place, Arc<Mutex<Pump>>)>> = Mutex::new(Vec::new());
-    let mut pumps = lock(&PUMPS);
-    if let Some((_, pump)) = pumps.iter().find(|(known, _)| known == place) {
-        return Ok(pump.clone());
+/// A stream can be read only once, so the process keeps one reader for it.
+pub(super) fn shared(location: &Location, command: Option<&str>) -> Result<Arc<Mutex<PipeReader>>> {
+    static STREAMS: Mutex<Vec<(Location, Arc<Mutex<PipeReader>>)>> = Mutex::new(Vec::new());
+    let mut streams = lock(&STREAMS);
+    if let Some((_, reader)) = streams.iter().find(|(known, _)| known == location) {
+        return Ok(reader.clone());
     }
-    let origin = Origin::new(place, command);
-    let pump = Arc::new(Mutex::new(Pump::start(origin.clone()).map_err(|error| origin.cannot_read(error))?));
-    pumps.push((place.clone(), pump.clone()));
-    Ok(pump)
-}
-
-/// Opens a place for a look that leaves it whole. Of a stream, that shows the lines in about `bytes` bytes.
-pub(crate) fn peek(place: &Place, command: Option<&str>, bytes: usize) -> Result<Input> {
-    if place.is_file() {
-        return Input::open(place, command);
-    }
-    let pump = shared(place, command)?;
-    let mut pump = lock(&pump);
-    let mut more = true;
-    while more && pump.unread.len() < bytes {
-        more = pump.receive(Duration::MAX).map_err(|error| pump.origin.cannot_read(error))?;
-    }
-    let mut text = pump.unread.make_contiguous().to_vec();
-    if let Some(last) = text.iter().rposition(|byte| b"\r\n".contains(byte)).filter(|_| more) {
-        text.truncate(last + 1);
-    }
-    Ok(Input::copy(pump.origin.clone(), text))
+    let origin = Origin::new(location, command);
+    let reader =
+        Arc::new(Mutex::new(PipeReader::start(origin.clone()).map_err(|error| origin.cannot_read(error))?));
+    streams.push((location.clone(), reader.clone()));
+    Ok(reader)
 }

@@ -85,10 +85,8 @@ pub(crate) fn scan(
                     let read = (finished_bytes + records.input.stored_offset(records.offset.bytes)).max(1);
                     let total: u64 = locations.iter().map(|(location, _)| size(location)).sum();
                     let known = (rows + (chunk.records.len() - index) as u64) as f64;
-                    return Ok(Scanned {
-                        rows,
-                        total_rows: sized.then_some((known * total as f64 / read as f64) as u64),
-                    });
+                    let total_rows = sized.then_some((known * total as f64 / read as f64) as u64);
+                    return Ok(Scanned { rows, total_rows });
                 }
                 let line = &chunk.text[record.start..record.end];
                 let split = match &table {
@@ -110,9 +108,8 @@ pub(crate) fn scan(
                     Ok(()) => rows += 1,
                     Err(_) if bad_rows < source.max_bad_rows => bad_rows += 1,
                     Err(fault) => {
-                        return Err(
-                            origin.explain(Error::input(format!("{origin}, line {}: {fault}", record.line)))
-                        );
+                        let error = Error::input(format!("{origin}, line {}: {fault}", record.line));
+                        return Err(origin.explain(error));
                     }
                 }
             }

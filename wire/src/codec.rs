@@ -1,6 +1,7 @@
 //! Values as little-endian bytes. Decoding checks each length against the bytes in hand.
 
 use std::fmt;
+use std::sync::Arc;
 
 use byteorder::{ByteOrder, LittleEndian};
 
@@ -183,6 +184,16 @@ impl<T: Codec> Codec for Option<T> {
 
     fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         reader.take::<bool>()?.then(|| reader.take()).transpose()
+    }
+}
+
+impl<T: Codec> Codec for Arc<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        T::put(self, out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        reader.take().map(Arc::new)
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::Arc;
 
 use super::origin::{Location, is_plain};
 use super::pattern::Pattern;
@@ -86,7 +87,8 @@ wire::record! {
     /// The identities of a trainer's files. Their paths never leave the machine.
     #[derive(Clone, Debug, Default, PartialEq)]
     pub(crate) struct FileManifest {
-        pub(super) files: Vec<FileId>,
+        /// Shared, since most trainers of a job have the same ones.
+        pub(super) files: Arc<Vec<FileId>>,
     }
 }
 
@@ -120,7 +122,7 @@ fn sample(path: &Path) -> io::Result<(u64, Vec<u8>)> {
 impl FileManifest {
     pub(in crate::data) fn of(locations: &[(Location, bool)]) -> Result<Self> {
         let files = locations.iter().map(|(location, private)| FileId::of(location, *private));
-        Ok(Self { files: files.collect::<Result<_>>()? })
+        Ok(Self { files: Arc::new(files.collect::<Result<_>>()?) })
     }
 }
 

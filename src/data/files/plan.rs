@@ -84,9 +84,7 @@ impl ReadPlan {
 
     pub(crate) fn kind(&self) -> SourceKind {
         match &self.files {
-            PlannedFiles::Listed(files) if files.iter().all(|file| file.location.is_file()) => {
-                SourceKind::Files
-            }
+            PlannedFiles::Listed(files) if files.iter().all(|it| it.location.is_file()) => SourceKind::Files,
             PlannedFiles::Listed(_) => SourceKind::Stream,
             PlannedFiles::Followed(_) => SourceKind::FollowedFolder,
         }

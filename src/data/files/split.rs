@@ -130,7 +130,7 @@ fn groups(
     let mut mine = Vec::new();
     for (holder, manifest) in everyone.iter().enumerate() {
         let mut copies = BTreeMap::new();
-        for file in &manifest.files {
+        for file in manifest.files.iter() {
             let copy = (file, *copies.entry(file).and_modify(|count| *count += 1).or_insert(0));
             holders.entry(copy).or_default().push(holder);
             mine.extend((holder == trainer).then_some(copy));

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use super::chunks::{ChunkPlace, ChunkReader, NextChunk};
-use super::options::ReadOptions;
+use super::chunks::{ChunkPlace, ChunkReader, Polled};
 use crate::batch::Batch;
 use crate::data::files::lock;
 use crate::data::parse::{Chunk, ParseScratch, clear};
@@ -37,11 +36,7 @@ impl RowBlock {
     }
 }
 
-pub(super) enum NextBlock {
-    RowBlock(Box<RowBlock>),
-    Quiet,
-    End,
-}
+type NextBlock = Result<Polled<RowBlock>>;
 
 /// The buffers that one job works in.
 #[derive(Default)]
@@ -52,41 +47,34 @@ struct ParseBuffers {
 
 struct BlockJobContext {
     schema: Arc<Schema>,
-    options: ReadOptions,
+    is_training: bool,
     max_bad_rows: u64,
     /// The reader, until it ends or fails, and the number of its next chunk.
     chunks: Mutex<(Option<ChunkReader>, u64)>,
 }
 
 impl BlockJobContext {
-    fn read(&self, chunk: &mut Chunk) -> (u64, Result<NextChunk>) {
+    fn read(&self, chunk: &mut Chunk) -> (u64, Result<Polled<ChunkPlace>>) {
         let (chunks, number) = &mut *lock(&self.chunks);
-        let read = chunks.as_mut().map_or(Ok(NextChunk::End), |chunks| chunks.next(chunk));
-        if matches!(read, Ok(NextChunk::End) | Err(_)) {
+        let read = chunks.as_mut().map_or(Ok(Polled::End), |chunks| chunks.next(chunk));
+        if matches!(read, Ok(Polled::End) | Err(_)) {
             *chunks = None;
         }
-        let next = *number + u64::from(!matches!(read, Ok(NextChunk::Quiet)));
+        let next = *number + u64::from(!matches!(read, Ok(Polled::Quiet)));
         (std::mem::replace(number, next), read)
     }
 
-    fn parse(
-        &self,
-        place: ChunkPlace,
-        ParseBuffers { chunk, scratch }: &mut ParseBuffers,
-        mut rows: Batch,
-    ) -> Box<RowBlock> {
+    fn parse(&self, place: ChunkPlace, buffers: &mut ParseBuffers, mut rows: Batch) -> RowBlock {
+        let ParseBuffers { chunk, scratch } = buffers;
         let (parser, mut bad_rows) = (&place.file.parser, Vec::new());
-        let sample = self.schema.sample.as_ref().filter(|_| self.options.training);
-        let [file, range] = place.file.sample_key;
-        let seed = self.options.seed_for("sample", [self.options.pass, file, range]);
+        let sample = self.schema.sample.as_ref().filter(|_| self.is_training);
         clear(&mut rows, &self.schema);
         scratch.prepare(&chunk.text);
         parser.reserve(&mut rows, chunk.records.len());
         for record in &chunk.records {
             let kept = rows.kept.len();
-            if let Err(fault) =
-                parser.push(&chunk.text[record.start..], record.end - record.start, scratch, &mut rows)
-            {
+            let (text, length) = (&chunk.text[record.start..], record.end - record.start);
+            if let Err(fault) = parser.push(text, length, scratch, &mut rows) {
                 bad_rows.push(BadRow { after: rows.rows, line: record.line, fault });
                 if bad_rows.len() as u64 > self.max_bad_rows {
                     break;
@@ -94,7 +82,9 @@ impl BlockJobContext {
             } else if let Some(sample) = sample {
                 if rows.numbers[sample.label][rows.rows - 1] > 0.0 {
                     rows.sample_weights.push(1.0);
-                } else if f64::from(random::uniform(seed, record.number)) < sample.keep_negatives {
+                } else if f64::from(random::uniform(place.file.sample_seed, record.number))
+                    < sample.keep_negatives
+                {
                     rows.sample_weights.push((1.0 / sample.keep_negatives) as f32);
                 } else {
                     parser.pop(&mut rows, kept);
@@ -103,7 +93,7 @@ impl BlockJobContext {
         }
         let kept_bounds =
             [0].into_iter().chain(scan::positions(&rows.kept, *b"\n").map(|end| end + 1)).collect();
-        Box::new(RowBlock { rows, bad_rows, place, kept_bounds })
+        RowBlock { rows, bad_rows, place, kept_bounds }
     }
 }
 
@@ -112,9 +102,9 @@ pub(super) struct BlockReader {
     team: Team,
     /// Whether jobs read as well as parse. A read that may wait must not hold a worker.
     jobs_read: bool,
-    jobs: VecDeque<Pending<(u64, Result<NextBlock>, ParseBuffers)>>,
+    jobs: VecDeque<Pending<(u64, NextBlock, ParseBuffers)>>,
     /// Jobs take chunks in the order in which they get to the reader, so results may come out of order.
-    finished: BTreeMap<u64, Result<NextBlock>>,
+    finished: BTreeMap<u64, NextBlock>,
     next_number: u64,
     ended: bool,
     spare_buffers: Vec<ParseBuffers>,
@@ -123,39 +113,35 @@ pub(super) struct BlockReader {
 
 impl BlockReader {
     pub fn new(chunks: ChunkReader, team: &Team) -> Self {
-        let (schema, options, jobs_read) = (chunks.schema.clone(), chunks.options, chunks.never_waits());
-        let max_bad_rows = chunks.plan.source.max_bad_rows;
-        let context = Arc::new(BlockJobContext {
-            schema,
-            options,
-            max_bad_rows,
-            chunks: Mutex::new((Some(chunks), 0)),
-        });
-        let (jobs, finished, spare_buffers, spare_rows, next_number, ended) = Default::default();
+        let (schema, is_training) = (chunks.schema.clone(), chunks.options.training);
+        let (max_bad_rows, jobs_read) = (chunks.plan.source.max_bad_rows, chunks.never_waits());
+        let chunks = Mutex::new((Some(chunks), 0));
+        let context = Arc::new(BlockJobContext { schema, is_training, max_bad_rows, chunks });
+        let (team, (jobs, finished, spare_buffers, spare_rows)) = (team.clone(), Default::default());
         Self {
             context,
-            team: team.clone(),
+            team,
             jobs_read,
             jobs,
             finished,
-            next_number,
-            ended,
+            next_number: 0,
+            ended: false,
             spare_buffers,
             spare_rows,
         }
     }
 
     /// Not to be called after the end or an error.
-    pub fn next(&mut self) -> Result<NextBlock> {
+    pub fn next(&mut self) -> NextBlock {
         loop {
             if let Some(parsed) = self.finished.remove(&self.next_number) {
                 self.next_number += 1;
                 return parsed;
             }
             self.start_jobs();
-            let Some(job) = self.jobs.pop_front() else { return Ok(NextBlock::Quiet) };
+            let Some(job) = self.jobs.pop_front() else { return Ok(Polled::Quiet) };
             let (number, parsed, buffers) = job.wait();
-            self.ended |= !matches!(parsed, Ok(NextBlock::RowBlock(_)));
+            self.ended |= !matches!(parsed, Ok(Polled::Ready(_)));
             self.spare_buffers.push(buffers);
             self.finished.insert(number, parsed);
         }
@@ -167,17 +153,17 @@ impl BlockReader {
             let (context, mut buffers) = (self.context.clone(), self.spare_buffers.pop().unwrap_or_default());
             let read = (!self.jobs_read).then(|| context.read(&mut buffers.chunk));
             match read {
-                Some((_, Ok(NextChunk::Quiet))) => return self.spare_buffers.push(buffers),
-                Some((_, Ok(NextChunk::End) | Err(_))) => self.ended = true,
+                Some((_, Ok(Polled::Quiet))) => return self.spare_buffers.push(buffers),
+                Some((_, Ok(Polled::End) | Err(_))) => self.ended = true,
                 _ => {}
             }
             let rows = self.spare_rows.pop().unwrap_or_default();
             self.jobs.push_back(self.team.spawn(move || {
                 let (number, read) = read.unwrap_or_else(|| context.read(&mut buffers.chunk));
                 let parsed = read.map(|read| match read {
-                    NextChunk::Chunk(place) => NextBlock::RowBlock(context.parse(place, &mut buffers, rows)),
-                    NextChunk::Quiet => NextBlock::Quiet,
-                    NextChunk::End => NextBlock::End,
+                    Polled::Ready(place) => Polled::Ready(context.parse(place, &mut buffers, rows)),
+                    Polled::Quiet => Polled::Quiet,
+                    Polled::End => Polled::End,
                 });
                 (number, parsed, buffers)
             }));

@@ -19,7 +19,7 @@ pub(super) struct FileContext {
     pub parser: FileParser,
     pub origin: Arc<Origin>,
     /// Tells this file's rows from all others, for `sample`.
-    pub sample_key: [u64; 2],
+    pub sample_seed: u64,
     /// Where line numbers start, and how many lines lie before that, which is found only for a message.
     counted_from: u64,
     lines_before: OnceLock<u64>,
@@ -56,8 +56,10 @@ pub(super) struct ChunkPlace {
     pub ends_buffer: bool,
 }
 
-pub(super) enum NextChunk {
-    Chunk(ChunkPlace),
+/// What a reader has for its caller.
+pub(super) enum Polled<T> {
+    Ready(T),
+    /// A stream or a followed folder has nothing at the moment.
     Quiet,
     End,
 }
@@ -110,9 +112,8 @@ impl ChunkReader {
         if let PlannedFiles::Followed(watcher) = &mut reader.plan.files
             && !cursor.name.is_empty()
         {
-            let Some(planned) =
-                watcher.resume(&cursor.name, &cursor.finished.0.clone().unwrap_or_default())?
-            else {
+            let finished = cursor.finished.clone().unwrap_or_default();
+            let Some(planned) = watcher.resume(&cursor.name, &finished)? else {
                 let name = cursor.name.split('\0').next().unwrap_or_default();
                 log::warn!("{name} was deleted before all of it was trained on; its remaining rows are lost");
                 reader.finish_file();
@@ -120,11 +121,10 @@ impl ChunkReader {
             };
             reader.open = Some(reader.open_file(planned)?);
         }
-        let stream = plan
-            .listed()
-            .get(cursor.file)
-            .filter(|file| !plan.kind().can_rewind() && !file.location.is_file());
-        if let Some(planned) = stream.filter(|_| *position != Position::default()) {
+        let stream = plan.listed().get(cursor.file).filter(|file| !file.location.is_file());
+        if let Some(planned) =
+            stream.filter(|_| !reader.kind.can_rewind() && *position != Position::default())
+        {
             log::warn!(
                 "{} cannot be read again: the rows that were read after the checkpoint, from about its line {}, are lost",
                 planned.location,
@@ -140,11 +140,11 @@ impl ChunkReader {
         self.kind.is_rereadable() && self.plan.source.pipe_command.is_none()
     }
 
-    pub fn next(&mut self, chunk: &mut Chunk) -> Result<NextChunk> {
+    pub fn next(&mut self, chunk: &mut Chunk) -> Result<Polled<ChunkPlace>> {
         loop {
             let Some(shared) = self.open.clone() else {
                 let Some(planned) = self.next_file()? else {
-                    return Ok(if self.kind.is_endless() { NextChunk::Quiet } else { NextChunk::End });
+                    return Ok(if self.kind.is_endless() { Polled::Quiet } else { Polled::End });
                 };
                 let location = planned.location.clone();
                 let is_deleted = || location.path().is_some_and(|path| !path.exists());
@@ -158,12 +158,12 @@ impl ChunkReader {
                 continue;
             };
             let mut open = lock(&shared);
-            let Some(context) = self.context(&mut open)? else { return Ok(NextChunk::Quiet) };
+            let Some(context) = self.context(&mut open)? else { return Ok(Polled::Quiet) };
             let OpenFile { records, planned, .. } = &mut *open;
             let start = Cursor { offset: Some(records.offset), ..self.cursor.clone() };
             let progress = records.next(chunk)?;
             if progress == ReadStatus::Quiet && chunk.records.is_empty() {
-                return Ok(NextChunk::Quiet);
+                return Ok(Polled::Quiet);
             }
             self.choose(planned, chunk);
             let stored = records.input.stored_offset(records.offset.bytes);
@@ -181,13 +181,8 @@ impl ChunkReader {
             }
             let fraction = ((self.finished_bytes + read) / self.total_bytes).min(1.0);
             let ends_buffer = progress == ReadStatus::End && self.kind.is_endless();
-            return Ok(NextChunk::Chunk(ChunkPlace {
-                file: context,
-                start,
-                end: self.cursor.clone(),
-                fraction,
-                ends_buffer,
-            }));
+            let place = ChunkPlace { file: context, start, end: self.cursor.clone(), fraction, ends_buffer };
+            return Ok(Polled::Ready(place));
         }
     }
 
@@ -195,7 +190,7 @@ impl ChunkReader {
         let PlannedFiles::Followed(watcher) = &mut self.plan.files else {
             return Ok(self.plan.listed().get(self.cursor.file).cloned());
         };
-        let Some((name, planned)) = watcher.next(&self.cursor.finished.0.clone().unwrap_or_default())? else {
+        let Some((name, planned)) = watcher.next(&self.cursor.finished.clone().unwrap_or_default())? else {
             return Ok(None);
         };
         log::debug!("reading {}", planned.location);
@@ -206,11 +201,10 @@ impl ChunkReader {
     fn finish_file(&mut self) {
         let Cursor { file, name, finished, .. } = std::mem::take(&mut self.cursor);
         self.open = None;
-        match self.plan.files {
-            PlannedFiles::Listed(_) => self.cursor.file = file + 1,
-            PlannedFiles::Followed(_) => {
-                self.cursor.finished.0 = Some(Arc::new(finished.0.unwrap_or_default().with(&name)))
-            }
+        if self.kind.is_endless() {
+            self.cursor.finished = Some(Arc::new(finished.unwrap_or_default().with(&name)));
+        } else {
+            self.cursor.file = file + 1;
         }
     }
 
@@ -238,26 +232,25 @@ impl ChunkReader {
     }
 
     /// Reads the file's head, and goes to the first record to read, unless that is done.
-    fn context(
-        &self,
-        OpenFile { records, planned, context }: &mut OpenFile,
-    ) -> Result<Option<Arc<FileContext>>> {
+    fn context(&self, open: &mut OpenFile) -> Result<Option<Arc<FileContext>>> {
+        let OpenFile { records, planned, context } = open;
         if context.is_some() {
             return Ok(context.clone());
         }
         let Some(parser) = FileParser::open(&self.schema, records)? else { return Ok(None) };
-        let (mut counted_from, mut sample_key) = (0, [planned.number, 0]);
+        let (mut counted_from, mut range_start) = (0, 0);
         if planned.split.by_range {
             let range = planned.split.range(planned.bytes);
             records.jump(range.start)?;
-            (records.limit, counted_from, sample_key[1]) = (range.end, records.offset.bytes, range.start);
+            (records.limit, counted_from, range_start) = (range.end, records.offset.bytes, range.start);
         }
         if let Some(offset) = self.cursor.offset {
             records.resume(offset)?;
         }
         let lines_before = if counted_from == 0 { OnceLock::from(0) } else { OnceLock::new() };
+        let sample_seed = self.options.seed_for("sample", [self.options.pass, planned.number, range_start]);
         let origin = records.input.origin.clone();
-        *context = Some(Arc::new(FileContext { parser, origin, sample_key, counted_from, lines_before }));
+        *context = Some(Arc::new(FileContext { parser, origin, sample_seed, counted_from, lines_before }));
         Ok(context.clone())
     }
 

@@ -2,24 +2,8 @@
 
 use std::sync::Arc;
 
-use wire::{Codec, Malformed};
-
 use crate::data::files::FinishedFiles;
 use crate::data::parse::Offset;
-
-/// The files that `--follow` is finished with. BlockJobContext, since a position is copied for every batch.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct SharedFinishedFiles(pub Option<Arc<FinishedFiles>>);
-
-impl Codec for SharedFinishedFiles {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.0.as_deref().cloned().put(out);
-    }
-
-    fn take(reader: &mut wire::Reader<'_>) -> Result<Self, Malformed> {
-        Ok(Self(reader.take::<Option<FinishedFiles>>()?.map(Arc::new)))
-    }
-}
 
 wire::record! {
     /// A place between two records of the input.
@@ -28,7 +12,8 @@ wire::record! {
         /// The index in the plan or, with `--follow`, the file's name.
         pub file: usize,
         pub name: String,
-        pub finished: SharedFinishedFiles,
+        /// Shared, since a position is copied for every batch.
+        pub finished: Option<Arc<FinishedFiles>>,
         /// `None` until the file is begun.
         pub offset: Option<Offset>,
     }

@@ -77,19 +77,17 @@ impl BatchReader {
         let (has_known_size, blocks) = (chunks.never_waits(), BlockReader::new(chunks, team));
         let filler = BufferFiller::new(blocks, options, plan.source.max_bad_rows, &position);
         let (rows_to_skip, buffer) = (position.taken, Arc::new(ShuffleBuffer::empty_at(position, 0.0)));
-        let (returned, team, (started, ahead, spare)) =
-            ((buffer.clone(), 0), team.clone(), Default::default());
         Ok(Self {
             schema,
             options,
-            team,
+            team: team.clone(),
             filler,
+            returned: (buffer.clone(), 0),
             buffer,
-            started,
+            started: 0,
             rows_to_skip,
-            ahead,
-            spare,
-            returned,
+            ahead: VecDeque::new(),
+            spare: Vec::new(),
             has_known_size,
         })
     }

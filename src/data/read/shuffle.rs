@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::blocks::{BlockReader, NextBlock, RowBlock};
+use super::blocks::{BlockReader, RowBlock};
+use super::chunks::Polled;
 use super::options::ReadOptions;
 use super::position::{Position, RowCursor};
 use crate::batch::{Bags, Batch};
@@ -27,8 +28,8 @@ pub(super) struct ShuffleBuffer {
 }
 
 impl ShuffleBuffer {
-    pub fn empty_at(end: Position, fraction: f64) -> Self {
-        Self { end, fractions: fraction..fraction, ..Self::default() }
+    pub fn empty_at(position: Position, fraction: f64) -> Self {
+        Self { start: position.clone(), end: position, fractions: fraction..fraction, ..Self::default() }
     }
 
     pub fn rows(&self) -> usize {
@@ -146,20 +147,16 @@ impl BufferFiller {
     pub fn new(blocks: BlockReader, options: ReadOptions, max_bad_rows: u64, position: &Position) -> Self {
         let capacity =
             options.shuffle_buffer.max(1).div_ceil(options.batch_size).saturating_mul(options.batch_size);
-        let buffer =
-            ShuffleBuffer { start: Position { taken: 0, ..position.clone() }, ..ShuffleBuffer::default() };
-        let row_cursor = position.start.clone();
-        let (rows_to_skip, bad_rows) = (row_cursor.rows, row_cursor.bad_rows);
         Self {
             blocks,
             options,
             max_bad_rows,
             capacity,
-            buffer,
-            row_cursor,
-            rows_to_skip,
+            buffer: ShuffleBuffer::empty_at(Position { taken: 0, ..position.clone() }, 0.0),
+            row_cursor: position.start.clone(),
+            rows_to_skip: position.start.rows,
             current: None,
-            bad_rows,
+            bad_rows: position.start.bad_rows,
             fraction: None,
             stop: None,
         }
@@ -175,9 +172,9 @@ impl BufferFiller {
             match self.current.take() {
                 Some(current) => self.take_rows(current, rows.min(self.capacity) - self.rows()),
                 None => match self.blocks.next() {
-                    Ok(NextBlock::RowBlock(block)) => self.current = Some(self.begin_block(block)),
-                    Ok(NextBlock::Quiet) => return Ok(FillState::Quiet),
-                    Ok(NextBlock::End) => self.stop = Some(Ok(FillState::End)),
+                    Ok(Polled::Ready(block)) => self.current = Some(self.begin_block(block)),
+                    Ok(Polled::Quiet) => return Ok(FillState::Quiet),
+                    Ok(Polled::End) => self.stop = Some(Ok(FillState::End)),
                     Err(error) => self.stop = Some(Err(error)),
                 },
             }
@@ -185,7 +182,7 @@ impl BufferFiller {
         self.stop.clone().unwrap_or(Ok(FillState::Enough))
     }
 
-    fn begin_block(&mut self, block: Box<RowBlock>) -> PartlyUsedBlock {
+    fn begin_block(&mut self, block: RowBlock) -> PartlyUsedBlock {
         self.row_cursor = RowCursor { cursor: block.place.start.clone(), rows: 0, bad_rows: self.bad_rows };
         if self.rows() == 0
             && self.rows_to_skip == 0
@@ -204,18 +201,15 @@ impl BufferFiller {
             if self.bad_rows <= LOGGED_BAD_ROWS && self.options.pass == 0 {
                 let rest =
                     if self.bad_rows == LOGGED_BAD_ROWS { " (further ones are only counted)" } else { "" };
-                log::warn!(
-                    "skipped a bad row: {}: {}{rest}",
-                    block.place.file.describe_line(bad.line),
-                    bad.fault
-                );
+                let line = block.place.file.describe_line(bad.line);
+                log::warn!("skipped a bad row: {line}: {}{rest}", bad.fault);
             }
         }
         let used = self.rows_to_skip.min(usable);
         self.rows_to_skip -= used;
         let first_fraction = if block.place.end.offset.is_some() { block.place.fraction } else { 0.0 };
         let fraction_before = *self.fraction.get_or_insert(first_fraction);
-        PartlyUsedBlock { block: block.into(), used, usable, fraction_before }
+        PartlyUsedBlock { block: Arc::new(block), used, usable, fraction_before }
     }
 
     fn take_rows(&mut self, mut current: PartlyUsedBlock, most: usize) {
@@ -261,16 +255,10 @@ impl BufferFiller {
             }
         }
         let number = self.buffer.start.buffer + u64::from(self.rows() > 0);
-        let end = Position {
-            start: self.row_cursor.clone(),
-            buffer: number,
-            taken: 0,
-            skipped_rows: self.bad_rows,
-        };
+        let start = self.row_cursor.clone();
+        let end = Position { start, buffer: number, taken: 0, skipped_rows: self.bad_rows };
         let fraction = self.fraction.unwrap_or(1.0);
-        let next =
-            ShuffleBuffer { start: end.clone(), fractions: fraction..fraction, ..ShuffleBuffer::default() };
-        let buffer = std::mem::replace(&mut self.buffer, next);
+        let buffer = std::mem::replace(&mut self.buffer, ShuffleBuffer::empty_at(end.clone(), fraction));
         ShuffleBuffer { end, fractions: buffer.fractions.start..fraction, ..buffer }
     }
 

@@ -2,6 +2,9 @@
 
 mod dataset;
 mod files;
+mod formats;
+mod message;
+mod number;
 mod parse;
 mod profile;
 pub(crate) mod raw;
@@ -13,9 +16,9 @@ mod tests;
 
 pub(crate) use dataset::Dataset;
 pub(crate) use files::{DataSource, FileManifest, FileSharing, ReadPlan, SourceManifest, name_order};
-pub(crate) use parse::{
-    Commas, LineParser, MAX_COLUMNS, Number, first_rows, folded, quoted, read_number, vector_items,
-};
+pub(crate) use message::quoted;
+pub(crate) use number::{Commas, Number, read_number};
+pub(crate) use parse::{LineParser, check_width, first_rows, folded, vector_items};
 pub(crate) use profile::{Column, Entry, Profile};
 pub(crate) use read::{BatchReader, Holdout, Next, Position, ReadOptions, check_layout};
 pub(crate) use schema::*;

@@ -1,10 +1,12 @@
-//! The first rows of some data, held by column, for `init` and `check` to study.
+//! The first rows of some data, held by column, for `init` and `check` to analyse.
 
 use std::collections::{HashMap, HashSet};
 
-use super::parse::shows_decimal_comma;
+use super::files::DataSource;
+use super::number::{Commas, Number, read_number, shows_decimal_comma};
+use super::parse::{MAX_COLUMNS, folded};
 use super::raw::{self, Cell, Limit};
-use super::{Commas, DataLayout, DataSource, MAX_COLUMNS, Number, folded, read_number};
+use super::schema::DataLayout;
 use crate::error::{Error, Result};
 
 const LIMIT: Limit = Limit { rows: 200_000, bytes: 32 << 20 };
@@ -85,12 +87,8 @@ impl Profile {
         let columns: Vec<Column> = columns.into_iter().map(|(column, _)| column).collect();
         let has_commas_free = layout.format.is_table() && layout.table_separator() != ',';
         let is_decimal = has_commas_free && columns.iter().any(Column::has_decimal_commas);
-        Ok(Self {
-            rows: scanned.rows as usize,
-            total_rows: scanned.total_rows,
-            columns,
-            commas: if is_decimal { Commas::Decimal } else { Commas::Unknown },
-        })
+        let commas = if is_decimal { Commas::Decimal } else { Commas::Unknown };
+        Ok(Self { rows: scanned.rows as usize, total_rows: scanned.total_rows, columns, commas })
     }
 
     pub fn is_whole(&self) -> bool {

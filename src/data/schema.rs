@@ -1,5 +1,7 @@
 //! What a net wants read from each row. The net builds it; the readers follow it.
 
+pub(crate) use super::formats::Format;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Schema {
     pub layout: DataLayout,
@@ -24,33 +26,9 @@ pub(crate) struct DataLayout {
     pub value_first: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Format {
-    #[default]
-    Tsv,
-    Csv,
-    Libsvm,
-    Libffm,
-    Vw,
-    Slot,
-    Multislot,
-}
-
 impl DataLayout {
     pub(crate) fn table_separator(&self) -> char {
         self.separator.unwrap_or(if self.format == Format::Csv { ',' } else { '\t' })
-    }
-}
-
-impl Format {
-    /// Whether a row is cells, rather than words that name their column.
-    pub(crate) fn is_table(self) -> bool {
-        matches!(self, Self::Tsv | Self::Csv)
-    }
-
-    /// Whether an id may be written with a value, as in `3:0.5`.
-    pub(crate) fn has_values(self) -> bool {
-        matches!(self, Self::Libsvm | Self::Libffm | Self::Vw)
     }
 }
 

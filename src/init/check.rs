@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::statistics::{Spread, short};
+use super::statistics::Moments;
+use super::text::short;
 use crate::batch::Batch;
 use crate::data::{
     self, BatchReader, Column, DataSource, IdInput, Number, NumberInput, Profile, ReadOptions, Schema,
@@ -106,17 +107,15 @@ fn uses(schema: &Schema) -> Vec<(&String, &'static str)> {
 fn range(column: &Column, numbers: &[Number]) -> Option<String> {
     let values = || column.entries.iter().filter_map(|entry| numbers[entry.text as usize].value());
     let (least, most) = (values().reduce(f64::min)?, values().reduce(f64::max)?);
-    let Spread { mean, std } = Spread::of(values());
+    let Moments { mean, std } = Moments::of(values());
     Some(format!("{} to {}, mean {}, std {}", short(least), short(most), short(mean), short(std)))
 }
 
 fn commonest(column: &Column) -> String {
     let share = |count| 100.0 * count as f64 / column.entries.len() as f64;
     let texts = column.commonest().into_iter().take(3);
-    texts
-        .map(|(text, count)| format!("{} {:.1}%", quoted(text.as_bytes()), share(count)))
-        .collect::<Vec<_>>()
-        .join(", ")
+    let shown = texts.map(|(text, count)| format!("{} {:.1}%", quoted(text.as_bytes()), share(count)));
+    shown.collect::<Vec<_>>().join(", ")
 }
 
 /// Reads every row as training would, and counts each table's ids.
@@ -125,7 +124,7 @@ pub(crate) fn rows(graph: &Graph, source: &DataSource, team: &Team) -> Result<St
     let options = ReadOptions { batch_size: DEFAULT_BATCH_SIZE, ..ReadOptions::default() };
     let mut reader = BatchReader::alone(graph.schema(), source, options, team)?;
     let (mut batch, mut rows) = (Batch::default(), 0);
-    let mut counters: Vec<Distinct> = spec.tables.iter().map(|_| Distinct::default()).collect();
+    let mut counters: Vec<DistinctCounter> = spec.tables.iter().map(|_| DistinctCounter::default()).collect();
     while reader.next_rows(&mut batch)? {
         rows += batch.rows;
         counters.iter_mut().zip(&batch.keys).for_each(|(counter, keys)| counter.add(keys));
@@ -133,10 +132,8 @@ pub(crate) fn rows(graph: &Graph, source: &DataSource, team: &Team) -> Result<St
     let mut text =
         format!("the net reads {rows} rows, and skips {} bad ones\n", reader.position().skipped_rows());
     for (table, counter) in spec.tables.iter().zip(counters) {
-        let (ids, about) = (
-            (counter.kept.len() as u64) << counter.halvings,
-            if counter.halvings > 0 { "about " } else { "" },
-        );
+        let ids = (counter.kept.len() as u64) << counter.halvings;
+        let about = if counter.halvings > 0 { "about " } else { "" };
         let bytes = table.row_bytes().saturating_mul(ids.min(table.max_rows.unwrap_or(ids)));
         text += &format!("table {} meets {about}{ids} ids, which take {}\n", table.name, size_text(bytes));
     }
@@ -145,12 +142,12 @@ pub(crate) fn rows(graph: &Graph, source: &DataSource, team: &Team) -> Result<St
 
 /// Counts keys in bounded memory. They are hashes, so those that end in k zero bits are 1 in 2^k of all.
 #[derive(Default)]
-struct Distinct {
+struct DistinctCounter {
     kept: HashSet<u64>,
     halvings: u32,
 }
 
-impl Distinct {
+impl DistinctCounter {
     const MAX_KEPT: usize = 1 << 18;
 
     fn add(&mut self, keys: &[u64]) {

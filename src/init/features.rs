@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use super::column_type::{ColumnAnalyzer, ColumnType};
+use super::label::LabelColumn;
+use super::request::{Request, find_column};
 use super::statistics;
-use super::study::{Kind, Study};
-use super::target::Target;
-use super::{Request, find_column};
 use crate::data::{Column, DataLayout, Format, Profile, name_order};
 use crate::error::{Error, Result};
 
@@ -24,43 +24,41 @@ pub(super) struct Features<'a> {
 
 pub(super) struct Feature<'a> {
     pub column: &'a Column,
-    pub kind: Kind,
+    pub kind: ColumnType,
 }
 
 impl<'a> Features<'a> {
     pub fn find(
         layout: &DataLayout,
         profile: &'a Profile,
-        target: &Target,
+        target: &LabelColumn,
         request: &Request,
     ) -> Result<Self> {
         let named = |names: &[String], flag| {
-            names
-                .iter()
-                .map(|name| Ok(find_column(profile, name, flag)?.name.as_str()))
-                .collect::<Result<HashSet<_>>>()
+            let found = names.iter().map(|name| Ok(find_column(profile, name, flag)?.name.as_str()));
+            found.collect::<Result<HashSet<_>>>()
         };
         let (ids, ignored) = (named(&request.ids, "--ids")?, named(&request.ignore, "--ignore")?);
         let chosen =
             if layout.header == Some(true) { named(&request.columns, "--columns")? } else { HashSet::new() };
         if ignored.contains(target.column.as_str()) || ids.contains(target.column.as_str()) {
+            let label = &target.column;
             return Err(Error::input(format!(
-                "{:?} is the label, so it cannot be in --ignore or --ids",
-                target.column
+                "{label:?} is the label, so it cannot be in --ignore or --ids"
             )));
         }
-        let study = Study { layout, profile, target };
+        let analyzer = ColumnAnalyzer { layout, profile, target };
         let mut columns: Vec<&Column> =
             profile.columns.iter().filter(|it| it.name != target.column).collect();
         columns.sort_by(|a, b| {
             name_order(&a.name.to_lowercase(), &b.name.to_lowercase()).then_with(|| a.name.cmp(&b.name))
         });
-        let pair = if layout.format.is_table() { None } else { study.paired(&columns, &ignored) };
+        let pair = if layout.format.is_table() { None } else { analyzer.paired(&columns, &ignored) };
         let mut features =
             Self { used: Vec::new(), skipped: Vec::new(), weight: None, group: None, effect: 0.0 };
         for column in columns {
             let name = column.name.as_str();
-            let verdict = match (layout.format, name) {
+            let found = match (layout.format, name) {
                 _ if ignored.contains(name) => Err("--ignore"),
                 _ if !chosen.is_empty() && !chosen.contains(name) => Err("not in --columns"),
                 (Format::Vw, "weight") => {
@@ -74,11 +72,11 @@ impl<'a> Features<'a> {
                 }
                 _ => match pair {
                     Some((_, values)) if values.name == name => continue,
-                    Some((ids, values)) if ids.name == name => Ok(study.bag(column, Some(values))),
-                    _ => study.judge(column, ids.contains(name))?,
+                    Some((ids, values)) if ids.name == name => Ok(analyzer.bag(column, Some(values))),
+                    _ => analyzer.classify(column, ids.contains(name))?,
                 },
             };
-            match verdict {
+            match found {
                 Ok(kind) => features.used.push(Feature { column, kind }),
                 Err(reason) => features.skipped.push((name, reason)),
             }
@@ -86,14 +84,12 @@ impl<'a> Features<'a> {
         if features.used.is_empty() {
             let reasons =
                 features.skipped.iter().take(8).map(|(name, reason)| format!("; {name:?}: {reason}"));
-            return Err(Error::input(format!(
-                "no column is left to predict the label from{}",
-                reasons.collect::<String>()
-            )));
+            let reasons: String = reasons.collect();
+            return Err(Error::input(format!("no column is left to predict the label from{reasons}")));
         }
         let groups =
-            features.used.iter().flat_map(|feature| study.groups_as_read(feature.column, &feature.kind));
-        features.effect = statistics::effect(groups, study.label_variance());
+            features.used.iter().flat_map(|feature| analyzer.groups_as_read(feature.column, &feature.kind));
+        features.effect = statistics::effect(groups, analyzer.label_variance());
         Ok(features)
     }
 }

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::column_type::{ColumnType, Scale};
 use super::features::Feature;
-use super::statistics::{exact, short, with_digits};
-use super::study::{Kind, Scale};
-use super::{name_list, wrapped};
+use super::text::{exact, name_list, short, with_digits, wrapped};
 use crate::net::spell;
 
 /// Some input statements, and their names.
 #[derive(Default)]
-pub(super) struct Inputs {
+pub(super) struct InputStatements {
     pub text: String,
     /// Id inputs with one id in a row.
     pub singles: Vec<String>,
@@ -21,7 +20,7 @@ pub(super) struct Inputs {
     uses: BTreeMap<&'static str, usize>,
 }
 
-impl Inputs {
+impl InputStatements {
     /// Each statement's name starts with `prefix`.
     pub fn new(features: &[&Feature<'_>], prefix: &'static str) -> Self {
         let mut inputs = Self { prefix, ..Self::default() };
@@ -54,8 +53,9 @@ impl Inputs {
     }
 
     fn read_ids(&mut self, features: &[&Feature<'_>]) {
-        let is_id =
-            |feature: &&&Feature<'_>| matches!(feature.kind, Kind::Id | Kind::Number { is_id: true, .. });
+        let is_id = |feature: &&&Feature<'_>| {
+            matches!(feature.kind, ColumnType::Id | ColumnType::Number { is_id: true, .. })
+        };
         let columns: Vec<_> = features.iter().filter(is_id).map(|feature| feature.column).collect();
         if columns.is_empty() {
             return;
@@ -71,19 +71,12 @@ impl Inputs {
     fn read_bags(&mut self, features: &[&Feature<'_>]) {
         let mut alike: BTreeMap<String, Vec<(&str, f64)>> = BTreeMap::new();
         for feature in features {
-            let Kind::Bag { split, values, log1p, each } = &feature.kind else { continue };
+            let ColumnType::Bag { split, values, log1p, each } = &feature.kind else { continue };
             let split = split.map(|mark| format!(", split=\"{mark}\""));
             let values = values.as_ref().map(|column| format!(", values={}", spell(column)));
-            alike
-                .entry(
-                    split
-                        .into_iter()
-                        .chain(values)
-                        .chain(log1p.then(|| ", transform=log1p".into()))
-                        .collect(),
-                )
-                .or_default()
-                .push((&feature.column.name, *each));
+            let transform = log1p.then(|| ", transform=log1p".into());
+            let arguments = [split, values, transform].into_iter().flatten().collect();
+            alike.entry(arguments).or_default().push((&feature.column.name, *each));
         }
         for (arguments, columns) in alike {
             let counts =
@@ -100,10 +93,10 @@ impl Inputs {
         let mut columns = Vec::new();
         for feature in features {
             match &feature.kind {
-                Kind::Number { scale, edges, .. } => {
+                ColumnType::Number { scale, edges, .. } => {
                     columns.push((feature.column.name.as_str(), *scale, edges))
                 }
-                Kind::Vector { scales } => {
+                ColumnType::Vector { scales } => {
                     self.comment(&format!("{} numbers in a row.", scales.len()), []);
                     let columns = format!("{}, size={}", spell(&feature.column.name), scales.len());
                     let name = self.define("vector", numbers_call(&columns, scales));
@@ -147,10 +140,10 @@ fn numbers_call(columns: &str, scales: &[Scale]) -> String {
     let transform = if scales.iter().any(|scale| scale.log1p) { ", transform=log1p" } else { "" };
     // A mean needs as many more digits as it is larger than the deviation.
     let mean = |scale: &Scale| {
-        let ratio = (scale.spread.mean / scale.spread.std).abs() as u64;
-        with_digits(scale.spread.mean, 4 + ratio.checked_ilog10().unwrap_or(0) as usize)
+        let ratio = (scale.moments.mean / scale.moments.std).abs() as u64;
+        with_digits(scale.moments.mean, 4 + ratio.checked_ilog10().unwrap_or(0) as usize)
     };
     let means = wrapped(scales.iter().map(mean), "          ");
-    let stds = wrapped(scales.iter().map(|scale| short(scale.spread.std)), "         ");
+    let stds = wrapped(scales.iter().map(|scale| short(scale.moments.std)), "         ");
     format!("numbers({columns}{transform},\n    mean=[{means}],\n    std=[{stds}])")
 }

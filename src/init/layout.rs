@@ -2,20 +2,21 @@
 
 use std::collections::HashSet;
 
-use super::{Request, name_list, no_column, place_of};
-use crate::data::{Commas, DataLayout, Format, MAX_COLUMNS, Number, first_rows, folded, read_number};
+use super::request::{Request, no_column, place_of};
+use super::text::name_list;
+use crate::data::{Commas, DataLayout, Format, Number, check_width, first_rows, folded, read_number};
 use crate::error::{Error, Result};
 
 const SEPARATORS: [u8; 6] = *b"\t\x01;,| ";
 const CRITEO_COLUMNS: usize = 40;
 
-pub(super) struct Found {
+pub(super) struct DetectedLayout {
     pub layout: DataLayout,
     /// The label's column, where the user gave its position.
     pub label: String,
 }
 
-pub(super) fn find(head: &[u8], request: &Request) -> Result<Found> {
+pub(super) fn find(head: &[u8], request: &Request) -> Result<DetectedLayout> {
     let text = String::from_utf8_lossy(head);
     let lines: Vec<&str> =
         text.split(['\r', '\n']).filter(|line| !line.trim().is_empty() && !line.starts_with('#')).collect();
@@ -23,7 +24,7 @@ pub(super) fn find(head: &[u8], request: &Request) -> Result<Found> {
     // `1 | a | b` may also be a table's row. Then a header, --columns or a position names the label.
     let is_named = !request.columns.is_empty()
         || is_number(&request.label)
-        || Split::new(head, b'|').header_with(&request.label).is_some();
+        || SplitLines::new(head, b'|').header_with(&request.label).is_some();
     let layout = if !is_named && most(&lines, is_vw) {
         of(Format::Vw)
     } else if let Some(format) = indexed_format(&lines) {
@@ -36,12 +37,12 @@ pub(super) fn find(head: &[u8], request: &Request) -> Result<Found> {
         return table(head, request);
     };
     if !request.columns.is_empty() {
+        let name = layout.format.name();
         return Err(Error::input(format!(
-            "this is {} data, which names its own columns; drop --columns",
-            format_name(layout.format)
+            "this is {name} data, which names its own columns; drop --columns"
         )));
     }
-    Ok(Found { layout, label: request.label.clone() })
+    Ok(DetectedLayout { layout, label: request.label.clone() })
 }
 
 /// A few bad rows should be reported as such, and not change the format.
@@ -104,14 +105,14 @@ fn multislot_count(lines: &[&str]) -> Option<usize> {
 }
 
 /// The first lines as one separator splits them.
-struct Split {
+struct SplitLines {
     separator: u8,
     rows: Vec<Vec<String>>,
     /// The usual number of cells.
     width: usize,
 }
 
-impl Split {
+impl SplitLines {
     fn new(head: &[u8], separator: u8) -> Self {
         let rows = first_rows(head, separator);
         let uses = |width: &usize| (rows.iter().filter(|row| row.len() == *width).count(), *width);
@@ -182,14 +183,8 @@ impl Split {
         let width = if self.separator == b';' { 2 * self.width + 3 } else { 2 * self.width };
         let is_table = self.width > 1;
         let is_sure = self.separator != b' ' && self.header_with(label).is_some();
-        (
-            is_table && is_sure,
-            is_table && is_even,
-            is_table,
-            self.separator.is_ascii_control(),
-            self.separator != b' ',
-            width,
-        )
+        let by_separator = (self.separator.is_ascii_control(), self.separator != b' ');
+        (is_table && is_sure, is_table && is_even, is_table, by_separator, width)
     }
 }
 
@@ -197,8 +192,8 @@ fn filled(row: &[String]) -> usize {
     row.iter().filter(|cell| !cell.is_empty()).count()
 }
 
-fn table(head: &[u8], request: &Request) -> Result<Found> {
-    let splits = SEPARATORS.into_iter().map(|separator| Split::new(head, separator));
+fn table(head: &[u8], request: &Request) -> Result<DetectedLayout> {
+    let splits = SEPARATORS.into_iter().map(|separator| SplitLines::new(head, separator));
     let Some(split) = splits.max_by_key(|split| split.rank(&request.label)).filter(|split| split.width > 1)
     else {
         return Err(Error::input(
@@ -206,11 +201,7 @@ fn table(head: &[u8], request: &Request) -> Result<Found> {
              cells are set apart by a tab, a comma, a semicolon, a bar or a space",
         ));
     };
-    if split.width > MAX_COLUMNS {
-        return Err(Error::input(format!(
-            "it has more than the limit of {MAX_COLUMNS} columns; a sparse format such as libsvm suits such data"
-        )));
-    }
+    check_width(split.width)?;
     let layout = DataLayout {
         format: if split.separator.is_ascii_control() { Format::Tsv } else { Format::Csv },
         separator: (!b"\t,".contains(&split.separator)).then_some(split.separator.into()),
@@ -231,10 +222,8 @@ fn table(head: &[u8], request: &Request) -> Result<Found> {
             if request.columns.is_empty() { "" } else { ". --columns does not rename those of a header" };
         return Err(Error::input(format!("{}{advice}", no_column(names, &request.label, "--label"))));
     };
-    Ok(Found {
-        layout: DataLayout { columns: distinct_names(header), header: Some(true), ..layout },
-        label: label.clone(),
-    })
+    let layout = DataLayout { columns: distinct_names(header), header: Some(true), ..layout };
+    Ok(DetectedLayout { layout, label: label.clone() })
 }
 
 /// A net may name a column only once.
@@ -251,7 +240,7 @@ fn distinct_names(header: &[String]) -> Vec<String> {
     header[..named].iter().enumerate().map(name).collect()
 }
 
-fn name_by_position(layout: DataLayout, width: usize, request: &Request) -> Result<Found> {
+fn name_by_position(layout: DataLayout, width: usize, request: &Request) -> Result<DetectedLayout> {
     let numbered =
         |stem: &'static str, count: usize| (1..=count).map(move |number| format!("{stem}{number}"));
     let position = request.label.parse::<usize>().ok().filter(|position| (1..=width).contains(position));
@@ -280,15 +269,11 @@ fn name_by_position(layout: DataLayout, width: usize, request: &Request) -> Resu
         }
         None => return Err(no_column(names(), &request.label, "--label")),
     };
-    Ok(Found { layout: DataLayout { columns, ..layout }, label })
-}
-
-fn format_name(format: Format) -> String {
-    format!("{format:?}").to_lowercase()
+    Ok(DetectedLayout { layout: DataLayout { columns, ..layout }, label })
 }
 
 pub(super) fn statement(layout: &DataLayout) -> String {
-    let mut arguments = vec![format!("format={}", format_name(layout.format))];
+    let mut arguments = vec![format!("format={}", layout.format.name())];
     arguments.extend(layout.separator.map(|it| format!("separator={:?}", it.to_string())));
     arguments.extend(layout.header.map(|header| format!("header={header}")));
     arguments.extend(layout.value_first.then(|| "value_first=true".into()));

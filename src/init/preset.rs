@@ -3,51 +3,28 @@
 use std::collections::BTreeMap;
 
 use super::features::Features;
-use super::inputs::Inputs;
-use super::settings::Settings;
-use super::statistics::{short, with_digits};
-use super::target::{Kind, Target};
-use super::{towers, wrapped};
+use super::hyperparameters::Hyperparameters;
+use super::inputs::InputStatements;
+use super::label::{LabelColumn, LabelType};
+use super::request::Preset;
+use super::text::{short, with_digits, wrapped};
+use super::towers;
 use crate::error::{Error, Result};
 use crate::math::scalar;
 use crate::net::spell;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Preset {
-    Lr,
-    Fm,
-    Dnn,
-    WideDeep,
-    DeepFm,
-    Dcn,
-    TwoTower,
-}
-
 impl Preset {
-    pub const NAMES: [(&str, Self); 7] = [
-        ("lr", Self::Lr),
-        ("fm", Self::Fm),
-        ("dnn", Self::Dnn),
-        ("wide-deep", Self::WideDeep),
-        ("deepfm", Self::DeepFm),
-        ("dcn", Self::Dcn),
-        ("two-tower", Self::TwoTower),
-    ];
-
-    pub(super) fn name(self) -> &'static str {
-        Self::NAMES.iter().find(|(_, preset)| *preset == self).map_or("", |(name, _)| name)
-    }
-
     /// All of the net that follows the label.
     pub(super) fn write(
         self,
-        target: &Target,
+        target: &LabelColumn,
         features: &Features<'_>,
-        settings: &Settings,
+        settings: &Hyperparameters,
     ) -> Result<String> {
         let (layers, terms) = match self {
             Self::TwoTower => two_towers(target, features, settings)?,
-            _ => self.one_tower(&Inputs::new(&features.used.iter().collect::<Vec<_>>(), ""), settings)?,
+            _ => self
+                .one_tower(&InputStatements::new(&features.used.iter().collect::<Vec<_>>(), ""), settings)?,
         };
         Ok(skipped(features)
             + &layers
@@ -56,8 +33,12 @@ impl Preset {
     }
 
     /// The statements, and the terms whose sum is the score.
-    fn one_tower(self, inputs: &Inputs, settings: &Settings) -> Result<(String, Vec<String>)> {
-        let Settings { dim, embedding_init, dropout, .. } = *settings;
+    fn one_tower(
+        self,
+        inputs: &InputStatements,
+        settings: &Hyperparameters,
+    ) -> Result<(String, Vec<String>)> {
+        let Hyperparameters { dim, embedding_init, dropout, .. } = *settings;
         let (ids, numbers) = (inputs.ids(), &inputs.numbers);
         let (mut text, mut terms) = (inputs.text.clone(), Vec::new());
         let mut define = |name: &str, call: String| {
@@ -66,25 +47,18 @@ impl Preset {
         };
         if self != Self::Dnn {
             let optimizer = settings.linear_optimizer();
-            terms.extend(
-                (!ids.is_empty())
-                    .then(|| define("wide", format!("linear({}, optimizer={optimizer})", list(&ids)))),
-            );
-            terms.extend(
-                (!numbers.is_empty())
-                    .then(|| define("slopes", format!("fc({}, size=1, init=0)", list(numbers)))),
-            );
+            if !ids.is_empty() {
+                terms.push(define("wide", format!("linear({}, optimizer={optimizer})", list(&ids))));
+            }
+            if !numbers.is_empty() {
+                terms.push(define("slopes", format!("fc({}, size=1, init=0)", list(numbers))));
+            }
         }
         let mut features = numbers.clone();
         if self != Self::Lr && !ids.is_empty() {
             let (optimizer, init) = (settings.embedding_optimizer(), short(embedding_init));
-            features.insert(
-                0,
-                define(
-                    "vectors",
-                    format!("embedding({}, dim={dim}, init={init}, optimizer={optimizer})", list(&ids)),
-                ),
-            );
+            let call = format!("embedding({}, dim={dim}, init={init}, optimizer={optimizer})", list(&ids));
+            features.insert(0, define("vectors", call));
         }
         match self {
             Self::Fm | Self::DeepFm if !ids.is_empty() => terms.push(define("pairs", "fm(vectors)".into())),
@@ -103,19 +77,17 @@ impl Preset {
             top.extend(
                 (self == Self::Dcn).then(|| define("crossed", format!("cross_net({features}, layers=2)"))),
             );
-            terms.push(define(
-                "deep",
-                format!("fc({}, size=1{})", list(&top), if self == Self::Dnn { "" } else { ", init=0.01" }),
-            ));
+            let init = if self == Self::Dnn { "" } else { ", init=0.01" };
+            terms.push(define("deep", format!("fc({}, size=1{init})", list(&top))));
         }
         Ok((text, terms))
     }
 }
 
 fn two_towers(
-    target: &Target,
+    target: &LabelColumn,
     features: &Features<'_>,
-    settings: &Settings,
+    settings: &Hyperparameters,
 ) -> Result<(String, Vec<String>)> {
     let sides = towers::divide(&features.used).ok_or_else(|| {
         Error::input("the two-tower preset needs two columns besides the label, one for each tower")
@@ -124,7 +96,7 @@ fn two_towers(
         "# Which column belongs to which tower is a guess, from names and from what varies together.\n\n"
             .to_owned();
     for (side, (name, prefix)) in sides.iter().zip([("query", "query_"), ("item", "item_")]) {
-        let (inputs, size) = (Inputs::new(side, prefix), settings.dim);
+        let (inputs, size) = (InputStatements::new(side, prefix), settings.dim);
         let (optimizer, init) = (settings.embedding_optimizer(), short(settings.embedding_init));
         let sum = |ids: &[String], pool| {
             (!ids.is_empty()).then(|| {
@@ -133,18 +105,14 @@ fn two_towers(
         };
         let numbers = (!inputs.numbers.is_empty())
             .then(|| format!("fc({}, size={size}, init={init})", list(&inputs.numbers)));
-        let parts: Vec<String> = [sum(&inputs.singles, ""), sum(&inputs.bags, ", pool=mean"), numbers]
-            .into_iter()
-            .flatten()
-            .collect();
-        let vector = if let [part] = &parts[..] {
-            part.clone()
-        } else {
-            format!("add(\n    {})", parts.join(",\n    "))
+        let parts = [sum(&inputs.singles, ""), sum(&inputs.bags, ", pool=mean"), numbers];
+        let vector = match &parts.into_iter().flatten().collect::<Vec<_>>()[..] {
+            [part] => part.clone(),
+            parts => format!("add(\n    {})", parts.join(",\n    ")),
         };
         text += &format!("{}{name}_vector = normalize({vector})\n\n", inputs.text);
     }
-    if let Kind::Matches = target.kind {
+    if let LabelType::Matches = target.kind {
         return Ok((text, Vec::new()));
     }
     text += "# A cosine lies between -1 and 1, which is too narrow for a score until it is scaled.\n";
@@ -152,36 +120,34 @@ fn two_towers(
     Ok((text, vec!["similarity".into()]))
 }
 
-fn objective(terms: &[String], target: &Target, features: &Features<'_>, settings: &Settings) -> String {
+fn objective(
+    terms: &[String],
+    target: &LabelColumn,
+    features: &Features<'_>,
+    settings: &Hyperparameters,
+) -> String {
     let sum = if let [term] = terms { term.clone() } else { format!("add({})", terms.join(", ")) };
-    let (mean, std, optimizer) = (target.spread.mean, target.spread.std, settings.dense_optimizer());
-    let mut text = features
-        .weight
-        .map(|column| format!("importance = numbers({})\n", spell(column)))
-        .unwrap_or_default();
+    let (mean, std, optimizer) = (target.moments.mean, target.moments.std, settings.dense_optimizer());
+    let importance = features.weight.map(|column| format!("importance = numbers({})\n", spell(column)));
+    let mut text = importance.unwrap_or_default();
     let weight = if features.weight.is_some() { ", weight=importance" } else { "" };
     let (loss, metrics) = match target.kind {
-        Kind::Classes { .. } => {
+        LabelType::Classes { .. } => {
             let rate = mean.clamp(1e-4, 1.0 - 1e-4);
             let odds = with_digits(scalar::ln(rate / (1.0 - rate)), 3);
             text += "\n# The intercept makes the first scores equal the share of positives.\n";
             text += &format!("score = sigmoid(slope_intercept({sum}, intercept={odds}))\n");
             let gauc = features.group.map(|column| format!(", gauc(score, y, ids({}))", spell(column)));
-            (
-                format!("log_loss(score, y{weight})"),
-                format!("metric(auc(score, y{weight}){})\n", gauc.unwrap_or_default()),
-            )
+            let metrics = format!("metric(auc(score, y{weight}){})\n", gauc.unwrap_or_default());
+            (format!("log_loss(score, y{weight})"), metrics)
         }
-        Kind::Quantity => {
+        LabelType::Quantity => {
             text += "\n# The layers predict the label in standard deviations from its mean.\n";
-            text += &format!(
-                "score = slope_intercept({sum}, slope={}, intercept={})\n",
-                short(std),
-                with_digits(mean, 7)
-            );
+            let (slope, intercept) = (short(std), with_digits(mean, 7));
+            text += &format!("score = slope_intercept({sum}, slope={slope}, intercept={intercept})\n");
             (format!("square_error(score, y{weight})"), format!("metric(rmse(score, y{weight}))\n"))
         }
-        Kind::Matches => {
+        LabelType::Matches => {
             text +=
                 "# The other items of a batch serve as negatives.\nscore = dot(query_vector, item_vector)\n";
             (format!("in_batch_softmax(query_vector, item_vector, scale=10{weight})"), String::new())
@@ -193,10 +159,8 @@ fn objective(terms: &[String], target: &Target, features: &Features<'_>, setting
 fn skipped(features: &Features<'_>) -> String {
     let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     features.skipped.iter().for_each(|(name, reason)| by_reason.entry(reason).or_default().push(spell(name)));
-    let lines: String = by_reason
-        .into_iter()
-        .map(|(reason, names)| format!("# Left out ({reason}): {}\n", wrapped(names, "#   ")))
-        .collect();
+    let line = |(reason, names)| format!("# Left out ({reason}): {}\n", wrapped(names, "#   "));
+    let lines: String = by_reason.into_iter().map(line).collect();
     if lines.is_empty() { lines } else { lines + "\n" }
 }
 

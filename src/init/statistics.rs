@@ -3,12 +3,12 @@
 use crate::math::scalar;
 
 #[derive(Clone, Copy)]
-pub(super) struct Spread {
+pub(super) struct Moments {
     pub mean: f64,
     pub std: f64,
 }
 
-impl Spread {
+impl Moments {
     pub fn of(values: impl Iterator<Item = f64>) -> Self {
         let (mut count, mut mean, mut squares) = (0.0, 0.0, 0.0);
         for value in values {
@@ -26,54 +26,37 @@ pub(super) fn signed_log1p(value: f64) -> f64 {
     scalar::log1p(value.abs()).copysign(value)
 }
 
-/// Four significant digits, which is all that a scale or a rate needs.
-pub(super) fn short(number: f64) -> String {
-    with_digits(number, 4)
-}
-
-pub(super) fn with_digits(number: f64, digits: usize) -> String {
-    exact(format!("{number:.*e}", digits - 1).parse().unwrap_or(number))
-}
-
-pub(super) fn exact(number: f64) -> String {
-    if number == 0.0 || (1e-4..1e15).contains(&number.abs()) {
-        (number + 0.0).to_string()
-    } else {
-        format!("{number:e}")
-    }
-}
-
 /// The rows that have one value in a column.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Group {
+pub(super) struct ValueGroup {
     pub value: f64,
     pub rows: f64,
     /// The sum of their labels, less the mean label for each.
-    pub excess: f64,
+    pub residual: f64,
 }
 
-impl Group {
+impl ValueGroup {
     pub fn join(groups: &[Self]) -> Self {
         groups.iter().fold(Self::default(), |all, it| Self {
             rows: all.rows + it.rows,
-            excess: all.excess + it.excess,
+            residual: all.residual + it.residual,
             ..*it
         })
     }
 
     /// How much of the labels' squared error goes when these rows get a mean of their own.
     fn gain(&self) -> f64 {
-        self.excess * self.excess / self.rows
+        self.residual * self.residual / self.rows
     }
 }
 
-pub(super) fn gain(groups: &[Group]) -> f64 {
-    groups.iter().map(Group::gain).sum()
+pub(super) fn gain(groups: &[ValueGroup]) -> f64 {
+    groups.iter().map(ValueGroup::gain).sum()
 }
 
 /// The mean square of the groups' true offsets from the mean label, as a share of the label's variance.
 /// Chance is taken out, and a group counts for more the more rows it has, up to 20.
-pub(super) fn effect(groups: impl Iterator<Item = Group>, label_variance: f64) -> f64 {
+pub(super) fn effect(groups: impl Iterator<Item = ValueGroup>, label_variance: f64) -> f64 {
     let (mut sum, mut weights) = (0.0, 0.0);
     for group in groups.filter(|group| group.rows > 1.0) {
         let weight = group.rows.min(20.0) * (group.rows.min(20.0) - 1.0);
@@ -84,29 +67,29 @@ pub(super) fn effect(groups: impl Iterator<Item = Group>, label_variance: f64) -
     (sum / weights).max(0.0)
 }
 
-/// Cuts rising groups into at most `count` runs of about equal rows. A value that fills a run has its own.
-pub(super) fn runs(mut groups: &[Group], count: usize) -> Vec<&[Group]> {
-    let mut runs = Vec::new();
-    let mut left = Group::join(groups).rows;
+/// Cuts rising groups into at most `count` bins of about equal rows. A value that fills a bin has its own.
+pub(super) fn bins(mut groups: &[ValueGroup], count: usize) -> Vec<&[ValueGroup]> {
+    let mut bins = Vec::new();
+    let mut left = ValueGroup::join(groups).rows;
     while !groups.is_empty() {
-        let runs_left = count - runs.len();
-        let (share, mut rows) = (left / runs_left as f64, 0.0);
-        let fits = |group: &&Group| {
+        let bins_left = count - bins.len();
+        let (share, mut rows) = (left / bins_left as f64, 0.0);
+        let fits = |group: &&ValueGroup| {
             let is_first = rows == 0.0;
             rows += group.rows;
-            is_first || runs_left == 1 || (groups.len() > runs_left && rows - group.rows / 2.0 <= share)
+            is_first || bins_left == 1 || (groups.len() > bins_left && rows - group.rows / 2.0 <= share)
         };
-        let run;
-        (run, groups) = groups.split_at(groups.iter().take_while(fits).count());
-        left -= Group::join(run).rows;
-        runs.push(run);
+        let bin;
+        (bin, groups) = groups.split_at(groups.iter().take_while(fits).count());
+        left -= ValueGroup::join(bin).rows;
+        bins.push(bin);
     }
-    runs
+    bins
 }
 
-/// Cuts counts into runs that widen with their size, by the square of the logarithm. The smallest stand alone.
-pub(super) fn widening_runs(groups: &[Group]) -> Vec<&[Group]> {
-    let place = |group: &Group| {
+/// Cuts counts into bins that widen with their size, by the square of the logarithm. The smallest stand alone.
+pub(super) fn widening_bins(groups: &[ValueGroup]) -> Vec<&[ValueGroup]> {
+    let place = |group: &ValueGroup| {
         let log = scalar::ln(group.value.abs().max(1.0));
         (if group.value.abs() > 2.0 { 2.0 + (log * log).floor() } else { group.value }).copysign(group.value)
     };
@@ -114,33 +97,34 @@ pub(super) fn widening_runs(groups: &[Group]) -> Vec<&[Group]> {
 }
 
 /// What the labels show of a column of whole numbers.
-pub(super) struct Evidence {
+pub(super) struct VarianceTest {
     /// Neighbouring values differ in their labels by more than chance, as ids do.
-    pub is_individual: bool,
+    pub neighbours_differ: bool,
     /// Distant values differ more than neighbours do, as with a quantity.
-    pub is_ordered: bool,
+    pub has_trend: bool,
 }
 
-/// A nested analysis of variance: values within runs, and runs among each other.
-pub(super) fn evidence(groups: &[Group], label_variance: f64) -> Evidence {
+/// A nested analysis of variance: values within bins, and bins among each other.
+pub(super) fn variance_test(groups: &[ValueGroup], label_variance: f64) -> VarianceTest {
     const SIGMAS: f64 = 4.0;
     let between = |count| {
-        let runs: Vec<Group> = runs(groups, count).into_iter().map(Group::join).collect();
-        (gain(&runs) / label_variance, runs.len() as f64)
+        let bins: Vec<ValueGroup> = bins(groups, count).into_iter().map(ValueGroup::join).collect();
+        (gain(&bins) / label_variance, bins.len() as f64)
     };
-    let ((fine, fine_runs), (coarse, coarse_runs)) = (between(32), between(6));
+    let ((fine, fine_bins), (coarse, coarse_bins)) = (between(32), between(6));
     let (within, freedom) =
-        (gain(groups) / label_variance - fine, (groups.len() as f64 - fine_runs).max(1.0));
-    let overall = Group::join(groups).gain() / label_variance;
-    Evidence {
-        is_individual: within > freedom + SIGMAS * (2.0 * freedom).sqrt(),
-        is_ordered: (coarse - overall) / (coarse_runs - 1.0).max(1.0) > 5.0 * (within / freedom).max(1.0),
+        (gain(groups) / label_variance - fine, (groups.len() as f64 - fine_bins).max(1.0));
+    let overall = ValueGroup::join(groups).gain() / label_variance;
+    VarianceTest {
+        neighbours_differ: within > freedom + SIGMAS * (2.0 * freedom).sqrt(),
+        has_trend: (coarse - overall) / (coarse_bins - 1.0).max(1.0) > 5.0 * (within / freedom).max(1.0),
     }
 }
 
 /// Whether how often a value occurs says little of how often the next one does. A measurement's histogram is smooth.
-pub(super) fn is_jagged(groups: &[Group]) -> bool {
-    let step = |pair: &[Group]| (pair[0].rows - pair[1].rows).abs() / (pair[0].rows + pair[1].rows).sqrt();
+pub(super) fn is_jagged(groups: &[ValueGroup]) -> bool {
+    let step =
+        |pair: &[ValueGroup]| (pair[0].rows - pair[1].rows).abs() / (pair[0].rows + pair[1].rows).sqrt();
     let jumps = groups.windows(2).filter(|pair| step(pair) > 3.0).count();
     let peopled = groups.windows(2).filter(|pair| pair[0].rows + pair[1].rows > 9.0).count();
     jumps >= 3 && 3 * jumps > peopled

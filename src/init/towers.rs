@@ -1,8 +1,8 @@
 //! Divides the columns between a query's tower and an item's.
 
+use super::column_type::ColumnType;
 use super::features::Feature;
-use super::signs::words;
-use super::study::Kind;
+use super::heuristics::words;
 use crate::data::Column;
 
 const QUERY_WORDS: [&str; 13] = [
@@ -17,11 +17,11 @@ const ITEM_WORDS: [&str; 18] = [
 /// The query's features and the item's, unless there is only one feature.
 ///
 /// Each tower has a key: the column of most values that its name, or else its being independent of the other
-/// key, assigns to it. Any other column goes by its name, then with the item if the item's key settles its value.
+/// key, assigns to it. Any other column goes by its name, then with the item if the item's key determines its value.
 pub(super) fn divide<'a, 'b>(features: &'a [Feature<'b>]) -> Option<[Vec<&'a Feature<'b>>; 2]> {
     let mut ranked: Vec<&Feature<'_>> = features.iter().collect();
     let is_number = |feature: &Feature<'_>| {
-        matches!(feature.kind, Kind::Number { is_id: false, .. } | Kind::Vector { .. })
+        matches!(feature.kind, ColumnType::Number { is_id: false, .. } | ColumnType::Vector { .. })
     };
     ranked.sort_by_key(|feature| (is_number(feature), std::cmp::Reverse(feature.column.texts.len())));
     let columns = || ranked.iter().map(|feature| feature.column);
@@ -34,12 +34,12 @@ pub(super) fn divide<'a, 'b>(features: &'a [Feature<'b>]) -> Option<[Vec<&'a Fea
         columns().find(|column| is_named(column, &ITEM_WORDS) && !is_named(column, &QUERY_WORDS));
     let besides = |key: &Column| {
         let others = || columns().filter(|column| !is(column, key));
-        others().find(|column| !settles(key, column)).or(others().next())
+        others().find(|column| !determines(key, column)).or(others().next())
     };
     let query = named_query.or_else(|| named_item.map_or(columns().next(), besides))?;
     let item = named_item.or_else(|| besides(query))?;
     let is_of_item = |column: &Column| {
-        let by_data = || settles(item, column) && !settles(query, column);
+        let by_data = || determines(item, column) && !determines(query, column);
         is(column, item)
             || (!is(column, query)
                 && !is_named(column, &QUERY_WORDS)
@@ -50,7 +50,7 @@ pub(super) fn divide<'a, 'b>(features: &'a [Feature<'b>]) -> Option<[Vec<&'a Fea
 }
 
 /// Whether rows that agree in `key` nearly always agree in `other`.
-fn settles(key: &Column, other: &Column) -> bool {
+fn determines(key: &Column, other: &Column) -> bool {
     let mut first = vec![None; key.texts.len()];
     let (mut others, mut repeats, mut clashes) = (other.rows().peekable(), 0, 0);
     for entry in key.rows().map(|row| row[0]) {

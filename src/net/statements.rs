@@ -24,12 +24,8 @@ pub(super) const STATEMENTS: [(&str, Statement); 6] = [
 const MAX_BATCH_SIZE: u64 = 1 << 20;
 const MAX_METRICS: usize = 64;
 
-const FORMAT_NAMES: [&str; 7] = ["tsv", "csv", "libsvm", "libffm", "vw", "slot", "multislot"];
-const FORMATS: [Format; 7] =
-    [Format::Tsv, Format::Csv, Format::Libsvm, Format::Libffm, Format::Vw, Format::Slot, Format::Multislot];
-
 static DATA: &[Parameter] = &[
-    Parameter::choice("format", &FORMAT_NAMES),
+    Parameter::choice("format", Format::NAMES),
     Parameter::new("columns", ArgumentKind::Text).count(Count::List).optional(),
     Parameter::new("separator", ArgumentKind::Text).optional(),
     Parameter::new("header", ArgumentKind::Flag).optional(),
@@ -52,9 +48,9 @@ fn data(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake
             })
         }
     };
-    let format = FORMAT_NAMES.iter().position(|&name| get("format").text() == Some(name));
+    let format = Format::NAMES.iter().position(|&name| get("format").text() == Some(name));
     let layout = DataLayout {
-        format: FORMATS[format.unwrap_or(0)],
+        format: Format::ALL[format.unwrap_or(0)],
         columns: get("columns").texts(),
         separator: character("separator")?,
         header: get("header").flag(),

@@ -113,19 +113,16 @@ fn bucketize(site: CallSite) -> Built {
     }
     if let [for_all] = &edges[..] {
         if for_all.len().saturating_mul(columns.len()) > MAX_WIDTH {
-            return refuse(
-                "edges",
-                format!("a call may have at most {MAX_WIDTH} edges over all its columns"),
-            );
+            let problem = format!("a call may have at most {MAX_WIDTH} edges over all its columns");
+            return refuse("edges", problem);
         }
         edges = vec![for_all.clone(); columns.len()];
     }
     if edges.len() != columns.len() {
         let (lists, columns) = (edges.len(), columns.len());
-        return refuse(
-            "edges",
-            format!("give one list of edges, or one for each of the {columns} columns, not {lists}"),
-        );
+        let problem =
+            format!("give one list of edges, or one for each of the {columns} columns, not {lists}");
+        return refuse("edges", problem);
     }
     let spaces: Vec<u64> = columns.iter().map(|column| hash::space(column)).collect();
     site.finish(NodeKind::Ids(IdSource {

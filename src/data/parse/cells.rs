@@ -1,8 +1,9 @@
 //! Splits a record of a table into trimmed, unquoted cells.
 
-use super::records::{count_lines, line_end_bytes};
+use super::line_ends::{count_lines, line_end_bytes};
 use crate::math::{scan, with_avx2};
 
+pub(crate) const MAX_COLUMNS: usize = 65_536;
 /// How far to look for the quote that closes a cell with line breaks.
 const MAX_MULTILINE_CELL_BYTES: usize = 1 << 20;
 
@@ -112,6 +113,14 @@ impl<'a> SplitRow<'a> {
     pub fn cells(self) -> impl DoubleEndedIterator<Item = &'a [u8]> + ExactSizeIterator {
         (0..self.len()).map(move |cell| self.cell(cell))
     }
+
+    pub fn filled(self) -> usize {
+        self.cells().filter(|cell| !cell.is_empty()).count()
+    }
+
+    pub fn texts(self) -> Vec<String> {
+        self.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()
+    }
 }
 
 /// Scratch memory for splitting.
@@ -138,6 +147,10 @@ impl CellSplitter {
             Some(cells) => SplitRow { text, bounds: &self.bounds[..=cells], unclosed: None },
             None => self.split_untidy(&text[..length], quoting, most, true),
         }
+    }
+
+    pub fn split_all<'a>(&'a mut self, record: &'a [u8], quoting: Quoting) -> SplitRow<'a> {
+        self.split(record, record.len(), quoting, MAX_COLUMNS)
     }
 
     /// Counts the cells, unless one needs trimming or unquoting.
@@ -223,9 +236,8 @@ fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
     while let Some(at) = text.iter().position(|byte| matches!(byte, b'"' | b'\r')) {
         out.extend_from_slice(&text[..at]);
         out.push(if text[at] == b'"' { b'"' } else { b'\n' });
-        text = text
-            .get(at + if text[at] == b'"' { 2 } else { line_end_bytes(&text[at..]) }..)
-            .unwrap_or_default();
+        let passed = if text[at] == b'"' { 2 } else { line_end_bytes(&text[at..]) };
+        text = text.get(at + passed..).unwrap_or_default();
     }
     out.extend_from_slice(text);
 }

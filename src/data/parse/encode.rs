@@ -1,42 +1,16 @@
 //! Turns one row's columns into the numbers and keys that a schema asks for.
 
-use super::cells::SplitRow;
 use super::encoder::{Encoder, IdEncoding, NumberEncoding};
+use super::fast_path::id_key;
 use super::label::LabelReader;
-use super::lists::{cross, each_item, keep, vector_items};
-use super::number::{Commas, Number, read_number};
-use super::tokens::DataToken;
-use super::{RowError, quoted};
+use super::lists::{cross, each_item, vector_items};
+use super::row::{RowColumns, keep};
 use crate::batch::{Bags, Batch};
-use crate::data::Schema;
+use crate::data::formats::DataToken;
+use crate::data::message::{RowError, quoted};
+use crate::data::number::{Commas, Number, read_number};
+use crate::data::schema::{HashedIds, Schema};
 use crate::math::{hash, scalar};
-
-/// A row's wanted columns, numbered as in `Encoder::columns`.
-pub(super) trait RowColumns {
-    /// Whether each column has exactly one token, its cell.
-    const TABLE: bool;
-
-    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = DataToken<'_>>;
-
-    fn cells(&self) -> Option<SplitRow<'_>> {
-        None
-    }
-}
-
-/// A table's row, and the place of each wanted column in it.
-impl RowColumns for (SplitRow<'_>, &[usize]) {
-    const TABLE: bool = true;
-
-    #[inline]
-    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = DataToken<'_>> {
-        std::iter::once(DataToken { text: self.0.cell(self.1[column]), value: None })
-    }
-
-    #[inline]
-    fn cells(&self) -> Option<SplitRow<'_>> {
-        Some(self.0)
-    }
-}
 
 /// Empties a batch for rows of this schema, and keeps its memory.
 pub(crate) fn clear(batch: &mut Batch, schema: &Schema) {
@@ -88,14 +62,12 @@ impl Encoder {
                 *items = Vec::with_capacity(count + count / 16);
             }
         }
-        self.numbers
-            .iter()
-            .zip(&mut batch.numbers)
-            .for_each(|(encoding, numbers)| reserve(numbers, rows * encoding.width()));
-        self.ids
-            .iter()
-            .zip(&mut batch.ids)
-            .for_each(|((_, shape), bags)| reserve(&mut bags.keys, rows * shape.bags));
+        for (encoding, numbers) in self.numbers.iter().zip(&mut batch.numbers) {
+            reserve(numbers, rows * encoding.width());
+        }
+        for ((_, shape), bags) in self.ids.iter().zip(&mut batch.ids) {
+            reserve(&mut bags.keys, rows * shape.bags);
+        }
     }
 
     /// Keeps the first rows, whose kept text has this length.
@@ -105,11 +77,8 @@ impl Encoder {
         }
         for ((_, shape), bags) in self.ids.iter().zip(&mut batch.ids) {
             bags.ends.truncate(rows * shape.bags);
-            bags.keys.truncate(if shape.ragged {
-                bags.ends.last().map_or(0, |&end| end as usize)
-            } else {
-                rows * shape.bags
-            });
+            let last_end = bags.ends.last().map_or(0, |&end| end as usize);
+            bags.keys.truncate(if shape.ragged { last_end } else { rows * shape.bags });
             bags.values.truncate(bags.keys.len());
         }
         batch.kept.truncate(kept);
@@ -152,18 +121,18 @@ impl Encoder {
             let (earlier, rest) = batch.ids.split_at_mut(index);
             let bags = &mut rest[0];
             match encoding {
-                IdEncoding::Ids { columns, buckets, .. }
+                IdEncoding::Ids { columns, call, .. }
                     if let Some(cells) = row.cells().filter(|_| !spans.is_empty()) =>
                 {
                     let start = bags.keys.len();
                     spans.iter().for_each(|span| span.keys(cells, columns, &mut bags.keys));
-                    if let Some(buckets) = *buckets {
+                    if let Some(buckets) = call.buckets {
                         for (key, &(_, space)) in bags.keys[start..].iter_mut().zip(columns) {
                             *key = bucket(space, *key, buckets);
                         }
                     }
                 }
-                IdEncoding::Ids { columns, values, split, buckets, log1p } => {
+                IdEncoding::Ids { columns, values, call: HashedIds { split, buckets, log1p, .. } } => {
                     for (place, &(column, space)) in columns.iter().enumerate() {
                         let start = bags.keys.len();
                         self.bag(row, column, space, split.as_deref(), shape.valued, bags);
@@ -193,12 +162,8 @@ impl Encoder {
                     }
                 }
                 &IdEncoding::Cross(left, right) => {
-                    cross(
-                        [left, right].map(|input| (&earlier[input], self.ids[input].1.bags)),
-                        batch.rows,
-                        *shape,
-                        bags,
-                    )?;
+                    let inputs = [left, right].map(|input| (&earlier[input], self.ids[input].1.bags));
+                    cross(inputs, batch.rows, *shape, bags)?;
                 }
             }
         }
@@ -244,16 +209,10 @@ impl Encoder {
         };
         if self.indexed && row.tokens(column).any(|token| token.value.is_some()) {
             for DataToken { text, value } in row.tokens(column) {
-                let index = str::from_utf8(text)
-                    .ok()
-                    .and_then(|text| text.parse().ok())
-                    .filter(|&index| index < size);
-                put(
-                    index.ok_or_else(|| {
-                        format!("the index {} is not below size={size}; raise the size", quoted(text))
-                    })?,
-                    value.unwrap_or(1.0),
-                );
+                let index = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
+                let beyond =
+                    || format!("the index {} is not below size={size}; raise the size", quoted(text));
+                put(index.filter(|&index| index < size).ok_or_else(beyond)?, value.unwrap_or(1.0));
             }
             return Ok(());
         }
@@ -307,11 +266,8 @@ impl Encoder {
         let (mut count, mut result) = (0, Ok(()));
         let mut add = |text: &[u8], given: Option<f64>| {
             match given.map_or_else(|| read_number(text, self.commas), Number::Value).or_error(text) {
-                Ok(number) => values
-                    .iter_mut()
-                    .skip(count)
-                    .take(1)
-                    .for_each(|value| *value *= number.unwrap_or(0.0) as f32),
+                Ok(number) if count < values.len() => values[count] *= number.unwrap_or(0.0) as f32,
+                Ok(_) => {}
                 Err(error) => result = Err(error),
             }
             count += 1;
@@ -338,13 +294,6 @@ fn is_fraction(text: &[u8]) -> bool {
 fn transform(value: f64, log1p: bool, (mean, std): (f32, f32)) -> f32 {
     let value = value as f32;
     (if log1p { scalar::log1p(value.abs()).copysign(value) } else { value } - mean) / std
-}
-
-/// Data frames write a column of whole numbers as `7.0` once it has an empty cell. That is still the id `7`.
-#[inline]
-pub(super) fn id_key(space: u64, id: &[u8]) -> u64 {
-    let is_whole = |text: &&[u8]| matches!(text.strip_prefix(b"-").unwrap_or(text), digits @ [_, ..] if digits.iter().all(u8::is_ascii_digit));
-    hash::key(space, id.strip_suffix(b".0").filter(is_whole).unwrap_or(id))
 }
 
 /// The key that an id has when its space is folded into so many buckets.

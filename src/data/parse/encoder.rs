@@ -1,11 +1,11 @@
-//! A schema, worked out once into the steps that encode a row.
+//! A schema, worked out once into how each input is encoded.
 
 use std::collections::HashMap;
 
 use super::fast_path::AdjacentCells;
 use super::label::LabelReader;
-use super::number::Commas;
-use crate::data::{Format, HashedIds, IdInput, NumberInput, Numbers, Schema};
+use crate::data::number::Commas;
+use crate::data::schema::{Format, HashedIds, IdInput, NumberInput, Numbers, Schema};
 use crate::math::hash;
 
 pub(super) enum NumberEncoding {
@@ -30,9 +30,7 @@ pub(super) enum IdEncoding {
     Ids {
         columns: Vec<(usize, u64)>,
         values: Vec<usize>,
-        split: Option<String>,
-        buckets: Option<u64>,
-        log1p: bool,
+        call: HashedIds,
     },
     /// Each column with its edges and keys: one for each bucket, then one for a missing number.
     Buckets(Vec<(usize, Vec<f64>, Vec<u64>)>),
@@ -78,81 +76,44 @@ impl Encoder {
                 let scale =
                     |at: usize| (mean.get(at).copied().unwrap_or(0.0), std.get(at).copied().unwrap_or(1.0));
                 let scales = (0..columns.len() * size).map(scale).collect();
-                NumberEncoding::Numbers {
-                    columns: columns.iter().map(&mut number).collect(),
-                    size: *size,
-                    log1p: *log1p,
-                    scales,
-                }
+                let columns = columns.iter().map(&mut number).collect();
+                NumberEncoding::Numbers { columns, size: *size, log1p: *log1p, scales }
             }
         });
         let numbers = numbers.collect();
         let format = schema.layout.format;
         let mut ids: Vec<(IdEncoding, BagShape)> = Vec::new();
         for input in &schema.ids {
+            let shape = |bags, ragged, valued| BagShape { bags, ragged, valued };
             ids.push(match input {
-                IdInput::Ids(HashedIds { columns, split, space, buckets, values, log1p }) => {
-                    let ragged = split.is_some() || !format.is_table();
-                    let shape = BagShape {
-                        bags: columns.len(),
-                        ragged,
-                        valued: !values.is_empty() || format.has_values() || *log1p,
-                    };
-                    let columns = columns
-                        .iter()
-                        .map(|name| (number(name), hash::space(space.as_ref().unwrap_or(name))))
-                        .collect();
-                    let values = values.iter().map(&mut number).collect();
-                    (
-                        IdEncoding::Ids {
-                            columns,
-                            values,
-                            split: split.clone(),
-                            buckets: *buckets,
-                            log1p: *log1p,
-                        },
-                        shape,
-                    )
+                IdInput::Ids(call) => {
+                    let space = |name| hash::space(call.space.as_ref().unwrap_or(name));
+                    let columns = call.columns.iter().map(|name| (number(name), space(name))).collect();
+                    let values = call.values.iter().map(&mut number).collect();
+                    let ragged = call.split.is_some() || !format.is_table();
+                    let valued = !call.values.is_empty() || format.has_values() || call.log1p;
+                    let shape = shape(call.columns.len(), ragged, valued);
+                    (IdEncoding::Ids { columns, values, call: call.clone() }, shape)
                 }
                 IdInput::Buckets { columns, edges } => {
-                    let encoding = columns.iter().zip(edges).map(|(name, edges)| {
+                    let each = columns.iter().zip(edges).map(|(name, edges)| {
                         let ids = (0..=edges.len()).map(|bucket| bucket.to_string()).chain([String::new()]);
-                        (
-                            number(name),
-                            edges.clone(),
-                            ids.map(|id| hash::key(hash::space(name), id.as_bytes())).collect(),
-                        )
+                        let keys = ids.map(|id| hash::key(hash::space(name), id.as_bytes()));
+                        (number(name), edges.clone(), keys.collect())
                     });
-                    (
-                        IdEncoding::Buckets(encoding.collect()),
-                        BagShape { bags: columns.len(), ragged: false, valued: false },
-                    )
+                    (IdEncoding::Buckets(each.collect()), shape(columns.len(), false, false))
                 }
                 &IdInput::Cross(left, right) => {
                     let (a, b) = (ids[left].1, ids[right].1);
-                    (
-                        IdEncoding::Cross(left, right),
-                        BagShape {
-                            bags: a.bags * b.bags,
-                            ragged: a.ragged || b.ragged,
-                            valued: a.valued || b.valued,
-                        },
-                    )
+                    let shape = shape(a.bags * b.bags, a.ragged || b.ragged, a.valued || b.valued);
+                    (IdEncoding::Cross(left, right), shape)
                 }
             });
         }
         let (number_spans, id_spans) = (vec![Vec::new(); schema.numbers.len()], vec![Vec::new(); ids.len()]);
         let keep = schema.keep.iter().map(&mut number).collect();
-        Self {
-            columns,
-            commas: Commas::Unknown,
-            numbers,
-            ids,
-            keep,
-            number_spans,
-            id_spans,
-            indexed: format == Format::Libsvm,
-        }
+        let indexed = format == Format::Libsvm;
+        Self { columns, commas: Commas::Unknown, numbers, ids, keep, number_spans, id_spans, indexed }
     }
 
     /// Prepares for a table that has the columns at these places.
@@ -190,7 +151,7 @@ impl Encoder {
         });
         let bucketed = self.ids.iter().flat_map(|(encoding, _)| match encoding {
             IdEncoding::Buckets(columns) => columns.iter().map(|column| column.0).collect(),
-            IdEncoding::Ids { values, split: None, .. } => values.clone(),
+            IdEncoding::Ids { values, call: HashedIds { split: None, .. }, .. } => values.clone(),
             _ => Vec::new(),
         });
         numbers.copied().chain(bucketed).collect()

@@ -5,7 +5,6 @@ use std::hint::select_unpredictable;
 use std::sync::LazyLock;
 
 use super::cells::SplitRow;
-use super::encode::id_key;
 use crate::math::{hash, scalar, with_avx2};
 
 const LOGGED_COUNTS: usize = 1 << 16;
@@ -61,7 +60,7 @@ impl AdjacentCells {
                         Some(bytes) if length <= 8 && !may_end_in_point_zero(bytes, length) => {
                             hash::short_key(space, bytes, length)
                         }
-                        _ => other_key(space, &row.text[start..start + length]),
+                        _ => id_key(space, &row.text[start..start + length]),
                     };
                 }
             },
@@ -115,22 +114,48 @@ fn may_end_in_point_zero(bytes: [u8; 8], length: usize) -> bool {
         == u16::from_le_bytes(*b".0")
 }
 
+/// Data frames write a column of whole numbers as `7.0` once it has an empty cell. That is still the id `7`.
 #[inline(never)]
-fn other_key(space: u64, id: &[u8]) -> u64 {
-    id_key(space, id)
+pub(super) fn id_key(space: u64, id: &[u8]) -> u64 {
+    let is_whole = |text: &&[u8]| matches!(text.strip_prefix(b"-").unwrap_or(text), digits @ [_, ..] if digits.iter().all(u8::is_ascii_digit));
+    hash::key(space, id.strip_suffix(b".0").filter(is_whole).unwrap_or(id))
 }
 
 /// The value of the first `length` ≤ 8 bytes, and whether they are all digits, without which it means nothing.
 #[inline(always)]
-pub(super) fn short_whole(bytes: [u8; 8], length: usize) -> (u32, bool) {
+fn short_whole(bytes: [u8; 8], length: usize) -> (u32, bool) {
     const ONES: u64 = 0x0101_0101_0101_0101;
     // Two shifts, since one by all 64 bits would be a special case.
     let shift = 32 - 4 * length as u32;
     let digits = (u64::from_le_bytes(bytes) ^ (ONES * 0x30)) << shift << shift;
     let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    (
-        (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32,
-        (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80) == 0,
-    )
+    let all_digits = (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80) == 0;
+    ((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32, all_digits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::short_whole;
+    use crate::data::number::{Commas, read_number};
+    use crate::math::random;
+
+    #[test]
+    fn random_text_reads_as_the_standard_library_reads_it() {
+        const LETTERS: &[u8] = b"0123456789012345678901234567890123456789..-e+x/:\xb5";
+        for case in 0..200_000 {
+            let length = random::below(case, 0, 19) as usize;
+            let text: Vec<u8> =
+                (1..20).map(|at| LETTERS[random::below(case, at, LETTERS.len() as u64) as usize]).collect();
+            let word = String::from_utf8_lossy(&text[..length]);
+            let expected = word.parse::<f64>().ok().filter(|&value| (value as f32).is_finite());
+            let read = read_number(&text[..length], Commas::Unknown).or_error(b"").ok().flatten();
+            assert_eq!(read, expected, "{word}");
+            if (1..=8).contains(&length) {
+                let whole = word.parse().ok().filter(|_| text[0] != b'+');
+                let (value, good) = short_whole(*text.first_chunk().unwrap(), length);
+                assert_eq!(good.then_some(value), whole, "{word}");
+            }
+        }
+    }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::cells::{CellSplitter, Quoting, SplitRow};
-use super::{RowError, quoted};
-use crate::data::DataLayout;
+use super::cells::{CellSplitter, MAX_COLUMNS, Quoting, SplitRow};
+use crate::data::message::{RowError, quoted};
+use crate::data::schema::DataLayout;
 use crate::error::{Error, Result};
 
-pub(crate) const MAX_COLUMNS: usize = 65_536;
 /// How many lines may stand above a header, and how many rows are looked at below it.
 const HEAD_RECORDS: usize = 32;
 const USUAL_SEPARATORS: [u8; 4] = *b"\t,;|";
@@ -39,10 +38,7 @@ pub(super) fn first_records(text: &[u8], quoting: Quoting) -> impl Iterator<Item
 /// The cells of the first records that are not blank.
 pub(crate) fn first_rows(head: &[u8], separator: u8) -> Vec<Vec<String>> {
     let (quoting, mut cells) = (Quoting { separator }, CellSplitter::default());
-    let split = |(record, _): (&[u8], _)| {
-        let row = cells.split(record, record.len(), quoting, MAX_COLUMNS);
-        row.cells().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect()
-    };
+    let split = |(record, _): (&[u8], _)| cells.split_all(record, quoting).texts();
     first_records(head, quoting).take(2 * HEAD_RECORDS).map(split).collect()
 }
 
@@ -65,10 +61,8 @@ fn own_quoting(layout: &DataLayout) -> Result<Quoting> {
 pub(crate) fn folded(name: &[u8]) -> String {
     let name = String::from_utf8_lossy(name);
     let letters = name.trim_start_matches(['#', '\u{feff}']).chars();
-    letters
-        .filter(|&letter| !letter.is_whitespace() && !"_-".contains(letter))
-        .flat_map(char::to_lowercase)
-        .collect()
+    let kept = letters.filter(|&letter| !letter.is_whitespace() && !"_-".contains(letter));
+    kept.flat_map(char::to_lowercase).collect()
 }
 
 /// The columns that a file may lack, all together: the labels that are not wanted.
@@ -94,10 +88,8 @@ impl TableLayout {
         let by_shape = || needs_header.then(|| widest_record(head, own)).flatten();
         let mut table = match named_record(head, &quotings, layout, wanted).or_else(by_shape) {
             Some((quoting, header, start)) => {
-                let mut cells = CellSplitter::default();
-                let row = cells.split(header, header.len(), quoting, MAX_COLUMNS);
-                check_width(row.len())?;
-                let names = row.cells().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+                let names = CellSplitter::default().split_all(header, quoting).texts();
+                check_width(names.len())?;
                 Self { header: header.to_vec(), start, ..Self::named(quoting, names, wanted, "the header")? }
             }
             None => Self::below_comments(head, &quotings, layout, wanted, optional)?,
@@ -116,16 +108,12 @@ impl TableLayout {
     ) -> Result<Self> {
         let comments = first_records(head, quotings[0]).take_while(|(record, _)| is_comment(record));
         // Rows may all start so.
-        let start = comments
-            .last()
-            .map(|(_, end)| end)
-            .filter(|&end| !head[end..].trim_ascii().is_empty())
-            .unwrap_or(0);
+        let end = comments.last().map_or(0, |(_, end)| end);
+        let start = if head[end..].trim_ascii().is_empty() { 0 } else { end };
         let table = Self::without_header(&head[start..], quotings, layout, wanted, optional)?;
         let mut cells = CellSplitter::default();
-        let is_row = |(record, _): (&[u8], _)| {
-            cells.split(record, record.len(), table.quoting, MAX_COLUMNS).len() == table.names.len()
-        };
+        let is_row =
+            |(record, _): (&[u8], _)| cells.split_all(record, table.quoting).len() == table.names.len();
         let holds_rows = first_records(&head[..start], table.quoting).any(is_row);
         Ok(Self { start: if holds_rows { 0 } else { start }, ..table })
     }
@@ -142,8 +130,7 @@ impl TableLayout {
         let mut cells = CellSplitter::default();
         for &quoting in quotings {
             let rows = first_records(head, quoting).take(HEAD_RECORDS);
-            let widths: Vec<usize> =
-                rows.map(|(row, _)| cells.split(row, row.len(), quoting, MAX_COLUMNS).len()).collect();
+            let widths: Vec<usize> = rows.map(|(row, _)| cells.split_all(row, quoting).len()).collect();
             check_width(widths.first().copied().unwrap_or(0))?;
             // One full row shows that the labels are there, and that shorter rows are damaged.
             for names in [all, &unlabelled] {
@@ -161,10 +148,9 @@ impl TableLayout {
     fn named(quoting: Quoting, names: Vec<String>, wanted: &[String], source: &str) -> Result<Self> {
         let mut by_fold: HashMap<String, Vec<usize>> = HashMap::new();
         if names != wanted {
-            names
-                .iter()
-                .enumerate()
-                .for_each(|(place, name)| by_fold.entry(folded(name.as_bytes())).or_default().push(place));
+            for (place, name) in names.iter().enumerate() {
+                by_fold.entry(folded(name.as_bytes())).or_default().push(place);
+            }
         }
         let place = |(index, column): (usize, &String)| {
             if by_fold.is_empty() && !names.is_empty() {
@@ -195,7 +181,7 @@ impl TableLayout {
         let named = self.names.iter().rposition(|name| !name.is_empty())? + 1;
         let (mut cells, mut shared) = (CellSplitter::default(), None);
         for (record, _) in first_records(rows, self.quoting).take(HEAD_RECORDS) {
-            let row = cells.split(record, record.len(), self.quoting, MAX_COLUMNS);
+            let row = cells.split_all(record, self.quoting);
             let fits = (named..=MAX_COLUMNS).contains(&row.len())
                 && row.len() != self.names.len()
                 && self.ends_empty(row);
@@ -271,7 +257,7 @@ impl TableLayout {
     }
 }
 
-fn check_width(cells: usize) -> Result<()> {
+pub(crate) fn check_width(cells: usize) -> Result<()> {
     if cells <= MAX_COLUMNS {
         return Ok(());
     }
@@ -304,8 +290,8 @@ fn named_record<'a>(
     for &quoting in quotings {
         let mut fullest_above = 0;
         for (record, end) in first_records(head, quoting).take(HEAD_RECORDS) {
-            let row = cells.split(record, record.len(), quoting, MAX_COLUMNS);
-            let filled = row.cells().filter(|cell| !cell.is_empty()).count();
+            let row = cells.split_all(record, quoting);
+            let filled = row.filled();
             // What stands above a header is a title only if it is narrower. Rows are never passed over.
             if filled > fullest_above || (needs_header && filled == fullest_above && filled <= 2) {
                 let words = row.cells().filter(|cell| needs_header || cell.iter().any(|&byte| byte > b'9'));
@@ -341,13 +327,7 @@ fn named_record<'a>(
 /// The header of a file whose names are unknown: the first record that is about as full as its rows.
 fn widest_record(head: &[u8], quoting: Quoting) -> Option<(Quoting, &[u8], usize)> {
     let mut cells = CellSplitter::default();
-    let mut filled = |record: &[u8]| {
-        cells
-            .split(record, record.len(), quoting, MAX_COLUMNS)
-            .cells()
-            .filter(|cell| !cell.is_empty())
-            .count()
-    };
+    let mut filled = |record: &[u8]| cells.split_all(record, quoting).filled();
     let records: Vec<_> = first_records(head, quoting)
         .take(2 * HEAD_RECORDS)
         .map(|(record, end)| (filled(record), record, end))
@@ -355,8 +335,6 @@ fn widest_record(head: &[u8], quoting: Quoting) -> Option<(Quoting, &[u8], usize
     let mut counts: Vec<usize> = records.iter().map(|record| record.0).collect();
     counts.sort_unstable();
     let usual = *counts.get(counts.len() * 3 / 4)?;
-    records
-        .into_iter()
-        .find(|record| record.0 + 1 >= usual && 2 * record.0 > usual)
-        .map(|(_, record, end)| (quoting, record, end))
+    let (_, record, end) = records.into_iter().find(|it| it.0 + 1 >= usual && 2 * it.0 > usual)?;
+    Some((quoting, record, end))
 }

@@ -1,8 +1,8 @@
 //! What a label's text means.
 
-use super::number::{Commas, Number, read_number};
-use super::quoted;
-use crate::data::{Label, LabelRole};
+use crate::data::message::quoted;
+use crate::data::number::{Commas, Number, read_number};
+use crate::data::schema::{Label, LabelRole};
 
 pub(super) struct LabelReader {
     label: Label,
@@ -12,14 +12,12 @@ pub(super) struct LabelReader {
 
 impl LabelReader {
     pub fn new(label: &Label) -> Self {
-        let listed =
-            [(&label.positive, 1.0), (&label.negative, 0.0)].into_iter().flat_map(|(values, class)| {
-                values
-                    .iter()
-                    .map(|value| value.trim().as_bytes())
-                    .map(move |text| (text.to_vec(), spelled(text, Commas::Unknown), class))
-            });
-        Self { label: label.clone(), listed: listed.collect() }
+        let mut listed = Vec::new();
+        for (values, class) in [(&label.positive, 1.0), (&label.negative, 0.0)] {
+            let texts = values.iter().map(|value| value.trim().as_bytes());
+            listed.extend(texts.map(|text| (text.to_vec(), spelled(text, Commas::Unknown), class)));
+        }
+        Self { label: label.clone(), listed }
     }
 
     #[inline]

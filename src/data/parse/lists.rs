@@ -1,10 +1,8 @@
 //! Columns that hold several items.
 
-use super::RowError;
-use super::encode::RowColumns;
 use super::encoder::BagShape;
-use super::tokens::DataToken;
 use crate::batch::Bags;
+use crate::data::message::RowError;
 use crate::math::hash;
 
 const MAX_CROSSED_IDS: usize = 1 << 16;
@@ -67,14 +65,4 @@ pub(super) fn cross(
         }
     }
     Ok(())
-}
-
-/// Copies a column's text, with nothing in it that would break a tab-separated line.
-pub(super) fn keep(row: &impl RowColumns, column: usize, out: &mut Vec<u8>) {
-    for (index, DataToken { text, value }) in row.tokens(column).enumerate() {
-        out.extend((index > 0).then_some(b' '));
-        out.extend(text.iter().map(|&byte| if matches!(byte, b'\t' | b'\r' | b'\n') { b' ' } else { byte }));
-        out.extend(value.iter().flat_map(|value| format!(":{value}").into_bytes()));
-    }
-    out.push(b'\t');
 }

@@ -4,15 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cells::{CellSplitter, SplitRow};
-use super::encode::{RowColumns, clear};
+use super::encode::clear;
 use super::encoder::Encoder;
 use super::header::{TableLayout, first_records, unwanted_labels};
-use super::number::{Commas, shows_decimal_comma};
 use super::records::{BYTE_ORDER_MARK, MAX_LINE_BYTES, Records};
-use super::tokens::{DataToken, split_tokens};
-use super::{RowError, quoted};
+use super::row::RowColumns;
 use crate::batch::Batch;
-use crate::data::{DataLayout, Format, Schema};
+use crate::data::formats::{DataToken, SlotOptions};
+use crate::data::message::{RowError, quoted};
+use crate::data::number::{Commas, shows_decimal_comma};
+use crate::data::schema::{DataLayout, Format, Schema};
 use crate::error::{Error, Result};
 use crate::math::hash;
 
@@ -164,13 +165,20 @@ impl FileParser {
 
     /// The wanted columns that had no token in the row that was added last.
     pub fn absent<'a>(&'a self, scratch: &'a ParseScratch) -> impl Iterator<Item = &'a String> {
-        self.encoder
-            .columns
-            .iter()
-            .zip(&scratch.tokens.columns)
-            .filter(|(_, tokens)| tokens.is_empty())
-            .map(|(name, _)| name)
+        let columns = self.encoder.columns.iter().zip(&scratch.tokens.columns);
+        columns.filter(|(_, tokens)| tokens.is_empty()).map(|(name, _)| name)
     }
+}
+
+/// Gives each token of a line to `emit`, with its column's name.
+pub(crate) fn split_tokens(
+    layout: &DataLayout,
+    optional: &[String],
+    line: &[u8],
+    mut emit: impl FnMut(&[u8], DataToken<'_>),
+) -> Result<(), RowError> {
+    let slots = SlotOptions { value_first: layout.value_first, columns: &layout.columns, optional };
+    (layout.format.syntax().ok_or("a table has cells, not tokens")?.split)(line, slots, &mut emit)
 }
 
 /// Refuses what is plainly not text, since its bytes would otherwise pass for ids.
@@ -207,10 +215,8 @@ impl LineParser {
     pub(crate) fn new(schema: Arc<Schema>, columns: Option<&[String]>) -> Result<Self> {
         let encoder = Encoder::new(&schema);
         let optional = unwanted_labels(&schema.label_columns, &encoder.columns);
-        let layout = DataLayout {
-            columns: columns.unwrap_or(&schema.layout.columns).to_vec(),
-            ..schema.layout.clone()
-        };
+        let columns = columns.unwrap_or(&schema.layout.columns).to_vec();
+        let layout = DataLayout { columns, ..schema.layout.clone() };
         let mut unlabelled = None;
         let parser = if layout.format.is_table() {
             if layout.columns.is_empty() {
@@ -240,10 +246,8 @@ impl LineParser {
     /// Adds one row. A bad line leaves the batch as it was.
     pub(crate) fn push(&mut self, line: &[u8], batch: &mut Batch) -> Result<()> {
         if line.len() > MAX_LINE_BYTES {
-            return Err(Error::input(format!(
-                "the line is longer than the limit of {} MiB",
-                MAX_LINE_BYTES >> 20
-            )));
+            let limit = MAX_LINE_BYTES >> 20;
+            return Err(Error::input(format!("the line is longer than the limit of {limit} MiB")));
         }
         let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
         let length = line.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |last| last + 1);

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::cells::{Quoted, Quoting};
 use super::header::TableLayout;
+use super::line_ends::{count_lines, line_end_bytes};
 use crate::data::files::Input;
 use crate::error::{Error, Result};
 use crate::math::scan;
@@ -270,12 +271,8 @@ impl Records {
             self.offset.lines += 1;
             if !self.is_blank(record) && record.strip_prefix(BYTE_ORDER_MARK).unwrap_or(record) != self.header
             {
-                chunk.records.push(RecordSpan {
-                    start,
-                    end,
-                    line: self.offset.lines,
-                    number: self.offset.records,
-                });
+                let Offset { lines: line, records: number, .. } = self.offset;
+                chunk.records.push(RecordSpan { start, end, line, number });
                 self.offset.records += 1;
             }
             self.offset.lines += inner_lines;
@@ -294,13 +291,4 @@ impl Records {
             None => record.trim_ascii_start().first().is_none_or(|&first| self.comments && first == b'#'),
         }
     }
-}
-
-pub(super) fn line_end_bytes(text: &[u8]) -> usize {
-    1 + usize::from(text.starts_with(b"\r\n"))
-}
-
-/// How many line ends there are, CRLF being one.
-pub(crate) fn count_lines(text: &[u8]) -> u64 {
-    scan::positions(text, *b"\r\n").filter(|&at| !text[at..].starts_with(b"\r\n")).count() as u64
 }

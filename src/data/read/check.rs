@@ -2,7 +2,8 @@
 
 use crate::batch::Batch;
 use crate::data::files::{DataSource, Input};
-use crate::data::parse::{Chunk, FileParser, ParseScratch, ReadStatus, Records, clear, quoted};
+use crate::data::message::quoted;
+use crate::data::parse::{Chunk, FileParser, ParseScratch, ReadStatus, Records, clear};
 use crate::data::schema::Schema;
 use crate::error::{Error, Result};
 

@@ -1,6 +1,6 @@
 //! Numbers as people and programs write them.
 
-use super::quoted;
+use super::message::quoted;
 
 /// What a comma in a number means in one file.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -31,7 +31,7 @@ impl Number {
 
     /// The number or its absence; otherwise what is wrong with its text.
     #[inline]
-    pub(super) fn or_error(self, text: &[u8]) -> Result<Option<f64>, String> {
+    pub(crate) fn or_error(self, text: &[u8]) -> Result<Option<f64>, String> {
         let problem = match self {
             Self::Value(value) => return Ok(Some(value)),
             Self::Missing => return Ok(None),
@@ -97,10 +97,8 @@ fn read_unusual(text: &[u8], commas: Commas) -> Number {
 
 /// One to three digits that do not start with 0, the mark, and three digits.
 fn could_mark_thousands(text: &[u8], mark: u8) -> bool {
-    let text = [&b"-"[..], b"+", "\u{2212}".as_bytes()]
-        .iter()
-        .find_map(|sign| text.strip_prefix(*sign))
-        .unwrap_or(text);
+    let signs = [&b"-"[..], b"+", "\u{2212}".as_bytes()];
+    let text = signs.iter().find_map(|sign| text.strip_prefix(*sign)).unwrap_or(text);
     let Some((whole, [found, fraction @ ..])) = text.split_last_chunk::<4>() else { return false };
     *found == mark
         && matches!(whole, [b'1'..=b'9', ..])
@@ -115,28 +113,7 @@ pub(crate) fn shows_decimal_comma(text: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fast_path::short_whole;
     use super::*;
-    use crate::math::random;
-
-    #[test]
-    fn random_text_reads_as_the_standard_library_reads_it() {
-        const LETTERS: &[u8] = b"0123456789012345678901234567890123456789..-e+x/:\xb5";
-        for case in 0..200_000 {
-            let length = random::below(case, 0, 19) as usize;
-            let text: Vec<u8> =
-                (1..20).map(|at| LETTERS[random::below(case, at, LETTERS.len() as u64) as usize]).collect();
-            let word = String::from_utf8_lossy(&text[..length]);
-            let expected = word.parse::<f64>().ok().filter(|&value| (value as f32).is_finite());
-            let read = read_number(&text[..length], Commas::Unknown).or_error(b"").ok().flatten();
-            assert_eq!(read, expected, "{word}");
-            if (1..=8).contains(&length) {
-                let whole = word.parse().ok().filter(|_| text[0] != b'+');
-                let (value, good) = short_whole(*text.first_chunk().unwrap(), length);
-                assert_eq!(good.then_some(value), whole, "{word}");
-            }
-        }
-    }
 
     #[test]
     fn a_comma_is_read_only_when_it_can_mean_one_thing() {

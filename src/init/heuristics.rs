@@ -1,6 +1,6 @@
-//! Signs, in a column's name or its text, of what it holds.
+//! What a column's name or its text suggests that it holds.
 
-use super::statistics::Group;
+use super::statistics::ValueGroup;
 use crate::data::{Column, Number};
 
 const ID_WORDS: [&str; 18] = [
@@ -41,7 +41,7 @@ pub(super) fn is_code(text: &str) -> bool {
 }
 
 /// A few values that lie far from zero and close together, with gaps, such as 1001, 1005 and 1010.
-pub(super) fn is_set_of_codes(groups: &[Group]) -> bool {
+pub(super) fn is_set_of_codes(groups: &[ValueGroup]) -> bool {
     let [first, .., last] = groups else { return false };
     let span = last.value - first.value;
     first.value > 20.0 * span && span >= 1.5 * groups.len() as f64 && !(1800.0..2200.0).contains(&first.value)

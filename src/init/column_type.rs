@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::signs::{
+use super::heuristics::{
     has_thousands, has_unit, is_code, is_date, is_named_id, is_row_number, is_set_of_codes, words,
 };
-use super::statistics::{self, Evidence, Group, Spread, signed_log1p};
-use super::target::Target;
+use super::label::LabelColumn;
+use super::statistics::{self, Moments, ValueGroup, VarianceTest, signed_log1p};
 use crate::data::{Column, DataLayout, Number, Profile, quoted, read_number, vector_items};
 use crate::error::{Error, Result};
 
@@ -16,7 +16,7 @@ const MAX_EDGES: usize = 100_000;
 /// An id's value multiplies its row, so a large one would drown the others.
 const LARGEST_PLAIN_VALUE: f64 = 20.0;
 
-pub(super) enum Kind {
+pub(super) enum ColumnType {
     /// One id in a row.
     Id,
     /// Any number of ids in a row, `each` on average. `values` is the column of their values.
@@ -30,20 +30,20 @@ pub(super) enum Kind {
 #[derive(Clone, Copy)]
 pub(super) struct Scale {
     pub log1p: bool,
-    pub spread: Spread,
+    pub moments: Moments,
 }
 
-/// Why a column is left out.
-type Verdict = Result<Kind, &'static str>;
+/// A column's type, or the reason to leave it out.
+type TypeOrReason = Result<ColumnType, &'static str>;
 
-pub(super) struct Study<'a> {
+pub(super) struct ColumnAnalyzer<'a> {
     pub layout: &'a DataLayout,
     pub profile: &'a Profile,
-    pub target: &'a Target,
+    pub target: &'a LabelColumn,
 }
 
-impl Study<'_> {
-    pub fn judge(&self, column: &Column, is_id: bool) -> Result<Verdict> {
+impl ColumnAnalyzer<'_> {
+    pub fn classify(&self, column: &Column, is_id: bool) -> Result<TypeOrReason> {
         let is_single = column.rows().all(|row| row.len() == 1);
         let is_table = self.layout.format.is_table();
         Ok(if column.name.is_empty() {
@@ -60,7 +60,7 @@ impl Study<'_> {
         } else if !is_single {
             Ok(self.repeated_numbers(column).filter(|_| !is_id).unwrap_or_else(|| self.bag(column, None)))
         } else if is_id {
-            Ok(self.list(column).unwrap_or(Kind::Id))
+            Ok(self.list(column).unwrap_or(ColumnType::Id))
         } else if column.texts.len() == 1
             && column.entries.len() == self.profile.rows
             && self.profile.is_whole()
@@ -72,17 +72,17 @@ impl Study<'_> {
     }
 
     /// A column with one text in a row.
-    fn single(&self, column: &Column) -> Result<Verdict> {
+    fn single(&self, column: &Column) -> Result<TypeOrReason> {
         let numbers = column.numbers(self.profile.commas);
         let those = |wanted: fn(&Number) -> bool| -> Vec<&(String, usize)> {
             column.texts.iter().zip(&numbers).filter(|(_, number)| wanted(number)).map(|it| it.0).collect()
         };
         let rows = |texts: &[&(String, usize)]| texts.iter().map(|(_, rows)| rows).sum::<usize>();
         let (values, doubtful) = (those(|it| it.value().is_some()), those(|it| *it == Number::Ambiguous));
-        let junk = those(|it| !matches!(it, Number::Value(_) | Number::Missing));
+        let others = those(|it| !matches!(it, Number::Value(_) | Number::Missing));
         let name = quoted(column.name.as_bytes());
-        if !junk.is_empty()
-            && doubtful.len() == junk.len()
+        if !others.is_empty()
+            && doubtful.len() == others.len()
             && doubtful.iter().all(|(text, _)| has_thousands(text))
         {
             return Err(Error::input(format!(
@@ -91,13 +91,13 @@ impl Study<'_> {
                 quoted(doubtful[0].0.as_bytes())
             )));
         }
-        if junk.len() > MAX_BUCKETS
-            && 10 * junk.iter().filter(|(text, _)| has_unit(text)).count() > 9 * junk.len()
+        if others.len() > MAX_BUCKETS
+            && 10 * others.iter().filter(|(text, _)| has_unit(text)).count() > 9 * others.len()
         {
             return Err(Error::input(format!(
                 "column {name}: {} is a number with a sign of its unit or with spaces, which sculler does not read; \
                  write plain numbers, or name the column in --ids or --ignore",
-                quoted(junk[0].0.as_bytes())
+                quoted(others[0].0.as_bytes())
             )));
         }
         let is_whole = numbers.iter().filter_map(Number::value).all(|value| value.fract() == 0.0);
@@ -105,13 +105,13 @@ impl Study<'_> {
         let is_slot = !self.layout.format.is_table();
         let looks_like_ids = is_whole
             && (is_slot || is_named_id(&column.name) || values.iter().any(|(text, _)| is_code(text)));
-        let is_mostly_numbers = (rows(&values) > rows(&junk) || values.len() > MAX_BUCKETS)
-            && junk.len() <= 3 + values.len() / 100;
-        if let (Some((text, _)), true) = (junk.first(), is_mostly_numbers && !looks_like_ids) {
+        let is_mostly_numbers = (rows(&values) > rows(&others) || values.len() > MAX_BUCKETS)
+            && others.len() <= 3 + values.len() / 100;
+        if let (Some((text, _)), true) = (others.first(), is_mostly_numbers && !looks_like_ids) {
             let text = quoted(text.as_bytes());
             if is_whole && values.len() <= 8 * MAX_BUCKETS {
                 log::warn!("column {name} holds {text} among its numbers, so they are all read as ids");
-                return Ok(Ok(Kind::Id));
+                return Ok(Ok(ColumnType::Id));
             }
             log::warn!(
                 "column {name} holds {text} among its numbers: mend or empty such cells, or name it in --ids"
@@ -119,7 +119,7 @@ impl Study<'_> {
         }
         let groups = self.groups(column, &numbers);
         self.warn_of_leak(column, &groups);
-        Ok(if values.is_empty() || looks_like_ids || (!junk.is_empty() && !is_mostly_numbers) {
+        Ok(if values.is_empty() || looks_like_ids || (!others.is_empty() && !is_mostly_numbers) {
             self.text(column)
         } else if is_whole && is_row_number(column, &numbers) {
             Err("it rises with every row")
@@ -128,7 +128,7 @@ impl Study<'_> {
         })
     }
 
-    fn text(&self, column: &Column) -> Verdict {
+    fn text(&self, column: &Column) -> TypeOrReason {
         let texts: Vec<_> = column.filled().collect();
         let filled = || texts.iter().copied();
         let (distinct, rows) = (filled().count(), filled().map(|(_, rows)| rows).sum::<usize>());
@@ -140,35 +140,35 @@ impl Study<'_> {
             None if distinct == rows && 2 * rows > self.profile.rows && rows > MAX_BUCKETS => {
                 Err("no value recurs")
             }
-            None => Ok(Kind::Id),
+            None => Ok(ColumnType::Id),
         }
     }
 
     /// The rows of each text, with its number or else NaN.
-    fn groups(&self, column: &Column, numbers: &[Number]) -> Vec<Group> {
-        let mut groups: Vec<Group> = numbers
+    fn groups(&self, column: &Column, numbers: &[Number]) -> Vec<ValueGroup> {
+        let mut groups: Vec<ValueGroup> = numbers
             .iter()
-            .map(|number| Group { value: number.value().unwrap_or(f64::NAN), ..Group::default() })
+            .map(|number| ValueGroup { value: number.value().unwrap_or(f64::NAN), ..ValueGroup::default() })
             .collect();
         for entry in &column.entries {
-            let (group, mean) = (&mut groups[entry.text as usize], self.target.spread.mean);
+            let (group, mean) = (&mut groups[entry.text as usize], self.target.moments.mean);
             group.rows += 1.0;
-            group.excess += self.target.labels[entry.row as usize].unwrap_or(mean) - mean;
+            group.residual += self.target.labels[entry.row as usize].unwrap_or(mean) - mean;
         }
         groups
     }
 
     /// The rows of each id that the net will make of a column.
-    pub fn groups_as_read(&self, column: &Column, kind: &Kind) -> Vec<Group> {
+    pub fn groups_as_read(&self, column: &Column, kind: &ColumnType) -> Vec<ValueGroup> {
         let groups = self.groups(column, &column.numbers(self.profile.commas));
         match kind {
-            Kind::Id | Kind::Bag { .. } => groups,
-            Kind::Vector { .. } => Vec::new(),
-            Kind::Number { edges, .. } => {
-                let mut ranges = vec![Group::default(); edges.len() + 1];
+            ColumnType::Id | ColumnType::Bag { .. } => groups,
+            ColumnType::Vector { .. } => Vec::new(),
+            ColumnType::Number { edges, .. } => {
+                let mut ranges = vec![ValueGroup::default(); edges.len() + 1];
                 for group in groups.iter().filter(|group| !group.value.is_nan()) {
                     let range = &mut ranges[edges.partition_point(|&edge| edge <= group.value)];
-                    *range = Group::join(&[*range, *group]);
+                    *range = ValueGroup::join(&[*range, *group]);
                 }
                 ranges
             }
@@ -176,10 +176,10 @@ impl Study<'_> {
     }
 
     pub fn label_variance(&self) -> f64 {
-        self.target.spread.std * self.target.spread.std
+        self.target.moments.std * self.target.moments.std
     }
 
-    fn warn_of_leak(&self, column: &Column, groups: &[Group]) {
+    fn warn_of_leak(&self, column: &Column, groups: &[ValueGroup]) {
         let explained = statistics::gain(groups) / (self.label_variance() * self.profile.rows as f64);
         if explained > 0.999 && 20 * groups.len() < self.profile.rows {
             log::warn!(
@@ -189,47 +189,49 @@ impl Study<'_> {
         }
     }
 
-    fn number(&self, column: &Column, numbers: &[Number], mut groups: Vec<Group>, is_whole: bool) -> Kind {
+    fn number(
+        &self,
+        column: &Column,
+        numbers: &[Number],
+        mut groups: Vec<ValueGroup>,
+        is_whole: bool,
+    ) -> ColumnType {
         groups.retain(|group| !group.value.is_nan());
         groups.sort_by(|one, other| one.value.total_cmp(&other.value));
-        groups.dedup_by(|later, kept| {
-            let is_same = later.value == kept.value;
-            if is_same {
-                (kept.rows, kept.excess) = (kept.rows + later.rows, kept.excess + later.excess);
-            }
-            is_same
-        });
+        let groups: Vec<_> =
+            groups.chunk_by(|one, next| one.value == next.value).map(ValueGroup::join).collect();
         let mut is_id = false;
         if is_whole && groups.len() > MAX_BUCKETS {
-            let Evidence { is_individual, is_ordered } = statistics::evidence(&groups, self.label_variance());
-            if !is_ordered && (is_individual || statistics::is_jagged(&groups)) {
-                return Kind::Id;
+            let VarianceTest { neighbours_differ, has_trend } =
+                statistics::variance_test(&groups, self.label_variance());
+            if !has_trend && (neighbours_differ || statistics::is_jagged(&groups)) {
+                return ColumnType::Id;
             }
-            is_id = is_individual && column.entries.len() >= 10 * groups.len();
+            is_id = neighbours_differ && column.entries.len() >= 10 * groups.len();
         } else if is_whole && is_set_of_codes(&groups) {
-            return Kind::Id;
+            return ColumnType::Id;
         }
         let values: Vec<f64> =
             column.entries.iter().filter_map(|entry| numbers[entry.text as usize].value()).collect();
         let (scale, room) = (Scale::of(&values), MAX_EDGES / self.profile.columns.len());
         let widening = (is_whole && scale.log1p && groups.len() > MAX_BUCKETS)
-            .then(|| statistics::widening_runs(&groups));
-        let runs =
-            widening.filter(|runs| (MAX_BUCKETS / 4..=room).contains(&runs.len())).unwrap_or_else(|| {
+            .then(|| statistics::widening_bins(&groups));
+        let bins =
+            widening.filter(|bins| (MAX_BUCKETS / 4..=room).contains(&bins.len())).unwrap_or_else(|| {
                 // A few whole numbers may be codes, so each has its own range, however few the rows.
                 let wanted = if is_whole && groups.len() <= MAX_BUCKETS {
                     MAX_BUCKETS
                 } else {
                     self.profile.rows.isqrt() / 3
                 };
-                statistics::runs(&groups, wanted.min(room).clamp(2, MAX_BUCKETS))
+                statistics::bins(&groups, wanted.min(room).clamp(2, MAX_BUCKETS))
             });
-        let edges = runs.iter().skip(usize::from(runs.len() > 1)).map(|run| run[0].value).collect();
-        Kind::Number { scale, edges, is_id }
+        let edges = bins.iter().skip(usize::from(bins.len() > 1)).map(|bin| bin[0].value).collect();
+        ColumnType::Number { scale, edges, is_id }
     }
 
     /// Cells such as `a|b|c`.
-    fn list(&self, column: &Column) -> Option<Kind> {
+    fn list(&self, column: &Column) -> Option<ColumnType> {
         let texts: Vec<_> = column.filled().collect();
         let filled = || texts.iter().copied();
         let rows = filled().map(|(_, rows)| rows).sum::<usize>() as f64;
@@ -249,12 +251,12 @@ impl Study<'_> {
                     || 2 * distinct.len() < filled().count()
                     || filled().count() as f64 > rows / 2.0
             };
-            is_list.then_some(Kind::Bag { split: Some(mark), values: None, log1p: false, each })
+            is_list.then_some(ColumnType::Bag { split: Some(mark), values: None, log1p: false, each })
         })
     }
 
     /// Cells such as `[0.1, 0.7]`.
-    fn vector(&self, column: &Column) -> Option<Kind> {
+    fn vector(&self, column: &Column) -> Option<ColumnType> {
         let read = |text: &str| -> Option<Vec<f64>> {
             vector_items(text.as_bytes()).map(|item| read_number(item, self.profile.commas).value()).collect()
         };
@@ -262,21 +264,21 @@ impl Study<'_> {
     }
 
     /// A slot that is written several times in a row, each time with a number.
-    fn repeated_numbers(&self, column: &Column) -> Option<Kind> {
+    fn repeated_numbers(&self, column: &Column) -> Option<ColumnType> {
         let numbers = column.numbers(self.profile.commas);
         let rows =
             column.rows().map(|row| row.iter().map(|entry| numbers[entry.text as usize].value()).collect());
         vector_of(&rows.collect::<Option<Vec<_>>>()?)
     }
 
-    pub fn bag(&self, column: &Column, values: Option<&Column>) -> Kind {
+    pub fn bag(&self, column: &Column, values: Option<&Column>) -> ColumnType {
         let listed =
             values.iter().flat_map(|values| values.numbers(self.profile.commas)).filter_map(|it| it.value());
         let log1p = listed
             .chain(column.values.iter().copied().map(f64::from))
             .any(|value| value.abs() > LARGEST_PLAIN_VALUE);
         let each = column.entries.len() as f64 / self.profile.rows as f64;
-        Kind::Bag { split: None, values: values.map(|values| values.name.clone()), log1p, each }
+        ColumnType::Bag { split: None, values: values.map(|values| values.name.clone()), log1p, each }
     }
 
     /// A slot of ids and one of their values, such as `feat_idx` and `feat_value`.
@@ -301,22 +303,22 @@ impl Study<'_> {
 impl Scale {
     /// A logarithm tames a long tail.
     fn of(values: &[f64]) -> Self {
-        let plain = Spread::of(values.iter().copied());
-        let logged = Spread::of(values.iter().map(|&value| signed_log1p(value)));
-        let reach = |spread: Spread, of: fn(f64) -> f64| {
-            values.iter().map(|&value| (of(value) - spread.mean).abs() / spread.std).fold(0.0, f64::max)
+        let plain = Moments::of(values.iter().copied());
+        let logged = Moments::of(values.iter().map(|&value| signed_log1p(value)));
+        let reach = |moments: Moments, of: fn(f64) -> f64| {
+            values.iter().map(|&value| (of(value) - moments.mean).abs() / moments.std).fold(0.0, f64::max)
         };
         let (plain_reach, logged_reach) = (reach(plain, |value| value), reach(logged, signed_log1p));
         let log1p = plain_reach > 5.0 && logged_reach < plain_reach;
-        let Spread { mean, std } = if log1p { logged } else { plain };
+        let Moments { mean, std } = if log1p { logged } else { plain };
         // Numbers are read as f32, whose rounding must not be magnified.
         let is_flat = std <= 1e-6 * mean.abs() || std < 1e-30;
-        Self { log1p, spread: Spread { mean, std: if is_flat { mean.abs().max(1.0) } else { std } } }
+        Self { log1p, moments: Moments { mean, std: if is_flat { mean.abs().max(1.0) } else { std } } }
     }
 }
 
 /// Rows of equally many numbers, not all of them whole.
-fn vector_of(rows: &[Vec<f64>]) -> Option<Kind> {
+fn vector_of(rows: &[Vec<f64>]) -> Option<ColumnType> {
     let size = rows.first()?.len();
     if size < 2
         || rows.iter().any(|row| row.len() != size)
@@ -327,12 +329,12 @@ fn vector_of(rows: &[Vec<f64>]) -> Option<Kind> {
     let place = |place: usize, of: fn(f64) -> f64| rows.iter().map(|row| of(row[place])).collect::<Vec<_>>();
     let log1p = (0..size).any(|at| Scale::of(&place(at, |value| value)).log1p);
     let scale = |at| {
-        let Spread { mean, std } =
-            Spread::of(place(at, if log1p { signed_log1p } else { |value| value }).into_iter());
+        let Moments { mean, std } =
+            Moments::of(place(at, if log1p { signed_log1p } else { |value| value }).into_iter());
         Scale {
             log1p,
-            spread: Spread { mean, std: if std > 1e-6 * mean.abs().max(1e-24) { std } else { 1.0 } },
+            moments: Moments { mean, std: if std > 1e-6 * mean.abs().max(1e-24) { std } else { 1.0 } },
         }
     };
-    Some(Kind::Vector { scales: (0..size).map(scale).collect() })
+    Some(ColumnType::Vector { scales: (0..size).map(scale).collect() })
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Preset;
-use super::statistics::{Spread, short};
+use super::request::Preset;
+use super::statistics::Moments;
+use super::text::short;
 use crate::data::raw::{self, Limit};
 use crate::data::{Column, Commas, DataLayout, DataSource, Number, Profile, quoted, read_number};
 use crate::error::{Error, Result};
@@ -16,15 +17,15 @@ const NEGATIVE_WORDS: [&str; 10] = ["false", "f", "no", "n", "negative", "neg", 
 const STRAY_SHARE: f64 = 0.005;
 const MAX_SPELLINGS: usize = 1000;
 
-pub(super) struct Target {
+pub(super) struct LabelColumn {
     pub column: String,
-    pub kind: Kind,
+    pub kind: LabelType,
     /// Each sampled row's label, unless it is a bad one.
     pub labels: Vec<Option<f64>>,
-    pub spread: Spread,
+    pub moments: Moments,
 }
 
-pub(super) enum Kind {
+pub(super) enum LabelType {
     /// Each class's spellings.
     Classes {
         positive: Vec<String>,
@@ -37,12 +38,12 @@ pub(super) enum Kind {
 
 /// The texts that mean one label.
 #[derive(Default)]
-struct Class {
+struct LabelClass {
     spellings: Vec<String>,
     rows: usize,
 }
 
-impl Target {
+impl LabelColumn {
     pub fn find(
         source: &DataSource,
         layout: &DataLayout,
@@ -75,12 +76,8 @@ impl Target {
         let by_text: Vec<_> = column.texts.iter().map(|(text, _)| kind.label(text, profile.commas)).collect();
         let mut labels = vec![None; profile.rows];
         column.entries.iter().for_each(|entry| labels[entry.row as usize] = by_text[entry.text as usize]);
-        Ok(Self {
-            column: column.name.clone(),
-            kind,
-            spread: Spread::of(labels.iter().flatten().copied()),
-            labels,
-        })
+        let moments = Moments::of(labels.iter().flatten().copied());
+        Ok(Self { column: column.name.clone(), kind, labels, moments })
     }
 
     pub fn statement(&self) -> String {
@@ -88,18 +85,18 @@ impl Target {
             [text] => spell(text),
             _ => format!("[{}]", texts.iter().map(|text| spell(text)).collect::<Vec<_>>().join(", ")),
         };
-        let (column, Spread { mean, std }) = (spell(&self.column), self.spread);
+        let (column, Moments { mean, std }) = (spell(&self.column), self.moments);
         match &self.kind {
-            Kind::Classes { positive, negative } => format!(
+            LabelType::Classes { positive, negative } => format!(
                 "# Two classes; {:.1}% of the rows are positive.\ny = label({column}, positive={}, negative={})\n",
                 100.0 * mean,
                 list(positive),
                 list(negative)
             ),
-            Kind::Matches => {
+            LabelType::Matches => {
                 format!("# {column} is the same in every row, so each row is taken for a match.\n")
             }
-            Kind::Quantity => format!(
+            LabelType::Quantity => format!(
                 "# A quantity, with mean {} and standard deviation {}.\ny = label({column})\n",
                 short(mean),
                 short(std)
@@ -108,7 +105,7 @@ impl Target {
     }
 }
 
-impl Kind {
+impl LabelType {
     fn label(&self, text: &str, commas: Commas) -> Option<f64> {
         match self {
             Self::Classes { positive, negative } => {
@@ -134,8 +131,8 @@ fn meaning(text: &str, commas: Commas) -> Option<String> {
 }
 
 /// The classes by their meanings, the largest first.
-fn group(texts: &[(String, usize)], commas: Commas) -> Vec<(String, Class)> {
-    let mut classes: BTreeMap<String, Class> = BTreeMap::new();
+fn group(texts: &[(String, usize)], commas: Commas) -> Vec<(String, LabelClass)> {
+    let mut classes: BTreeMap<String, LabelClass> = BTreeMap::new();
     for (text, rows) in texts {
         let Some(meaning) = meaning(text, commas) else { continue };
         let spelling = if number(&meaning).is_some() { meaning.clone() } else { text.clone() };
@@ -164,7 +161,11 @@ fn all_texts(source: &DataSource, layout: &DataLayout, column: &str) -> Result<V
     Ok(texts.into_iter().collect())
 }
 
-fn kind(mut classes: Vec<(String, Class)>, max_bad_rows: u64, preset: Preset) -> Result<Kind, String> {
+fn kind(
+    mut classes: Vec<(String, LabelClass)>,
+    max_bad_rows: u64,
+    preset: Preset,
+) -> Result<LabelType, String> {
     let rows: usize = classes.iter().map(|(_, class)| class.rows).sum();
     let are_stray =
         |others: usize| others as f64 <= (STRAY_SHARE * rows as f64).max(max_bad_rows as f64).max(1.0);
@@ -178,7 +179,7 @@ fn kind(mut classes: Vec<(String, Class)>, max_bad_rows: u64, preset: Preset) ->
         || (are_stray(others) && others < classes[1].1.rows && classes[..2].iter().all(|it| is_class(&it.0)));
     match &mut classes[..] {
         [] => Err("is empty in every row; choose another column".into()),
-        [_] if preset == Preset::TwoTower => Ok(Kind::Matches),
+        [_] if preset == Preset::TwoTower => Ok(LabelType::Matches),
         [(_, only)] => Err(format!(
             "is {} in every row, so there is nothing to learn; add rows of the other class or, \
              if each row is a match between two things, use --preset two-tower",
@@ -188,9 +189,12 @@ fn kind(mut classes: Vec<(String, Class)>, max_bad_rows: u64, preset: Preset) ->
             if !is_positive(common, rare) {
                 std::mem::swap(positive, negative);
             }
-            Ok(Kind::Classes { positive: positive.spellings.clone(), negative: negative.spellings.clone() })
+            Ok(LabelType::Classes {
+                positive: positive.spellings.clone(),
+                negative: negative.spellings.clone(),
+            })
         }
-        _ if 2 * words < rows && numbers > 2 => Ok(Kind::Quantity),
+        _ if 2 * words < rows && numbers > 2 => Ok(LabelType::Quantity),
         _ => {
             let shown = classes
                 .iter()

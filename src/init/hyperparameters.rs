@@ -3,11 +3,12 @@
 //! Every preset learns by AdaGrad with a large epsilon. An id's weight then grows in step with its evidence, as
 //! under a ridge penalty, and each pass weakens that penalty. Early stopping picks the strength.
 
-use super::Preset;
+use super::column_type::ColumnType;
 use super::features::{Feature, Features};
-use super::statistics::{signed_log1p, with_digits};
-use super::study::Kind;
-use super::target::{self, Target};
+use super::label::{LabelColumn, LabelType};
+use super::request::Preset;
+use super::statistics::signed_log1p;
+use super::text::with_digits;
 use crate::data::Profile;
 
 /// The `Features::effect` at which the rates below hold as they are written.
@@ -17,20 +18,20 @@ const MOST_EXAMPLES: u64 = 30_000_000;
 const MOST_PASSES: u64 = 100;
 const SHUFFLE_BYTES: u64 = 256 << 20;
 
-pub(super) struct Settings {
+pub(super) struct Hyperparameters {
     pub dim: usize,
     pub embedding_init: f64,
     pub hidden: [usize; 2],
     pub dropout: f64,
     preset: Preset,
     /// Above 1 where ids matter more than usual, or where rows are too many to overfit.
-    boldness: f64,
+    rate_scale: f64,
     /// The size of one row's part in a batch's mean gradient, with 1 / batch for two classes.
     row_gradient: f64,
     /// The usual size of the values that multiply ids' rows.
     id_value: f64,
     /// Below 1 for rows of many features, whose steps all add up in the score.
-    crowding: f64,
+    damping: f64,
     batch_size: u64,
     passes: u64,
     shuffle_buffer: u64,
@@ -38,21 +39,21 @@ pub(super) struct Settings {
     holdout: Option<(f64, &'static str)>,
 }
 
-impl Settings {
-    pub fn choose(preset: Preset, profile: &Profile, target: &Target, features: &Features<'_>) -> Self {
+impl Hyperparameters {
+    pub fn choose(preset: Preset, profile: &Profile, target: &LabelColumn, features: &Features<'_>) -> Self {
         // A stream may be of any length.
         let rows = profile.total_rows.unwrap_or(profile.rows as u64).max(1);
         let passes = profile.total_rows.map_or(1, |_| (MOST_EXAMPLES / rows).clamp(1, MOST_PASSES));
         let batch_size = 1 << (rows / 40).clamp(16, 256).max((rows / 1000).min(1024)).ilog2();
         let by_size = if passes == 1 { 2.0 } else { (rows as f64 / 250_000.0).sqrt().clamp(0.5, 2.0) };
         let (loss_scale, metric) = match target.kind {
-            target::Kind::Classes { .. } => {
-                let rarer = target.spread.mean.min(1.0 - target.spread.mean) * rows as f64;
+            LabelType::Classes { .. } => {
+                let rarer = target.moments.mean.min(1.0 - target.moments.mean) * rows as f64;
                 // An AUC needs some rows of each class.
                 (1.0, if rarer >= 500.0 { "auc" } else { "loss" })
             }
-            target::Kind::Matches => (1.0, "loss"),
-            target::Kind::Quantity => (5.0 * (target.spread.std * target.spread.std).max(1e-20), "loss"),
+            LabelType::Matches => (1.0, "loss"),
+            LabelType::Quantity => (5.0 * (target.moments.std * target.moments.std).max(1e-20), "loss"),
         };
         let entries: usize = features.used.iter().map(|feature| feature.column.entries.len()).sum();
         let row_bytes = (12 * entries / profile.rows + 16) as u64;
@@ -60,19 +61,17 @@ impl Settings {
         Self {
             dim: dim(preset, features),
             embedding_init: if preset == Preset::TwoTower { 0.03 } else { 0.01 },
-            hidden: if rows < 5000 {
-                [64, 32]
-            } else if rows < 1_000_000 {
-                [128, 64]
-            } else {
-                [256, 128]
+            hidden: match rows {
+                ..5000 => [64, 32],
+                5000..1_000_000 => [128, 64],
+                _ => [256, 128],
             },
             dropout: if rows < 1_000_000 { 0.3 } else { 0.0 },
             preset,
-            boldness: (features.effect / USUAL_EFFECT).clamp(by_size, 3.0),
+            rate_scale: (features.effect / USUAL_EFFECT).clamp(by_size, 3.0),
             row_gradient: loss_scale / batch_size as f64,
             id_value: id_value(features),
-            crowding: crowding(profile, features),
+            damping: damping(profile, features),
             batch_size,
             passes: if is_small { passes.min(20) } else { passes },
             shuffle_buffer: rows.next_multiple_of(100_000).min(SHUFFLE_BYTES / row_bytes).min(1_000_000),
@@ -83,26 +82,30 @@ impl Settings {
     }
 
     pub fn linear_optimizer(&self) -> String {
-        // Beside a factorisation and a network, a quick linear part learns the noise before they can learn the signal.
+        // Beside a factorisation and a network, a fast linear part learns the noise before they can learn the signal.
         let lr = if self.preset == Preset::DeepFm {
             0.03
         } else {
-            (0.08 * self.boldness * self.boldness).clamp(0.05, 0.2)
+            (0.08 * self.rate_scale * self.rate_scale).clamp(0.05, 0.2)
         };
         self.adagrad(lr / self.id_value, 15.0 * self.id_value, 0.0)
     }
 
     pub fn embedding_optimizer(&self) -> String {
-        let boldness = self.boldness;
-        let epsilon = 10.0 / (boldness * boldness * boldness);
+        let rate_scale = self.rate_scale;
+        let epsilon = 10.0 / (rate_scale * rate_scale * rate_scale);
         match self.preset {
-            Preset::Fm => {
-                self.adagrad(0.04 * boldness / self.id_value, epsilon / 2.0 * self.id_value, 0.15 / boldness)
-            }
+            Preset::Fm => self.adagrad(
+                0.04 * rate_scale / self.id_value,
+                epsilon / 2.0 * self.id_value,
+                0.15 / rate_scale,
+            ),
             Preset::TwoTower => self.adagrad(0.04, 3.0, 0.0),
             // With no linear part to go before it, a network's first gradients are faint.
-            Preset::Dnn => self.adagrad(0.05 * boldness / self.id_value, epsilon / 4.0 * self.id_value, 0.0),
-            _ => self.adagrad(0.06 * boldness / self.id_value, epsilon * self.id_value, 0.0),
+            Preset::Dnn => {
+                self.adagrad(0.05 * rate_scale / self.id_value, epsilon / 4.0 * self.id_value, 0.0)
+            }
+            _ => self.adagrad(0.06 * rate_scale / self.id_value, epsilon * self.id_value, 0.0),
         }
     }
 
@@ -110,21 +113,18 @@ impl Settings {
         let has_network = !matches!(self.preset, Preset::Lr | Preset::Fm);
         let lr = match self.preset {
             Preset::Dnn => 0.03,
-            _ if has_network => (0.012 * self.boldness).clamp(0.01, 0.025),
-            _ => 0.03 * self.boldness,
+            _ if has_network => (0.012 * self.rate_scale).clamp(0.01, 0.025),
+            _ => 0.03 * self.rate_scale,
         };
-        self.adagrad(lr, if self.preset == Preset::Dnn { 0.5 } else { 3.0 / self.boldness }, 0.0)
+        self.adagrad(lr, if self.preset == Preset::Dnn { 0.5 } else { 3.0 / self.rate_scale }, 0.0)
     }
 
     /// `epsilon` and `l2` are in units of one row's gradient.
     fn adagrad(&self, lr: f64, epsilon: f64, l2: f64) -> String {
-        let [lr, epsilon, penalty] =
-            [lr * self.crowding, epsilon * self.row_gradient, l2 * self.row_gradient]
-                .map(|it| with_digits(it, 2));
-        format!(
-            "adagrad(lr={lr}, epsilon={epsilon}{})",
-            if l2 > 0.0 { format!(", l2={penalty}") } else { String::new() }
-        )
+        let [lr, epsilon, penalty] = [lr * self.damping, epsilon * self.row_gradient, l2 * self.row_gradient]
+            .map(|it| with_digits(it, 2));
+        let penalty = if l2 > 0.0 { format!(", l2={penalty}") } else { String::new() };
+        format!("adagrad(lr={lr}, epsilon={epsilon}{penalty})")
     }
 
     pub fn statement(&self) -> String {
@@ -157,9 +157,9 @@ fn dim(preset: Preset, features: &Features<'_>) -> usize {
 /// The root mean square over all ids, of which those without a value count as 1.
 fn id_value(features: &Features<'_>) -> f64 {
     let (mut squares, mut ids) = (0.0, 0);
-    for feature in features.used.iter().filter(|feature| !matches!(feature.kind, Kind::Vector { .. })) {
+    for feature in features.used.iter().filter(|feature| !matches!(feature.kind, ColumnType::Vector { .. })) {
         let (values, entries) = (&feature.column.values, feature.column.entries.len());
-        let is_logged = matches!(feature.kind, Kind::Bag { log1p: true, .. });
+        let is_logged = matches!(feature.kind, ColumnType::Bag { log1p: true, .. });
         let as_read =
             values.iter().map(|&value| if is_logged { signed_log1p(value.into()) } else { value.into() });
         squares += as_read.map(|value: f64| value * value).sum::<f64>();
@@ -170,12 +170,12 @@ fn id_value(features: &Features<'_>) -> f64 {
 }
 
 /// 1 up to 100 features in a row, and then falling by the power 3/4.
-fn crowding(profile: &Profile, features: &Features<'_>) -> f64 {
+fn damping(profile: &Profile, features: &Features<'_>) -> f64 {
     let in_a_row = |feature: &Feature<'_>| match &feature.kind {
-        Kind::Id => feature.column.entries.len() as f64 / profile.rows as f64,
-        Kind::Bag { each, .. } => *each,
-        Kind::Number { .. } => 2.0,
-        Kind::Vector { scales } => scales.len() as f64,
+        ColumnType::Id => feature.column.entries.len() as f64 / profile.rows as f64,
+        ColumnType::Bag { each, .. } => *each,
+        ColumnType::Number { .. } => 2.0,
+        ColumnType::Vector { scales } => scales.len() as f64,
     };
     let root = (100.0 / features.used.iter().map(in_a_row).sum::<f64>()).min(1.0).sqrt();
     root * root.sqrt()

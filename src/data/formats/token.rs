@@ -1,0 +1,55 @@
+//! What the formats share whose lines are words that name their column.
+
+use crate::data::message::{RowError, quoted};
+use crate::data::number::{Commas, Number, read_number};
+
+/// Takes each token of a line, with its column's name.
+pub(crate) type Emit<'e> = &'e mut dyn FnMut(&[u8], DataToken<'_>);
+
+pub(crate) struct LineSyntax {
+    pub split: fn(&[u8], SlotOptions<'_>, Emit<'_>) -> Result<(), RowError>,
+    /// Whether an id may be written with a value, as in `3:0.5`.
+    pub has_values: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SlotOptions<'a> {
+    pub value_first: bool,
+    pub columns: &'a [String],
+    /// The columns that a line may lack, all together.
+    pub optional: &'a [String],
+}
+
+/// One entry of a column: its text, and the value written after it.
+#[derive(Clone, Copy)]
+pub(crate) struct DataToken<'a> {
+    pub text: &'a [u8],
+    pub value: Option<f64>,
+}
+
+impl<'a> DataToken<'a> {
+    pub fn bare(text: &'a [u8]) -> Self {
+        Self { text, value: None }
+    }
+
+    /// Reads `id` or `id:value`.
+    pub(super) fn valued(word: &'a [u8], column: &[u8]) -> Result<Self, RowError> {
+        let Some((text, value)) = split_at_colon(word) else { return Ok(Self::bare(word)) };
+        match read_number(value, Commas::Unknown) {
+            Number::Value(value) => Ok(Self { text, value: Some(value) }),
+            Number::Missing if !value.is_empty() => Ok(Self { text, value: Some(0.0) }),
+            other => {
+                let problem = other.or_error(value).err().unwrap_or_else(|| "the value is empty".into());
+                Err(format!("column {}: in {}, {problem}", quoted(column), quoted(word)))
+            }
+        }
+    }
+}
+
+pub(super) fn split_at_colon(word: &[u8]) -> Option<(&[u8], &[u8])> {
+    word.iter().position(|&byte| byte == b':').map(|at| (&word[..at], &word[at + 1..]))
+}
+
+pub(super) fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}

@@ -23,7 +23,7 @@ wire::record! {
 }
 
 /// The rule for the order of blocks, which the reader and the writer both hold to.
-struct Order {
+struct BlockOrder {
     /// A checkpoint holds only a stretch of a tensor.
     whole_tensors: bool,
     latest_array: usize,
@@ -31,7 +31,7 @@ struct Order {
     last_items: Vec<Option<u64>>,
 }
 
-impl Order {
+impl BlockOrder {
     fn new(kind: FileKind, arrays: &[Array]) -> Self {
         Self {
             whole_tensors: kind != FileKind::Checkpoint,
@@ -79,7 +79,7 @@ impl Order {
 pub(crate) struct ArrayWriter<W> {
     sections: SectionWriter<W>,
     arrays: Vec<Array>,
-    order: Order,
+    order: BlockOrder,
     /// The unfinished block of the current array, and that of its deletions.
     pending: [Block; 2],
     bytes: Vec<u8>,
@@ -90,7 +90,7 @@ impl<W: Write> ArrayWriter<W> {
         let mut sections = SectionWriter::new(out, kind)?;
         let bytes = head.to_bytes();
         sections.put(&bytes)?;
-        let order = Order::new(kind, &head.arrays);
+        let order = BlockOrder::new(kind, &head.arrays);
         Ok(Self { sections, arrays: head.arrays, order, pending: Default::default(), bytes })
     }
 
@@ -106,7 +106,7 @@ impl<W: Write> ArrayWriter<W> {
         self.order.accept(&self.arrays, block).map_err(io::Error::other)?;
         let array = &self.arrays[block.array];
         let (full, role) = (array.items_per_block(), array.role);
-        let lane = usize::from(role == ArrayRole::Deletions);
+        let slot = usize::from(role == ArrayRole::Deletions);
         for (other, owner) in [0, 1].map(|other| (other, self.order.latest_array + other)) {
             if self.pending[other].array != owner {
                 self.flush(other)?;
@@ -114,7 +114,7 @@ impl<W: Write> ArrayWriter<W> {
         }
         let mut done = 0;
         while done < block.items() {
-            let pending = &mut self.pending[lane];
+            let pending = &mut self.pending[slot];
             if pending.items() == 0 {
                 pending.array = block.array;
                 pending.start = if role == ArrayRole::Tensor { block.start + done } else { 0 };
@@ -123,7 +123,7 @@ impl<W: Write> ArrayWriter<W> {
             pending.extend(block, done..end);
             done = end;
             if pending.items() == full {
-                self.flush(lane)?;
+                self.flush(slot)?;
             }
         }
         Ok(())
@@ -136,13 +136,13 @@ impl<W: Write> ArrayWriter<W> {
         self.sections.finish()
     }
 
-    fn flush(&mut self, lane: usize) -> io::Result<()> {
-        if self.pending[lane].items() == 0 {
+    fn flush(&mut self, slot: usize) -> io::Result<()> {
+        if self.pending[slot].items() == 0 {
             return Ok(());
         }
         self.bytes.clear();
-        self.pending[lane].put(&mut self.bytes);
-        self.pending[lane].clear();
+        self.pending[slot].put(&mut self.bytes);
+        self.pending[slot].clear();
         self.sections.put(&self.bytes)
     }
 }
@@ -151,7 +151,7 @@ impl<W: Write> ArrayWriter<W> {
 pub(crate) struct ArrayReader<R> {
     sections: SectionReader<R>,
     head: Head,
-    order: Order,
+    order: BlockOrder,
 }
 
 impl<R: Read> ArrayReader<R> {
@@ -161,7 +161,7 @@ impl<R: Read> ArrayReader<R> {
         let head = Head::from_bytes(sections.next()?.unwrap_or_default())
             .map_err(|fault| damaged(format!("in its head, {fault}")))?;
         check_arrays(sections.kind(), &head.arrays)?;
-        Ok(Self { order: Order::new(sections.kind(), &head.arrays), sections, head })
+        Ok(Self { order: BlockOrder::new(sections.kind(), &head.arrays), sections, head })
     }
 
     pub fn kind(&self) -> FileKind {

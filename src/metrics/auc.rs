@@ -5,7 +5,14 @@
 
 use wire::{Codec, Malformed, Reader};
 
-use super::bins::{Area, Bin, Bins, Row, SCORE_KEY_BITS, score_of};
+use super::bins::{Area, Bin, Bins, PackedRow, SCORE_KEY_BITS, score_of};
+use super::definition::Definition;
+
+pub(super) const AUC: Definition<Auc> = Definition {
+    add: |_, scores, pending| pending.rows.extend(scores.rows().map(PackedRow::new)),
+    value: Auc::value,
+    better: |a, b| a > b,
+};
 
 const MAX_BINS: usize = 1 << 14;
 const ROC_POINTS: f64 = 100.0;
@@ -26,14 +33,14 @@ wire::record! {
 pub(super) struct Auc {
     positive_rows: u64,
     negative_rows: u64,
-    dropped_bits: u32,
+    pub dropped_bits: u32,
     bins: Bins,
 }
 
 impl Auc {
     /// Counts `rows`, and leaves them in another order. `expected_bits` is what `dropped_bits` was for
     /// earlier rows like these: it changes the speed, never the result.
-    pub fn add(&mut self, rows: &mut Vec<Row>, expected_bits: u32) {
+    pub fn add(&mut self, rows: &mut Vec<PackedRow>, expected_bits: u32) {
         let tried_bits = expected_bits.saturating_sub(1).max(self.dropped_bits);
         // Bins that are still too many prove that these bits had to go.
         let had_to_go = |bins: &Bins| tried_bits == self.dropped_bits || bins.0.len() > MAX_BINS;
@@ -44,10 +51,6 @@ impl Auc {
         let positive_rows = rows.iter().filter(|row| row.is_positive()).count() as u64;
         let negative_rows = rows.len() as u64 - positive_rows;
         self.merge(&Self { positive_rows, negative_rows, dropped_bits, bins });
-    }
-
-    pub fn dropped_bits(&self) -> u32 {
-        self.dropped_bits
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -61,8 +64,7 @@ impl Auc {
         }
     }
 
-    /// The AUC, or why there is none.
-    pub fn value(&self) -> Result<f64, String> {
+    fn value(&self) -> Result<f64, String> {
         Area::of(&self.bins.0).auc().ok_or_else(|| {
             let weightless = self.positive_rows > 0 && self.negative_rows > 0;
             let reason = if weightless { "; one class has no weight" } else { "" };
@@ -128,7 +130,7 @@ impl Codec for Auc {
 }
 
 /// The quick way, for rows of weight 1 once keys are short: a page of counters for each sign and exponent.
-fn count_unsorted(rows: &[Row], dropped_bits: u32) -> Option<Bins> {
+fn count_unsorted(rows: &[PackedRow], dropped_bits: u32) -> Option<Bins> {
     const MANTISSA_BITS: u32 = 23;
     const NO_PAGE: usize = usize::MAX;
     let page_len = 1 << MANTISSA_BITS.checked_sub(dropped_bits)?;
@@ -157,7 +159,7 @@ fn count_unsorted(rows: &[Row], dropped_bits: u32) -> Option<Bins> {
 }
 
 /// Also returns how many bits it dropped, which are at least `least_bits`.
-fn count_sorted(rows: &mut Vec<Row>, least_bits: u32) -> (u32, Bins) {
+fn count_sorted(rows: &mut Vec<PackedRow>, least_bits: u32) -> (u32, Bins) {
     sort_by_score(rows);
     let bits = bits_to_drop(rows.iter().map(|row| row.score_key())).max(least_bits);
     let bins = rows.iter().map(|row| row.bin((row.score_key() >> bits << bits).into()));
@@ -182,10 +184,10 @@ fn bits_to_drop(mut keys: impl Iterator<Item = u64>) -> u32 {
 }
 
 /// A radix sort.
-fn sort_by_score(rows: &mut Vec<Row>) {
+fn sort_by_score(rows: &mut Vec<PackedRow>) {
     const DIGIT_BITS: usize = 11;
     let digit =
-        |row: &Row, place: usize| row.rank() as usize >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1);
+        |row: &PackedRow, place: usize| row.rank() as usize >> (place * DIGIT_BITS) & ((1 << DIGIT_BITS) - 1);
     if rows.len() < 1 << 9 {
         return rows.sort_unstable();
     }
@@ -195,7 +197,7 @@ fn sort_by_score(rows: &mut Vec<Row>) {
             counts[digit(row, place)] += 1;
         }
     }
-    let mut spare = vec![Row::default(); rows.len()];
+    let mut spare = vec![PackedRow::default(); rows.len()];
     for (place, next) in counts.iter_mut().enumerate() {
         next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         for row in rows.iter() {

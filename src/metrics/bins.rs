@@ -2,6 +2,7 @@
 
 use wire::{Codec, Malformed, Reader};
 
+pub(super) const MAX_BINS: usize = 1 << 20;
 /// Weights are counted in units of 2^-40.
 const FRACTION_BITS: u32 = 40;
 /// Leaves room in a `u128` for 2^40 rows of this weight.
@@ -31,9 +32,9 @@ pub(super) fn score_of(key: u128) -> f64 {
 
 /// A score, a class and a weight, packed so that rows sort by score.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Row(u64);
+pub(super) struct PackedRow(u64);
 
-impl Row {
+impl PackedRow {
     pub fn new((score, label, weight): (f32, f32, f32)) -> Self {
         let class = if label > 0.5 { SIGN } else { 0 };
         Self(u64::from(ordered(score)) << 32 | u64::from(weight.min(MAX_WEIGHT).to_bits() & !SIGN | class))
@@ -180,7 +181,7 @@ impl Codec for Bins {
 
     fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let (count, zero_bits): (u32, u8) = reader.take()?;
-        if count as usize > super::gauc::MAX_BINS {
+        if count as usize > MAX_BINS {
             return Err(Malformed("a metric has too many bins"));
         }
         let mut key = 0u128;

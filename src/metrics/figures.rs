@@ -8,9 +8,9 @@ wire::record! {
     /// The loss and the net's metrics over some set of rows.
     #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Figures {
-        examples: u64,
-        loss: Option<f64>,
-        metrics: Vec<Figure>,
+        pub(super) examples: u64,
+        pub(super) loss: Option<f64>,
+        pub(super) metrics: Vec<Figure>,
     }
 
     #[derive(Clone, Debug, PartialEq)]
@@ -23,10 +23,6 @@ wire::record! {
 }
 
 impl Figures {
-    pub(super) fn new(examples: u64, loss: Option<f64>, metrics: Vec<Figure>) -> Self {
-        Self { examples, loss, metrics }
-    }
-
     /// How many rows were measured.
     pub fn examples(&self) -> u64 {
         self.examples

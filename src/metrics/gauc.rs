@@ -3,9 +3,18 @@
 //! It is exact until there are too many bins. Level 1 then joins near scores, and each further level keeps
 //! half of the groups, chosen by hash. The level depends only on the set of rows, so merging is exact.
 
-use super::bins::{Area, Bin, Bins, Row};
+use super::bins::{Area, Bin, Bins, MAX_BINS, PackedRow};
+use super::definition::Definition;
 
-pub(super) const MAX_BINS: usize = 1 << 20;
+pub(super) const GAUC: Definition<Gauc> = Definition {
+    add: |_, scores, pending| {
+        let groups = scores.groups.unwrap_or_default().iter().copied();
+        pending.grouped.extend(groups.zip(scores.rows().map(PackedRow::new)));
+    },
+    value: Gauc::value,
+    better: |a, b| a > b,
+};
+
 /// Leaves 1,024 bins for each doubling of a score.
 const DROPPED_BITS: u32 = 13;
 
@@ -19,7 +28,7 @@ wire::record! {
 
 impl Gauc {
     /// Counts `rows`, each with its group, and leaves them changed.
-    pub fn add(&mut self, rows: &mut [(u64, Row)]) {
+    pub fn add(&mut self, rows: &mut [(u64, PackedRow)]) {
         // An odd factor keeps groups distinct, and spreads even consecutive ones over the top bits.
         rows.iter_mut()
             .for_each(|(group, _)| *group = group.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
@@ -55,8 +64,7 @@ impl Gauc {
         (stride > 1).then(|| format!("from 1 group in {stride}"))
     }
 
-    /// The GAUC, or why there is none.
-    pub fn value(&self) -> Result<f64, String> {
+    fn value(&self) -> Result<f64, String> {
         let (mut groups, mut total, mut weights) = (0, 0.0, 0.0);
         for area in self.bins.0.chunk_by(|a, b| a.key >> 64 == b.key >> 64).map(Area::of) {
             groups += 1;

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::mem;
 
 use super::auc::Auc;
-use super::bins::Row;
-use super::counts::{MetricCounts, Tally};
+use super::bins::PackedRow;
+use super::counts::MetricCounts;
+use super::definition::{PendingRows, Scores};
+use super::kinds::{Counts, MetricKind};
 use super::sum::Sum;
-use super::{Metric, MetricKind, Scores};
 
 /// Rows are sorted into bins this many at a time, which spreads the cost of merging the bins.
 const AUC_BLOCK_ROWS: usize = 1 << 18;
@@ -15,29 +16,35 @@ const GAUC_BLOCK_ROWS: usize = 1 << 19;
 /// The most rows that one step adds to a sliding window.
 const MAX_STEP_ROWS: usize = 1 << 20;
 
+/// One metric of a net.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Metric {
+    pub name: String,
+    pub kind: MetricKind,
+    /// For an AUC, how many of the latest steps are also measured on their own. 0 for none.
+    pub slide_steps: usize,
+}
+
 pub(crate) struct Meter {
     examples: u64,
     loss: Sum,
-    gauges: Vec<Gauge>,
+    metrics: Vec<RunningMetric>,
 }
 
-/// The state of one metric.
-struct Gauge {
+struct RunningMetric {
     metric: Metric,
-    tally: Tally,
-    /// Rows that are not in `tally` yet.
-    rows: Vec<Row>,
-    grouped_rows: Vec<(u64, Row)>,
+    counts: Counts,
+    pending: PendingRows,
     /// How coarse the AUC's bins last were.
     dropped_bits: u32,
     /// For a sliding AUC: the rows of this step, and of the latest whole steps.
-    this_step: Vec<Row>,
-    steps: VecDeque<Vec<Row>>,
+    this_step: Vec<PackedRow>,
+    steps: VecDeque<Vec<PackedRow>>,
 }
 
 impl Meter {
     pub fn new(metrics: &[Metric]) -> Self {
-        Self { examples: 0, loss: Sum::default(), gauges: metrics.iter().map(Gauge::new).collect() }
+        Self { examples: 0, loss: Sum::default(), metrics: metrics.iter().map(RunningMetric::new).collect() }
     }
 
     /// Takes one weighted loss for each row, and counts the rows.
@@ -48,46 +55,46 @@ impl Meter {
 
     /// Adds rows to the metric at `index`.
     pub fn add(&mut self, index: usize, scores: Scores<'_>) {
-        self.gauges[index].add(scores);
+        self.metrics[index].add(scores);
     }
 
     /// Moves the sliding windows on by one step.
     pub fn end_step(&mut self) {
-        for gauge in self.gauges.iter_mut().filter(|gauge| gauge.slides()) {
-            let is_full = gauge.steps.len() == gauge.metric.slide_steps;
-            let mut spare = gauge.steps.pop_front_if(|_| is_full).unwrap_or_default();
+        for running in self.metrics.iter_mut().filter(|running| running.slides()) {
+            let is_full = running.steps.len() == running.metric.slide_steps;
+            let mut spare = running.steps.pop_front_if(|_| is_full).unwrap_or_default();
             spare.clear();
-            gauge.steps.push_back(mem::replace(&mut gauge.this_step, spare));
+            running.steps.push_back(mem::replace(&mut running.this_step, spare));
         }
     }
 
     /// Everything since the last call.
     pub fn take(&mut self) -> MetricCounts {
-        let tallies = self.gauges.iter_mut().map(|gauge| {
-            gauge.flush();
-            (gauge.metric.name.clone(), mem::replace(&mut gauge.tally, Tally::new(gauge.metric.kind)))
+        let metrics = self.metrics.iter_mut().map(|running| {
+            running.flush();
+            (running.metric.name.clone(), mem::replace(&mut running.counts, Counts::new(running.metric.kind)))
         });
-        MetricCounts::new(mem::take(&mut self.examples), mem::take(&mut self.loss), tallies.collect())
+        let (examples, loss) = (mem::take(&mut self.examples), mem::take(&mut self.loss));
+        MetricCounts { examples, loss, metrics: metrics.collect() }
     }
 
     /// The sliding metrics alone, over their latest steps.
     pub fn window(&self) -> MetricCounts {
-        let tallies = self.gauges.iter().filter(|gauge| gauge.slides()).map(|gauge| {
+        let metrics = self.metrics.iter().filter(|running| running.slides()).map(|running| {
             let mut auc = Auc::default();
-            auc.add(&mut gauge.steps.iter().flatten().copied().collect(), 0);
-            (format!("{}_last_{}", gauge.metric.name, gauge.metric.slide_steps), Tally::Auc(auc))
+            auc.add(&mut running.steps.iter().flatten().copied().collect(), 0);
+            (format!("{}_last_{}", running.metric.name, running.metric.slide_steps), Counts::Auc(auc))
         });
-        MetricCounts::new(0, Sum::default(), tallies.collect())
+        MetricCounts { metrics: metrics.collect(), ..MetricCounts::default() }
     }
 }
 
-impl Gauge {
+impl RunningMetric {
     fn new(metric: &Metric) -> Self {
         Self {
             metric: metric.clone(),
-            tally: Tally::new(metric.kind),
-            rows: Vec::new(),
-            grouped_rows: Vec::new(),
+            counts: Counts::new(metric.kind),
+            pending: PendingRows::default(),
             dropped_bits: 0,
             this_step: Vec::new(),
             steps: VecDeque::new(),
@@ -99,25 +106,12 @@ impl Gauge {
     }
 
     fn add(&mut self, scores: Scores<'_>) {
-        match &mut self.tally {
-            Tally::Auc(_) => {
-                let start = self.rows.len();
-                self.rows.extend(scores.rows().map(Row::new));
-                if self.slides() {
-                    self.this_step.extend_from_slice(&self.rows[start..]);
-                }
-            }
-            Tally::Gauc(_) => {
-                let groups = scores.groups.unwrap_or_default().iter().copied();
-                self.grouped_rows.extend(groups.zip(scores.rows().map(Row::new)));
-            }
-            Tally::Accuracy(ratio) => {
-                ratio.add(scores, |score, label| ((class_of(score) == label).into(), 1.0))
-            }
-            Tally::Rmse(ratio) => ratio.add(scores, |score, label| ((score - label) * (score - label), 1.0)),
-            Tally::Calibration(ratio) => ratio.add(scores, |score, label| (score, label)),
+        let start = self.pending.rows.len();
+        self.counts.add(scores, &mut self.pending);
+        if self.slides() {
+            self.this_step.extend_from_slice(&self.pending.rows[start..]);
         }
-        if self.rows.len() >= AUC_BLOCK_ROWS || self.grouped_rows.len() >= GAUC_BLOCK_ROWS {
+        if self.pending.rows.len() >= AUC_BLOCK_ROWS || self.pending.grouped.len() >= GAUC_BLOCK_ROWS {
             self.flush();
             // A meter that scores a test never ends a step.
             self.this_step.truncate(MAX_STEP_ROWS);
@@ -125,20 +119,15 @@ impl Gauge {
     }
 
     fn flush(&mut self) {
-        match &mut self.tally {
-            Tally::Auc(auc) if !self.rows.is_empty() => {
-                auc.add(&mut self.rows, self.dropped_bits);
-                self.dropped_bits = auc.dropped_bits();
+        match &mut self.counts {
+            Counts::Auc(auc) if !self.pending.rows.is_empty() => {
+                auc.add(&mut self.pending.rows, self.dropped_bits);
+                self.dropped_bits = auc.dropped_bits;
             }
-            Tally::Gauc(gauc) if !self.grouped_rows.is_empty() => gauc.add(&mut self.grouped_rows),
+            Counts::Gauc(gauc) if !self.pending.grouped.is_empty() => gauc.add(&mut self.pending.grouped),
             _ => {}
         }
-        self.rows.clear();
-        self.grouped_rows.clear();
+        self.pending.rows.clear();
+        self.pending.grouped.clear();
     }
-}
-
-/// A whole number above 1 is a class already. Anything else is the score of class 1 against class 0.
-fn class_of(score: f32) -> f32 {
-    if score > 1.0 && score.fract() == 0.0 { score } else { (score > 0.5).into() }
 }

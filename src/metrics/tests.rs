@@ -47,11 +47,11 @@ impl Rows {
         }
     }
 
-    /// One sheet for each `each` rows, with the scores standing in for losses.
-    fn sheets(&self, kinds: &[MetricKind], each: usize) -> Vec<MetricCounts> {
+    /// The counts of each `each` rows, with the scores standing in for losses.
+    fn counts_by(&self, kinds: &[MetricKind], each: usize) -> Vec<MetricCounts> {
         let metric = |&kind| Metric { name: format!("{kind:?}").to_lowercase(), kind, slide_steps: 0 };
         let mut meter = Meter::new(&kinds.iter().map(metric).collect::<Vec<_>>());
-        let sheet = |start: usize| {
+        let part = |start: usize| {
             let end = self.scores.len().min(start + each);
             for batch in (start..end).step_by(1000).map(|row| row..end.min(row + 1000)) {
                 meter.add_losses(&self.scores[batch.clone()]);
@@ -59,11 +59,11 @@ impl Rows {
             }
             meter.take()
         };
-        (0..self.scores.len()).step_by(each).map(sheet).collect()
+        (0..self.scores.len()).step_by(each).map(part).collect()
     }
 
-    fn sheet(&self, kinds: &[MetricKind]) -> MetricCounts {
-        self.sheets(kinds, self.scores.len()).remove(0)
+    fn counts(&self, kinds: &[MetricKind]) -> MetricCounts {
+        self.counts_by(kinds, self.scores.len()).remove(0)
     }
 
     /// The weighted Mann-Whitney statistic of some rows, and their weight.
@@ -95,9 +95,9 @@ impl Rows {
     }
 }
 
-fn merged<'a>(sheets: impl Iterator<Item = &'a MetricCounts>) -> MetricCounts {
-    sheets.fold(MetricCounts::default(), |mut total, sheet| {
-        total.merge(&MetricCounts::from_bytes(&sheet.to_bytes()).unwrap()).unwrap();
+fn merged<'a>(parts: impl Iterator<Item = &'a MetricCounts>) -> MetricCounts {
+    parts.fold(MetricCounts::default(), |mut total, counts| {
+        total.merge(&MetricCounts::from_bytes(&counts.to_bytes()).unwrap()).unwrap();
         total
     })
 }
@@ -119,7 +119,7 @@ fn auc_is_near_exact_wherever_the_scores_lie() {
     ];
     for (index, shape) in shapes.iter().enumerate() {
         let rows = Rows::random(300_000, 1, shape);
-        let error = rows.sheet(&[MetricKind::Auc]).figures().get("auc").unwrap()
+        let error = rows.counts(&[MetricKind::Auc]).figures().get("auc").unwrap()
             - rows.exact_auc((0..300_000).collect()).0;
         assert!(error.abs() < 1e-5, "shape {index} is off by {error}");
     }
@@ -128,26 +128,26 @@ fn auc_is_near_exact_wherever_the_scores_lie() {
 #[test]
 fn auc_and_gauc_are_exact_on_few_rows() {
     let rows = Rows::random(20_000, 3000, |u, _| (u * 5000.0).round() / 1000.0 - 1.0);
-    let figures = rows.sheet(&[MetricKind::Auc, MetricKind::Gauc]).figures();
+    let figures = rows.counts(&[MetricKind::Auc, MetricKind::Gauc]).figures();
     assert!((figures.get("auc").unwrap() - rows.exact_auc((0..20_000).collect()).0).abs() < 1e-10);
     assert!((figures.get("gauc").unwrap() - rows.exact_gauc()).abs() < 1e-10);
 }
 
 #[test]
-fn any_split_and_order_of_merging_gives_the_same_sheet() {
+fn any_split_and_order_of_merging_gives_the_same_counts() {
     let kinds =
         [MetricKind::Auc, MetricKind::Gauc, MetricKind::Accuracy, MetricKind::Rmse, MetricKind::Calibration];
     let rows = Rows::random(150_000, 500, |u, _| u * u * u);
-    let whole = rows.sheet(&kinds);
+    let whole = rows.counts(&kinds);
     for each in [7001, 70_000] {
-        let parts = rows.sheets(&kinds, each);
+        let parts = rows.counts_by(&kinds, each);
         assert!(merged(parts.iter()) == whole && merged(parts.iter().rev()) == whole);
     }
-    assert!(whole.clone().merge(&rows.sheet(&[MetricKind::Auc])).is_err());
+    assert!(whole.clone().merge(&rows.counts(&[MetricKind::Auc])).is_err());
 }
 
 #[test]
-fn what_a_meter_saw_before_never_changes_a_sheet() {
+fn what_a_meter_saw_before_never_changes_its_counts() {
     let wide = Rows::random(100_000, 1, |u, _| u);
     let narrow = Rows::random(100_000, 1, |u, _| 0.1 + u / 100.0);
     let metrics = [Metric { name: "auc".into(), kind: MetricKind::Auc, slide_steps: 0 }];
@@ -164,8 +164,8 @@ fn what_a_meter_saw_before_never_changes_a_sheet() {
 #[test]
 fn gauc_of_very_many_rows_samples_groups_and_says_so() {
     let rows = Rows::random(1_200_000, 100_000, |u, _| u);
-    let whole = rows.sheet(&[MetricKind::Gauc]);
-    assert!(merged(rows.sheets(&[MetricKind::Gauc], 500_000).iter().rev()) == whole);
+    let whole = rows.counts(&[MetricKind::Gauc]);
+    assert!(merged(rows.counts_by(&[MetricKind::Gauc], 500_000).iter().rev()) == whole);
     assert!((whole.figures().get("gauc").unwrap() - rows.exact_gauc()).abs() < 2e-3);
     assert!(whole.figures().to_string().ends_with("(from 1 group in 2)"));
 }
@@ -173,7 +173,7 @@ fn gauc_of_very_many_rows_samples_groups_and_says_so() {
 #[test]
 fn an_undefined_metric_says_why() {
     let figures = Rows::of(&[0.25, 0.75], &[0.0, 0.0], &[1.0, 1.0])
-        .sheet(&[MetricKind::Auc, MetricKind::Gauc])
+        .counts(&[MetricKind::Auc, MetricKind::Gauc])
         .figures();
     assert_eq!(
         figures.to_string(),
@@ -186,18 +186,18 @@ fn an_undefined_metric_says_why() {
 #[test]
 fn weighted_means_match_their_definitions() {
     let rows = Rows::of(&[0.75, 0.25, 0.5], &[1.0, 1.0, 0.0], &[2.0, 1.0, 1.0]);
-    let figures = rows.sheet(&[MetricKind::Accuracy, MetricKind::Rmse, MetricKind::Calibration]).figures();
+    let figures = rows.counts(&[MetricKind::Accuracy, MetricKind::Rmse, MetricKind::Calibration]).figures();
     assert_eq!(figures.get("accuracy"), Some(0.75));
     assert_eq!(figures.get("rmse"), Some(((2.0 * 0.0625 + 0.5625 + 0.25) / 4.0f64).sqrt()));
     assert_eq!(figures.get("calibration"), Some(2.25 / 3.0));
     let classes = Rows::of(&[2.0, 1.0, 0.0, 3.0], &[2.0, 2.0, 0.0, 1.0], &[1.0; 4]);
-    assert_eq!(classes.sheet(&[MetricKind::Accuracy]).figures().get("accuracy"), Some(0.5));
+    assert_eq!(classes.counts(&[MetricKind::Accuracy]).figures().get("accuracy"), Some(0.5));
 }
 
 #[test]
 fn the_loss_is_summed_exactly() {
     let rows = Rows::of(&[1e30, 1e-40, -1e30, 1e-40], &[0.0; 4], &[1.0; 4]);
-    assert_eq!(rows.sheet(&[]).figures().get("loss"), Some(f64::from(1e-40f32) / 2.0));
+    assert_eq!(rows.counts(&[]).figures().get("loss"), Some(f64::from(1e-40f32) / 2.0));
 }
 
 #[test]
@@ -215,23 +215,23 @@ fn the_window_holds_only_the_latest_steps() {
 
 #[test]
 fn the_curves_of_true_probabilities_are_calibrated_and_enclose_the_auc() {
-    let sheet = Rows::random(200_000, 1, |u, _| u).sheet(&[MetricKind::Auc]);
-    let Curves { roc, calibration } = sheet.curves().unwrap();
+    let counts = Rows::random(200_000, 1, |u, _| u).counts(&[MetricKind::Auc]);
+    let Curves { roc, calibration } = counts.curves().unwrap();
     let area: f64 = roc.windows(2).map(|pair| (pair[1].0 - pair[0].0) * (pair[1].1 + pair[0].1) / 2.0).sum();
-    assert!((area - sheet.figures().get("auc").unwrap()).abs() < 1e-3);
+    assert!((area - counts.figures().get("auc").unwrap()).abs() < 1e-3);
     assert_eq!(calibration.len(), 20);
     assert!(calibration.iter().all(|(score, rate)| (score - rate).abs() < 0.02));
 }
 
 #[test]
 fn damaged_bytes_never_cause_a_panic() {
-    let whole = Rows::random(20, 3, |u, _| u).sheet(&[MetricKind::Auc, MetricKind::Gauc, MetricKind::Rmse]);
+    let whole = Rows::random(20, 3, |u, _| u).counts(&[MetricKind::Auc, MetricKind::Gauc, MetricKind::Rmse]);
     let bytes = whole.to_bytes();
     for bit in 0..bytes.len() * 8 {
         let mut damaged = bytes.clone();
         damaged[bit / 8] ^= 1 << (bit % 8);
-        if let Ok(mut sheet) = MetricCounts::from_bytes(&damaged) {
-            let _ = (sheet.curves(), sheet.merge(&whole), sheet.figures(), sheet.to_bytes());
+        if let Ok(mut counts) = MetricCounts::from_bytes(&damaged) {
+            let _ = (counts.curves(), counts.merge(&whole), counts.figures(), counts.to_bytes());
         }
         assert!(MetricCounts::from_bytes(&bytes[..bit / 8]).is_err());
     }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use wire::Codec;
 
-use super::export::Pruned;
-use super::stored::{Stored, places_among, unwritable};
+use super::pruned::Pruned;
+use super::reader::{ModelReader, places_among, unwritable};
 use crate::error::{Error, Result};
 use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, damaged};
 use crate::net::Graph;
@@ -24,8 +24,9 @@ wire::record! {
 }
 
 impl Lineage {
-    pub fn of(delta: &Stored) -> Result<Self> {
-        Self::from_bytes(&delta.head().extra).map_err(|_| delta.blame(damaged("it does not name its parent")))
+    pub fn of(delta: &ModelReader) -> Result<Self> {
+        Self::from_bytes(&delta.head().extra)
+            .map_err(|_| delta.locate(damaged("it does not name its parent")))
     }
 }
 
@@ -39,35 +40,31 @@ pub(crate) struct Delta {
 }
 
 impl Delta {
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let mut stored = Stored::open(path.as_ref(), &[FileKind::Delta])?;
-        let (graph, lineage, head) = (stored.graph()?, Lineage::of(&stored)?, stored.head().clone());
-        let blocks = std::iter::from_fn(|| stored.next().transpose()).collect::<Result<_>>()?;
-        Ok(Self { path: stored.path, head, graph, lineage, blocks })
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut reader = ModelReader::open(path, &[FileKind::Delta])?;
+        let (graph, lineage, head) = (reader.graph()?, Lineage::of(&reader)?, reader.head().clone());
+        let blocks = std::iter::from_fn(|| reader.next().transpose()).collect::<Result<_>>()?;
+        Ok(Self { path: reader.path, head, graph, lineage, blocks })
     }
 }
 
 /// Writes the delta from one model file to another, in one pass over both. Returns a line for the log.
-pub(crate) fn write_delta(
-    old: impl AsRef<Path>,
-    new: impl AsRef<Path>,
-    out: impl AsRef<Path>,
-) -> Result<String> {
-    let (old, new) =
-        (Stored::open(old.as_ref(), &[FileKind::Model])?, Stored::open(new.as_ref(), &[FileKind::Model])?);
+pub(crate) fn write_delta(old: &Path, new: &Path, out: &Path) -> Result<String> {
+    let open = |path| ModelReader::open(path, &[FileKind::Model]);
+    let (old, new) = (open(old)?, open(new)?);
     check_parent(&old, new.head())?;
     let (graph, result) = (new.graph()?, new.fingerprint);
-    write(old, Pruned::new(new, &graph), result, out.as_ref())
+    write(old, Pruned::new(new, &graph), result, out)
 }
 
-pub(super) fn check_parent(old: &Stored, new: &Head) -> Result<()> {
+pub(super) fn check_parent(old: &ModelReader, new: &Head) -> Result<()> {
     let arrays = &old.head().arrays;
     if *arrays == new.arrays {
         return Ok(());
     }
     let unshared = new.arrays.iter().find(|array| !arrays.contains(array));
     let unshared = unshared.or(arrays.iter().find(|array| !new.arrays.contains(array)));
-    Err(old.blame(Error::input(format!(
+    Err(old.locate(Error::input(format!(
         "a delta needs a model with the same tensors and tables, but they differ in {}. \
          Give the --target that this one was exported with, or export a whole model",
         unshared.map_or("their order".into(), Array::to_string)
@@ -75,7 +72,7 @@ pub(super) fn check_parent(old: &Stored, new: &Head) -> Result<()> {
 }
 
 /// `old` must have passed `check_parent`.
-pub(super) fn write(old: Stored, mut new: Pruned, result: Fingerprint, out: &Path) -> Result<String> {
+pub(super) fn write(old: ModelReader, mut new: Pruned, result: Fingerprint, out: &Path) -> Result<String> {
     let lineage = Lineage { parent_step: old.head().step, parent: old.fingerprint, result };
     let mut arrays = Vec::new();
     for array in &new.head.arrays {
@@ -111,7 +108,7 @@ struct Diff<'a> {
     out: &'a Path,
     /// For each of the models' arrays, its place in the delta. A table's deletions come next after it.
     places: Vec<usize>,
-    old: Stored,
+    old: ModelReader,
     /// `None` at the old model's end.
     old_block: Option<Block>,
     old_item: usize,

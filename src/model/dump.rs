@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use wire::Codec;
 
-use super::stored::{Stored, unwritable};
+use super::reader::{ModelReader, unwritable};
 use crate::error::Result;
 use crate::file::{Array, ArrayRole};
 use crate::os::AtomicFile;
@@ -16,11 +16,11 @@ use crate::os::AtomicFile;
 const MAX_STEM_BYTES: usize = 120;
 
 /// `items` says how many each array has. Returns the names of each array's files.
-pub(super) fn dump(mut stored: Stored, items: &[usize], folder: &Path) -> Result<Vec<Vec<String>>> {
+pub(super) fn dump(mut reader: ModelReader, items: &[usize], folder: &Path) -> Result<Vec<Vec<String>>> {
     fs::create_dir_all(folder).map_err(unwritable(folder))?;
     let mut dump = Dump { folder, taken: HashSet::new(), names: vec![Vec::new(); items.len()] };
-    let arrays = stored.head().arrays.clone();
-    let (mut first, mut block, mut bytes) = (0, stored.next()?, Vec::new());
+    let arrays = reader.head().arrays.clone();
+    let (mut first, mut block, mut bytes) = (0, reader.next()?, Vec::new());
     // A table's blocks may alternate with its deletions', so those two are open together.
     for group in arrays.chunk_by(|_, next| next.role == ArrayRole::Deletions) {
         let indexes = first..first + group.len();
@@ -35,12 +35,11 @@ pub(super) fn dump(mut stored: Stored, items: &[usize], folder: &Path) -> Result
                 }
                 draft.write_all(&bytes).map_err(unwritable(path))?;
             }
-            block = stored.next()?;
+            block = reader.next()?;
         }
-        files
-            .into_iter()
-            .flatten()
-            .try_for_each(|file| file.draft.commit().map_err(unwritable(&file.path)))?;
+        for Npy { path, draft, .. } in files.into_iter().flatten() {
+            draft.commit().map_err(unwritable(&path))?;
+        }
         first = indexes.end;
     }
     Ok(dump.names)

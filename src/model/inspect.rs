@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::delta::Lineage;
 use super::dump::dump;
-use super::stored::{self, Stored};
+use super::reader::{self, ModelReader};
 use crate::error::Result;
 use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, VERSION, damaged};
 use crate::json::{Json, Object};
@@ -25,11 +25,11 @@ struct Contents {
     lineage: Option<Lineage>,
     part: Option<Partition>,
     /// One for each array.
-    tallies: Vec<Tally>,
+    stats: Vec<ArrayStats>,
 }
 
 #[derive(Clone, Default)]
-struct Tally {
+struct ArrayStats {
     items: usize,
     weights: usize,
     squares: f64,
@@ -39,36 +39,36 @@ struct Tally {
 
 /// With `dump_to`, also writes the weights to that folder, once the whole file has proved sound.
 pub(crate) fn inspect(path: &Path, dump_to: Option<&Path>) -> Result<Description> {
-    let (mut input, fingerprint) = stored::open(path)?;
+    let (mut input, fingerprint) = reader::open(path)?;
     let kind = file::kind_of(&mut input).map_err(|error| error.at(path.display()))?;
     if kind == FileKind::Record {
-        file::read_record(&mut stored::open(path)?.0).map_err(|error| error.at(path.display()))?;
+        file::read_record(&mut reader::open(path)?.0).map_err(|error| error.at(path.display()))?;
         return Ok(Description { kind, fingerprint, contents: None });
     }
-    let mut stored = Stored::open(path, &[kind])?;
-    let head = stored.head().clone();
+    let mut reader = ModelReader::open(path, &[kind])?;
+    let head = reader.head().clone();
     let (outputs, part) = if kind == FileKind::Checkpoint {
         let part = wire::Reader::new(&head.extra).take();
-        (Vec::new(), Some(part.map_err(|_| stored.blame(damaged("it does not name its server")))?))
+        (Vec::new(), Some(part.map_err(|_| reader.locate(damaged("it does not name its server")))?))
     } else {
-        (stored.graph()?.outputs(), None)
+        (reader.graph()?.outputs(), None)
     };
-    let lineage = (kind == FileKind::Delta).then(|| Lineage::of(&stored)).transpose()?;
-    let mut tallies = vec![Tally::default(); head.arrays.len()];
-    while let Some(block) = stored.next()? {
-        tallies[block.array].add(&block);
+    let lineage = (kind == FileKind::Delta).then(|| Lineage::of(&reader)).transpose()?;
+    let mut stats = vec![ArrayStats::default(); head.arrays.len()];
+    while let Some(block) = reader.next()? {
+        stats[block.array].add(&block);
     }
     if let Some(folder) = dump_to {
-        let items: Vec<_> = tallies.iter().map(|tally| tally.items).collect();
-        for (tally, files) in tallies.iter_mut().zip(dump(stored.reopen()?, &items, folder)?) {
-            tally.files = files;
+        let items: Vec<_> = stats.iter().map(|stats| stats.items).collect();
+        for (stats, files) in stats.iter_mut().zip(dump(reader.reopen()?, &items, folder)?) {
+            stats.files = files;
         }
     }
-    let contents = Some(Contents { head, outputs, lineage, part, tallies });
-    Ok(Description { kind, fingerprint: stored.fingerprint, contents })
+    let contents = Some(Contents { head, outputs, lineage, part, stats });
+    Ok(Description { kind, fingerprint: reader.fingerprint, contents })
 }
 
-impl Tally {
+impl ArrayStats {
     fn add(&mut self, block: &Block) {
         self.items += block.items();
         self.weights += block.weights.len();
@@ -84,15 +84,15 @@ impl Tally {
 }
 
 /// A tensor, or a table with its counters or deletions.
-struct Parameter<'a> {
+struct ParameterStats<'a> {
     array: &'a Array,
-    tally: &'a Tally,
-    /// The word for those, with their tally.
-    beside: Option<(&'static str, &'a Tally)>,
+    stats: &'a ArrayStats,
+    /// The word for those, with their stats.
+    beside: Option<(&'static str, &'a ArrayStats)>,
 }
 
 impl Contents {
-    fn parameters(&self, role: ArrayRole) -> impl Iterator<Item = Parameter<'_>> {
+    fn parameters(&self, role: ArrayRole) -> impl Iterator<Item = ParameterStats<'_>> {
         let arrays = self.head.arrays.iter().enumerate().filter(move |(_, array)| array.role == role);
         arrays.map(|(index, array)| {
             let word = match self.head.arrays.get(index + 1).map(|next| next.role) {
@@ -100,59 +100,59 @@ impl Contents {
                 Some(ArrayRole::Deletions) => Some("deleted"),
                 _ => None,
             };
-            Parameter {
+            ParameterStats {
                 array,
-                tally: &self.tallies[index],
-                beside: word.map(|word| (word, &self.tallies[index + 1])),
+                stats: &self.stats[index],
+                beside: word.map(|word| (word, &self.stats[index + 1])),
             }
         })
     }
 
     fn weights(&self) -> usize {
-        self.tallies.iter().map(|tally| tally.weights).sum()
+        self.stats.iter().map(|stats| stats.weights).sum()
     }
 }
 
-impl Parameter<'_> {
+impl ParameterStats<'_> {
     fn files(&self) -> Vec<&String> {
-        self.tally.files.iter().chain(self.beside.iter().flat_map(|(_, tally)| &tally.files)).collect()
+        self.stats.files.iter().chain(self.beside.iter().flat_map(|(_, stats)| &stats.files)).collect()
     }
 
     fn object(&self) -> Object {
-        let Self { array, tally, beside } = *self;
+        let Self { array, stats, beside } = *self;
         let mut object = Object::default().with("name", &array.name);
         object = match array.role {
             ArrayRole::Tensor => object.with("shape", &array.shape),
-            _ => object.with("dim", array.dim()).with("rows", tally.items),
+            _ => object.with("dim", array.dim()).with("rows", stats.items),
         };
-        if let Some((word, tally)) = beside {
-            object = object.with(word, tally.items);
+        if let Some((word, stats)) = beside {
+            object = object.with(word, stats.items);
         }
         object = object
-            .with("weights", tally.weights)
-            .with("rms", tally.rms())
-            .with("max_abs", f64::from(tally.largest))
+            .with("weights", stats.weights)
+            .with("rms", stats.rms())
+            .with("max_abs", f64::from(stats.largest))
             .with("optimizer", Some(&array.optimizer).filter(|name| !name.is_empty()));
-        if tally.files.is_empty() { object } else { object.with("files", self.files()) }
+        if stats.files.is_empty() { object } else { object.with("files", self.files()) }
     }
 
     fn cells(&self) -> [String; 6] {
-        let Self { array, tally, beside } = *self;
+        let Self { array, stats, beside } = *self;
         let mut size = match array.role {
             ArrayRole::Tensor => array.shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x "),
-            _ => format!("{} rows x {}", tally.items, array.dim()),
+            _ => format!("{} rows x {}", stats.items, array.dim()),
         };
-        if array.role == ArrayRole::Tensor && tally.items < array.tensor_len() {
-            size += &format!(", {} here", tally.items);
+        if array.role == ArrayRole::Tensor && stats.items < array.tensor_len() {
+            size += &format!(", {} here", stats.items);
         }
         size.extend(
             beside
-                .filter(|(_, tally)| tally.items > 0)
-                .map(|(word, tally)| format!(", {} {word}", tally.items)),
+                .filter(|(_, stats)| stats.items > 0)
+                .map(|(word, stats)| format!(", {} {word}", stats.items)),
         );
         let files = self.files().into_iter().cloned().collect::<Vec<_>>().join(" ");
-        let (rms, largest) = (format!("{:.2e}", tally.rms()), format!("{:.2e}", tally.largest));
-        [inert(&array.name), size, rms, largest, inert(&array.optimizer), files]
+        let (rms, largest) = (format!("{:.2e}", stats.rms()), format!("{:.2e}", stats.largest));
+        [escaped(&array.name), size, rms, largest, escaped(&array.optimizer), files]
     }
 }
 
@@ -195,7 +195,7 @@ impl fmt::Display for Description {
         }
         match contents.part {
             Some(Partition { index, count }) => write!(f, "\nserver       {index} of {count}")?,
-            None => write!(f, "\noutputs      {}", inert(&contents.outputs.join(", ")))?,
+            None => write!(f, "\noutputs      {}", escaped(&contents.outputs.join(", ")))?,
         }
         for (role, titles) in
             [(ArrayRole::Tensor, ["tensor", "shape"]), (ArrayRole::Table, ["table", "size"])]
@@ -205,7 +205,7 @@ impl fmt::Display for Description {
         }
         let mut lines = contents.head.net.lines().enumerate();
         lines.try_for_each(|(index, line)| {
-            write!(f, "{}\n{}", if index == 0 { "\n" } else { "" }, inert(line))
+            write!(f, "{}\n{}", if index == 0 { "\n" } else { "" }, escaped(line))
         })
     }
 }
@@ -231,7 +231,7 @@ fn write_columns(f: &mut fmt::Formatter<'_>, titles: [&str; 6], mut rows: Vec<[S
 }
 
 /// Text that cannot drive a terminal, or reorder what stands around it.
-fn inert(text: &str) -> String {
+fn escaped(text: &str) -> String {
     let spelled =
         |c: char| if matches!(c, '"' | '\'' | '\\') { c.to_string() } else { c.escape_debug().to_string() };
     text.chars().map(spelled).collect()

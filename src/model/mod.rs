@@ -4,8 +4,9 @@ mod delta;
 mod dump;
 mod export;
 mod inspect;
+mod pruned;
 mod published;
-mod stored;
+mod reader;
 #[cfg(test)]
 mod tests;
 mod warm_start;
@@ -15,15 +16,10 @@ mod writer;
 pub(crate) use delta::{Delta, write_delta};
 pub(crate) use export::export;
 pub(crate) use inspect::inspect;
-pub(crate) use published::{Chain, Published, Stamp};
-pub(crate) use stored::{fingerprint, stored_net};
+pub(crate) use published::{FileVersion, ModelFiles, Published};
+pub(crate) use reader::{MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, fingerprint, stored_net};
 pub(crate) use warm_start::WarmStart;
-pub(crate) use weights::{View, Weights};
+pub(crate) use weights::{Selection, Weights};
 pub(crate) use writer::ModelWriter;
 
 pub(crate) use crate::file::FileKind;
-
-/// The files that a run leaves in its folder.
-pub(crate) const MODEL_FILE: &str = "model.sculler";
-pub(crate) const STATE_FILE: &str = "state.sculler";
-pub(crate) const PUBLISHED_FOLDER: &str = "published";

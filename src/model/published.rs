@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::delta::{Delta, Lineage};
-use super::stored::Stored;
-use super::{FileKind, MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, Weights};
+use super::reader::{MODEL_FILE, ModelReader, PUBLISHED_FOLDER, STATE_FILE};
+use super::weights::Weights;
 use crate::error::{Error, Result};
-use crate::file::Fingerprint;
+use crate::file::{FileKind, Fingerprint};
 
 /// What a published folder holds. Each file comes with the number in its name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,15 +47,14 @@ impl Published {
     }
 }
 
-/// One version of a file.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Stamp {
+pub(crate) struct FileVersion {
     pub path: PathBuf,
     modified: Option<SystemTime>,
     bytes: u64,
 }
 
-impl Stamp {
+impl FileVersion {
     fn of(path: PathBuf) -> Self {
         let file = fs::metadata(&path).ok();
         let modified = file.as_ref().and_then(|file| file.modified().ok());
@@ -65,22 +64,22 @@ impl Stamp {
 
 /// The files that make one model: a whole one, then deltas that each build on the file before.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Chain {
-    pub files: Vec<Stamp>,
+pub(crate) struct ModelFiles {
+    pub files: Vec<FileVersion>,
     /// Newer deltas beside them, which build on some other model.
-    pub strays: Vec<Stamp>,
+    pub orphans: Vec<FileVersion>,
 }
 
-impl Chain {
+impl ModelFiles {
     /// Loads a model file, or the newest model of a folder.
     pub fn load(path: &Path) -> Result<(Self, Weights)> {
         let find = || match path.is_dir() {
             true => Self::newest(path, &[]),
-            false => Ok(Self { files: vec![Stamp::of(path.into())], strays: Vec::new() }),
+            false => Ok(Self { files: vec![FileVersion::of(path.into())], orphans: Vec::new() }),
         };
         loop {
-            let chain = find()?;
-            let Some((base, deltas)) = chain.files.split_first() else {
+            let found = find()?;
+            let Some((base, deltas)) = found.files.split_first() else {
                 let message =
                     "this folder holds no whole model; name a model file, or wait until one is written";
                 return Err(Error::input(message).at(path.display()));
@@ -88,29 +87,30 @@ impl Chain {
             let loaded = Weights::load(&base.path).and_then(|mut weights| {
                 deltas.iter().try_for_each(|delta| weights.apply(Delta::read(&delta.path)?)).map(|()| weights)
             });
-            // A run clears out a chain as soon as it has published a newer base.
-            if loaded.is_ok() || chain.files.iter().all(|file| file.path.exists()) || find()? == chain {
-                chain.strays.iter().for_each(Self::warn_of_stray);
-                return loaded.map(|weights| (chain, weights));
+            // A run clears out the old files as soon as it has published a newer base.
+            if loaded.is_ok() || found.files.iter().all(|file| file.path.exists()) || find()? == found {
+                found.orphans.iter().for_each(Self::warn_of_orphan);
+                return loaded.map(|weights| (found, weights));
             }
         }
     }
 
     /// The newest model of a folder. If that has no whole one, its deltas may go on from `fallback`.
-    pub fn newest(folder: &Path, fallback: &[Stamp]) -> Result<Self> {
-        let model = Some(Stamp::of(folder.join(MODEL_FILE))).filter(|model| model.path.exists());
+    pub fn newest(folder: &Path, fallback: &[FileVersion]) -> Result<Self> {
+        let model = Some(FileVersion::of(folder.join(MODEL_FILE))).filter(|model| model.path.exists());
         for folder in [folder, &folder.join(PUBLISHED_FOLDER)] {
             let Published { base: Some(base), deltas, .. } = Published::list(folder)? else { continue };
-            let files: Vec<_> = [base].into_iter().chain(deltas).map(|(_, path)| Stamp::of(path)).collect();
+            let files: Vec<_> =
+                [base].into_iter().chain(deltas).map(|(_, path)| FileVersion::of(path)).collect();
             if model.as_ref().is_none_or(|model| files.iter().any(|file| file.modified >= model.modified)) {
-                return Ok(Self { files, strays: Vec::new() });
+                return Ok(Self { files, orphans: Vec::new() });
             }
         }
-        let mut files: Vec<_> = model_files(folder)?.into_iter().map(Stamp::of).collect();
+        let mut files: Vec<_> = model_files(folder)?.into_iter().map(FileVersion::of).collect();
         files.sort_by(|a, b| (a.modified, &a.path).cmp(&(b.modified, &b.path)));
         let (mut deltas, mut whole) = (Vec::new(), None);
         for file in files {
-            match Stored::open(&file.path, &[FileKind::Delta]).and_then(|delta| Lineage::of(&delta)) {
+            match ModelReader::open(&file.path, &[FileKind::Delta]).and_then(|delta| Lineage::of(&delta)) {
                 Ok(lineage) => deltas.push((file, lineage)),
                 // A damaged file is taken for a model, so that loading it says what is wrong.
                 Err(_) => whole = Some(file),
@@ -121,7 +121,7 @@ impl Chain {
         Ok(Self::by_lineage(base.map_or(fallback.to_vec(), |base| vec![base]), deltas))
     }
 
-    fn by_lineage(mut files: Vec<Stamp>, mut deltas: Vec<(Stamp, Lineage)>) -> Self {
+    fn by_lineage(mut files: Vec<FileVersion>, mut deltas: Vec<(FileVersion, Lineage)>) -> Self {
         deltas.retain(|(delta, _)| !files.contains(delta));
         let mut end = files.last().and_then(|last| result_of(&last.path));
         while let Some(next) = deltas.iter().rposition(|(_, lineage)| Some(lineage.parent) == end) {
@@ -130,11 +130,11 @@ impl Chain {
             files.push(delta);
         }
         let newest = files.iter().map(|file| file.modified).max().flatten();
-        let strays = deltas.into_iter().map(|(delta, _)| delta).filter(|delta| delta.modified >= newest);
-        Self { strays: strays.collect(), files }
+        let orphans = deltas.into_iter().map(|(delta, _)| delta).filter(|delta| delta.modified >= newest);
+        Self { orphans: orphans.collect(), files }
     }
 
-    pub fn warn_of_stray(delta: &Stamp) {
+    pub fn warn_of_orphan(delta: &FileVersion) {
         let path = delta.path.display();
         log::warn!(
             "{path} is left out: it is a delta that builds on another model. Is an earlier delta missing?"
@@ -144,11 +144,10 @@ impl Chain {
 
 /// The model that a file holds or, as a delta, gives.
 fn result_of(path: &Path) -> Option<Fingerprint> {
-    let stored = Stored::open(path, &[FileKind::Model, FileKind::Delta]).ok()?;
-    if stored.kind() == FileKind::Delta {
-        Some(Lineage::of(&stored).ok()?.result)
-    } else {
-        Some(stored.fingerprint)
+    let reader = ModelReader::open(path, &[FileKind::Model, FileKind::Delta]).ok()?;
+    match reader.kind() {
+        FileKind::Delta => Some(Lineage::of(&reader).ok()?.result),
+        _ => Some(reader.fingerprint),
     }
 }
 

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::stored::{Stored, WHOLE};
+use super::reader::{ModelReader, WHOLE};
 use super::*;
 use crate::error::{ErrorKind, Result};
 use crate::file::{self, Head};
@@ -12,12 +12,12 @@ fn frozen(name: &str) -> PathBuf {
 
 /// The frozen model under another head, with sound checksums.
 fn load_with_head(change: impl FnOnce(&mut Head)) -> Result<Weights> {
-    let mut stored = Stored::open(&frozen(MODEL_FILE), WHOLE).unwrap();
-    let mut head = stored.head().clone();
+    let mut reader = ModelReader::open(&frozen(MODEL_FILE), WHOLE).unwrap();
+    let mut head = reader.head().clone();
     change(&mut head);
     let mut copy = tempfile::NamedTempFile::new().unwrap();
     let mut writer = file::ArrayWriter::new(&mut copy, FileKind::Model, head).unwrap();
-    while let Some(block) = stored.next().unwrap() {
+    while let Some(block) = reader.next().unwrap() {
         writer.put(&block).unwrap();
     }
     writer.finish().unwrap();

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::path::Path;
 
 use super::delta::Delta;
-use super::stored::{Stored, WHOLE, model_arrays, places_among};
+use super::reader::{ModelReader, WHOLE, model_arrays, places_among};
 use crate::batch::{BatchWeights, Keys};
 use crate::error::{Error, Result};
 use crate::file::{Array, ArrayRole, Block, Fingerprint};
@@ -25,7 +25,7 @@ pub(crate) struct Weights {
 
 /// Which tensors and tables a pruned net uses. It borrows nothing, and stays right across deltas.
 #[derive(Clone)]
-pub(crate) struct View {
+pub(crate) struct Selection {
     tensors: Vec<usize>,
     tables: Vec<usize>,
 }
@@ -33,21 +33,21 @@ pub(crate) struct View {
 impl Weights {
     /// `path` is a model file or a state file.
     pub fn load(path: &Path) -> Result<Self> {
-        let mut stored = Stored::open(path, WHOLE)?;
-        let graph = stored.graph()?;
+        let mut reader = ModelReader::open(path, WHOLE)?;
+        let graph = reader.graph()?;
         let arrays = model_arrays(&graph);
         let of_role = |role| arrays.iter().filter(move |array| array.role == role);
         // Tensors grow with the blocks that are really there, whatever the head claims.
         let tensors = of_role(ArrayRole::Tensor).map(|_| Vec::new()).collect();
         let tables = of_role(ArrayRole::Table).map(|table| EmbeddingTable::bare(table.dim())).collect();
-        let places = places_among(&stored.head().arrays, &arrays);
-        let (step, fingerprint) = (stored.head().step, stored.fingerprint);
+        let places = places_among(&reader.head().arrays, &arrays);
+        let (step, fingerprint) = (reader.head().step, reader.fingerprint);
         let mut weights = Self { graph, step, fingerprint, arrays, tensors, tables };
-        while let Some(mut block) = stored.next()? {
+        while let Some(mut block) = reader.next()? {
             if let Some(place) = places[block.array] {
                 block.state.clear();
                 block.ages.clear();
-                weights.put(place, &block).map_err(|error| stored.blame(error))?;
+                weights.put(place, &block).map_err(|error| reader.locate(error))?;
             }
         }
         Ok(weights)
@@ -64,33 +64,39 @@ impl Weights {
     }
 
     /// `pruned` is `graph()`, or was pruned from it.
-    pub fn select(&self, pruned: &Graph) -> Result<View> {
+    pub fn select(&self, pruned: &Graph) -> Result<Selection> {
         let wanted = model_arrays(pruned);
-        let mut view = View { tensors: Vec::new(), tables: Vec::new() };
+        let mut selection = Selection { tensors: Vec::new(), tables: Vec::new() };
         for (array, place) in wanted.iter().zip(places_among(&wanted, &self.arrays)) {
             let place = place.filter(|&place| self.arrays[place] == *array);
             let place =
                 place.ok_or_else(|| Error::input(format!("the model has no {array} of that shape")))?;
             match place.checked_sub(self.tensors.len()) {
-                None => view.tensors.push(place),
-                Some(table) => view.tables.push(table),
+                None => selection.tensors.push(place),
+                Some(table) => selection.tables.push(table),
             }
         }
-        Ok(view)
+        Ok(selection)
     }
 
-    /// The view's tensors end to end, as `BatchWeights::dense` holds them.
-    pub fn dense(&self, view: &View) -> Vec<f32> {
-        view.tensors.iter().map(|&tensor| &self.tensors[tensor][..]).collect::<Vec<_>>().concat()
+    /// The selection's tensors end to end, as `BatchWeights::dense` holds them.
+    pub fn dense(&self, selection: &Selection) -> Vec<f32> {
+        selection.tensors.iter().map(|&tensor| &self.tensors[tensor][..]).collect::<Vec<_>>().concat()
     }
 
     /// Fills `values.tables` with a row for each key: zeros for one that the model lacks.
-    pub fn fill(&self, view: &View, team: &Team, keys: &Keys, values: &mut BatchWeights) -> Result<()> {
+    pub fn fill(
+        &self,
+        selection: &Selection,
+        team: &Team,
+        keys: &Keys,
+        values: &mut BatchWeights,
+    ) -> Result<()> {
         thread_local! {
             static HANDLES: RefCell<Handles> = RefCell::default();
         }
         let mut handles = HANDLES.take();
-        let tables = view.tables.iter().map(|&table| &self.tables[table]);
+        let tables = selection.tables.iter().map(|&table| &self.tables[table]);
         store::look_up(team, tables, keys, values, &mut handles, |_, _, _, _| {})?;
         HANDLES.set(handles);
         Ok(())

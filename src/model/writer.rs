@@ -2,23 +2,23 @@
 
 use std::io::{self, Write};
 
-use super::stored::{model_arrays, places_among};
+use super::reader::{model_arrays, places_among, state_arrays};
 use crate::error::{Error, Result};
-use crate::file::{self, Array, ArrayRole, Block, FileKind, Head};
+use crate::file::{self, Block, FileKind, Head};
 use crate::net::Graph;
 use crate::store::{Piece, Spec};
 
-/// Takes every piece of every stream in order, from each server in turn. It holds about one at a time.
+/// Takes every piece of every parameter in order, from each server in turn. It holds about one at a time.
 pub(crate) struct ModelWriter<W> {
     kind: FileKind,
     /// The head has to wait for the first piece, which brings the step.
     waiting: Option<(W, Head)>,
     file: Option<file::ArrayWriter<W>>,
-    /// For each stream, its array in the file.
+    /// For each parameter, its array in the file.
     places: Vec<Option<usize>>,
     /// The file's own parameters.
     spec: Spec,
-    /// The tensors that no stream brings and that are still to be written, the first last.
+    /// The tensors that no server brings and that are still to be written, the first last.
     untrained: Vec<usize>,
 }
 
@@ -30,10 +30,10 @@ impl<W: Write> ModelWriter<W> {
         let graph = if kind == FileKind::Model { whole.for_model() } else { whole.clone() };
         let spec = graph.spec(trained.seed);
         let arrays = if kind == FileKind::Model { model_arrays(&graph) } else { state_arrays(&spec) };
-        let streams = trained.arrays();
-        let sources = places_among(&arrays, &streams);
+        let parameters = trained.arrays();
+        let sources = places_among(&arrays, &parameters);
         let untrained = (0..spec.tensors.len()).rev().filter(|&tensor| sources[tensor].is_none()).collect();
-        let places = places_among(&streams, &arrays);
+        let places = places_among(&parameters, &arrays);
         let head = Head { step: 0, net: graph.text(), arrays, extra: Vec::new() };
         Ok(Self { kind, waiting: Some((out, head)), file: None, places, spec, untrained })
     }
@@ -76,13 +76,6 @@ impl<W: Write> ModelWriter<W> {
         }
         Ok(file)
     }
-}
-
-fn state_arrays(spec: &Spec) -> Vec<Array> {
-    let counts_ids = |name: &str| spec.tables.iter().any(|table| table.counts_ids() && table.name == name);
-    let mut arrays = spec.arrays();
-    arrays.retain(|array| array.role != ArrayRole::Counters || counts_ids(&array.name));
-    arrays
 }
 
 fn given_up() -> io::Error {

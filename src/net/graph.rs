@@ -3,11 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::build::Builder;
-use super::source::{MAX_TEXT_BYTES, too_long};
-use super::syntax;
 use crate::data::{DataLayout, IdInput, RowSampling, Schema};
-use crate::error::Result;
 use crate::math::{Optimizer, Rule};
 use crate::metrics::Metric;
 use crate::ops::{Arguments, DeclaredTable, Layer, MetricNode, Node, NodeKind, Value};
@@ -62,28 +58,6 @@ pub(crate) struct Defaults {
 const NO_OPTIMIZER: Optimizer = Optimizer { rule: Rule::Sgd, lr: 1.0, l2: 0.0, clip: None };
 
 impl Graph {
-    /// `origin` names the text in errors.
-    pub fn parse(text: &str, origin: &str) -> Result<Self> {
-        if text.len() > MAX_TEXT_BYTES {
-            return Err(too_long().at(origin));
-        }
-        let text = text.trim_start_matches('\u{feff}');
-        let graph = syntax::parse(text).and_then(|statements| Builder::build(&statements));
-        let graph = graph.map_err(|mistake| mistake.into_error(text, origin))?;
-        // A model file holds the longer, canonical text, and must be readable in its turn.
-        let canonical = graph.text();
-        if canonical.len() > MAX_TEXT_BYTES {
-            return Err(too_long().at(origin));
-        }
-        syntax::parse(&canonical)
-            .map_err(|mistake| mistake.into_error(&canonical, &format!("{origin}, written out")))?;
-        Ok(graph)
-    }
-
-    pub(super) fn new(nodes: Vec<Node>, statements: Statements) -> Self {
-        Self { live: (0..nodes.len()).collect(), nodes: nodes.into(), statements }
-    }
-
     pub fn node(&self, index: usize) -> &Node {
         &self.nodes[index]
     }

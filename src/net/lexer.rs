@@ -1,6 +1,6 @@
 //! Cuts a net's text into tokens.
 
-use super::source::{Mistake, Span};
+use super::source::{NetError, Span};
 
 pub(super) const MAX_WORD_BYTES: usize = 1024;
 
@@ -47,7 +47,7 @@ impl<'a> Lexer<'a> {
         Self { text, at: 0 }
     }
 
-    pub fn token(&mut self) -> Result<(Token, Span), Mistake> {
+    pub fn token(&mut self) -> Result<(Token, Span), NetError> {
         self.skip(|c| !is_line_end(c) && (c.is_whitespace() || c == '\u{feff}'));
         if self.text[self.at..].starts_with('#') {
             self.skip(|c| !is_line_end(c));
@@ -62,12 +62,12 @@ impl<'a> Lexer<'a> {
                 self.skip(is_word_char);
                 Token::Word(self.text[start..self.at].to_owned())
             }
-            Some(c) => return Err(self.since(start).mistake(stray(c))),
+            Some(c) => return Err(self.since(start).error(stray(c))),
         };
         if matches!(&token, Token::Word(text) | Token::Quoted(text) if text.len() > MAX_WORD_BYTES) {
             return Err(self
                 .since(start)
-                .mistake(format!("a name may be at most {MAX_WORD_BYTES} bytes long")));
+                .error(format!("a name may be at most {MAX_WORD_BYTES} bytes long")));
         }
         Ok((token, self.since(start)))
     }
@@ -77,17 +77,17 @@ impl<'a> Lexer<'a> {
         self.text[..span.start].trim_end_matches([' ', '\t']).ends_with(is_line_end)
     }
 
-    fn quoted(&mut self, quote: char, start: usize) -> Result<String, Mistake> {
+    fn quoted(&mut self, quote: char, start: usize) -> Result<String, NetError> {
         let mut text = String::new();
         loop {
             let at = self.at;
             match self.bump() {
                 Some(c) if c == quote => return Ok(text),
                 Some('\\') => text.push(self.escape().ok_or_else(|| {
-                    self.since(at).mistake(r#"the escapes are \t, \n, \r, \", \', \\ and \u{1f}"#)
+                    self.since(at).error(r#"the escapes are \t, \n, \r, \", \', \\ and \u{1f}"#)
                 })?),
                 Some(c) if !is_line_end(c) => text.push(c),
-                _ => return Err(self.since(start).mistake("this quote is not closed on its line")),
+                _ => return Err(self.since(start).error("this quote is not closed on its line")),
             }
         }
     }

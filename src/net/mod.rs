@@ -1,12 +1,13 @@
 //! The net language, from text to a checked graph. docs/nets.md is its reference.
 
-mod bind;
-mod build;
+mod builder;
 mod builtin;
+mod calls;
 mod describe;
 mod graph;
 mod lexer;
 mod names;
+mod parse;
 mod prune;
 mod source;
 mod statements;

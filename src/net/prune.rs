@@ -93,12 +93,8 @@ impl Graph {
         let names: Vec<&str> = nodes.map(|(_, node)| node.name.as_str()).collect();
         let all: HashSet<&str> = names.iter().copied().collect();
         let is_part = |name: &str| name.match_indices('.').any(|(dot, _)| all.contains(&name[..dot]));
-        names
-            .into_iter()
-            .filter(|name| !is_part(name))
-            .map(|name| format!("`{name}`"))
-            .collect::<Vec<_>>()
-            .join(", ")
+        let quoted = names.into_iter().filter(|name| !is_part(name)).map(|name| format!("`{name}`"));
+        quoted.collect::<Vec<_>>().join(", ")
     }
 
     fn target(&self, name: &str) -> Result<usize> {

@@ -40,18 +40,18 @@ pub(super) struct Span {
 }
 
 impl Span {
-    pub fn mistake(self, message: impl Into<String>) -> Mistake {
-        Mistake { span: self, message: message.into() }
+    pub fn error(self, message: impl Into<String>) -> NetError {
+        NetError { span: self, message: message.into() }
     }
 }
 
 /// Something wrong at one place in the text.
-pub(super) struct Mistake {
+pub(super) struct NetError {
     span: Span,
     message: String,
 }
 
-impl Mistake {
+impl NetError {
     /// The message under its file, line and column, then the line with carets beneath.
     pub fn into_error(self, text: &str, origin: &str) -> Error {
         const CONTEXT: usize = 60;
@@ -72,7 +72,7 @@ impl Mistake {
             rest.push_str("...");
         }
         let margin = " ".repeat(line.to_string().len());
-        let (indent, carets) = (" ".repeat(cells(&before)), "^".repeat(cells(&marked).max(1)));
+        let (indent, carets) = (" ".repeat(width_of(&before)), "^".repeat(width_of(&marked).max(1)));
         Error::input(format!(
             "{origin}:{line}:{}: {}\n {line} | {before}{rest}\n {margin} | {indent}{carets}",
             column + 1,
@@ -87,7 +87,7 @@ pub(super) fn printable(text: impl Iterator<Item = char>) -> String {
 }
 
 /// How wide a terminal draws `text`: Chinese, Japanese and Korean characters take two cells.
-pub(super) fn cells(text: &str) -> usize {
+pub(super) fn width_of(text: &str) -> usize {
     let wide = |c| matches!(c, '\u{2e80}'..='\u{a4cf}' | '\u{ac00}'..='\u{d7a3}' | '\u{ff01}'..='\u{ff60}');
     text.chars().map(|c| 1 + usize::from(wide(c))).sum()
 }
@@ -96,12 +96,12 @@ pub(super) fn cells(text: &str) -> usize {
 pub(crate) fn aligned(rows: &[impl AsRef<[String]>]) -> String {
     let rows: Vec<&[String]> = rows.iter().map(AsRef::as_ref).collect();
     let width = |column: usize| {
-        rows.iter().filter(|row| column + 1 < row.len()).map(|row| cells(&row[column])).max().unwrap_or(0)
+        rows.iter().filter(|row| column + 1 < row.len()).map(|row| width_of(&row[column])).max().unwrap_or(0)
     };
     let widths: Vec<usize> = (0..rows.iter().map(|row| row.len()).max().unwrap_or(0)).map(width).collect();
     let line = |row: &&[String]| {
         let pad = |(cell, width): (&String, &usize)| {
-            cell.clone() + &" ".repeat(width.saturating_sub(cells(cell)) + 2)
+            cell.clone() + &" ".repeat(width.saturating_sub(width_of(cell)) + 2)
         };
         printable(row.iter().zip(&widths).map(pad).collect::<String>().trim_end().chars()) + "\n"
     };

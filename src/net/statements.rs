@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use super::build::Builder;
+use super::builder::Builder;
 use super::graph::Objective;
 use super::names::suggest;
-use super::source::{Mistake, Span};
+use super::source::{NetError, Span};
 use super::syntax::Item;
 use crate::data::{DataLayout, Format, NumberInput};
 use crate::ops::{ArgumentKind, Arguments, Bounds, Count, NodeClass, NodeKind, Parameter, Value};
 
-type Statement = fn(&mut Builder, Span, &[Item]) -> Result<(), Mistake>;
+type Statement = fn(&mut Builder, Span, &[Item]) -> Result<(), NetError>;
 
 pub(super) const STATEMENTS: [(&str, Statement); 6] = [
     ("data", data),
@@ -33,32 +33,25 @@ static DATA: &[Parameter] = &[
     Parameter::new("labels", ArgumentKind::Text).count(Count::List).optional(),
 ];
 
-fn data(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+fn data(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetError> {
     once("data", builder.statements.data.is_some(), span)?;
     let bound = builder.bind("data", span, DATA, items)?;
     let get = |name| bound.arguments.get(name);
-    let character = |name| match get(name).text() {
-        None => Ok(None),
-        Some(text) => {
-            text.parse::<char>().ok().filter(|c| !matches!(c, '\n' | '\r')).map(Some).ok_or_else(|| {
-                bound.places.mistake(
-                    name,
-                    format!(r#"`{name}` must be one character in quotes, such as "," or "\t""#),
-                )
-            })
-        }
+    let character = |text: &str| {
+        let message = r#"`separator` must be one character in quotes, such as "," or "\t""#;
+        text.parse().ok().filter(|c| !matches!(c, '\n' | '\r')).ok_or(bound.error("separator", message))
     };
     let format = Format::NAMES.iter().position(|&name| get("format").text() == Some(name));
     let layout = DataLayout {
         format: Format::ALL[format.unwrap_or(0)],
         columns: get("columns").texts(),
-        separator: character("separator")?,
+        separator: get("separator").text().map(character).transpose()?,
         header: get("header").flag(),
         value_first: get("value_first").flag().unwrap_or(false),
     };
     let mut seen = HashSet::new();
     if let Some(twice) = layout.columns.iter().find(|column| !seen.insert(column.as_str())) {
-        return Err(bound.places.mistake("columns", format!("the column `{twice}` is listed twice")));
+        return Err(bound.error("columns", format!("the column `{twice}` is listed twice")));
     }
     if !layout.columns.is_empty() && matches!(layout.format, Format::Tsv | Format::Csv | Format::Multislot) {
         builder.known_columns = Some(layout.columns.iter().map(|column| column.to_lowercase()).collect());
@@ -73,11 +66,11 @@ static SAMPLE: &[Parameter] = &[
     Parameter::new("keep_negatives", ArgumentKind::Number(Bounds::Share)),
 ];
 
-fn sample(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+fn sample(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetError> {
     once("sample", builder.statements.sample.is_some(), span)?;
     let bound = builder.bind("sample", span, SAMPLE, items)?;
     for label in bound.arguments.nodes() {
-        builder.nodes.classify(label, 2).map_err(|message| bound.places.mistake("y", message))?;
+        builder.nodes.classify(label, 2).map_err(|message| bound.error("y", message))?;
     }
     builder.statements.sample =
         bound.arguments.get("y").node().zip(bound.arguments.get("keep_negatives").number());
@@ -86,7 +79,7 @@ fn sample(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mista
 
 static OUTPUT: &[Parameter] = &[Parameter::dense("values").count(Count::Variadic)];
 
-fn output(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+fn output(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetError> {
     let bound = builder.bind("output", span, OUTPUT, items)?;
     builder.statements.outputs.extend(bound.arguments.nodes());
     Ok(())
@@ -98,10 +91,10 @@ static MINIMIZE: &[Parameter] = &[
     Parameter::new("weights", ArgumentKind::Number(Bounds::NotNegative)).count(Count::List).optional(),
 ];
 
-fn minimize(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+fn minimize(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetError> {
     if builder.statements.objective.is_some() {
         return Err(
-            span.mistake("a net has one minimize(...); for several losses, write minimize([a, b], ...)")
+            span.error("a net has one minimize(...); for several losses, write minimize([a, b], ...)")
         );
     }
     let bound = builder.bind("minimize", span, MINIMIZE, items)?;
@@ -113,7 +106,7 @@ fn minimize(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mis
     if weights.len() != losses.len() {
         let (losses, weights) = (losses.len(), weights.len());
         let message = format!("weights= needs one number for each of the {losses} losses, not {weights}");
-        return Err(bound.places.mistake("weights", message));
+        return Err(bound.error("weights", message));
     }
     let optimizer = bound.arguments.get("optimizer").node();
     builder.statements.objective = optimizer.map(|optimizer| Objective { losses, weights, optimizer });
@@ -121,9 +114,9 @@ fn minimize(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mis
 }
 
 /// Here an argument's name is the metric's key.
-fn metric(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+fn metric(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetError> {
     if items.is_empty() {
-        return Err(span.mistake("metric needs a metric such as auc(score, y)"));
+        return Err(span.error("metric needs a metric such as auc(score, y)"));
     }
     for Item { name, value } in items {
         let Value::Node(node) = builder.item(&Parameter::node("metric", NodeClass::Metric), value)? else {
@@ -134,10 +127,10 @@ fn metric(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mista
         let metrics = &mut builder.statements.metrics;
         if matches!(&key[..], "" | "loss" | "examples") || metrics.iter().any(|(other, _)| *other == key) {
             let hint = format!("give this metric another, as in metric(other_{call}={call}(...))");
-            return Err(span.mistake(format!("the key `{key}` is taken; {hint}")));
+            return Err(span.error(format!("the key `{key}` is taken; {hint}")));
         }
         if metrics.len() == MAX_METRICS {
-            return Err(span.mistake(format!("a net may have at most {MAX_METRICS} metrics")));
+            return Err(span.error(format!("a net may have at most {MAX_METRICS} metrics")));
         }
         metrics.push((key, node));
     }
@@ -160,30 +153,27 @@ static DEFAULTS: &[Parameter] = &[
     count("patience", 1, u64::MAX),
 ];
 
-fn defaults(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), Mistake> {
+fn defaults(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetError> {
     once("defaults", builder.statements.defaults.is_some(), span)?;
     if let Some(unnamed) = items.iter().find(|item| item.name.is_none()) {
-        return Err(unnamed
-            .value
-            .span
-            .mistake("each default needs its name, as in defaults(batch_size=1000)"));
+        return Err(unnamed.value.span.error("each default needs its name, as in defaults(batch_size=1000)"));
     }
     let bound = builder.bind("defaults", span, DEFAULTS, items)?;
-    builder.early_stop = Some(bound.places.span("early_stop"));
+    builder.early_stop = Some(bound.span("early_stop"));
     builder.statements.defaults = Some(bound.arguments);
     Ok(())
 }
 
-fn once(call: &str, is_repeated: bool, span: Span) -> Result<(), Mistake> {
-    if is_repeated { Err(span.mistake(format!("a net has one {call}(...); merge the two"))) } else { Ok(()) }
+fn once(call: &str, is_repeated: bool, span: Span) -> Result<(), NetError> {
+    if is_repeated { Err(span.error(format!("a net has one {call}(...); merge the two"))) } else { Ok(()) }
 }
 
 impl Builder {
     /// Checks what only the whole net can show, and spells out what it implies.
-    pub fn complete(&mut self) -> Result<(), Mistake> {
+    pub fn complete(&mut self) -> Result<(), NetError> {
         let statements = &mut self.statements;
         if statements.outputs.is_empty() && statements.objective.is_none() {
-            return Err(self.end.mistake("the net gives nothing; name its result with output(...)"));
+            return Err(self.end.error("the net gives nothing; name its result with output(...)"));
         }
         let early_stop = statements.defaults.as_ref().and_then(|defaults| defaults.get("early_stop").text());
         let keys = statements.metrics.iter().map(|(key, _)| key.as_str()).chain(["loss"]);
@@ -191,7 +181,7 @@ impl Builder {
             early_stop.filter(|key| !keys.clone().any(|known| known == *key)).zip(self.early_stop)
         {
             return Err(
-                span.mistake(format!("the net has no metric `{key}`; {}", suggest(key, "metrics", keys)))
+                span.error(format!("the net has no metric `{key}`; {}", suggest(key, "metrics", keys)))
             );
         }
 

@@ -2,7 +2,7 @@
 
 use super::lexer::{Lexer, Token};
 use super::names::Range;
-use super::source::{MAX_TEXT_BYTES, Mistake, Span};
+use super::source::{MAX_TEXT_BYTES, NetError, Span};
 
 const MAX_NESTING: usize = 64;
 /// Names, numbers, lists and calls in one net, with its ranges written out.
@@ -27,10 +27,10 @@ pub(super) enum Form {
     Call(String, Vec<Item>),
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<Item>, Mistake> {
+pub(super) fn parse(text: &str) -> Result<Vec<Item>, NetError> {
     let mut lexer = Lexer::new(text);
     let (token, span) = lexer.token()?;
-    let mut parser = Parser { lexer, token, span, open: Vec::new(), items: 0, range_bytes: 0 };
+    let mut parser = NetParser { lexer, token, span, open: Vec::new(), items: 0, range_bytes: 0 };
     let mut statements = Vec::new();
     loop {
         match parser.token {
@@ -46,7 +46,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Item>, Mistake> {
     }
 }
 
-struct Parser<'a> {
+struct NetParser<'a> {
     lexer: Lexer<'a>,
     token: Token,
     span: Span,
@@ -56,8 +56,8 @@ struct Parser<'a> {
     range_bytes: usize,
 }
 
-impl Parser<'_> {
-    fn item(&mut self) -> Result<Item, Mistake> {
+impl NetParser<'_> {
+    fn item(&mut self) -> Result<Item, NetError> {
         let first = self.expr()?;
         match first.form {
             Form::Atom(name) if self.token == Token::Mark('=') => {
@@ -68,7 +68,7 @@ impl Parser<'_> {
         }
     }
 
-    fn expr(&mut self) -> Result<Expr, Mistake> {
+    fn expr(&mut self) -> Result<Expr, NetError> {
         let span = self.span;
         self.count(1, span)?;
         let form = match &self.token {
@@ -92,8 +92,8 @@ impl Parser<'_> {
         Ok(Expr { form, span })
     }
 
-    fn word(&mut self, word: String, span: Span) -> Result<Form, Mistake> {
-        let Some(range) = Range::parse(&word).map_err(|message| span.mistake(message))? else {
+    fn word(&mut self, word: String, span: Span) -> Result<Form, NetError> {
+        let Some(range) = Range::parse(&word).map_err(|message| span.error(message))? else {
             return Ok(Form::Atom(word));
         };
         self.count(range.len(), span)?;
@@ -101,13 +101,13 @@ impl Parser<'_> {
         if self.range_bytes > MAX_TEXT_BYTES {
             let limit = MAX_TEXT_BYTES >> 20;
             return Err(
-                span.mistake(format!("written out, a net's ranges may hold at most {limit} MiB of text"))
+                span.error(format!("written out, a net's ranges may hold at most {limit} MiB of text"))
             );
         }
         Ok(Form::List(range.names().map(|name| Expr { form: Form::Atom(name), span }).collect()))
     }
 
-    fn list(&mut self) -> Result<Vec<Expr>, Mistake> {
+    fn list(&mut self) -> Result<Vec<Expr>, NetError> {
         let mut items = Vec::new();
         self.bracketed('[', ']', |parser| {
             let is_word = matches!(parser.token, Token::Word(_));
@@ -124,11 +124,11 @@ impl Parser<'_> {
         &mut self,
         open: char,
         close: char,
-        mut element: impl FnMut(&mut Self) -> Result<T, Mistake>,
-    ) -> Result<Vec<T>, Mistake> {
+        mut element: impl FnMut(&mut Self) -> Result<T, NetError>,
+    ) -> Result<Vec<T>, NetError> {
         if self.open.len() == MAX_NESTING {
             let message = format!("brackets may nest at most {MAX_NESTING} deep; name the inner calls");
-            return Err(self.span.mistake(message));
+            return Err(self.span.error(message));
         }
         self.open.push((open, self.span));
         self.advance()?;
@@ -146,7 +146,7 @@ impl Parser<'_> {
         Ok(elements)
     }
 
-    fn advance(&mut self) -> Result<(), Mistake> {
+    fn advance(&mut self) -> Result<(), NetError> {
         loop {
             (self.token, self.span) = self.lexer.token()?;
             if self.token != Token::LineEnd || self.open.is_empty() {
@@ -155,18 +155,18 @@ impl Parser<'_> {
         }
     }
 
-    fn count(&mut self, items: usize, span: Span) -> Result<(), Mistake> {
+    fn count(&mut self, items: usize, span: Span) -> Result<(), NetError> {
         self.items += items;
         if self.items > MAX_ITEMS {
-            return Err(span.mistake(format!("a net may hold at most {MAX_ITEMS} names and numbers")));
+            return Err(span.error(format!("a net may hold at most {MAX_ITEMS} names and numbers")));
         }
         Ok(())
     }
 
-    fn expected(&self, what: &str) -> Mistake {
+    fn expected(&self, what: &str) -> NetError {
         let hint = match (&self.token, self.open.last()) {
             (Token::End, Some((open, span))) => {
-                return span.mistake(format!("this `{open}` is never closed"));
+                return span.error(format!("this `{open}` is never closed"));
             }
             (Token::Word(word), _) if word.starts_with(['+', '*']) => "; for arithmetic, use add and mul",
             (Token::Word(_), Some(_)) if self.lexer.starts_line(self.span) => {
@@ -175,6 +175,6 @@ impl Parser<'_> {
             (Token::Word(_), Some(_)) => "; a name with spaces needs quotes",
             _ => "",
         };
-        self.span.mistake(format!("expected {what}{hint}"))
+        self.span.error(format!("expected {what}{hint}"))
     }
 }

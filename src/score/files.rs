@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::scorer::{Scorer, Scores, graph_of_targets};
+use super::scorer::{Scorer, TargetValues, graph_of_targets};
 use crate::batch::Batch;
 use crate::data::{BatchReader, DataSource, ReadOptions, Schema};
 use crate::error::{Error, Result};
 use crate::math::scan;
 use crate::metrics::{Figures, Meter};
-use crate::model::Chain;
+use crate::model::{ModelFiles, Weights};
 use crate::net::DEFAULT_BATCH_SIZE;
 use crate::team::Team;
 
@@ -22,8 +22,7 @@ pub(crate) fn predict(
     team: &Team,
     out: &mut dyn Write,
 ) -> Result<io::Result<()>> {
-    check_given(source)?;
-    let (_, weights) = Chain::load(model)?;
+    let weights = load(model, source)?;
     let graph = graph_of_targets(&weights, targets)?;
     let mut scorer = Scorer::new(&weights, &graph, team)?;
     let options = ReadOptions { batch_size: scorer.batch_rows(), ..ReadOptions::default() };
@@ -41,7 +40,7 @@ pub(crate) fn predict(
 }
 
 /// Each text gets an equal run of the rows.
-fn print(batch: &Batch, scores: &Scores<'_>, team: &Team, texts: &mut [Vec<u8>]) {
+fn print(batch: &Batch, scores: &TargetValues<'_>, team: &Team, texts: &mut [Vec<u8>]) {
     let kept_ends: Vec<usize> = scan::positions(&batch.kept, *b"\n").collect();
     let share = batch.rows.div_ceil(texts.len());
     team.each(texts, |part, slot| {
@@ -66,8 +65,7 @@ pub(crate) fn eval(
     batch_size: Option<usize>,
     team: &Team,
 ) -> Result<Figures> {
-    check_given(source)?;
-    let (_, weights) = Chain::load(model)?;
+    let weights = load(model, source)?;
     let graph = weights.graph().for_model();
     if graph.losses().next().is_none() {
         let message = "this model was exported for its targets alone, without a loss or metrics; \
@@ -94,11 +92,11 @@ pub(crate) fn eval(
     Ok(figures)
 }
 
-fn check_given(source: &DataSource) -> Result<()> {
+fn load(model: &Path, source: &DataSource) -> Result<Weights> {
     if source.patterns.is_empty() {
         return Err(Error::input("--data is needed: a file, a folder, a glob, or - for standard input"));
     }
-    Ok(())
+    Ok(ModelFiles::load(model)?.1)
 }
 
 /// `BatchReader::next_rows`, with a warning of the bad rows at the end.

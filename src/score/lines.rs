@@ -1,8 +1,8 @@
-//! Scores lines that come one at a time, rather than from a file.
+//! TargetValues lines that come one at a time, rather than from a file.
 
 use std::sync::Arc;
 
-use super::scorer::{Scorer, Scores};
+use super::scorer::{Scorer, TargetValues};
 use crate::batch::Batch;
 use crate::data::LineParser;
 use crate::error::Result;
@@ -40,7 +40,7 @@ impl LineScorer {
     }
 
     /// `weights` are those that this was made with.
-    pub fn score(&mut self, weights: &Weights) -> Result<Scores<'_>> {
+    pub fn score(&mut self, weights: &Weights) -> Result<TargetValues<'_>> {
         self.parser.finish(&mut self.batch);
         self.scorer.forward(weights, &self.batch)?;
         Ok(self.scorer.scores())

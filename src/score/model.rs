@@ -8,7 +8,7 @@ use super::lines::LineScorer;
 use super::scorer::graph_of_targets;
 use crate::error::Error;
 use crate::math;
-use crate::model::{Chain, Weights};
+use crate::model::{ModelFiles, Weights};
 use crate::net::Graph;
 use crate::team::Team;
 
@@ -22,30 +22,27 @@ use crate::team::Team;
 /// println!("ann clicks with a chance of {}", scores[0][0]);
 /// # Ok::<(), sculler::Error>(())
 /// ```
-#[derive(Clone)]
 pub struct Model {
-    loaded: Arc<Loaded>,
-    scratch: Scratch,
+    loaded: Arc<LoadedModel>,
+    /// A clone makes its own when it first scores.
+    scorer: Option<LineScorer>,
 }
 
-struct Loaded {
+struct LoadedModel {
     weights: Weights,
     graph: Graph,
     columns: Vec<String>,
 }
 
-impl Loaded {
+impl LoadedModel {
     fn scorer(&self) -> Result<LineScorer, Error> {
         LineScorer::new(&self.weights, &self.graph, &self.columns, &Team::new(1))
     }
 }
 
-/// A clone makes its own when it first scores.
-struct Scratch(Option<LineScorer>);
-
-impl Clone for Scratch {
+impl Clone for Model {
     fn clone(&self) -> Self {
-        Self(None)
+        Self { loaded: self.loaded.clone(), scorer: None }
     }
 }
 
@@ -61,9 +58,9 @@ impl Model {
         math::select_kernel()?;
         let [targets, columns]: [Vec<String>; 2] =
             [targets, columns].map(|names| names.iter().map(|&name| name.into()).collect());
-        let (_, weights) = Chain::load(path.as_ref())?;
-        let loaded = Loaded { graph: graph_of_targets(&weights, &targets)?, weights, columns };
-        Ok(Self { scratch: Scratch(Some(loaded.scorer()?)), loaded: Arc::new(loaded) })
+        let (_, weights) = ModelFiles::load(path.as_ref())?;
+        let loaded = LoadedModel { graph: graph_of_targets(&weights, &targets)?, weights, columns };
+        Ok(Self { scorer: Some(loaded.scorer()?), loaded: Arc::new(loaded) })
     }
 
     /// The names of the layers that `score` gives.
@@ -74,7 +71,7 @@ impl Model {
     /// For each line, the numbers that `sculler predict` prints: those of every target, end to end.
     /// A bad line fails the call, with an error that gives its number.
     pub fn score(&mut self, lines: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<Vec<f32>>, Error> {
-        let scorer = match &mut self.scratch.0 {
+        let scorer = match &mut self.scorer {
             Some(scorer) => scorer,
             empty => empty.insert(self.loaded.scorer()?),
         };

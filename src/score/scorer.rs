@@ -6,7 +6,7 @@ use crate::engine::{Engine, Mode};
 use crate::error::{Error, Result};
 use crate::math::Precision;
 use crate::metrics::Meter;
-use crate::model::{View, Weights};
+use crate::model::{Selection, Weights};
 use crate::net::Graph;
 use crate::team::Team;
 
@@ -26,7 +26,7 @@ pub(super) fn graph_of_targets(weights: &Weights, targets: &[String]) -> Result<
 }
 
 pub(super) struct Scorer {
-    view: View,
+    selection: Selection,
     engine: Engine,
     values: BatchWeights,
     outputs: usize,
@@ -36,11 +36,11 @@ pub(super) struct Scorer {
 impl Scorer {
     /// `graph` was pruned from that of the weights.
     pub fn new(weights: &Weights, graph: &Graph, team: &Team) -> Result<Self> {
-        let view = weights.select(graph)?;
-        let values = BatchWeights { dense: weights.dense(&view), tables: Vec::new() };
+        let selection = weights.select(graph)?;
+        let values = BatchWeights { dense: weights.dense(&selection), tables: Vec::new() };
         let mut engine = Engine::new(graph, Precision::F32);
         engine.load(team, &values.dense);
-        Ok(Self { outputs: graph.outputs().len(), view, engine, values, team: team.clone() })
+        Ok(Self { outputs: graph.outputs().len(), selection, engine, values, team: team.clone() })
     }
 
     /// Enough rows to keep the team busy, or fewer if the layers are very wide.
@@ -52,7 +52,7 @@ impl Scorer {
 
     /// `weights` are those that this was made with.
     pub fn forward(&mut self, weights: &Weights, batch: &Batch) -> Result<()> {
-        weights.fill(&self.view, &self.team, &batch.keys, &mut self.values)?;
+        weights.fill(&self.selection, &self.team, &batch.keys, &mut self.values)?;
         self.engine.forward(&self.team, batch, &self.values, Mode::Score);
         Ok(())
     }
@@ -62,15 +62,15 @@ impl Scorer {
     }
 
     /// What the last `forward` gave.
-    pub fn scores(&self) -> Scores<'_> {
-        Scores((0..self.outputs).map(|index| self.engine.output(index)).collect())
+    pub fn scores(&self) -> TargetValues<'_> {
+        TargetValues((0..self.outputs).map(|index| self.engine.output(index)).collect())
     }
 }
 
 /// For each target, its values and how many of them each row has.
-pub(super) struct Scores<'a>(Vec<(&'a [f32], usize)>);
+pub(super) struct TargetValues<'a>(Vec<(&'a [f32], usize)>);
 
-impl Scores<'_> {
+impl TargetValues<'_> {
     pub fn of_row(&self, row: usize) -> impl Iterator<Item = &[f32]> {
         self.0.iter().map(move |&(values, width)| &values[row * width..][..width])
     }

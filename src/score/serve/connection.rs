@@ -12,13 +12,14 @@ use crate::error::{Error, Result};
 const MAX_LINE_BYTES: usize = 1 << 20;
 /// No more lines are read from a client while this much waits for it.
 const MAX_UNREAD_BYTES: usize = 1 << 20;
-const TOKEN_PATIENCE: Duration = Duration::from_secs(10);
-const READER_PATIENCE: Duration = Duration::from_secs(30);
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Closing a socket that holds unread input resets it, and the client may lose the last replies.
 const LINGER: Duration = Duration::from_secs(1);
 /// When all connections are in use, one that has been silent this long gives way to a new one.
-const IDLE_PATIENCE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const READ_BYTES: usize = 1 << 16;
+pub(super) const TOKEN_NEEDED: &str = "this server needs its token as the first line";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -31,7 +32,7 @@ enum Phase {
     Closed,
 }
 
-pub(super) struct Connection {
+pub(super) struct ServedClient {
     stream: TcpStream,
     phase: Phase,
     /// When the phase began or, once past the token, when the client last had nothing to read or read some.
@@ -48,7 +49,7 @@ pub(super) struct Connection {
     replies: VecDeque<u8>,
 }
 
-impl Connection {
+impl ServedClient {
     pub fn new(stream: TcpStream, needs_token: bool) -> Self {
         Self {
             stream,
@@ -79,7 +80,7 @@ impl Connection {
 
     /// Says why, answers nothing else, and closes.
     pub fn refuse(&mut self, message: &str) {
-        self.reply([&super::refusal(message)[..]].into_iter());
+        self.reply([&error_line(message)[..]].into_iter());
         (self.taken, self.searched, self.filled) = (0, 0, 0);
         self.finish();
     }
@@ -95,11 +96,11 @@ impl Connection {
         self.phase == Phase::Closed
     }
 
-    /// If it may give way to a new client, its rank among those that may: strangers first, then the oldest.
-    pub fn dispensable(&self) -> Option<(bool, Duration)> {
-        let (is_stranger, waited) =
+    /// `None` unless it may give way to a new client. Those without a token go first, then the oldest.
+    pub fn eviction_rank(&self) -> Option<(bool, Duration)> {
+        let (is_untrusted, waited) =
             (self.awaits_token() || self.phase == Phase::Lingering, self.since.elapsed());
-        (is_stranger || (waited > IDLE_PATIENCE && !self.has_work())).then_some((is_stranger, waited))
+        (is_untrusted || (waited > IDLE_TIMEOUT && !self.has_work())).then_some((is_untrusted, waited))
     }
 
     /// Whether `next_line` may give something without a new event from the socket.
@@ -194,15 +195,20 @@ impl Connection {
     pub fn expire(&mut self) -> bool {
         let waited = self.since.elapsed();
         match self.phase {
-            Phase::AwaitingToken if waited > TOKEN_PATIENCE => self.refuse(super::TOKEN_NEEDED),
+            Phase::AwaitingToken if waited > TOKEN_TIMEOUT => self.refuse(TOKEN_NEEDED),
             Phase::Lingering if waited > LINGER => self.phase = Phase::Closed,
-            _ if !self.replies.is_empty() && waited > READER_PATIENCE => {
+            _ if !self.replies.is_empty() && waited > WRITE_TIMEOUT => {
                 let client = self.stream.peer_addr().map_or("a client".into(), |address| address.to_string());
-                log::warn!("dropped {client}, which has not read its replies for {READER_PATIENCE:?}");
+                log::warn!("dropped {client}, which has not read its replies for {WRITE_TIMEOUT:?}");
                 self.phase = Phase::Closed;
             }
             _ => return false,
         }
         true
     }
+}
+
+/// The reply to a line that has no score. It is one line, whatever the message quotes.
+pub(super) fn error_line(message: &str) -> Vec<u8> {
+    format!("ERR\t{}\n", message.replace(char::is_control, " ")).into_bytes()
 }

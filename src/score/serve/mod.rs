@@ -1,11 +1,11 @@
 //! Scores over TCP: one line in, one line out.
 //!
-//! Each round takes the lines in hand from all clients, scores them as one batch, and answers in order.
-//! Nothing waits for a batch to fill: batches grow by themselves when lines come faster than rounds.
+//! The event loop takes the waiting lines of all clients, scores them as one batch, and answers in order.
+//! Nothing waits for a batch to fill: batches grow by themselves when lines come faster than they are scored.
 
 mod connection;
-mod lanes;
 mod reload;
+mod workers;
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Write};
@@ -17,33 +17,23 @@ use mio::{Events, Interest, Poll, Token};
 
 use crate::cluster::Access;
 use crate::error::{Error, Result};
-use crate::model::Chain;
+use crate::model::ModelFiles;
 use crate::os;
-use crate::team::Team;
-use connection::Connection;
-use lanes::{Lanes, Round};
+use connection::{ServedClient, TOKEN_NEEDED, error_line};
 use reload::Reloader;
+pub(crate) use workers::ServeOptions;
+use workers::{LineBatch, WorkerPool};
 
 /// Stays under the usual limit of 1,024 open files.
 const MAX_CONNECTIONS: usize = 1000;
-const ROUND_BYTES: usize = 8 << 20;
+const BATCH_BYTES: usize = 8 << 20;
 /// Each miss is followed by a read, so this bounds the turn of a client that sends no line breaks.
 const MISSES_A_TURN: usize = 128;
 /// How often deadlines and the stop signal are looked at.
 const TICK: Duration = Duration::from_millis(100);
 /// How long slow readers may hold up the exit.
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const LISTENER: Token = Token(MAX_CONNECTIONS);
-const TOKEN_NEEDED: &str = "this server needs its token as the first line";
-
-#[derive(Clone)]
-pub(crate) struct ServeOptions {
-    /// The layers to give. Empty for the net's outputs.
-    pub targets: Vec<String>,
-    /// What each line holds. Empty for the columns of the net's `data(...)`.
-    pub columns: Vec<String>,
-    pub team: Team,
-}
 
 /// Serves until a stop signal. With `reload`, follows the models that appear in that folder.
 pub(crate) fn serve(
@@ -62,51 +52,51 @@ pub(crate) fn serve(
     if reload == Some(model) {
         reload::wait_for_first(model)?;
     }
-    let (chain, weights) = Chain::load(model)?;
+    let (found, weights) = ModelFiles::load(model)?;
     if options.columns.is_empty() {
         // Clients go on sending these, whatever a later model's net lists.
         options.columns = weights.graph().schema().layout.columns;
     }
-    let lanes = Lanes::new(weights, &options)?;
-    let reloader = reload.map(|folder| Reloader::start(folder, chain.files, options)).transpose()?;
+    let pool = WorkerPool::new(weights, &options)?;
+    let reloader = reload.map(|folder| Reloader::start(folder, found.files, options)).transpose()?;
     os::catch_stop_signals();
     let listener = access.listen(address)?;
-    let served = Server::new(lanes, access, listener).and_then(|server| server.run(reloader));
+    let served = ScoringServer::new(pool, access, listener).and_then(|server| server.run(reloader));
     served.map_err(|error| Error::failure(format!("cannot serve on {address}: {error}")))
 }
 
-struct Server {
-    lanes: Lanes,
+struct ScoringServer {
+    pool: WorkerPool,
     access: Access,
     poll: Poll,
     listener: Option<TcpListener>,
     /// Indexed by token.
-    connections: Vec<Option<Connection>>,
+    connections: Vec<Option<ServedClient>>,
     /// The connections that may have work, each at most once, in the order of their turns.
     queue: VecDeque<usize>,
     is_queued: Vec<bool>,
-    round: Round,
-    /// Who sent the round's lines, and how many each.
+    batch: LineBatch,
+    /// Who sent the batch's lines, and how many each.
     senders: Vec<(usize, usize)>,
     answered: u64,
 }
 
-impl Server {
-    fn new(lanes: Lanes, access: Access, listener: std::net::TcpListener) -> io::Result<Self> {
+impl ScoringServer {
+    fn new(pool: WorkerPool, access: Access, listener: std::net::TcpListener) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
         let mut listener = TcpListener::from_std(listener);
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         log::info!("listening on {}", listener.local_addr()?);
         Ok(Self {
-            lanes,
+            pool,
             access,
             poll,
             listener: Some(listener),
             connections: (0..MAX_CONNECTIONS).map(|_| None).collect(),
             queue: VecDeque::new(),
             is_queued: vec![false; MAX_CONNECTIONS],
-            round: Round::default(),
+            batch: LineBatch::default(),
             senders: Vec::new(),
             answered: 0,
         })
@@ -119,9 +109,9 @@ impl Server {
         loop {
             self.wait(&mut events)?;
             if let Some(reloader) = &reloader {
-                reloader.update(&mut self.lanes);
+                reloader.update(&mut self.pool);
             }
-            self.answer_round();
+            self.answer_batch();
             if last_tick.elapsed() < TICK {
                 continue;
             }
@@ -129,7 +119,7 @@ impl Server {
             self.tick();
             if os::stop_requested() {
                 let since = *stopped.get_or_insert_with(|| self.stop());
-                if since.elapsed() > STOP_PATIENCE || self.connections.iter().all(Option::is_none) {
+                if since.elapsed() > DRAIN_TIMEOUT || self.connections.iter().all(Option::is_none) {
                     log::info!("stopped after {} lines", self.answered);
                     return Ok(());
                 }
@@ -165,46 +155,46 @@ impl Server {
     /// After an error, such as too many open files, the next tick tries again.
     fn accept(&mut self) {
         while let Some(Ok((stream, _))) = self.listener.as_ref().map(TcpListener::accept) {
-            if let Err(error) = self.welcome(stream) {
+            if let Err(error) = self.register(stream) {
                 log::debug!("lost a new client: {error}");
             }
         }
     }
 
-    fn welcome(&mut self, mut stream: TcpStream) -> io::Result<()> {
+    fn register(&mut self, mut stream: TcpStream) -> io::Result<()> {
         let Some(id) = self.connections.iter().position(Option::is_none).or_else(|| self.make_room()) else {
-            return stream.write_all(&refusal(&format!("all {MAX_CONNECTIONS} connections are in use")));
+            return stream.write_all(&error_line(&format!("all {MAX_CONNECTIONS} connections are in use")));
         };
         stream.set_nodelay(true)?;
         self.poll.registry().register(&mut stream, Token(id), Interest::READABLE | Interest::WRITABLE)?;
-        self.connections[id] = Some(Connection::new(stream, self.access.has_token()));
+        self.connections[id] = Some(ServedClient::new(stream, self.access.has_token()));
         self.enqueue(id);
         Ok(())
     }
 
-    /// Ends the connection that is least missed, so that silent strangers and vanished hosts lock nobody out.
+    /// Ends a connection, so that clients without a token and vanished hosts lock nobody out.
     fn make_room(&mut self) -> Option<usize> {
-        let rank = |id: usize| Some((self.connections[id].as_ref()?.dispensable()?, id));
+        let rank = |id: usize| Some((self.connections[id].as_ref()?.eviction_rank()?, id));
         let (_, id) = (0..MAX_CONNECTIONS).filter_map(rank).max()?;
         self.connections[id] = None;
         Some(id)
     }
 
-    fn answer_round(&mut self) {
-        let most = self.lanes.round_lines;
+    fn answer_batch(&mut self) {
+        let most = self.pool.batch_lines;
         let share = most.div_ceil(self.queue.len().max(1));
-        self.round.clear();
+        self.batch.clear();
         while self.senders.len() < self.queue.len()
-            && self.round.lines() < most
-            && self.round.bytes() < ROUND_BYTES
+            && self.batch.lines() < most
+            && self.batch.bytes() < BATCH_BYTES
         {
-            let (id, before) = (self.queue[self.senders.len()], self.round.lines());
+            let (id, before) = (self.queue[self.senders.len()], self.batch.lines());
             self.take_lines(id, share);
-            self.senders.push((id, self.round.lines() - before));
+            self.senders.push((id, self.batch.lines() - before));
         }
-        if self.round.lines() > 0 {
-            self.answered += self.round.lines() as u64;
-            let mut replies = self.lanes.answer(&self.round);
+        if self.batch.lines() > 0 {
+            self.answered += self.batch.lines() as u64;
+            let mut replies = self.pool.answer(&self.batch);
             for &(id, lines) in &self.senders {
                 if let Some(connection) = &mut self.connections[id] {
                     connection.reply(replies.by_ref().take(lines));
@@ -217,14 +207,14 @@ impl Server {
         self.senders.clear();
     }
 
-    /// Adds up to `most` of a client's lines to the round.
+    /// Adds up to `most` of a client's lines to the batch.
     fn take_lines(&mut self, id: usize, most: usize) {
         let Some(connection) = &mut self.connections[id] else { return };
         let (mut lines, mut misses) = (0, 0);
         while lines < most
             && misses < MISSES_A_TURN
             && connection.has_work()
-            && self.round.bytes() < ROUND_BYTES
+            && self.batch.bytes() < BATCH_BYTES
         {
             let awaits_token = connection.awaits_token();
             match connection.next_line() {
@@ -232,7 +222,7 @@ impl Server {
                 Some(Ok(line)) if awaits_token && self.access.admits(line) => connection.admit(),
                 Some(_) if awaits_token => connection.refuse(TOKEN_NEEDED),
                 Some(line) => {
-                    self.round.push(line);
+                    self.batch.push(line);
                     lines += 1;
                 }
             }
@@ -254,7 +244,7 @@ impl Server {
     fn tick(&mut self) {
         self.accept();
         for id in 0..MAX_CONNECTIONS {
-            if self.connections[id].as_mut().is_some_and(Connection::expire) {
+            if self.connections[id].as_mut().is_some_and(ServedClient::expire) {
                 self.enqueue(id);
             }
         }
@@ -271,9 +261,4 @@ impl Server {
         }
         Instant::now()
     }
-}
-
-/// The reply to a line that has no score. It is one line, whatever the message quotes.
-fn refusal(message: &str) -> Vec<u8> {
-    format!("ERR\t{}\n", message.replace(char::is_control, " ")).into_bytes()
 }

@@ -1,26 +1,25 @@
 //! Follows a folder of models, without holding up a request.
 //!
-//! A thread brings a second copy of the weights up to date, and trades it for the one in use between two
-//! rounds. The copy that it gets back is the next to be updated, so a delta costs no more than its size.
+//! A thread brings a second copy of the weights up to date, and swaps it for the one in use between two
+//! batches. The copy that it gets back is the next to be updated, so a delta costs no more than its size.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::ServeOptions;
-use super::lanes::Lanes;
+use super::workers::{ServeOptions, WorkerPool};
 use crate::error::{Error, Result};
-use crate::model::{Chain, Delta, Stamp, Weights};
+use crate::model::{Delta, FileVersion, ModelFiles, Weights};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
-/// The fault may have been a passing one, such as a lack of memory.
+/// The error may have been a passing one, such as a lack of memory.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// A job may take a while to publish for the first time.
 pub(super) fn wait_for_first(folder: &Path) -> Result<()> {
     let mut is_told = false;
-    while Chain::newest(folder, &[])?.files.is_empty() {
+    while ModelFiles::newest(folder, &[])?.files.is_empty() {
         if !std::mem::replace(&mut is_told, true) {
             log::info!("waiting for a model in {}", folder.display());
         }
@@ -31,18 +30,18 @@ pub(super) fn wait_for_first(folder: &Path) -> Result<()> {
 
 /// The event loop's end.
 pub(super) struct Reloader {
-    fresh: Receiver<Lanes>,
-    retired: Sender<Lanes>,
+    fresh: Receiver<WorkerPool>,
+    retired: Sender<WorkerPool>,
 }
 
 impl Reloader {
     /// `first` holds the files of the model in use.
-    pub fn start(folder: &Path, first: Vec<Stamp>, options: ServeOptions) -> Result<Self> {
+    pub fn start(folder: &Path, first: Vec<FileVersion>, options: ServeOptions) -> Result<Self> {
         if !folder.exists() {
             log::warn!("{} does not exist yet; watching for it", folder.display());
         }
         let ((offers, fresh), (retired, returns)) = (mpsc::channel(), mpsc::channel());
-        let watcher = Watcher {
+        let watcher = FolderWatcher {
             folder: folder.to_owned(),
             options,
             offers,
@@ -58,27 +57,27 @@ impl Reloader {
     }
 
     /// Puts a newer model in place, if one is ready.
-    pub fn update(&self, lanes: &mut Lanes) {
+    pub fn update(&self, pool: &mut WorkerPool) {
         if let Ok(fresh) = self.fresh.try_recv() {
-            let _ = self.retired.send(std::mem::replace(lanes, fresh));
+            let _ = self.retired.send(std::mem::replace(pool, fresh));
         }
     }
 }
 
-struct Watcher {
+struct FolderWatcher {
     folder: PathBuf,
     options: ServeOptions,
-    offers: Sender<Lanes>,
-    returns: Receiver<Lanes>,
-    served: Vec<Stamp>,
-    spare: Option<(Vec<Stamp>, Weights)>,
+    offers: Sender<WorkerPool>,
+    returns: Receiver<WorkerPool>,
+    served: Vec<FileVersion>,
+    spare: Option<(Vec<FileVersion>, Weights)>,
     /// Files of which the last could not be used, and when it was tried.
-    refused: Option<(Vec<Stamp>, Instant)>,
-    /// What the last look had to warn of: stray deltas, or a folder that cannot be listed.
-    listing: Result<Vec<Stamp>>,
+    refused: Option<(Vec<FileVersion>, Instant)>,
+    /// What the last look had to warn of: orphan deltas, or a folder that cannot be listed.
+    listing: Result<Vec<FileVersion>>,
 }
 
-impl Watcher {
+impl FolderWatcher {
     /// Ends with the process.
     fn run(mut self) {
         loop {
@@ -91,8 +90,8 @@ impl Watcher {
             }
             let mut tried = Vec::new();
             match self.build(&wanted, &mut tried) {
-                Ok(lanes) => {
-                    if self.trade(lanes, wanted).is_none() {
+                Ok(pool) => {
+                    if self.swap(pool, wanted).is_none() {
                         return;
                     }
                 }
@@ -107,14 +106,14 @@ impl Watcher {
     }
 
     /// The files of the folder's newest model, up to the first that is known to be bad.
-    fn wanted(&mut self) -> Vec<Stamp> {
-        let (mut files, listing) = match Chain::newest(&self.folder, &self.served) {
-            Ok(Chain { files, strays }) => (files, Ok(strays)),
+    fn wanted(&mut self) -> Vec<FileVersion> {
+        let (mut files, listing) = match ModelFiles::newest(&self.folder, &self.served) {
+            Ok(ModelFiles { files, orphans }) => (files, Ok(orphans)),
             Err(error) => (Vec::new(), Err(error)),
         };
         match &listing {
             _ if listing == self.listing => {}
-            Ok(strays) => strays.last().into_iter().for_each(Chain::warn_of_stray),
+            Ok(orphans) => orphans.last().into_iter().for_each(ModelFiles::warn_of_orphan),
             Err(error) => log::warn!("keeping the old model: {error}"),
         }
         self.listing = listing;
@@ -127,8 +126,8 @@ impl Watcher {
         files
     }
 
-    /// On an error, `tried` ends with the file at fault.
-    fn build(&mut self, wanted: &[Stamp], tried: &mut Vec<Stamp>) -> Result<Lanes> {
+    /// On an error, `tried` ends with the file at error.
+    fn build(&mut self, wanted: &[FileVersion], tried: &mut Vec<FileVersion>) -> Result<WorkerPool> {
         let mut weights;
         match self.spare.take().filter(|(files, _)| wanted.starts_with(files)) {
             Some(spare) => (*tried, weights) = spare,
@@ -148,13 +147,14 @@ impl Watcher {
                 }
             }
         }
-        Lanes::new(weights, &self.options).map_err(|error| error.at(wanted[tried.len() - 1].path.display()))
+        WorkerPool::new(weights, &self.options)
+            .map_err(|error| error.at(wanted[tried.len() - 1].path.display()))
     }
 
     /// Gives `None` once the event loop has ended.
-    fn trade(&mut self, lanes: Lanes, files: Vec<Stamp>) -> Option<()> {
-        let step = lanes.weights.step();
-        self.offers.send(lanes).ok()?;
+    fn swap(&mut self, pool: WorkerPool, files: Vec<FileVersion>) -> Option<()> {
+        let step = pool.weights.step();
+        self.offers.send(pool).ok()?;
         let old_weights = self.returns.recv().ok()?.weights;
         log::info!("now serving step {step}, from {}", files.last()?.path.display());
         let old_files = std::mem::replace(&mut self.served, files);

@@ -1,97 +1,109 @@
-//! Matches a call's arguments to its parameters, and checks the type of each.
+//! Turns a call into a node: matches its arguments to its parameters, and checks the type of each.
 
-use super::build::Builder;
-use super::names::suggest;
-use super::source::{Mistake, Span};
+use super::builder::Builder;
+use super::names::{nearest, suggest};
+use super::source::{NetError, Span};
 use super::syntax::{Expr, Form, Item};
-use crate::ops::{ArgumentKind, Arguments, Count, Fallback, NodeClass, Parameter, Problem, Value};
+use crate::ops::{ArgumentKind, Arguments, CALLS, Count, Fallback, NodeClass, Parameter, Problem, Value};
 
 /// A call's arguments, and where each stands in the text.
-pub(super) struct Bound {
+pub(super) struct BoundCall {
     pub arguments: Arguments,
-    pub places: Places,
-}
-
-pub(super) struct Places {
     call: Span,
-    arguments: Vec<(&'static str, Span)>,
+    places: Vec<(&'static str, Span)>,
 }
 
-impl Places {
+impl BoundCall {
     /// The argument, or the call if it was left out.
     pub fn span(&self, parameter: &str) -> Span {
-        self.arguments.iter().find(|(name, _)| *name == parameter).map_or(self.call, |&(_, span)| span)
+        self.places.iter().find(|(name, _)| *name == parameter).map_or(self.call, |&(_, span)| span)
     }
 
-    pub fn mistake(&self, parameter: &str, message: impl Into<String>) -> Mistake {
-        self.span(parameter).mistake(message)
-    }
-
-    pub fn locate(&self, problem: Problem) -> Mistake {
-        self.mistake(problem.parameter, problem.message)
+    pub fn error(&self, parameter: &str, message: impl Into<String>) -> NetError {
+        self.span(parameter).error(message)
     }
 }
 
 impl Builder {
+    pub fn call(
+        &mut self,
+        name: Option<&String>,
+        call: &str,
+        span: Span,
+        items: &[Item],
+    ) -> Result<usize, NetError> {
+        let statements = self.statement_names.iter().copied();
+        let Some(&call) = CALLS.iter().find(|known| known.name == call) else {
+            if statements.clone().any(|name| name == call) {
+                return Err(span.error(format!("{call}(...) stands on a line of its own, without a name")));
+            }
+            let all = CALLS.iter().map(|call| call.name).chain(statements);
+            let hint = match nearest(call, all.clone()) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => format!("the calls are {}", all.collect::<Vec<_>>().join(", ")),
+            };
+            return Err(span.error(format!("there is no call `{call}`; {hint}")));
+        };
+        let bound = self.bind(call.name, span, call.parameters, items)?;
+        let name = name.cloned().unwrap_or_else(|| self.name_for(call.name, &bound.arguments));
+        let added = self.nodes.add(name, call, bound.arguments.clone());
+        added.map_err(|Problem { parameter, message }| bound.error(parameter, message))
+    }
+
     pub fn bind(
         &mut self,
         call: &str,
         span: Span,
         parameters: &'static [Parameter],
         items: &[Item],
-    ) -> Result<Bound, Mistake> {
+    ) -> Result<BoundCall, NetError> {
         let mut arguments = Arguments::defaults(parameters);
-        let mut places = Places { call: span, arguments: Vec::new() };
+        let mut places = Vec::new();
         let names = || parameters.iter().map(|parameter| parameter.name);
         let spreads = parameters[0].count == Count::Variadic;
         let unnamed = items.iter().take_while(|item| item.name.is_none()).count();
         for (position, Item { name, value }) in items.iter().enumerate() {
             let place = match name {
                 Some((name, span)) => arguments.place(name).ok_or_else(|| {
-                    span.mistake(format!(
-                        "{call} has no argument `{name}`; {}",
-                        suggest(name, "arguments", names())
-                    ))
+                    let hint = suggest(name, "arguments", names());
+                    span.error(format!("{call} has no argument `{name}`; {hint}"))
                 })?,
                 None if position >= unnamed => {
                     let hint = "put a list in [brackets]";
                     return Err(value
                         .span
-                        .mistake(format!("an argument after a named one needs a name too; {hint}")));
+                        .error(format!("an argument after a named one needs a name too; {hint}")));
                 }
                 None if spreads => 0,
                 None if position < parameters.len() => position,
                 None => {
                     let names = names().collect::<Vec<_>>().join(", ");
-                    return Err(value.span.mistake(format!("too many arguments: {call} takes {names}")));
+                    return Err(value.span.error(format!("too many arguments: {call} takes {names}")));
                 }
             };
             let parameter = &parameters[place];
-            let is_repeated = places.arguments.iter().any(|&(name, _)| name == parameter.name);
+            let is_repeated = places.iter().any(|&(name, _)| name == parameter.name);
             if let (true, Some((name, span))) = (is_repeated, name) {
-                return Err(span.mistake(format!("`{name}` is given twice")));
+                return Err(span.error(format!("`{name}` is given twice")));
             }
             match (self.argument(parameter, value)?, &mut arguments.values[place]) {
                 (Value::List(more), Value::List(list)) => list.extend(more),
                 (given, slot) => {
                     *slot = given;
-                    places.arguments.push((parameter.name, value.span));
+                    places.push((parameter.name, value.span));
                 }
             }
         }
         for (parameter, value) in parameters.iter().zip(&arguments.values) {
             if matches!(parameter.fallback, Fallback::Required) && *value == Value::Absent {
-                return Err(span.mistake(format!(
-                    "{call} needs `{}`: {}",
-                    parameter.name,
-                    wanted(parameter.kind)
-                )));
+                let Parameter { name, kind, .. } = *parameter;
+                return Err(span.error(format!("{call} needs `{name}`: {}", wanted(kind))));
             }
         }
-        Ok(Bound { arguments, places })
+        Ok(BoundCall { arguments, call: span, places })
     }
 
-    fn argument(&mut self, parameter: &Parameter, expr: &Expr) -> Result<Value, Mistake> {
+    fn argument(&mut self, parameter: &Parameter, expr: &Expr) -> Result<Value, NetError> {
         let is_list = |expr: &Expr| matches!(expr.form, Form::List(_));
         match (parameter.count, &expr.form) {
             (Count::One, _) => self.item(parameter, expr),
@@ -103,17 +115,17 @@ impl Builder {
         }
     }
 
-    fn list(&mut self, parameter: &Parameter, expr: &Expr) -> Result<Value, Mistake> {
+    fn list(&mut self, parameter: &Parameter, expr: &Expr) -> Result<Value, NetError> {
         let items = if let Form::List(items) = &expr.form { items } else { std::slice::from_ref(expr) };
         if items.is_empty() {
-            return Err(expr.span.mistake(format!("`{}` needs at least one item", parameter.name)));
+            return Err(expr.span.error(format!("`{}` needs at least one item", parameter.name)));
         }
         items.iter().map(|item| self.item(parameter, item)).collect::<Result<_, _>>().map(Value::List)
     }
 
-    pub fn item(&mut self, parameter: &Parameter, expr: &Expr) -> Result<Value, Mistake> {
+    pub fn item(&mut self, parameter: &Parameter, expr: &Expr) -> Result<Value, NetError> {
         let wrong = |found: String| {
-            expr.span.mistake(format!("`{}` must be {}, {found}", parameter.name, wanted(parameter.kind)))
+            expr.span.error(format!("`{}` must be {}, {found}", parameter.name, wanted(parameter.kind)))
         };
         let node = match (parameter.kind, &expr.form) {
             (_, Form::List(_)) => return Err(wrong("not a list".into())),

@@ -5,25 +5,30 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
-use super::STATE_FILE;
 use crate::error::{Error, Result};
 use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, damaged};
 use crate::net::Graph;
+use crate::store::Spec;
+
+/// The files that a run leaves in its folder.
+pub(crate) const MODEL_FILE: &str = "model.sculler";
+pub(crate) const STATE_FILE: &str = "state.sculler";
+pub(crate) const PUBLISHED_FOLDER: &str = "published";
 
 /// The kinds of file that hold every weight of their net.
 pub(super) const WHOLE: &[FileKind] = &[FileKind::Model, FileKind::State];
 
-pub(super) struct Stored {
+pub(super) struct ModelReader {
     pub path: PathBuf,
     pub fingerprint: Fingerprint,
-    reader: file::ArrayReader<BufReader<File>>,
+    arrays: file::ArrayReader<BufReader<File>>,
 }
 
-impl Stored {
+impl ModelReader {
     pub fn open(path: &Path, kinds: &[FileKind]) -> Result<Self> {
         let (input, fingerprint) = open(path)?;
-        let reader = file::ArrayReader::new(input, kinds).map_err(|error| error.at(path.display()))?;
-        Ok(Self { path: path.to_owned(), fingerprint, reader })
+        let arrays = file::ArrayReader::new(input, kinds).map_err(|error| error.at(path.display()))?;
+        Ok(Self { path: path.to_owned(), fingerprint, arrays })
     }
 
     /// A state file, a model file, or the folder of a run.
@@ -44,22 +49,22 @@ impl Stored {
     pub fn reopen(&self) -> Result<Self> {
         let again = Self::open(&self.path, &[self.kind()])?;
         if again.fingerprint != self.fingerprint {
-            return Err(self.blame(Error::failure("it was replaced while it was being read; try again")));
+            return Err(self.locate(Error::failure("it was replaced while it was being read; try again")));
         }
         Ok(again)
     }
 
     pub fn kind(&self) -> FileKind {
-        self.reader.kind()
+        self.arrays.kind()
     }
 
     pub fn head(&self) -> &Head {
-        self.reader.head()
+        self.arrays.head()
     }
 
     /// `None` only once the whole file has proved sound.
     pub fn next(&mut self) -> Result<Option<Block>> {
-        self.reader.next().map_err(|error| self.blame(error))
+        self.arrays.next().map_err(|error| self.locate(error))
     }
 
     /// Its net, which has proved to have exactly the file's tensors and tables.
@@ -68,12 +73,12 @@ impl Stored {
         let graph = Graph::parse(&self.head().net, &format!("the net in {}", self.path.display()))
             .map_err(|error| Error::input(format!("{error}\n{advice}")))?;
         if weight_arrays(&self.head().arrays) != model_arrays(&graph) {
-            return Err(self.blame(damaged("its tensors and tables are not those of its net")));
+            return Err(self.locate(damaged("its tensors and tables are not those of its net")));
         }
         Ok(graph)
     }
 
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn locate(&self, error: Error) -> Error {
         error.at(self.path.display())
     }
 }
@@ -105,6 +110,14 @@ pub(super) fn model_arrays(graph: &Graph) -> Vec<Array> {
     weight_arrays(&graph.spec(0).arrays())
 }
 
+/// The arrays of a state file: all but the counters of tables that admit every id.
+pub(super) fn state_arrays(spec: &Spec) -> Vec<Array> {
+    let counts_ids = |name: &str| spec.tables.iter().any(|table| table.counts_ids() && table.name == name);
+    let mut arrays = spec.arrays();
+    arrays.retain(|array| array.role != ArrayRole::Counters || counts_ids(&array.name));
+    arrays
+}
+
 fn weight_arrays(arrays: &[Array]) -> Vec<Array> {
     let has_weights = |array: &&Array| matches!(array.role, ArrayRole::Tensor | ArrayRole::Table);
     arrays.iter().filter(has_weights).map(Array::stripped).collect()
@@ -118,10 +131,10 @@ pub(super) fn places_among(arrays: &[Array], others: &[Array]) -> Vec<Option<usi
 
 /// The text of the net in a state file, a model file or the folder of a run.
 pub(crate) fn stored_net(path: impl AsRef<Path>) -> Result<String> {
-    Ok(Stored::open_run(path.as_ref())?.head().net.clone())
+    Ok(ModelReader::open_run(path.as_ref())?.head().net.clone())
 }
 
 /// A short text that tells such a file's contents from any other's. It reads only the file's two ends.
 pub(crate) fn fingerprint(path: impl AsRef<Path>) -> Result<String> {
-    Ok(Stored::open_run(path.as_ref())?.fingerprint.to_string())
+    Ok(ModelReader::open_run(path.as_ref())?.fingerprint.to_string())
 }

@@ -1,25 +1,34 @@
-//! Turns a round of lines into replies. Each thread takes a run of the lines all the way from text to text.
+//! Turns a batch of lines into replies. Each thread takes a run of the lines all the way from text to text.
 
-use super::{ServeOptions, refusal};
+use super::connection::error_line;
 use crate::error::{Error, Result};
 use crate::model::Weights;
 use crate::score::lines::LineScorer;
 use crate::score::scorer::graph_of_targets;
 use crate::team::Team;
 
-/// Each lane has a copy of the dense weights. A net with more gets one lane, whose layers use all threads.
+/// Each worker copies the dense weights. A net with more gets one worker, whose layers use all threads.
 const MAX_COPIED_WEIGHTS: usize = 2 << 20;
 /// Fewer lines are scored sooner than another thread wakes.
-const MIN_LANE_LINES: usize = 32;
+const MIN_WORKER_LINES: usize = 32;
 
-/// Texts, end to end.
+#[derive(Clone)]
+pub(crate) struct ServeOptions {
+    /// The layers to give. Empty for the net's outputs.
+    pub targets: Vec<String>,
+    /// What each line holds. Empty for the columns of the net's `data(...)`.
+    pub columns: Vec<String>,
+    pub team: Team,
+}
+
+/// Lines, end to end.
 #[derive(Default)]
-struct Texts {
+struct PackedLines {
     bytes: Vec<u8>,
     ends: Vec<usize>,
 }
 
-impl Texts {
+impl PackedLines {
     fn clear(&mut self) {
         self.bytes.clear();
         self.ends.clear();
@@ -37,13 +46,13 @@ impl Texts {
 
 /// The lines that are scored together.
 #[derive(Default)]
-pub(super) struct Round {
-    lines: Texts,
+pub(super) struct LineBatch {
+    lines: PackedLines,
     /// The lines that were refused before parsing, by rising number.
     refused: Vec<(usize, Error)>,
 }
 
-impl Round {
+impl LineBatch {
     pub fn clear(&mut self) {
         self.lines.clear();
         self.refused.clear();
@@ -75,22 +84,22 @@ impl Round {
 
 /// Aligned so that no two threads write to one cache line.
 #[repr(align(128))]
-struct Lane {
+struct ScoringWorker {
     scorer: LineScorer,
     /// For each line, why it is no row.
-    faults: Vec<Option<Error>>,
-    replies: Texts,
+    errors: Vec<Option<Error>>,
+    replies: PackedLines,
 }
 
-impl Lane {
+impl ScoringWorker {
     fn answer<'a>(&mut self, weights: &Weights, lines: impl Iterator<Item = Result<&'a [u8]>>) {
         self.scorer.begin();
-        self.faults.extend(lines.map(|line| line.and_then(|line| self.scorer.push(line)).err()));
+        self.errors.extend(lines.map(|line| line.and_then(|line| self.scorer.push(line)).err()));
         let (scores, mut row) = (self.scorer.score(weights), 0);
         self.replies.clear();
-        for fault in self.faults.drain(..) {
-            self.replies.push(|reply| match (&fault, &scores) {
-                (Some(error), _) | (None, Err(error)) => reply.extend(refusal(&error.to_string())),
+        for error in self.errors.drain(..) {
+            self.replies.push(|reply| match (&error, &scores) {
+                (Some(error), _) | (None, Err(error)) => reply.extend(error_line(&error.to_string())),
                 (None, Ok(scores)) => {
                     scores.print(row, reply);
                     row += 1;
@@ -101,38 +110,40 @@ impl Lane {
 }
 
 /// A model that is ready to serve.
-pub(super) struct Lanes {
+pub(super) struct WorkerPool {
     pub weights: Weights,
-    lanes: Vec<Lane>,
+    workers: Vec<ScoringWorker>,
     team: Team,
-    /// The most lines that a round should have.
-    pub round_lines: usize,
+    /// The most lines that a batch should have.
+    pub batch_lines: usize,
 }
 
-impl Lanes {
+impl WorkerPool {
     pub fn new(weights: Weights, options: &ServeOptions) -> Result<Self> {
         let ServeOptions { targets, columns, team } = options;
         let graph = graph_of_targets(&weights, targets)?;
         let is_small = weights.dense(&weights.select(&graph)?).len() <= MAX_COPIED_WEIGHTS;
-        let (count, lane_team) = if is_small { (team.threads(), Team::new(1)) } else { (1, team.clone()) };
-        let lane = |_| {
-            let scorer = LineScorer::new(&weights, &graph, columns, &lane_team)?;
-            Ok(Lane { scorer, faults: Vec::new(), replies: Texts::default() })
+        let (count, worker_team) = if is_small { (team.threads(), Team::new(1)) } else { (1, team.clone()) };
+        let worker = |_| {
+            let scorer = LineScorer::new(&weights, &graph, columns, &worker_team)?;
+            Ok(ScoringWorker { scorer, errors: Vec::new(), replies: PackedLines::default() })
         };
-        let lanes = (0..count).map(lane).collect::<Result<Vec<_>>>()?;
-        let round_lines = count * lanes[0].scorer.batch_rows();
-        Ok(Self { weights, lanes, team: team.clone(), round_lines })
+        let workers = (0..count).map(worker).collect::<Result<Vec<_>>>()?;
+        let batch_lines = count * workers[0].scorer.batch_rows();
+        Ok(Self { weights, workers, team: team.clone(), batch_lines })
     }
 
-    /// A reply for each line of the round, which must have some.
-    pub fn answer(&mut self, round: &Round) -> impl Iterator<Item = &[u8]> {
-        let lines = round.lines();
-        let count = (lines / MIN_LANE_LINES).clamp(1, self.lanes.len());
-        let (lanes, weights) = (&mut self.lanes[..count], &self.weights);
-        self.team.each(lanes, |index, lane| {
+    /// A reply for each line of the batch, which must have some.
+    pub fn answer(&mut self, batch: &LineBatch) -> impl Iterator<Item = &[u8]> {
+        let lines = batch.lines();
+        let count = (lines / MIN_WORKER_LINES).clamp(1, self.workers.len());
+        let (workers, weights) = (&mut self.workers[..count], &self.weights);
+        self.team.each(workers, |index, worker| {
             let numbers = lines * index / count..lines * (index + 1) / count;
-            lane.answer(weights, numbers.map(|number| round.line(number)));
+            worker.answer(weights, numbers.map(|number| batch.line(number)));
         });
-        lanes.iter().flat_map(|Lane { replies, .. }| (0..replies.ends.len()).map(|line| replies.get(line)))
+        workers
+            .iter()
+            .flat_map(|ScoringWorker { replies, .. }| (0..replies.ends.len()).map(|line| replies.get(line)))
     }
 }

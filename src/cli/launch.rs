@@ -69,7 +69,7 @@ pub(super) fn run(args: Args) -> Result<()> {
         None if ssh_config.is_none() && binary.is_none() && workdir.is_none() => None,
         None => return Err(Error::input("--ssh-config, --binary and --workdir need --hosts")),
     };
-    let train_words = passed_on(&args.train_flags)?;
+    let train_args = passed_on(&args.train_flags)?;
     let token = Access::new(train.token_file.as_deref(), train.insecure)?.token().map(String::from);
     let train::Args { net, out, insecure, .. } = train;
     launch::run(&LaunchOptions {
@@ -78,7 +78,7 @@ pub(super) fn run(args: Args) -> Result<()> {
         port,
         max_restarts,
         remote,
-        train_words,
+        train_args,
         net,
         out,
         token,

@@ -228,7 +228,7 @@ fn every(text: &str) -> Result<Interval, String> {
 
 pub(super) fn run(args: Args) -> Result<()> {
     if args.launched.is_some() {
-        crate::launch::lifeline::hold()?;
+        crate::launch::obey_control_pipe()?;
     }
     let (role, json) = (args.role()?, args.json);
     let options = args.options(&role)?;

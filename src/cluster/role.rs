@@ -1,92 +1,18 @@
-//! Works out what this process is, from its flags and its launcher's environment. Flags win.
+//! Works out this process's role, from its flags and its launcher's environment. Flags win.
 
 mod endpoint;
 mod environment;
 #[cfg(test)]
 mod tests;
+mod types;
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
 use crate::error::{Error, Result};
 use endpoint::{address, endpoint};
 pub(crate) use endpoint::{endpoints, join, split};
-use environment::Environment;
-
-/// One server a virtual shard, at most.
-pub(crate) const MAX_SERVERS: usize = 256;
-pub(crate) const MAX_TRAINERS: usize = 4096;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    /// The whole job runs inside this process.
-    Local {
-        trainers: usize,
-    },
-    /// A process of a cluster whose servers are listed. It serves, trains, or does both.
-    Listed {
-        endpoints: Vec<String>,
-        trainers: usize,
-        server: Option<Listen>,
-        trainer: Option<usize>,
-    },
-    Rendezvous(Rendezvous),
-}
-
-/// One of `ranks` processes that learn of each other at the coordinator.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Rendezvous {
-    pub coordinator: String,
-    pub listen: Option<String>,
-    /// The endpoint that others dial, when it is not the one that this server binds.
-    pub advertise: Option<String>,
-    pub rank: Option<usize>,
-    pub ranks: usize,
-    pub servers: Option<usize>,
-    pub serves: bool,
-    pub trains: bool,
-    /// The launcher's name for the job.
-    pub job: Option<String>,
-}
-
-/// Which of the listed servers this is, and the address that it binds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Listen {
-    pub index: usize,
-    pub address: String,
-}
-
-/// The value of `--role`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RoleKind {
-    Server,
-    Trainer,
-    Both,
-}
-
-impl RoleKind {
-    pub fn serves(self) -> bool {
-        self != Self::Trainer
-    }
-
-    pub fn trains(self) -> bool {
-        self != Self::Server
-    }
-}
-
-impl FromStr for RoleKind {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.to_ascii_lowercase().as_str() {
-            "pserver" => Ok(Self::Server),
-            "trainer" => Ok(Self::Trainer),
-            "both" => Ok(Self::Both),
-            _ => Err("a role is pserver, trainer or both".into()),
-        }
-    }
-}
+use environment::{Environment, incomplete};
+pub(crate) use types::{ListedServer, MAX_SERVERS, MAX_TRAINERS, Rendezvous, Role, RoleKind, count};
 
 /// The flags of `train` that bear on the role.
 #[derive(Clone, Debug, Default)]
@@ -139,19 +65,14 @@ fn choose(flags: &RoleFlags, environment: &Environment) -> Result<Role> {
             None => local(),
         };
     }
-    match (&flags.endpoints, &flags.coordinator) {
-        (Some(_), Some(_)) => {
-            return Err(Error::input(
-                "--endpoints and --coordinator are two ways to find the servers; give one",
-            ));
-        }
-        (Some(list), None) => {
-            return listed(flags, environment, endpoints(list).map_err(|e| e.at("--endpoints"))?);
-        }
-        (None, Some(at)) => {
-            return rendezvous(flags, environment, endpoint(at).map_err(|e| e.at("--coordinator"))?);
-        }
-        (None, None) => {}
+    if flags.endpoints.is_some() && flags.coordinator.is_some() {
+        return Err(Error::input("--endpoints and --coordinator are two ways to find the servers; give one"));
+    }
+    if let Some(list) = &flags.endpoints {
+        return listed(flags, environment, endpoints(list).map_err(|e| e.at("--endpoints"))?);
+    }
+    if let Some(at) = &flags.coordinator {
+        return rendezvous(flags, environment, endpoint(at).map_err(|e| e.at("--coordinator"))?);
     }
     if let Some(endpoints) = environment.endpoints()? {
         return listed(flags, environment, endpoints);
@@ -160,8 +81,8 @@ fn choose(flags: &RoleFlags, environment: &Environment) -> Result<Role> {
         return rendezvous(flags, environment, coordinator);
     }
     let asks = (flags.local == Some(false)).then_some("--is_local 0 or --cloud_train 1");
-    match flags.cluster_flag().or(asks).or(environment.sign_of_cluster()) {
-        Some(sign) => Err(half(format!(
+    match flags.cluster_flag().or(asks).or(environment.cluster_variable()) {
+        Some(sign) => Err(incomplete(format!(
             "{sign} makes this a process of a cluster, but no server is named. Give --endpoints (or set \
              PADDLE_PSERVERS_IP_PORT_LIST), or give --coordinator; `--is_local 1` trains alone"
         ))),
@@ -176,29 +97,29 @@ fn listed(flags: &RoleFlags, environment: &Environment, endpoints: Vec<String>) 
             endpoints.len()
         )));
     }
-    let Some(duty) = flags.role.map_or_else(|| environment.duty(), |duty| Ok(Some(duty)))? else {
-        return Err(half(
+    let Some(kind) = flags.role.map_or_else(|| environment.role_kind(), |kind| Ok(Some(kind)))? else {
+        return Err(incomplete(
             "the servers are listed, but this process has no role. Give --role or set TRAINING_ROLE",
         ));
     };
     // Ranks count trainers only when every rank trains.
-    let rank = || if duty.trains() { environment.rank() } else { Ok(None) };
+    let rank = || if kind.trains() { environment.rank() } else { Ok(None) };
     let trainers = match flags.trainers.map_or_else(|| environment.trainers(), |given| Ok(Some(given)))? {
         Some(trainers) => trainers,
         None => match rank()? {
             Some((_, ranks)) => ranks,
             None if flags.role.is_some() => 1,
             None => {
-                return Err(half(
+                return Err(incomplete(
                     "the number of trainers is missing. Set PADDLE_TRAINERS_NUM or give --trainers",
                 ));
             }
         },
     };
     count("trainers", trainers, MAX_TRAINERS)?;
-    let trainer = duty.trains().then(|| trainer_id(flags, environment, trainers)).transpose()?;
-    let own_place = trainer.filter(|_| trainers == endpoints.len());
-    let server = duty.serves().then(|| listen(flags, environment, &endpoints, own_place)).transpose()?;
+    let trainer = kind.trains().then(|| trainer_id(flags, environment, trainers)).transpose()?;
+    let own_index = trainer.filter(|_| trainers == endpoints.len());
+    let server = kind.serves().then(|| listen(flags, environment, &endpoints, own_index)).transpose()?;
     Ok(Role::Listed { endpoints, trainers, server, trainer })
 }
 
@@ -207,7 +128,7 @@ fn trainer_id(flags: &RoleFlags, environment: &Environment, trainers: usize) -> 
         Some(id) => id,
         None if trainers == 1 => 0,
         None => environment.rank()?.map(|(rank, _)| rank).ok_or_else(|| {
-            half(format!(
+            incomplete(format!(
                 "which of the {trainers} trainers is this? Give --trainer-id or set PADDLE_TRAINER_ID"
             ))
         })?,
@@ -220,13 +141,13 @@ fn trainer_id(flags: &RoleFlags, environment: &Environment, trainers: usize) -> 
     Ok(id)
 }
 
-/// `own_place` is the server's index when each process is one trainer and one server.
+/// `own_index` is the server's index when each process is one trainer and one server.
 fn listen(
     flags: &RoleFlags,
     environment: &Environment,
     endpoints: &[String],
-    own_place: Option<usize>,
-) -> Result<Listen> {
+    own_index: Option<usize>,
+) -> Result<ListedServer> {
     let place =
         |current: &str| endpoints.iter().position(|listed| listed.eq_ignore_ascii_case(current.trim()));
     let current = match &flags.current_endpoint {
@@ -242,21 +163,21 @@ fn listen(
             ))
         })?,
         None if endpoints.len() == 1 => 0,
-        None => flags.listen.as_deref().and_then(place).or(own_place).ok_or_else(|| {
-            half("which of the listed servers is this? Give --current-endpoint, or set POD_IP and PADDLE_PORT")
+        None => flags.listen.as_deref().and_then(place).or(own_index).ok_or_else(|| {
+            incomplete("which of the listed servers is this? Give --current-endpoint, or set POD_IP and PADDLE_PORT")
         })?,
     };
     let address = flags.listen.as_deref().map_or(Ok(endpoints[index].clone()), endpoint);
-    Ok(Listen { index, address: address.map_err(|error| error.at("--listen"))? })
+    Ok(ListedServer { index, address: address.map_err(|error| error.at("--listen"))? })
 }
 
 fn rendezvous(flags: &RoleFlags, environment: &Environment, coordinator: String) -> Result<Role> {
-    let duty = flags.role.map_or_else(|| environment.duty(), |duty| Ok(Some(duty)))?;
+    let kind = flags.role.map_or_else(|| environment.role_kind(), |kind| Ok(Some(kind)))?;
     let servers = flags.servers.map(|servers| count("servers", servers, MAX_SERVERS)).transpose()?;
     let (rank, ranks) = match (environment.rank()?, environment.pods()?) {
         (Some((rank, ranks)), _) => (Some(rank), ranks),
         (None, Some(pods)) => (environment.pod_rank(), pods),
-        (None, None) => ranks_from_flags(flags, duty)?,
+        (None, None) => ranks_from_flags(flags, kind)?,
     };
     count("processes", ranks, MAX_TRAINERS + MAX_SERVERS)?;
     if rank.is_some_and(|rank| rank >= ranks) || servers.is_some_and(|servers| servers > ranks) {
@@ -264,14 +185,14 @@ fn rendezvous(flags: &RoleFlags, environment: &Environment, coordinator: String)
             "the job has {ranks} processes, too few for this rank or for --servers"
         )));
     }
-    let (serves, trains) = match (duty, servers.filter(|&servers| servers < ranks), rank) {
-        (Some(duty @ (RoleKind::Server | RoleKind::Trainer)), ..) => (duty.serves(), duty.trains()),
+    let (serves, trains) = match (kind, servers.filter(|&servers| servers < ranks), rank) {
+        (Some(kind @ (RoleKind::Server | RoleKind::Trainer)), ..) => (kind.serves(), kind.trains()),
         (_, None, _) => (true, true),
         (_, Some(servers), Some(rank)) => {
-            (rank < servers, rank >= servers || duty.is_some() || flags.trainers == Some(ranks))
+            (rank < servers, rank >= servers || kind.is_some() || flags.trainers == Some(ranks))
         }
         (_, Some(_), None) => {
-            return Err(half(
+            return Err(incomplete(
                 "--servers picks the first ranks, but this process has no rank. Give --role pserver or --role trainer",
             ));
         }
@@ -279,7 +200,7 @@ fn rendezvous(flags: &RoleFlags, environment: &Environment, coordinator: String)
     if rank == Some(0) && !serves {
         return Err(Error::input("rank 0 is the coordinator, so its role must be pserver or both"));
     }
-    let fits = |trainers| match (duty, servers) {
+    let fits = |trainers| match (kind, servers) {
         (Some(RoleKind::Server | RoleKind::Trainer), None) => trainers < ranks,
         (Some(RoleKind::Server | RoleKind::Trainer), Some(servers)) => trainers == ranks - servers,
         (None, Some(servers)) => trainers == ranks || trainers == ranks - servers,
@@ -290,85 +211,35 @@ fn rendezvous(flags: &RoleFlags, environment: &Environment, coordinator: String)
             "--trainers does not fit the {ranks} processes that were started; leave it out"
         )));
     }
-    let listen =
-        flags.listen.as_deref().map(|text| address(text, 0).map_err(|e| e.at("--listen"))).transpose()?;
-    let advertise = flags
-        .current_endpoint
-        .as_deref()
-        .map(endpoint)
-        .transpose()
-        .map_err(|e| e.at("--current-endpoint"))?;
-    let job = environment.job();
+    let listen = flags.listen.as_deref().map(|text| address(text, 0)).transpose();
+    let advertise = flags.current_endpoint.as_deref().map(endpoint).transpose();
     Ok(Role::Rendezvous(Rendezvous {
         coordinator,
-        listen,
-        advertise,
+        listen: listen.map_err(|e| e.at("--listen"))?,
+        advertise: advertise.map_err(|e| e.at("--current-endpoint"))?,
         rank,
         ranks,
         servers,
         serves,
         trains,
-        job,
+        job: environment.job(),
     }))
 }
 
 /// The rank and the number of processes of a rendezvous that was started by hand.
-fn ranks_from_flags(flags: &RoleFlags, duty: Option<RoleKind>) -> Result<(Option<usize>, usize)> {
+fn ranks_from_flags(flags: &RoleFlags, kind: Option<RoleKind>) -> Result<(Option<usize>, usize)> {
     let Some(trainers) = flags.trainers else {
-        return Err(half(
+        return Err(incomplete(
             "--coordinator needs the number of processes. Start them with mpirun or srun, or give --trainers and --trainer-id",
         ));
     };
     count("trainers", trainers, MAX_TRAINERS)?;
-    match (duty, flags.servers) {
+    match (kind, flags.servers) {
         (Some(RoleKind::Both) | None, _) => Ok((flags.trainer_id, trainers)),
         (Some(RoleKind::Server), Some(servers)) => Ok((None, servers + trainers)),
         (Some(RoleKind::Trainer), Some(servers)) => {
             Ok((flags.trainer_id.map(|id| id.saturating_add(servers)), servers + trainers))
         }
-        (Some(_), None) => Err(half("--coordinator with --role pserver or trainer needs --servers")),
-    }
-}
-
-fn half(what: impl fmt::Display) -> Error {
-    Error::input(format!("half a cluster configuration: {what}"))
-}
-
-pub(crate) fn count(what: &str, count: usize, limit: usize) -> Result<usize> {
-    let refuse = || Error::input(format!("a job has 1 to {limit} {what}, not {count}"));
-    Some(count).filter(|count| (1..=limit).contains(count)).ok_or_else(refuse)
-}
-
-impl Role {
-    pub(crate) fn trains(&self) -> bool {
-        match self {
-            Self::Local { .. } => true,
-            Self::Listed { trainer, .. } => trainer.is_some(),
-            Self::Rendezvous(role) => role.trains,
-        }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Local { trainers: 1 } => write!(f, "local"),
-            Self::Local { trainers } => write!(f, "local, with {trainers} trainers"),
-            Self::Listed { endpoints, trainers, server, trainer } => {
-                let server =
-                    server.as_ref().map(|server| format!("server {} of {}", server.index, endpoints.len()));
-                let trainer = trainer.map(|id| format!("trainer {id} of {trainers}"));
-                f.write_str(&server.into_iter().chain(trainer).collect::<Vec<_>>().join(" and "))
-            }
-            Self::Rendezvous(Rendezvous { coordinator, rank, ranks, serves, trains, .. }) => {
-                let duty = match (serves, trains) {
-                    (true, true) => "server and trainer",
-                    (true, false) => "server",
-                    (false, _) => "trainer",
-                };
-                let rank = rank.map_or("one".into(), |rank| format!("rank {rank}"));
-                write!(f, "{duty}, {rank} of {ranks} that meet at {coordinator}")
-            }
-        }
+        (Some(_), None) => Err(incomplete("--coordinator with --role pserver or trainer needs --servers")),
     }
 }

@@ -16,7 +16,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub(super) struct Host {
     /// `NAME` or `USER@NAME`, as ssh takes it.
     pub login: String,
-    duty: RoleKind,
+    role: RoleKind,
 }
 
 impl Host {
@@ -59,13 +59,13 @@ fn parse(text: &str) -> Result<Vec<Host>> {
     for (index, line) in text.lines().enumerate() {
         let refuse = |why: &str| Error::input(format!("line {}: {:?}: {why}", index + 1, line.trim()));
         let words: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
-        let (login, duty) = match words[..] {
+        let (login, role) = match words[..] {
             [] => continue,
             [login] => (login, RoleKind::Both),
-            [login, duty] => (login, duty.parse().map_err(|why: String| refuse(&why))?),
+            [login, role] => (login, role.parse().map_err(|why: String| refuse(&why))?),
             _ => return Err(refuse("a line is `HOST [pserver|trainer|both]`")),
         };
-        let host = Host { login: login.into(), duty };
+        let host = Host { login: login.into(), role };
         // Nothing may pass that ssh would take for an option, or scp for a path.
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_.@:".contains(c);
         if login.starts_with(['-', '@']) || host.name().is_empty() || !login.chars().all(plain) {
@@ -81,14 +81,14 @@ fn parse(text: &str) -> Result<Vec<Host>> {
     Ok(hosts)
 }
 
-/// Deals the processes to the hosts that may run them, in turn; by default, one to each.
+/// Assigns the processes round-robin to the hosts that may run them; by default, one to each.
 pub(super) fn place(
     hosts: &[Host],
     servers: Option<usize>,
     trainers: Option<usize>,
 ) -> Result<Placement<'_>> {
-    let deal = |what: &str, wanted: Option<usize>, limit: usize, fits: fn(RoleKind) -> bool| {
-        let fit: Vec<_> = hosts.iter().filter(|host| fits(host.duty)).map(Some).collect();
+    let assign = |what: &str, wanted: Option<usize>, limit: usize, fits: fn(RoleKind) -> bool| {
+        let fit: Vec<_> = hosts.iter().filter(|host| fits(host.role)).map(Some).collect();
         if fit.is_empty() {
             return Err(Error::input(format!("the hosts file has no host for {what}")));
         }
@@ -96,8 +96,8 @@ pub(super) fn place(
         Ok(fit.into_iter().cycle().take(count).collect())
     };
     Ok(Placement {
-        servers: deal("servers", servers, MAX_SERVERS, RoleKind::serves)?,
-        trainers: deal("trainers", trainers, MAX_TRAINERS, RoleKind::trains)?,
+        servers: assign("servers", servers, MAX_SERVERS, RoleKind::serves)?,
+        trainers: assign("trainers", trainers, MAX_TRAINERS, RoleKind::trains)?,
     })
 }
 
@@ -106,7 +106,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn processes_are_dealt_to_the_hosts_that_may_run_them() {
+    fn processes_are_assigned_to_the_hosts_that_may_run_them() {
         let hosts = parse("# the rack\r\nme@a PServer\r\n\r\n b # any\nfd00::1\ttrainer").unwrap();
         let names = |hosts: &[Option<&Host>]| {
             hosts.iter().flatten().map(|host| host.name()).collect::<Vec<_>>().join(" ")

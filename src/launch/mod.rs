@@ -1,10 +1,10 @@
-//! Starts a cluster, here or over ssh, and sees it to its end.
+//! Starts a cluster, here or over ssh, and supervises it until it ends.
 
+mod control;
 mod hosts;
-pub(crate) mod lifeline;
 mod process;
 mod ssh;
-mod watch;
+mod supervisor;
 
 use std::io::Write;
 use std::net::TcpListener;
@@ -17,6 +17,7 @@ use log::info;
 use crate::cluster::role::{self, MAX_SERVERS, MAX_TRAINERS};
 use crate::error::{Error, Result};
 use crate::os;
+pub(crate) use control::obey_control_pipe;
 use hosts::{Host, Placement};
 use process::Process;
 pub(crate) use ssh::Remote;
@@ -32,7 +33,7 @@ pub(crate) struct LaunchOptions {
     pub max_restarts: u32,
     pub remote: Option<Remote>,
     /// The flags of `train`, without the net and the token.
-    pub train_words: Vec<String>,
+    pub train_args: Vec<String>,
     pub net: Option<PathBuf>,
     pub out: PathBuf,
     pub token: Option<String>,
@@ -40,11 +41,11 @@ pub(crate) struct LaunchOptions {
 }
 
 /// One process of the job, before it is known how to start it.
-struct Seat<'a> {
+struct ProcessSpec<'a> {
     name: String,
     host: Option<&'a Host>,
     /// Its own flags of `train`.
-    words: Vec<String>,
+    args: Vec<String>,
 }
 
 pub(crate) fn run(options: &LaunchOptions) -> Result<()> {
@@ -53,7 +54,7 @@ pub(crate) fn run(options: &LaunchOptions) -> Result<()> {
         Some(remote) => over_ssh(options, remote)?,
     };
     os::catch_stop_signals();
-    watch::run(processes, servers, options.max_restarts)
+    supervisor::run(processes, servers, options.max_restarts)
 }
 
 /// The processes, servers first, and the number of servers.
@@ -67,30 +68,30 @@ fn local(options: &LaunchOptions) -> Result<(Vec<Process>, usize)> {
     let endpoints: Vec<String> = ports.iter().map(|port| role::join("127.0.0.1", port)).collect();
     let binary = own_binary()?;
     let placement = Placement { servers: vec![None; servers], trainers: vec![None; trainers] };
-    let start = |seat: Seat| {
+    let start = |spec: ProcessSpec| {
         let mut command = Command::new(&binary);
-        command.arg("train").args(seat.words).args(&options.train_words);
+        command.arg("train").args(spec.args).args(&options.train_args);
         if let Some(net) = &options.net {
             command.arg("--net").arg(net);
         }
-        Process::new(seat.name, command, options.token.clone())
+        Process::new(spec.name, command, options.token.clone())
     };
-    Ok((seats(&placement, &endpoints).into_iter().map(start).collect(), servers))
+    Ok((plan(&placement, &endpoints).into_iter().map(start).collect(), servers))
 }
 
 fn over_ssh(options: &LaunchOptions, remote: &Remote) -> Result<(Vec<Process>, usize)> {
     let hosts = hosts::read(&remote.hosts)?;
     let placement = hosts::place(&hosts, options.servers, options.trainers)?;
+    let servers: Vec<&str> = placement.servers.iter().flatten().map(|host| host.name()).collect();
     let mut endpoints = Vec::new();
-    for (index, host) in placement.servers.iter().flatten().enumerate() {
-        let before =
-            placement.servers[..index].iter().flatten().filter(|other| other.name() == host.name()).count();
-        endpoints
-            .push(role::join(host.name(), port_after(options.port.unwrap_or(FIRST_REMOTE_PORT), before)?));
+    for (index, host) in servers.iter().enumerate() {
+        let before = servers[..index].iter().filter(|other| *other == host).count();
+        endpoints.push(role::join(host, port_after(options.port.unwrap_or(FIRST_REMOTE_PORT), before)?));
     }
     let binary = remote.binary.clone().map_or_else(own_binary, Ok)?;
-    let seats = seats(&placement, &endpoints);
-    let files = remote.copy_to(seats.iter().filter_map(|seat| seat.host), &binary, options.net.as_deref())?;
+    let specs = plan(&placement, &endpoints);
+    let uploads =
+        remote.copy_to(specs.iter().filter_map(|spec| spec.host), &binary, options.net.as_deref())?;
     let token = match &options.token {
         None if !options.insecure => Some(new_token(&options.out)?),
         token => token.clone(),
@@ -98,42 +99,37 @@ fn over_ssh(options: &LaunchOptions, remote: &Remote) -> Result<(Vec<Process>, u
     if let Some(host) = placement.trainers[0] {
         info!("the model will be in {} on {}", options.out.display(), host.name());
     }
-    let start = |seat: Seat| {
-        let words = [seat.words, options.train_words.clone()].concat();
-        Some(Process::new(seat.name, remote.train(seat.host?, &files, &words), token.clone()))
+    let start = |spec: ProcessSpec| {
+        let args = [spec.args, options.train_args.clone()].concat();
+        Some(Process::new(spec.name, remote.train(spec.host?, &uploads, &args), token.clone()))
     };
-    Ok((seats.into_iter().filter_map(start).collect(), endpoints.len()))
+    Ok((specs.into_iter().filter_map(start).collect(), endpoints.len()))
 }
 
-fn seats<'a>(placement: &Placement<'a>, endpoints: &[String]) -> Vec<Seat<'a>> {
-    let list = endpoints.join(",");
-    let trainers = placement.trainers.len().to_string();
+/// Every process of the job, servers first.
+fn plan<'a>(placement: &Placement<'a>, endpoints: &[String]) -> Vec<ProcessSpec<'a>> {
+    let (list, trainers) = (endpoints.join(","), placement.trainers.len().to_string());
     info!("starting {} servers at {list} and {trainers} trainers", endpoints.len());
     // Servers work while trainers wait, so a process shares cores only with those of its own kind.
-    let seat = |kind: &str, index: usize, kin: &[Option<&'a Host>], own: &[&str]| {
-        let host = kin[index];
-        let sharing =
-            kin.iter().filter(|other| other.map(Host::name) == host.map(Host::name)).count().to_string();
-        let common = ["--endpoints", &list, "--trainers", &trainers, "--launched", &sharing];
-        let name =
-            host.map_or(format!("{kind} {index}"), |host| format!("{kind} {index} on {}", host.name()));
-        Seat { name, host, words: own.iter().chain(&common).map(|word| word.to_string()).collect() }
+    let spec = |kind: &str, index: usize, hosts: &[Option<&'a Host>], own: &[&str]| {
+        let host = hosts[index];
+        let sharing = hosts.iter().filter(|other| other.map(Host::name) == host.map(Host::name)).count();
+        let common = ["--endpoints", &list, "--trainers", &trainers, "--launched", &sharing.to_string()];
+        let place = host.map_or(String::new(), |host| format!(" on {}", host.name()));
+        let args = own.iter().chain(&common).map(|arg| arg.to_string()).collect();
+        ProcessSpec { name: format!("{kind} {index}{place}"), host, args }
     };
-    let mut seats = Vec::new();
+    let mut specs = Vec::new();
     for (index, endpoint) in endpoints.iter().enumerate() {
         let listen = placement.servers[index].map_or(endpoint.clone(), |host| host.listen_address(endpoint));
         let own = ["--role", "pserver", "--current-endpoint", endpoint, "--listen", &listen];
-        seats.push(seat("server", index, &placement.servers, &own));
+        specs.push(spec("server", index, &placement.servers, &own));
     }
     for id in 0..placement.trainers.len() {
-        seats.push(seat(
-            "trainer",
-            id,
-            &placement.trainers,
-            &["--role", "trainer", "--trainer-id", &id.to_string()],
-        ));
+        let own = ["--role", "trainer", "--trainer-id", &id.to_string()];
+        specs.push(spec("trainer", id, &placement.trainers, &own));
     }
-    seats
+    specs
 }
 
 fn port_after(first: u16, offset: usize) -> Result<u16> {
@@ -156,7 +152,7 @@ fn own_binary() -> Result<PathBuf> {
 fn new_token(out: &Path) -> Result<String> {
     let path = out.join("token");
     let make = || -> std::io::Result<String> {
-        let token = hex(&os::random_bytes::<32>()?);
+        let token = ssh::hex(&os::random_bytes::<32>()?);
         fs::create_dir_all(out)?;
         let _ = fs::remove_file(&path);
         let mut file = fs::File::options();
@@ -169,8 +165,4 @@ fn new_token(out: &Path) -> Result<String> {
         make().map_err(|error| Error::failure(format!("cannot write {}: {error}", path.display())))?;
     info!("the job's token is in {}", path.display());
     Ok(token)
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
-use super::lifeline::Lifeline;
+use super::control::ControlPipe;
 use crate::error::{Error, Result};
 
 /// A longer line is relayed in pieces.
@@ -14,9 +14,9 @@ const MAX_LINE_BYTES: u64 = 1 << 16;
 /// A grandchild may hold the log open after the process has gone.
 const LOG_LINGER: Duration = Duration::from_secs(1);
 
-pub(super) enum Ending {
+pub(super) enum ProcessExit {
     Done,
-    /// It gave up and said why. Starting it again would not help.
+    /// It failed with an error message. Starting it again would not help.
     Failed(Error),
     /// It was killed, crashed, or lost its ssh connection.
     Died(ExitStatus),
@@ -27,12 +27,12 @@ pub(super) struct Process {
     pub restarts: u32,
     command: Command,
     token: Option<String>,
-    running: Option<Running>,
+    running: Option<RunningChild>,
 }
 
-struct Running {
+struct RunningChild {
     child: Child,
-    lifeline: Option<Lifeline>,
+    control: Option<ControlPipe>,
     /// The `error:` lines of its log.
     errors: Receiver<String>,
 }
@@ -57,20 +57,17 @@ impl Process {
 
     pub fn start(&mut self) -> Result<()> {
         let mut child = self.command.spawn().map_err(|error| {
-            Error::failure(format!(
-                "cannot start {} as {}: {error}",
-                self.command.get_program().display(),
-                self.name
-            ))
+            let program = self.command.get_program().display();
+            Error::failure(format!("cannot start {program} as {}: {error}", self.name))
         })?;
         log::debug!("{} is process {}", self.name, child.id());
-        let lifeline = child.stdin.take().map(|pipe| Lifeline::new(pipe, self.token.as_deref()));
+        let control = child.stdin.take().map(|pipe| ControlPipe::new(pipe, self.token.as_deref()));
         let (sender, errors) = mpsc::channel();
         if let Some(log) = child.stderr.take() {
             let name = self.name.clone();
             thread::spawn(move || relay(log, &name, &sender));
         }
-        self.running = Some(Running { child, lifeline, errors });
+        self.running = Some(RunningChild { child, control, errors });
         Ok(())
     }
 
@@ -79,31 +76,33 @@ impl Process {
     }
 
     pub fn ask_to_stop(&mut self) {
-        self.running.iter_mut().flat_map(|running| &mut running.lifeline).for_each(Lifeline::ask_to_stop);
+        self.running.iter_mut().flat_map(|running| &mut running.control).for_each(ControlPipe::ask_to_stop);
     }
 
-    pub fn cut_lifeline(&mut self) {
-        self.running.iter_mut().for_each(|running| running.lifeline = None);
+    pub fn close_control_pipe(&mut self) {
+        self.running.iter_mut().for_each(|running| running.control = None);
     }
 
     /// How it ended, once, when it has.
-    pub fn poll(&mut self) -> Option<Ending> {
+    pub fn poll(&mut self) -> Option<ProcessExit> {
         let status = self.running.as_mut()?.child.try_wait().ok()??;
         let errors = self.running.take()?.errors;
-        let said = std::iter::from_fn(|| errors.recv_timeout(LOG_LINGER).ok()).last();
-        // Windows gives status 1 to a killed process too, so only its last words tell the two apart.
-        Some(match (status.code(), said) {
-            (Some(0), _) => Ending::Done,
-            (Some(1), Some(why)) => Ending::Failed(Error::failure(why).at(&self.name)),
-            (Some(2), why) => Ending::Failed(Error::input(why.unwrap_or(status.to_string())).at(&self.name)),
-            _ => Ending::Died(status),
+        let last_error = std::iter::from_fn(|| errors.recv_timeout(LOG_LINGER).ok()).last();
+        // Windows gives status 1 to a killed process too, so only its `error:` line tells the two apart.
+        Some(match (status.code(), last_error) {
+            (Some(0), _) => ProcessExit::Done,
+            (Some(1), Some(why)) => ProcessExit::Failed(Error::failure(why).at(&self.name)),
+            (Some(2), why) => {
+                ProcessExit::Failed(Error::input(why.unwrap_or(status.to_string())).at(&self.name))
+            }
+            _ => ProcessExit::Died(status),
         })
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if let Some(Running { mut child, .. }) = self.running.take() {
+        if let Some(RunningChild { mut child, .. }) = self.running.take() {
             let _ = child.kill();
             let _ = child.wait();
         }

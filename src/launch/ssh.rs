@@ -7,7 +7,6 @@ use std::{env, fs, thread};
 
 use log::info;
 
-use super::hex;
 use super::hosts::Host;
 use crate::error::{Error, Result};
 use crate::os;
@@ -26,30 +25,27 @@ pub(crate) struct Remote {
 }
 
 /// The files that every host needs.
-pub(super) struct Files {
-    binary: Parcel,
-    net: Option<Parcel>,
+pub(super) struct Uploads {
+    binary: Upload,
+    net: Option<Upload>,
 }
 
 /// A file, and its place under a host's login folder. The place is named after the content, so a
 /// copy never disturbs a running job, and hosts may share their home.
-struct Parcel {
+struct Upload {
     source: PathBuf,
     folder: String,
     target: String,
 }
 
-impl Parcel {
+impl Upload {
     fn new(source: &Path, name: &str) -> Result<Self> {
         let refuse = |error| Error::input(format!("cannot read {}: {error}", source.display()));
         let folder =
             format!(".sculler/{}", hex(&hmac_sha256::Hash::hash(&fs::read(source).map_err(refuse)?)[..8]));
         // scp would take a relative path with a colon for a host.
-        Ok(Self {
-            source: path::absolute(source).map_err(refuse)?,
-            target: format!("{folder}/{name}"),
-            folder,
-        })
+        let source = path::absolute(source).map_err(refuse)?;
+        Ok(Self { source, target: format!("{folder}/{name}"), folder })
     }
 }
 
@@ -59,10 +55,10 @@ impl Remote {
         hosts: impl Iterator<Item = &'a Host>,
         binary: &Path,
         net: Option<&Path>,
-    ) -> Result<Files> {
-        let files = Files {
-            binary: Parcel::new(binary, "sculler")?,
-            net: net.map(|net| Parcel::new(net, "job.net")).transpose()?,
+    ) -> Result<Uploads> {
+        let uploads = Uploads {
+            binary: Upload::new(binary, "sculler")?,
+            net: net.map(|net| Upload::new(net, "job.net")).transpose()?,
         };
         let hosts: Vec<&Host> =
             hosts.map(|host| (&host.login, host)).collect::<BTreeMap<_, _>>().into_values().collect();
@@ -71,54 +67,50 @@ impl Remote {
             thread::scope(|scope| {
                 for (host, result) in group.iter().zip(&mut results) {
                     scope.spawn(|| {
-                        *result = self.prepare(host, &files).map_err(|error| error.at(&host.login))
+                        *result = self.prepare(host, &uploads).map_err(|error| error.at(&host.login))
                     });
                 }
             });
             results.into_iter().collect::<Result<()>>()?;
         }
-        Ok(files)
+        Ok(uploads)
     }
 
-    fn prepare(&self, host: &Host, files: &Files) -> Result<()> {
-        for Parcel { source, folder, target } in [&files.binary].into_iter().chain(&files.net) {
+    fn prepare(&self, host: &Host, uploads: &Uploads) -> Result<()> {
+        for Upload { source, folder, target } in [&uploads.binary].into_iter().chain(&uploads.net) {
             let probe = format!("mkdir -p {folder} && if test -f {target}; then echo present; fi");
-            if !finish(self.ssh(host, &probe), "log in without a prompt and make a folder")?
+            if !run_to_end(self.ssh(host, &probe), "log in without a prompt and make a folder")?
                 .ends_with("present")
             {
                 let random = os::random_bytes::<8>().map_err(|error| Error::failure(error.to_string()))?;
-                let aside = format!("{target}.{}", hex(&random));
+                let temporary = format!("{target}.{}", hex(&random));
                 let login = match host.name() {
                     name if name.contains(':') => host.login.replace(name, &format!("[{name}]")),
                     _ => host.login.clone(),
                 };
                 let mut scp = self.client("scp");
-                scp.arg("-q").arg(source).arg(format!("{login}:{aside}"));
-                finish(scp, &format!("copy {}", source.display()))?;
-                finish(
-                    self.ssh(host, &format!("chmod 700 {aside} && mv {aside} {target}")),
-                    "put the copy in place",
-                )?;
+                scp.arg("-q").arg(source).arg(format!("{login}:{temporary}"));
+                run_to_end(scp, &format!("copy {}", source.display()))?;
+                let install = format!("chmod 700 {temporary} && mv {temporary} {target}");
+                run_to_end(self.ssh(host, &install), "put the copy in place")?;
             }
         }
-        let trial = format!("{} --version && {} && pwd", files.binary.target, self.enter_workdir());
-        let said = finish(
-            self.ssh(host, &trial),
-            "run the binary (--binary names one for that system) or enter the folder",
-        )?;
-        info!("{} is ready, and works in {}", host.login, said.lines().last().unwrap_or_default());
+        let check = format!("{} --version && {} && pwd", uploads.binary.target, self.enter_workdir());
+        let purpose = "run the binary (--binary names one for that system) or enter the folder";
+        let printed = run_to_end(self.ssh(host, &check), purpose)?;
+        info!("{} is ready, and works in {}", host.login, printed.lines().last().unwrap_or_default());
         Ok(())
     }
 
-    /// The command that runs `sculler train WORDS` on the host.
-    pub(super) fn train(&self, host: &Host, files: &Files, words: &[String]) -> Command {
+    /// The command that runs `sculler train ARGS` on the host.
+    pub(super) fn train(&self, host: &Host, uploads: &Uploads, args: &[String]) -> Command {
         let mut script = format!("login=$PWD && {} && exec env", self.enter_workdir());
         for name in FORWARDED_VARIABLES {
             script.extend(env::var(name).map(|value| format!(" {name}={}", quote(&value))));
         }
-        script += &format!(" \"$login\"/{} train", files.binary.target);
-        script.extend(words.iter().map(|word| format!(" {}", quote(word))));
-        script.extend(files.net.iter().map(|net| format!(" --net \"$login\"/{}", net.target)));
+        script += &format!(" \"$login\"/{} train", uploads.binary.target);
+        script.extend(args.iter().map(|word| format!(" {}", quote(word))));
+        script.extend(uploads.net.iter().map(|net| format!(" --net \"$login\"/{}", net.target)));
         self.ssh(host, &script)
     }
 
@@ -151,18 +143,14 @@ impl Remote {
 }
 
 /// Runs a command to its end, and returns its output.
-fn finish(mut command: Command, purpose: &str) -> Result<String> {
+fn run_to_end(mut command: Command, purpose: &str) -> Result<String> {
     let program = command.get_program().display().to_string();
     let output = command.stdin(Stdio::null()).output();
     let output = output
         .map_err(|error| Error::failure(format!("cannot run {program}, which --hosts needs: {error}")))?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr).replace('\r', "");
-        return Err(Error::failure(format!(
-            "{program} could not {purpose} ({}): {}",
-            output.status,
-            said.trim()
-        )));
+        let (status, why) = (output.status, String::from_utf8_lossy(&output.stderr).replace('\r', ""));
+        return Err(Error::failure(format!("{program} could not {purpose} ({status}): {}", why.trim())));
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
@@ -170,6 +158,10 @@ fn finish(mut command: Command, purpose: &str) -> Result<String> {
 /// The word as a POSIX shell reads it back, whatever it holds.
 fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(all(test, unix))]

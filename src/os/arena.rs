@@ -10,9 +10,9 @@ use crate::error::Result;
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 /// So that the unused end of a slab is a small share of it.
-const MIN_LOTS_PER_SLAB: usize = 8;
+const MIN_SLICES_PER_SLAB: usize = 8;
 
-/// Cuts lots from one large slab after another. A slab goes back to the system with its last lot.
+/// Cuts slices from one large slab after another. A slab goes back to the system with its last slice.
 pub(crate) struct Arena<T: Zeroable> {
     /// What is left of the newest slab.
     rest: Mutex<ArenaSlice<T>>,
@@ -26,7 +26,7 @@ pub(crate) struct ArenaSlice<T: Zeroable> {
     slab: Option<Arc<Region<T>>>,
 }
 
-// SAFETY: a lot alone reaches its items, like a Vec, and they are Send and Sync.
+// SAFETY: a slice alone reaches its items, like a Vec, and they are Send and Sync.
 unsafe impl<T: Zeroable> Send for ArenaSlice<T> {}
 // SAFETY: as above.
 unsafe impl<T: Zeroable> Sync for ArenaSlice<T> {}
@@ -36,14 +36,14 @@ impl<T: Zeroable> Arena<T> {
         let mut rest = self.rest.lock().unwrap_or_else(PoisonError::into_inner);
         if rest.len < len {
             let page_len = HUGE_PAGE_BYTES / size_of::<T>();
-            let pages = len.saturating_mul(MIN_LOTS_PER_SLAB).div_ceil(page_len);
+            let pages = len.saturating_mul(MIN_SLICES_PER_SLAB).div_ceil(page_len);
             *rest = ArenaSlice::new(pages.saturating_mul(page_len))?;
         }
-        let lot = ArenaSlice { start: rest.start, len, slab: rest.slab.clone() };
+        let taken = ArenaSlice { start: rest.start, len, slab: rest.slab.clone() };
         rest.len -= len;
         // SAFETY: the rest held at least `len` items, so this stays within the slab or just past its end.
         rest.start = unsafe { rest.start.add(len) };
-        Ok(lot)
+        Ok(taken)
     }
 }
 
@@ -72,7 +72,7 @@ impl<T: Zeroable> Deref for ArenaSlice<T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        // SAFETY: the items lie in the slab, which lives as long as the lot, and no other lot overlaps them.
+        // SAFETY: the items lie in the slab, which lives as long as the slice, and no other slice overlaps them.
         unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
@@ -90,15 +90,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lots_are_zeroed_never_overlap_and_outlive_their_arena() {
+    fn slices_are_zeroed_never_overlap_and_outlive_their_arena() {
         let arena = Arena::<u32>::default();
-        let mut lots = [0, 1, 60_000, 463_000, 5, 700_000, 9].map(|len| arena.take(len).unwrap());
+        let mut slices = [0, 1, 60_000, 463_000, 5, 700_000, 9].map(|len| arena.take(len).unwrap());
         assert!(arena.take(usize::MAX).is_err());
         drop(arena);
-        for (mark, lot) in (1..).zip(&mut lots) {
-            assert!(lot.iter().all(|&item| item == 0));
-            lot.fill(mark);
+        for (mark, slice) in (1..).zip(&mut slices) {
+            assert!(slice.iter().all(|&item| item == 0));
+            slice.fill(mark);
         }
-        assert!((1..).zip(&lots).all(|(mark, lot)| lot.iter().all(|&item| item == mark)));
+        assert!((1..).zip(&slices).all(|(mark, slice)| slice.iter().all(|&item| item == mark)));
     }
 }

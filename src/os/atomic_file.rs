@@ -13,17 +13,17 @@ const BUFFER_BYTES: usize = 256 << 10;
 pub(crate) struct AtomicFile {
     // Declared first so that it closes before the file is removed, as Windows prefers.
     file: BufWriter<File>,
-    aside: Aside,
+    temporary: RemoveOnDrop,
     path: PathBuf,
 }
 
 /// Removes the file at this path, unless the path was taken out.
-struct Aside(PathBuf);
+struct RemoveOnDrop(PathBuf);
 
-impl Drop for Aside {
+impl Drop for RemoveOnDrop {
     fn drop(&mut self) {
         if !self.0.as_os_str().is_empty() {
-            // A leftover does no harm: the next draft of this file takes it over.
+            // A leftover does no harm: the next writer of this file takes it over.
             let _ = fs::remove_file(&self.0);
         }
     }
@@ -37,22 +37,26 @@ impl AtomicFile {
         let name = path.file_name().filter(|_| !is_special).ok_or_else(|| {
             io::Error::new(io::ErrorKind::InvalidInput, "it is a folder or a device; name an ordinary file")
         })?;
-        let aside = path.with_file_name(OsString::from_iter([".".as_ref(), name, ".partial".as_ref()]));
-        let file = File::options().write(true).create(true).truncate(false).open(&aside)?;
+        let temporary = path.with_file_name(OsString::from_iter([".".as_ref(), name, ".partial".as_ref()]));
+        let file = File::options().write(true).create(true).truncate(false).open(&temporary)?;
         // The lock tells a live writer from a crashed one's leftover. Not every file system has locks.
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             return Err(io::Error::new(io::ErrorKind::ResourceBusy, "another process is writing it"));
         }
         file.set_len(0)?;
-        Ok(Self { file: BufWriter::with_capacity(BUFFER_BYTES, file), aside: Aside(aside), path })
+        Ok(Self {
+            file: BufWriter::with_capacity(BUFFER_BYTES, file),
+            temporary: RemoveOnDrop(temporary),
+            path,
+        })
     }
 
     /// Returns once the file is on disk under its name.
     pub(crate) fn commit(self) -> io::Result<()> {
-        let Self { mut aside, file, path } = self;
+        let Self { mut temporary, file, path } = self;
         file.into_inner()?.sync_all()?;
-        system::replace(&aside.0, &path)?;
-        aside.0.clear();
+        system::replace(&temporary.0, &path)?;
+        temporary.0.clear();
         Ok(())
     }
 }
@@ -71,11 +75,11 @@ impl Write for AtomicFile {
 mod tests {
     use super::*;
 
-    fn draft_of(path: &Path, text: &str) -> AtomicFile {
-        let mut draft = AtomicFile::create(path).unwrap();
-        draft.write_all(text.as_bytes()).unwrap();
-        draft.flush().unwrap();
-        draft
+    fn pending(path: &Path, text: &str) -> AtomicFile {
+        let mut file = AtomicFile::create(path).unwrap();
+        file.write_all(text.as_bytes()).unwrap();
+        file.flush().unwrap();
+        file
     }
 
     #[test]
@@ -83,23 +87,23 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("模型 1.sculler");
         let contents = || (fs::read_to_string(&path).unwrap(), fs::read_dir(&folder).unwrap().count());
-        draft_of(&path, "old").commit().unwrap();
-        drop(draft_of(&path, "given up"));
+        pending(&path, "old").commit().unwrap();
+        drop(pending(&path, "given up"));
         assert_eq!(contents(), ("old".into(), 1));
-        let draft = draft_of(&path, "new");
+        let file = pending(&path, "new");
         assert_eq!(contents(), ("old".into(), 2));
-        draft.commit().unwrap();
+        file.commit().unwrap();
         assert_eq!(contents(), ("new".into(), 1));
     }
 
     #[test]
-    fn a_leftover_is_taken_over_but_a_live_draft_is_not() {
+    fn a_leftover_is_taken_over_but_a_live_writers_file_is_not() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("model");
         fs::write(folder.path().join(".model.partial"), "a long leftover").unwrap();
-        let draft = draft_of(&path, "new");
+        let file = pending(&path, "new");
         assert_eq!(AtomicFile::create(&path).err().unwrap().kind(), io::ErrorKind::ResourceBusy);
-        draft.commit().unwrap();
+        file.commit().unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap(), "new");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     }

@@ -3,38 +3,20 @@
 mod arena;
 mod atomic_file;
 mod region;
+mod stop;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use arena::{Arena, ArenaSlice};
 pub(crate) use atomic_file::AtomicFile;
 pub(crate) use region::Region;
+pub(crate) use stop::{request_stop, stop_requested};
 pub(crate) use system::{
     catch_stop_signals, host_name, init, is_open_for_writing, terminal_width, total_memory_bytes,
 };
-
-static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
-
-/// Whether a signal has asked the process to stop since `catch_stop_signals`.
-pub(crate) fn stop_requested() -> bool {
-    STOP_REQUESTED.load(Ordering::Relaxed)
-}
-
-/// Does what a first signal does.
-pub(crate) fn request_stop() {
-    STOP_REQUESTED.store(true, Ordering::Relaxed);
-}
-
-/// Notes a signal to stop, and tells whether it is the first.
-fn note_signal() -> bool {
-    static SIGNALLED: AtomicBool = AtomicBool::new(false);
-    request_stop();
-    !SIGNALLED.swap(true, Ordering::Relaxed)
-}
 
 /// Bytes that are fit for secrets.
 pub(crate) fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {

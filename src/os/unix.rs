@@ -51,7 +51,7 @@ fn tune_glibc() {
 /// From now on SIGINT, SIGTERM and SIGHUP only set `stop_requested`. A second one ends the process.
 pub(crate) fn catch_stop_signals() {
     extern "C" fn on_signal(signal: c_int) {
-        if !super::note_signal() {
+        if !super::stop::note_signal() {
             // SAFETY: _exit may be called from a signal handler.
             unsafe { libc::_exit(128 + signal) }
         }

@@ -1,6 +1,7 @@
 //! The Windows side of `os`.
 
 use std::io::{self, IsTerminal};
+use std::os::windows::io::AsRawHandle;
 use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::time::Duration;
@@ -9,6 +10,8 @@ use std::{fs, thread};
 use windows_sys::Win32::Security::Authentication::Identity::RtlGenRandom;
 use windows_sys::Win32::System::{Console, Memory, SystemInformation};
 use windows_sys::core::BOOL;
+
+const SHARING_VIOLATION: i32 = 32;
 
 /// Call it first in `main`. Lets the console understand the progress bar's escape codes.
 pub(crate) fn init() {
@@ -27,7 +30,7 @@ pub(crate) fn init() {
 /// From now on Ctrl-C and Ctrl-Break only set `stop_requested`. A second one ends the process.
 pub(crate) fn catch_stop_signals() {
     extern "system" fn on_event(event: u32) -> BOOL {
-        let first = super::note_signal();
+        let first = super::stop::note_signal();
         // When the console closes, Windows ends the process as soon as this handler returns.
         if event >= Console::CTRL_CLOSE_EVENT {
             thread::sleep(Duration::from_secs(20));
@@ -53,10 +56,7 @@ pub(crate) fn total_memory_bytes() -> Option<u64> {
 pub(crate) fn terminal_width() -> Option<usize> {
     let mut info = Console::CONSOLE_SCREEN_BUFFER_INFO::default();
     // SAFETY: the call writes one struct, and fails harmlessly on a handle that is no console.
-    if unsafe {
-        Console::GetConsoleScreenBufferInfo(Console::GetStdHandle(Console::STD_ERROR_HANDLE), &mut info)
-    } == 0
-    {
+    if unsafe { Console::GetConsoleScreenBufferInfo(io::stderr().as_raw_handle(), &mut info) } == 0 {
         // Git Bash's terminal is a pipe, of unknown width.
         return io::stderr().is_terminal().then_some(80);
     }
@@ -95,7 +95,6 @@ pub(super) unsafe fn unmap_pages(start: NonNull<u8>, _bytes: usize) {
 
 /// Renames. Windows refuses while a reader or a virus scanner holds either file, so try for two seconds.
 pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
-    const SHARING_VIOLATION: i32 = 32;
     let is_held = |error: &io::Error| {
         error.kind() == io::ErrorKind::PermissionDenied || error.raw_os_error() == Some(SHARING_VIOLATION)
     };
@@ -112,7 +111,6 @@ pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
 pub(crate) fn is_open_for_writing(path: &Path) -> bool {
     use std::os::windows::fs::OpenOptionsExt;
     const SHARE_READ_AND_DELETE: u32 = 1 | 4;
-    const SHARING_VIOLATION: i32 = 32;
     let opened = fs::OpenOptions::new().read(true).share_mode(SHARE_READ_AND_DELETE).open(path);
     opened.is_err_and(|error| error.raw_os_error() == Some(SHARING_VIOLATION))
 }

@@ -2,23 +2,20 @@
 
 use std::fmt;
 
-use super::{MAX_SERVERS, count};
+use super::types::{MAX_SERVERS, count};
 use crate::error::{Error, Result};
 
 /// The endpoints of a comma-separated list.
 pub(crate) fn endpoints(list: &str) -> Result<Vec<String>> {
     let all: Vec<String> = items(list).map(endpoint).collect::<Result<_>>()?;
     count("servers", all.len(), MAX_SERVERS)?;
-    match all
-        .iter()
-        .enumerate()
-        .find(|(i, one)| all[..*i].iter().any(|other| other.eq_ignore_ascii_case(one)))
-    {
-        Some((_, twice)) => {
-            Err(Error::input(format!("{twice} is listed twice; each server needs an endpoint of its own")))
+    for (index, one) in all.iter().enumerate() {
+        if all[..index].iter().any(|other| other.eq_ignore_ascii_case(one)) {
+            let message = format!("{one} is listed twice; each server needs an endpoint of its own");
+            return Err(Error::input(message));
         }
-        None => Ok(all),
     }
+    Ok(all)
 }
 
 pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
@@ -32,12 +29,12 @@ pub(super) fn endpoint(text: &str) -> Result<String> {
 /// Checks the form `HOST:PORT`. The name is resolved later, and again at each reconnection.
 pub(super) fn address(text: &str, lowest_port: u16) -> Result<String> {
     let text = text.trim();
-    let sound = text.rsplit_once(':').is_some_and(|(host, port)| {
+    let is_valid = text.rsplit_once(':').is_some_and(|(host, port)| {
         let bracketed = host.starts_with('[') && host.ends_with(']');
         let plain = !host.is_empty() && !host.contains(|c: char| ":/,".contains(c) || c.is_whitespace());
         (bracketed || plain) && port.parse::<u16>().is_ok_and(|port| port >= lowest_port)
     });
-    if !sound {
+    if !is_valid {
         return Err(Error::input(format!(
             "{text:?} is not HOST:PORT, as in 10.0.0.5:6000, node1:6000 or [::1]:6000"
         )));

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use super::endpoint::{endpoint, endpoints, items, join};
-use super::{RoleKind, half};
+use super::types::RoleKind;
 use crate::error::{Error, Result};
 
 const ROLE: [&str; 2] = ["TRAINING_ROLE", "PADDLE_TRAINING_ROLE"];
@@ -20,7 +20,7 @@ const RANKS: [(&str, &str); 3] = [
 ];
 
 /// Besides the role, the variables that are set only for a process of a cluster.
-const SIGNS: [&str; 10] = [
+const CLUSTER_VARIABLES: [&str; 10] = [
     "PADDLE_TRAINER_ID",
     "PADDLE_TRAINERS",
     "PADDLE_TRAINERS_NUM",
@@ -32,6 +32,10 @@ const SIGNS: [&str; 10] = [
     "PADDLE_CURRENT_IP",
     "CURRENT_ENDPOINT",
 ];
+
+pub(super) fn incomplete(what: impl std::fmt::Display) -> Error {
+    Error::input(format!("half a cluster configuration: {what}"))
+}
 
 /// Reads variables, and remembers which ones decided something. An empty variable counts as unset.
 pub(super) struct Environment<'a> {
@@ -48,21 +52,17 @@ impl<'a> Environment<'a> {
         self.used.into_inner()
     }
 
-    pub fn duty(&self) -> Result<Option<RoleKind>> {
+    pub fn role_kind(&self) -> Result<Option<RoleKind>> {
         if let Some((name, value)) = self.first(&ROLE) {
-            return value
-                .parse()
-                .map(Some)
-                .map_err(|why| Error::input(format!("{name} is {value:?}, but {why}")));
+            let refuse = |why| Error::input(format!("{name} is {value:?}, but {why}"));
+            return value.parse().map(Some).map_err(refuse);
         }
         // Kubeflow marks each pod with how many servers and trainers it runs.
         if self.peek("PADDLE_MASTER").is_none() {
             return Ok(None);
         }
-        match (
-            self.number("PADDLE_SERVER_NUM")?.unwrap_or(0),
-            self.number("PADDLE_TRAINER_NUM")?.unwrap_or(0),
-        ) {
+        let count = |name| self.number(name).map(Option::unwrap_or_default);
+        match (count("PADDLE_SERVER_NUM")?, count("PADDLE_TRAINER_NUM")?) {
             (0, 0) => Ok(None),
             (1, 0) => Ok(Some(RoleKind::Server)),
             (0, 1) => Ok(Some(RoleKind::Trainer)),
@@ -84,10 +84,10 @@ impl<'a> Environment<'a> {
                     (name, items(ports).map(|port| join(host, port)).collect::<Vec<_>>().join(","))
                 }
                 (Some(_), None) => {
-                    return Err(half("PADDLE_PSERVER_IP is set, but PADDLE_PSERVER_PORTS is not"));
+                    return Err(incomplete("PADDLE_PSERVER_IP is set, but PADDLE_PSERVER_PORTS is not"));
                 }
                 (None, Some(_)) => {
-                    return Err(half("PADDLE_PSERVER_PORTS is set, but PADDLE_PSERVER_IP is not"));
+                    return Err(incomplete("PADDLE_PSERVER_PORTS is set, but PADDLE_PSERVER_IP is not"));
                 }
                 (None, None) => return Ok(None),
             }
@@ -110,9 +110,8 @@ impl<'a> Environment<'a> {
         }
         // Many pods have `POD_IP`; it names a server only beside a list that Paddle's variables gave.
         if self.used.borrow().iter().any(|name| name.starts_with("PADDLE_PSERVER")) {
-            return Ok(self
-                .first(&["POD_IP", "PADDLE_CURRENT_IP"])
-                .map(|(name, host)| (join(host, self.port()), name)));
+            let host = self.first(&["POD_IP", "PADDLE_CURRENT_IP"]);
+            return Ok(host.map(|(name, host)| (join(host, self.port()), name)));
         }
         Ok(None)
     }
@@ -134,7 +133,7 @@ impl<'a> Environment<'a> {
     pub fn coordinator(&self) -> Result<Option<String>> {
         let Some((name, value)) = self.first(&["PADDLE_MASTER"]) else { return Ok(None) };
         if self.peek("PADDLE_NNODES").is_none() {
-            return Err(half("PADDLE_MASTER is set, but PADDLE_NNODES is not"));
+            return Err(incomplete("PADDLE_MASTER is set, but PADDLE_NNODES is not"));
         }
         // Kubeflow writes a pod's IPv6 address without brackets.
         let bracketed = value.rsplit_once(':').map_or(value.to_owned(), |(host, port)| join(host, port));
@@ -146,7 +145,8 @@ impl<'a> Environment<'a> {
         for (rank_name, size_name) in RANKS {
             if let Some(size) = self.number(size_name)? {
                 let rank = self.number(rank_name)?;
-                let rank = rank.ok_or_else(|| half(format!("{size_name} is set, but {rank_name} is not")))?;
+                let rank =
+                    rank.ok_or_else(|| incomplete(format!("{size_name} is set, but {rank_name} is not")))?;
                 return Ok(Some((rank, size)));
             }
         }
@@ -172,8 +172,8 @@ impl<'a> Environment<'a> {
     }
 
     /// A variable which shows that this process was not meant to run alone.
-    pub fn sign_of_cluster(&self) -> Option<&'static str> {
-        if let Some(name) = ROLE.into_iter().chain(SIGNS).find(|name| self.peek(name).is_some()) {
+    pub fn cluster_variable(&self) -> Option<&'static str> {
+        if let Some(name) = ROLE.into_iter().chain(CLUSTER_VARIABLES).find(|name| self.peek(name).is_some()) {
             return Some(name);
         }
         let size = RANKS.into_iter().map(|(_, size)| size).find(|size| self.peek(size).is_some());

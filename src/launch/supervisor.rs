@@ -5,41 +5,41 @@ use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
-use super::process::{Ending, Process};
+use super::process::{Process, ProcessExit};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os;
 
-const TICK: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// For the servers to remove their checkpoints once the job is done.
 const AFTER_SUCCESS: Duration = Duration::from_secs(30);
 /// For the process that caused a failure to say so, when another one exits first.
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
-/// For a cut lifeline to be noticed, before the process is killed.
-const AFTER_CUT: Duration = Duration::from_secs(5);
+/// For a closed control pipe to be noticed, before the process is killed.
+const AFTER_CLOSE: Duration = Duration::from_secs(5);
 
-/// Trainer 0 is `processes[chief]`.
-pub(super) fn run(mut processes: Vec<Process>, chief: usize, max_restarts: u32) -> Result<()> {
-    processes[chief].share_stdout();
-    let result = match supervise(&mut processes, chief, max_restarts) {
+/// Trainer 0 is `processes[lead]`.
+pub(super) fn run(mut processes: Vec<Process>, lead: usize, max_restarts: u32) -> Result<()> {
+    processes[lead].share_stdout();
+    let result = match supervise(&mut processes, lead, max_restarts) {
         Ok(()) => {
-            drain(&mut processes, AFTER_SUCCESS).iter().for_each(|error| warn!("{error}"));
+            wait_for_all(&mut processes, AFTER_SUCCESS).iter().for_each(|error| warn!("{error}"));
             Ok(())
         }
         Err(first) => {
             // The others fail because of a wrong input, never the other way round.
-            let cause = drain(&mut processes, AFTER_FAILURE)
+            let cause = wait_for_all(&mut processes, AFTER_FAILURE)
                 .into_iter()
                 .find(|error| error.kind() == ErrorKind::Input);
             Err(cause.filter(|_| first.kind() != ErrorKind::Input).unwrap_or(first))
         }
     };
-    processes.iter_mut().for_each(Process::cut_lifeline);
-    drain(&mut processes, AFTER_CUT);
+    processes.iter_mut().for_each(Process::close_control_pipe);
+    wait_for_all(&mut processes, AFTER_CLOSE);
     result
 }
 
 /// Returns when trainer 0 has finished, or with the reason why it never will.
-fn supervise(processes: &mut [Process], chief: usize, max_restarts: u32) -> Result<()> {
+fn supervise(processes: &mut [Process], lead: usize, max_restarts: u32) -> Result<()> {
     processes.iter_mut().try_for_each(Process::start)?;
     let mut stopping = false;
     loop {
@@ -52,16 +52,16 @@ fn supervise(processes: &mut [Process], chief: usize, max_restarts: u32) -> Resu
         }
         for (index, process) in processes.iter_mut().enumerate() {
             match process.poll() {
-                Some(Ending::Done) if index == chief => return Ok(()),
-                None | Some(Ending::Done) => {}
-                Some(Ending::Failed(error)) => return Err(error),
-                Some(Ending::Died(status)) if stopping || process.restarts == max_restarts => {
+                Some(ProcessExit::Done) if index == lead => return Ok(()),
+                None | Some(ProcessExit::Done) => {}
+                Some(ProcessExit::Failed(error)) => return Err(error),
+                Some(ProcessExit::Died(status)) if stopping || process.restarts == max_restarts => {
                     return Err(Error::failure(format!(
                         "{} died ({status}) after {} restarts; the same command resumes from the last checkpoint",
                         process.name, process.restarts
                     )));
                 }
-                Some(Ending::Died(status)) => {
+                Some(ProcessExit::Died(status)) => {
                     process.restarts += 1;
                     warn!("{} died ({status}); restart {} of {max_restarts}", process.name, process.restarts);
                     // A host that is rebooting needs time, and a lone crash does not.
@@ -70,18 +70,18 @@ fn supervise(processes: &mut [Process], chief: usize, max_restarts: u32) -> Resu
                 }
             }
         }
-        thread::sleep(TICK);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
-/// Waits at most so long for the processes to end, and returns their complaints.
-fn drain(processes: &mut [Process], limit: Duration) -> Vec<Error> {
+/// Waits at most so long for the processes to end, and returns their errors.
+fn wait_for_all(processes: &mut [Process], limit: Duration) -> Vec<Error> {
     let start = Instant::now();
     let mut errors = Vec::new();
     while processes.iter().any(Process::is_running) && start.elapsed() < limit {
-        thread::sleep(TICK);
+        thread::sleep(POLL_INTERVAL);
         for process in processes.iter_mut() {
-            if let Some(Ending::Failed(error)) = process.poll() {
+            if let Some(ProcessExit::Failed(error)) = process.poll() {
                 errors.push(error);
             }
         }

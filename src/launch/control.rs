@@ -1,4 +1,4 @@
-//! A launched process's standard input ties it to `launch`, also through ssh.
+//! The control pipe: `launch` controls a process through its standard input, which also works over ssh.
 //!
 //! First come a line with the token's length and the token, which so appears on no command line. A further
 //! line asks the process to checkpoint and stop. The end of input ends it at once, so that it cannot
@@ -13,10 +13,10 @@ use crate::error::{Error, Result};
 use crate::os;
 
 /// The end that `launch` holds. Dropping it ends the process.
-pub(super) struct Lifeline(ChildStdin);
+pub(super) struct ControlPipe(ChildStdin);
 
-// A write fails only when the process has died, which the watcher learns from its exit status.
-impl Lifeline {
+// A write fails only when the process has died, which the supervisor learns from its exit status.
+impl ControlPipe {
     pub fn new(mut pipe: ChildStdin, token: Option<&str>) -> Self {
         let token = token.unwrap_or_default();
         let _ = pipe.write_all(format!("{}\n{token}", token.len()).as_bytes());
@@ -28,8 +28,8 @@ impl Lifeline {
     }
 }
 
-/// Takes up the other end, and with it the job's token.
-pub(crate) fn hold() -> Result<()> {
+/// In a launched process: reads the job's token, and from then on obeys the pipe.
+pub(crate) fn obey_control_pipe() -> Result<()> {
     let length = io::stdin().lines().next().and_then(|line| line.ok()?.parse().ok());
     let Some(token) = length.and_then(|length| io::read_to_string(io::stdin().take(length)).ok()) else {
         return Err(Error::failure("launch has gone before this process could start"));

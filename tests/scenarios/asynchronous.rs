@@ -32,15 +32,16 @@ fn the_others_run_on_past_a_paused_trainer_up_to_the_bound_and_no_further() {
     let cluster = Cluster::new(1, 2, &flags.replace("--batch-size 100 ", ""));
     let processes = cluster.start(&folder);
     processes[0].wait_for_log("step 100");
-    let lead = || {
-        let status = folder.run(&format!("status --endpoints {} --json", cluster.endpoints[0])).ok().json();
-        number(&status["trainers"][0]["batches"]) - number(&status["trainers"][1]["batches"])
-    };
+    let status = format!("status --endpoints {} --json", cluster.endpoints[0]);
+    let trainers = || folder.run(&status).ok().json()["trainers"].take();
+    let lead =
+        |trainers: &serde_json::Value| number(&trainers[0]["batches"]) - number(&trainers[1]["batches"]);
     processes[1].signal(libc::SIGSTOP);
-    assert!(crate::support::eventually(|| lead() >= 25.0));
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    // A trainer that the server holds back sends no more steps.
+    let is_held_back = |now: serde_json::Value| lead(&now) >= 26.0 && number(&now[0]["quiet_seconds"]) > 0.3;
+    assert!(crate::support::eventually(|| is_held_back(trainers())));
     assert_eq!(
-        lead(),
+        lead(&trainers()),
         26.0,
         "it has had the values of 25 batches past the other's, and has sent their gradients"
     );

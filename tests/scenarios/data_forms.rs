@@ -2,15 +2,15 @@
 
 use std::io::Write;
 
-use crate::support::{Dice, Folder};
+use crate::support::{Folder, Rng};
 
 type Table = Vec<Vec<String>>;
 
 fn table() -> Table {
-    let mut dice = Dice::new(0);
+    let mut rng = Rng::new(0);
     let row = |_| {
-        let (price, city) = (dice.below(4000) as f64 / 100.0, dice.below(4) as usize);
-        let sold = u8::from(dice.fraction() * 60.0 > price + 5.0 * city as f64);
+        let (price, city) = (rng.below(4000) as f64 / 100.0, rng.below(4) as usize);
+        let sold = u8::from(rng.fraction() * 60.0 > price + 5.0 * city as f64);
         vec![sold.to_string(), price.to_string(), ["Oslo", "New York", "Köln", "北京"][city].into()]
     };
     [["sold", "price", "city"].map(String::from).to_vec()].into_iter().chain((0..400).map(row)).collect()

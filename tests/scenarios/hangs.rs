@@ -1,9 +1,9 @@
-//! Nothing hangs: uneven shards, any start order, a peer that vanishes, and a clash with another job.
+//! Nothing hangs: uneven splits, any start order, a peer that vanishes, and a clash with another job.
 
 use std::net::TcpListener;
 use std::ops::Range;
 
-use crate::support::{Cluster, Folder, all_ok, number};
+use crate::support::{Cluster, Folder, all_ok, eventually, number};
 
 /// Every row has an id of its own. The input is 0, so of the dense weights only biases learn.
 const NET: &str = "
@@ -14,11 +14,11 @@ minimize([square_error(level, y), square_error(linear(ids(id)), y)], sgd(lr=0.00
 defaults(batch_size=2, shuffle_buffer=0)
 ";
 
-/// Trainer `i` has the rows with the ids of `shards[i]`.
-fn folder_with(shards: &[Range<usize>]) -> Folder {
+/// Trainer `i` has the rows with the ids of `splits[i]`.
+fn folder_with(splits: &[Range<usize>]) -> Folder {
     let folder = Folder::new();
     folder.write("net", NET);
-    for (trainer, ids) in shards.iter().enumerate() {
+    for (trainer, ids) in splits.iter().enumerate() {
         folder.write(
             &format!("part-{trainer}"),
             ids.clone().map(|id| format!("1\t0\t{id}\n")).collect::<String>(),
@@ -30,9 +30,9 @@ fn folder_with(shards: &[Range<usize>]) -> Folder {
 const FLAGS: &str = "--net net --train-data part-{id} --threads 1 --json";
 
 #[test]
-fn shards_of_0_1_and_1000_batches_finish_and_each_row_counts_once() {
-    for shards in [[0..0, 0..2, 2..2002], [0..2000, 2000..2002, 0..0]] {
-        let folder = folder_with(&shards);
+fn splits_of_0_1_and_1000_batches_finish_and_each_row_counts_once() {
+    for splits in [[0..0, 0..2, 2..2002], [0..2000, 2000..2002, 0..0]] {
+        let folder = folder_with(&splits);
         for trainer in Cluster::new(2, 3, FLAGS).run(&folder) {
             let summary = trainer.json();
             assert_eq!((number(&summary["examples"]), number(&summary["steps"])), (2002.0, 1000.0));
@@ -60,21 +60,30 @@ fn any_start_order_works_and_every_role_exits_0() {
     for (turn, order) in
         [[0, 1, 2, 3], [3, 2, 1, 0], [1, 3, 0, 2], [2, 0, 1, 3], [1, 2, 3, 0]].iter().enumerate()
     {
-        let lines = Cluster::new(2, 2, &format!("{FLAGS} --out out-{turn}")).lines();
-        let start = |index: usize| {
+        let cluster = Cluster::new(2, 2, &format!("{FLAGS} --out out-{turn}"));
+        let (lines, mut processes) = (cluster.lines(), Vec::new());
+        for (started, &index) in order.iter().enumerate() {
             let process = folder.start(&lines[index]);
-            process.wait_for_log("role:");
-            // Long enough for its first attempts to find the others missing.
-            std::thread::sleep(std::time::Duration::from_millis(100));
-            process
-        };
-        all_ok(order.map(start));
+            // Each gets as far as it can alone, before the next one starts.
+            if index >= 2 {
+                process.wait_for_log("listens on");
+            } else if !order[..started].contains(&2) {
+                process.wait_for_log("waiting for server 0");
+            } else if started < 3 {
+                let status = format!("status --endpoints {} --json", cluster.endpoints[0]);
+                let state = || folder.run(&status).json()["trainers"][index]["state"].take();
+                let has_joined = || state().as_str().is_some_and(|state| state != "missing");
+                assert!(eventually(has_joined), "trainer {index} never joined");
+            }
+            processes.push(process);
+        }
+        all_ok(processes);
         folder.assert_same("local/model.sculler", &format!("out-{turn}/model.sculler"));
     }
 }
 
 #[test]
-fn a_job_whose_shards_are_all_empty_is_refused_by_every_process() {
+fn a_job_whose_splits_are_all_empty_is_refused_by_every_process() {
     let folder = folder_with(&[0..0, 0..0]);
     for process in Cluster::new(2, 2, FLAGS).start(&folder) {
         let output = process.wait().logged("has no rows");
@@ -131,14 +140,14 @@ fn another_job_is_refused_and_the_running_one_is_unharmed() {
     processes[0].wait_for_log("trainer 1 reads");
     processes[1].wait_for_log("trainer 0 reads");
 
-    let intrude = |line: String| folder.run(&format!("{line} --out other"));
-    intrude(first.replace("--net net", "--net other.net")).refused("another job").logged("net");
-    intrude(format!("{first} --seed 5 --fresh")).refused("--seed is 0 there and 5 here");
-    intrude(first.replace("--trainers 2", "--trainers 3")).refused("--trainers is 2 there and 3 here");
-    intrude(cluster.server(1)).failed(&cluster.endpoints[1]);
+    let other_job = |line: String| folder.run(&format!("{line} --out other"));
+    other_job(first.replace("--net net", "--net other.net")).refused("another job").logged("net");
+    other_job(format!("{first} --seed 5 --fresh")).refused("--seed is 0 there and 5 here");
+    other_job(first.replace("--trainers 2", "--trainers 3")).refused("--trainers is 2 there and 3 here");
+    other_job(cluster.server(1)).failed(&cluster.endpoints[1]);
     // This job takes the other's second server for its only one.
     let stray = format!("train {FLAGS} --role trainer --trainers 1 --endpoints {}", cluster.endpoints[1]);
-    intrude(stray).refused(&cluster.endpoints[1]);
+    other_job(stray).refused(&cluster.endpoints[1]);
     folder.run(&format!("train {FLAGS}")).refused("another running job keeps its checkpoints in");
 
     for output in all_ok(processes) {

@@ -1,18 +1,18 @@
 //! From an ordinary file to a model in one command: `init`, `train --label` and `check`.
 
-use crate::support::{Cluster, Dice, Folder, number, repository};
+use crate::support::{Cluster, Folder, Rng, number, repository};
 
 const PRESETS: [&str; 7] = ["lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "two-tower"];
 
 /// Nothing in the names says that `who` and `what` are ids. Each has its own pull on the label, and so has `price`.
 fn shop(rows: usize, seed: u64) -> String {
-    let mut dice = Dice::new(seed);
-    let pull = |id: u64| Dice::new(id).fraction() * 4.0 - 2.0;
+    let mut rng = Rng::new(seed);
+    let pull = |id: u64| Rng::new(id).fraction() * 4.0 - 2.0;
     let row = |line: usize| {
-        let (who, what, price) = (dice.below(80), dice.below(60), dice.below(9000) as f64 / 100.0);
+        let (who, what, price) = (rng.below(80), rng.below(60), rng.below(9000) as f64 / 100.0);
         let tags = ["new|sale", "sale", "gift|new|sale", ""][what as usize % 4];
         let logit = pull(who) + pull(1000 + what) + (45.0 - price) / 40.0;
-        let bought = if dice.fraction() < 1.0 / (1.0 + (-logit).exp()) { "yes" } else { "no" };
+        let bought = if rng.fraction() < 1.0 / (1.0 + (-logit).exp()) { "yes" } else { "no" };
         format!("{line},{who},{what},{price},{tags},web,{bought}\n")
     };
     "line,who,what,price,tags,channel,bought\n".to_owned() + &(0..rows).map(row).collect::<String>()
@@ -80,12 +80,12 @@ fn every_preset_learns_and_gives_the_local_bytes_on_a_cluster() {
 fn a_quantity_is_learned_at_any_scale() {
     let folder = Folder::new();
     for scale in [1e-3, 1e6] {
-        let mut dice = Dice::new(0);
+        let mut rng = Rng::new(0);
         let row = |_| {
-            let (size, town) = (dice.fraction(), dice.below(5));
+            let (size, town) = (rng.fraction(), rng.below(5));
             format!(
                 "{size:.3};t{town};{}\n",
-                scale * (20.0 + 3.0 * size + town as f64 + dice.fraction() / 4.0)
+                scale * (20.0 + 3.0 * size + town as f64 + rng.fraction() / 4.0)
             )
         };
         folder.write("rents.csv", "size;town;rent\n".to_owned() + &(0..2000).map(row).collect::<String>());
@@ -97,26 +97,31 @@ fn a_quantity_is_learned_at_any_scale() {
 
 #[test]
 fn matches_alone_train_two_towers_against_the_rest_of_the_batch() {
-    let (folder, mut dice) = (Folder::new(), Dice::new(0));
+    let (folder, mut rng) = (Folder::new(), Rng::new(0));
     let row = |_| {
-        let user = dice.below(40);
-        format!("1,{user},{}\n", user % 4 + 4 * dice.below(10))
+        let user = rng.below(40);
+        format!("1,{user},{}\n", user % 4 + 4 * rng.below(10))
     };
     folder.write("seen.csv", "seen,user_id,item_id\n".to_owned() + &(0..3000).map(row).collect::<String>());
     folder.run("init seen.csv --label seen").refused("--preset two-tower");
     folder.run("train --train-data seen.csv --label seen --preset two-tower").ok();
-    let pairs: String = (0..8).map(|item| format!("5,{item}\n")).collect();
-    let scores = folder
-        .sculler("predict --model sculler-out --data -")
-        .stdin(format!("user_id,item_id\n{pairs}"))
-        .run()
-        .ok()
-        .stdout;
+    let pairs = || (0..40).flat_map(|user| (0..40).map(move |item| (user, item)));
+    let rows: String = pairs().map(|(user, item)| format!("{user},{item}\n")).collect();
+    let predict = folder.sculler("predict --model sculler-out --data -");
+    let scores = predict.stdin(format!("user_id,item_id\n{rows}")).run().ok().stdout;
     let scores: Vec<f64> = scores.lines().map(|line| line.parse().unwrap()).collect();
-    assert!(
-        [0, 2, 3, 4, 6, 7].iter().all(|&item| scores[item] + 0.3 < scores[1].min(scores[5])),
-        "{scores:?}"
-    );
+    assert_eq!(scores.len(), 1600);
+    for (user, scores) in scores.chunks(40).enumerate() {
+        // The loss is that of a softmax over 10 times the cosine. In the data, a user picks evenly among the
+        // ten items of its own group, so the softmax must give those nearly all of its mass, and rank them first.
+        let odds: Vec<f64> = scores.iter().map(|cosine| (10.0 * cosine).exp()).collect();
+        let (own, other): (Vec<_>, Vec<_>) = (0..40).partition(|item| item % 4 == user % 4);
+        let chance = |item: &usize| odds[*item] / odds.iter().sum::<f64>();
+        let mass: f64 = own.iter().map(chance).sum();
+        assert!(mass > 0.95, "user {user}'s own items have {mass} of the mass, where chance gives 0.25");
+        let likeliest_other = other.iter().map(chance).fold(0.0, f64::max);
+        assert!(own.iter().all(|item| chance(item) > likeliest_other), "user {user} has {scores:?}");
+    }
 }
 
 #[test]
@@ -141,9 +146,9 @@ fn each_format_is_found_and_learned() {
     ];
     let folder = Folder::new();
     for (sign, label, line) in forms {
-        let mut dice = Dice::new(0);
+        let mut rng = Rng::new(0);
         let row = |_| {
-            let (a, b) = (dice.below(20), dice.below(9));
+            let (a, b) = (rng.below(20), rng.below(9));
             line(a % 3 == 0, a, b) + "\n"
         };
         folder.write("data", (0..600).map(row).collect::<String>());
@@ -278,10 +283,10 @@ fn check_gives_shapes_memory_and_a_profile() {
 #[test]
 fn the_retrieval_example_writes_a_unit_vector_for_each_item() {
     let folder = Folder::new();
-    let mut dice = Dice::new(0);
+    let mut rng = Rng::new(0);
     let row = |_| {
-        let user = dice.below(60);
-        let item = user % 3 + 3 * dice.below(10);
+        let user = rng.below(60);
+        let item = user % 3 + 3 * rng.below(10);
         format!("u{user},i{item},g{}|all\n", item % 3)
     };
     folder.write("plays.csv", "user,item,tags\n".to_owned() + &(0..4000).map(row).collect::<String>());
@@ -302,12 +307,12 @@ fn the_retrieval_example_writes_a_unit_vector_for_each_item() {
 #[test]
 fn the_conversion_example_learns_both_tasks() {
     let folder = Folder::new();
-    let mut dice = Dice::new(0);
+    let mut rng = Rng::new(0);
     let row = |_| {
-        let (user, item) = (dice.below(30), dice.below(30));
-        let clicked = dice.below(10) < 1 + 6 * (item % 2);
-        let bought = clicked && dice.below(10) < 1 + 7 * (user % 2);
-        format!("{},{},{user},{item},{}\n", u8::from(clicked), u8::from(bought), dice.below(100))
+        let (user, item) = (rng.below(30), rng.below(30));
+        let clicked = rng.below(10) < 1 + 6 * (item % 2);
+        let bought = clicked && rng.below(10) < 1 + 7 * (user % 2);
+        format!("{},{},{user},{item},{}\n", u8::from(clicked), u8::from(bought), rng.below(100))
     };
     folder.write(
         "log.csv",

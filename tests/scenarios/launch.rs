@@ -3,9 +3,9 @@
 use std::net::{TcpListener, TcpStream};
 
 use crate::roles::Job;
-use crate::support::{Call, Folder, Process, eventually, free_port};
+use crate::support::{Folder, Invocation, Process, eventually, free_port};
 
-fn launch(job: &Job, own: &str, train: &str) -> Call {
+fn launch(job: &Job, own: &str, train: &str) -> Invocation {
     let line = format!("launch --servers 2 --trainers 2 {own} -- {} {train}", job.flags);
     // This level adds the children's process ids to the log.
     job.folder.sculler(&line).env("RUST_LOG", "info,sculler::launch=debug")

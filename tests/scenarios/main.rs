@@ -3,12 +3,13 @@
 mod support;
 
 mod asynchronous;
+mod bad_peers;
 mod command_line;
 mod data_forms;
 mod files;
+mod fuzzed_frames;
 mod hangs;
 mod init;
-mod intruders;
 mod launch;
 mod metrics;
 mod parity;

@@ -1,7 +1,7 @@
 //! Real processes that share no folder are killed, stopped and starved of disk, and end in the undisturbed model.
 //! tools/chaos.sh does the same many more times, and tests/simulator at every point of the protocol.
 
-use crate::support::{Cluster, Dice, Folder, Process, all_ok};
+use crate::support::{Cluster, Folder, Process, Rng, all_ok};
 
 const FLAGS: &str = "--net net --train-data train.tsv --test-data test.tsv --threads 1 --test-every 150";
 const NET: &str = "
@@ -44,11 +44,12 @@ fn assert_undisturbed(folder: &Folder, out: &str) {
 
 #[test]
 fn killing_any_process_or_all_of_them_changes_no_byte() {
-    let (folder, lines, mut dice) = (prepared(2), lines(""), Dice::new(0));
+    let (folder, lines, mut rng) = (prepared(2), lines(""), Rng::new(0));
     let mut processes = start(&folder, &lines);
     for (turn, victims) in [&[1][..], &[3], &[2], &[0], &[0, 1, 2, 3]].into_iter().enumerate() {
         processes[0].wait_for_log(&format!("checkpoint of step {} is saved", 120 * (turn + 1)));
-        std::thread::sleep(std::time::Duration::from_millis(dice.below(10)));
+        // This waits for nothing: it moves the kill to some point within a step.
+        std::thread::sleep(std::time::Duration::from_millis(rng.below(10)));
         victims.iter().for_each(|&victim| processes[victim].kill());
         victims.iter().for_each(|&victim| processes[victim] = folder.start(&lines[victim]));
     }
@@ -104,11 +105,11 @@ fn a_damaged_or_missing_shard_is_named_and_never_a_fresh_start() {
         folder.list(place).into_iter().filter(|name| name.ends_with(".sculler") && !name.starts_with('.'));
     // The shard that sorts first is the committed one, even if the kill came during the next checkpoint.
     for name in names.take(3) {
-        let (path, mut dice) = (format!("{place}/{name}"), Dice::new(0));
+        let (path, mut rng) = (format!("{place}/{name}"), Rng::new(0));
         let whole = folder.read(&path);
         for _ in 0..4 {
-            let (at, mut flipped) = (dice.below(whole.len() as u64) as usize, whole.clone());
-            flipped[at] ^= 1 << dice.below(8);
+            let (at, mut flipped) = (rng.below(whole.len() as u64) as usize, whole.clone());
+            flipped[at] ^= 1 << rng.below(8);
             for damaged in [&flipped[..], &whole[..at]] {
                 folder.write(&path, damaged);
                 folder.run(&line).refused(&name);

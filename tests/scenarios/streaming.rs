@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
-use crate::support::{Client, Cluster, Dice, Folder, eventually, number};
+use crate::support::{Client, Cluster, Folder, Rng, eventually, number};
 
 fn net(bounds: &str) -> String {
     format!(
@@ -15,11 +15,11 @@ fn net(bounds: &str) -> String {
 
 /// Forty items recur, and each day other ones are liked. No `noise` id comes twice.
 fn day(day: u64, rows: u64, seed: u64) -> String {
-    let mut dice = Dice::new(seed);
+    let mut rng = Rng::new(seed);
     let row = |row| {
-        let item = dice.below(40);
+        let item = rng.below(40);
         let is_liked = (item + 5 * day) % 40 < 20;
-        format!("{}\t{item}\t{seed}-{row}\n", u8::from(dice.below(10) < if is_liked { 9 } else { 1 }))
+        format!("{}\t{item}\t{seed}-{row}\n", u8::from(rng.below(10) < if is_liked { 9 } else { 1 }))
     };
     (0..rows).map(row).collect()
 }

@@ -4,8 +4,8 @@
 
 mod client;
 mod cluster;
-mod dice;
 mod results;
+mod rng;
 
 use std::ffi::OsStr;
 use std::io::{Read, Write};
@@ -22,8 +22,8 @@ use serde_json::Value;
 
 pub use client::Client;
 pub use cluster::{Cluster, all_ok};
-pub use dice::Dice;
 pub use results::{largest_difference, number};
+pub use rng::Rng;
 
 /// Only a hang reaches this, even on a busy machine or under an emulator.
 pub const DEADLINE: Duration = Duration::from_secs(180);
@@ -75,7 +75,7 @@ impl Folder {
     }
 
     /// Prepares `sculler LINE`. The line is split at white space; `arg` adds a word that holds some.
-    pub fn sculler(&self, line: &str) -> Call {
+    pub fn sculler(&self, line: &str) -> Invocation {
         let runner = env::var("SCULLER_TEST_RUNNER").unwrap_or_default();
         let mut words = runner.split_whitespace().chain([env!("CARGO_BIN_EXE_sculler")]);
         let mut command = Command::new(words.next().unwrap());
@@ -85,7 +85,7 @@ impl Folder {
                 command.env_remove(name);
             }
         }
-        Call { command, input: Vec::new() }
+        Invocation { command, input: Vec::new() }
     }
 
     /// Runs `sculler LINE` to its end.
@@ -105,12 +105,12 @@ pub fn repository() -> &'static Path {
 }
 
 /// A command that has not started yet.
-pub struct Call {
+pub struct Invocation {
     command: Command,
     input: Vec<u8>,
 }
 
-impl Call {
+impl Invocation {
     pub fn arg(mut self, word: impl AsRef<OsStr>) -> Self {
         self.command.arg(word);
         self

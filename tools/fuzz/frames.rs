@@ -5,24 +5,35 @@ use wire::{Codec, Fault};
 
 const MESSAGE_LIMIT: usize = 1 << 10;
 
-pub fn fuzz(input: &[u8]) {
+/// Gives the tags of the messages that came out of sound frames, as a measure of how deep the input went.
+pub fn fuzz(input: &[u8]) -> Vec<u8> {
     if let Ok(message) = Message::from_bytes(input) {
         assert_eq!(message.to_bytes(), input);
     }
-    let Some((&cut, rest)) = input.split_first() else { return };
-    for stream in [rest, &framed(rest)] {
-        assert_eq!(decode(stream, usize::from(cut) + 1), decode(stream, usize::MAX));
-    }
+    let Some((&cut, rest)) = input.split_first() else { return Vec::new() };
+    let [_, messages] = [rest, &framed(rest)].map(|stream| {
+        let whole = decode(stream, usize::MAX);
+        assert_eq!(decode(stream, usize::from(cut) + 1), whole);
+        whole.0
+    });
+    messages.iter().map(|message| message[0]).collect()
 }
 
-/// Makes frames with sound checksums, which a fuzzer would never find. A piece's first byte is its flag.
+/// The tag of every message, as the decoder itself knows them.
+pub fn known_tags() -> Vec<u8> {
+    let unknown = Message::from_bytes(&[0]);
+    (1..=u8::MAX).filter(|&tag| Message::from_bytes(&[tag]) != unknown).collect()
+}
+
+/// Makes frames with sound checksums, which a fuzzer would never find. A piece's first byte, if it is odd,
+/// says that the message goes on in the next frame.
 fn framed(pieces: &[u8]) -> Vec<u8> {
     let mut stream = Vec::new();
     wire::put_preamble(&mut stream);
     for (&flag, payload) in pieces.split(|&byte| byte == 0xAA).filter_map(<[u8]>::split_first) {
-        let header = (payload.len() as u32, flag).to_bytes();
-        let checksum = crc32fast::hash(&[&header, payload].concat());
-        stream.extend([&header, &checksum.to_bytes(), payload].concat());
+        let length = (payload.len() as u32 | u32::from(flag & 1) << 31).to_bytes();
+        let checksums = (crc32fast::hash(&length), crc32fast::hash(payload)).to_bytes();
+        stream.extend([&length, &checksums, payload].concat());
     }
     stream
 }

@@ -1,9 +1,8 @@
-//! The fuzz targets. `FUZZ_TARGET` picks one, so that sculler's sources are compiled only once.
+//! The fuzz targets that need sculler itself. `FUZZ_TARGET` picks one, so that sculler's sources are compiled only once.
 
 #![no_main]
 
 mod files;
-mod frames;
 mod nets;
 mod rows;
 
@@ -39,10 +38,9 @@ use std::sync::LazyLock;
 
 static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("FUZZ_TARGET").as_deref() {
     Ok("files") => files::fuzz,
-    Ok("frames") => frames::fuzz,
     Ok("nets") => nets::fuzz,
     Ok("rows") => rows::fuzz,
-    _ => panic!("set FUZZ_TARGET to files, frames, nets or rows"),
+    _ => panic!("set FUZZ_TARGET to files, nets or rows"),
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));

@@ -15,8 +15,6 @@ coverage="-Cpasses=sancov-module"
 for option in level=4 inline-8bit-counters pc-table trace-compares; do
     coverage="$coverage -Cllvm-args=-sanitizer-coverage-$option"
 done
-# Much of the code that it borrows goes unused here, hence no warnings.
-RUSTFLAGS="$coverage -Awarnings" cargo build -q --release --target "$host" --target-dir "$work"
 
 mkdir -p "$work/rows" "$work/nets" "$work/frames" "$work/files"
 printf '\000D1\t2\ta\n0\t\t"b\nc"\n' > "$work/rows/tsv"
@@ -35,6 +33,9 @@ for target; do
         files) longest=16384 ;;
         *) longest=512 ;;
     esac
-    FUZZ_TARGET=$target "$work/$host/release/fuzz" "$work/$target" -artifact_prefix="$work/$target-" \
+    [ "$target" = frames ] && program=frames || program=fuzz
+    # Much of the code that it borrows goes unused here, hence no warnings.
+    RUSTFLAGS="$coverage -Awarnings" cargo build -q --release --bin $program --target "$host" --target-dir "$work"
+    FUZZ_TARGET=$target "$work/$host/release/$program" "$work/$target" -artifact_prefix="$work/$target-" \
         -max_total_time="$seconds" -max_len="$longest" -len_control=0 -timeout=10 -rss_limit_mb=1024
 done

@@ -36,13 +36,14 @@ impl Folder {
         names
     }
 
-    /// The path of a server's newest whole shard file.
+    /// The path of a server's newest whole checkpoint file.
     #[track_caller]
     pub fn newest_shard(&self, out: &str, server: usize) -> String {
         let folder = format!("{out}/checkpoints/server-{server}");
         let place = |name: &str| {
-            let (epoch, meeting) = name.strip_prefix("shard-")?.strip_suffix(".sculler")?.split_once('-')?;
-            Some((epoch.parse::<u64>().ok()?, meeting.parse::<u64>().ok()?))
+            let (generation, barrier) =
+                name.strip_prefix("shard-")?.strip_suffix(".sculler")?.split_once('-')?;
+            Some((generation.parse::<u64>().ok()?, barrier.parse::<u64>().ok()?))
         };
         let shards = self.list(&folder).into_iter().filter_map(|name| Some((place(&name)?, name)));
         format!("{folder}/{}", shards.max().expect("no shard file").1)

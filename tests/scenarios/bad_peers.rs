@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use wire::protocol::{Decoder, Message};
 
-use crate::support::{Cluster, DEADLINE, Dice, Folder, all_ok};
+use crate::support::{Cluster, DEADLINE, Folder, Rng, all_ok};
 
 fn connect(endpoint: &str) -> TcpStream {
     let stream = TcpStream::connect(endpoint).unwrap();
@@ -58,7 +58,7 @@ fn send_and_be_dropped(mut stream: TcpStream, bytes: &[u8]) {
 }
 
 #[test]
-fn junk_huge_lengths_deaf_peers_and_idle_crowds_do_no_harm() {
+fn junk_huge_lengths_peers_that_never_read_and_idle_connections_do_no_harm() {
     let folder = Folder::new();
     folder.copy_net("ctr-lr.net");
     folder.synth("rows.tsv", "criteo", 4000, 1);
@@ -74,10 +74,10 @@ fn junk_huge_lengths_deaf_peers_and_idle_crowds_do_no_harm() {
     input.write_all(first).unwrap();
     processes[0].wait_for_log("step 20");
 
-    let mut dice = Dice::new(0);
-    let mut bystanders = Vec::new();
+    let mut rng = Rng::new(0);
+    let mut idle = Vec::new();
     for (index, endpoint) in cluster.endpoints.iter().enumerate() {
-        let junk: Vec<u8> = (0..100_000).map(|_| dice.below(256) as u8).collect();
+        let junk: Vec<u8> = (0..100_000).map(|_| rng.below(256) as u8).collect();
         let length = 0x7fff_ffffu32.to_le_bytes();
         let huge = [length, crc32fast::hash(&length).to_le_bytes(), [0; 4]].concat();
         let greet = Message::ExpectServer { server: index as u32, servers: 2 };
@@ -85,25 +85,25 @@ fn junk_huge_lengths_deaf_peers_and_idle_crowds_do_no_harm() {
         send_and_be_dropped(connect(endpoint), b"GET / HTTP/1.1\r\n\r\n");
         send_and_be_dropped(shake_hands(endpoint), &junk);
         send_and_be_dropped(shake_hands(endpoint), &huge);
-        for order in [
+        for request in [
             Message::Write { piece: junk.clone() },
-            Message::Abort { job: None, generation: 99, reason: "a prank".into() },
+            Message::Abort { job: None, generation: 99, reason: "not from this job".into() },
             Message::Pull { keys: vec![vec![0; 5 << 20]], with_dense: true },
         ] {
-            send_and_be_dropped(shake_hands(endpoint), &frames(&[greet.clone(), order]));
+            send_and_be_dropped(shake_hands(endpoint), &frames(&[greet.clone(), request]));
         }
 
-        let mut deaf = shake_hands(endpoint);
-        deaf.write_all(&frames(&[greet])).unwrap();
+        let mut never_reads = shake_hands(endpoint);
+        never_reads.write_all(&frames(&[greet])).unwrap();
         let probes = frames(&vec![Message::Probe; 10_000]);
         assert!(
-            (0..2000).any(|_| deaf.write_all(&probes).is_err()),
+            (0..2000).any(|_| never_reads.write_all(&probes).is_err()),
             "a peer that never reads is served for ever"
         );
-        bystanders.push(deaf);
-        // With the first server's crowd gone, the test stays under the usual limit of 1,024 open files.
-        bystanders.truncate(1);
-        bystanders.extend((0..900).map(|_| connect(endpoint)));
+        idle.push(never_reads);
+        // With the first server's connections gone, the test stays under the usual limit of 1,024 open files.
+        idle.truncate(1);
+        idle.extend((0..900).map(|_| connect(endpoint)));
     }
     #[cfg(target_os = "linux")]
     for server in &processes[1..] {

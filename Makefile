@@ -10,7 +10,7 @@ DATA      ?= ../shared/data
 LINT_ENV  := target/lint-env
 
 .DEFAULT_GOAL := build
-.PHONY: help build test lint demo static windows arm dist deploy
+.PHONY: help build test loom format lint demo static windows arm dist deploy
 .PHONY: check-platforms check-static check-mpi check-slurm check-ssh check-windows check-arm check-examples check-install
 .PHONY: lint-windows test-windows test-arm
 
@@ -23,8 +23,19 @@ build: ## target/release/sculler, for this machine
 test: ## unit tests, and scenarios through the real binary
 	cargo test --workspace --locked
 
+loom: ## the thread pool under loom, and the proof that it finds weakened orderings
+	tools/loom/run.sh
+
+# `cargo fmt` does not find the files that the `calls!` macro declares.
+RUSTFMT_OPS := rustfmt --edition 2024 src/ops/*.rs
+
+format: ## rustfmt on everything
+	cargo fmt --all
+	$(RUSTFMT_OPS)
+
 lint: $(LINT_ENV)/bin/shellcheck ## rustfmt, clippy, ruff, mypy and shellcheck
 	cargo fmt --all --check
+	$(RUSTFMT_OPS) --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(LINT_ENV)/bin/ruff check .
 	$(LINT_ENV)/bin/ruff format --check .

@@ -82,15 +82,15 @@ impl Batch {
         for (table, inputs) in tables.iter().enumerate() {
             let (earlier_keys, keys) = self.keys.split_at_mut(table);
             let (earlier_lookups, lookups) = self.lookups.split_at_mut(table);
-            let (keys, places) = (&mut keys[0], &mut lookups[0].key_indices);
+            let (keys, indices) = (&mut keys[0], &mut lookups[0].key_indices);
             if let Some(twin) = tables[..table].iter().position(|other| other == inputs) {
                 keys.clone_from(&earlier_keys[twin]);
-                places.clone_from(&earlier_lookups[twin].key_indices);
+                indices.clone_from(&earlier_lookups[twin].key_indices);
                 continue;
             }
-            places.resize_with(inputs.len(), Vec::new);
+            indices.resize_with(inputs.len(), Vec::new);
             let ids = inputs.iter().map(|&input| self.ids.get(input).map_or(&[][..], |bags| &bags.keys));
-            FINDER.with_borrow_mut(|finder| finder.find(ids, keys, places));
+            FINDER.with_borrow_mut(|finder| finder.find(ids, keys, indices));
         }
     }
 }
@@ -118,29 +118,29 @@ impl KeyFinder {
         &mut self,
         inputs: impl Iterator<Item = &'a [u64]> + Clone,
         keys: &mut Vec<u64>,
-        places: &mut [Vec<u32>],
+        indices: &mut [Vec<u32>],
     ) {
         let total: usize = inputs.clone().map(<[u64]>::len).sum();
         self.slots.clear();
         self.slots.resize((2 * total).next_power_of_two().max(2), Self::EMPTY);
         self.distinct.resize(total, 0);
         let mut count = 0;
-        for (ids, places) in inputs.zip(&mut *places) {
-            places.resize(ids.len(), 0);
-            count = self.number(ids, places, count);
+        for (ids, indices) in inputs.zip(&mut *indices) {
+            indices.resize(ids.len(), 0);
+            count = self.number(ids, indices, count);
         }
         self.group_by_shard(count as usize, keys);
         let ranks = &self.ranks[..];
-        for places in places {
-            places.iter_mut().for_each(|place| *place = ranks[*place as usize]);
+        for indices in indices {
+            indices.iter_mut().for_each(|found| *found = ranks[*found as usize]);
         }
     }
 
     /// Numbers ids by first occurrence, going on from `count`, and returns the new count.
-    fn number(&mut self, ids: &[u64], places: &mut [u32], mut count: u32) -> u32 {
+    fn number(&mut self, ids: &[u64], indices: &mut [u32], mut count: u32) -> u32 {
         let (slots, distinct, multiplier) = (&mut self.slots[..], &mut self.distinct[..], self.multiplier);
         let (mask, shift) = (slots.len() - 1, 64 - slots.len().trailing_zeros());
-        for (&key, place) in ids.iter().zip(places) {
+        for (&key, found) in ids.iter().zip(indices) {
             // Whether an id is new cannot be predicted, so both cases take one path:
             // the key is written down in advance, and an empty slot leads to that copy.
             distinct[count as usize] = key;
@@ -149,7 +149,7 @@ impl KeyFinder {
                 let slot = slots[at];
                 let index = slot.min(count);
                 if distinct[index as usize] == key {
-                    (slots[at], *place) = (index, index);
+                    (slots[at], *found) = (index, index);
                     count += u32::from(slot == Self::EMPTY);
                     break;
                 }
@@ -197,8 +197,8 @@ mod tests {
                 let mut expected: Vec<u64> = all.filter(|&key| seen.insert(key)).collect();
                 expected.sort_by_key(|&key| shard_of(key));
                 assert_eq!(*keys, expected);
-                for (&input, places) in inputs.iter().zip(&lookup.key_indices) {
-                    let found: Vec<u64> = places.iter().map(|&place| keys[place as usize]).collect();
+                for (&input, indices) in inputs.iter().zip(&lookup.key_indices) {
+                    let found: Vec<u64> = indices.iter().map(|&found| keys[found as usize]).collect();
                     assert_eq!(found, batch.ids[input].keys);
                 }
             }

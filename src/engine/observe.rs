@@ -1,35 +1,10 @@
 //! Hands a forward pass's losses and scores to the meter, and finds where a bad number came from.
 
-use super::{Engine, last_column, read};
+use super::layers::{Engine, MetricScratch, last_column, read, row_weights};
 use crate::batch::{Bags, Batch};
 use crate::error::{Error, Result};
 use crate::metrics::{Meter, MetricKind, Scores};
-use crate::ops::{Buffer, Source, place_of_largest};
-
-/// One term of `minimize`.
-pub(super) struct Loss {
-    pub layer: usize,
-    pub factor: f32,
-    pub weight: Option<Source>,
-}
-
-/// What one metric reads.
-pub(super) struct Reading {
-    pub kind: MetricKind,
-    pub score: Source,
-    pub width: usize,
-    pub label: Source,
-    pub weight: Option<Source>,
-    /// An index among the id inputs.
-    pub group: Option<usize>,
-}
-
-#[derive(Default)]
-pub(super) struct Scratch {
-    pub weights: Vec<f32>,
-    scores: Vec<f32>,
-    groups: Vec<u64>,
-}
+use crate::ops::{ValueSource, index_of_largest};
 
 impl Engine {
     /// Adds the last forward pass to `meter`, which was made from the graph's metrics.
@@ -47,7 +22,7 @@ impl Engine {
         result
     }
 
-    fn add_losses(&self, batch: &Batch, meter: &mut Meter, scratch: &mut Scratch) -> Result<()> {
+    fn add_losses(&self, batch: &Batch, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
         let totals = &mut scratch.scores;
         totals.clear();
         totals.resize(batch.rows, 0.0);
@@ -62,42 +37,39 @@ impl Engine {
         Ok(())
     }
 
-    fn add_scores(&self, batch: &Batch, meter: &mut Meter, scratch: &mut Scratch) -> Result<()> {
-        for (index, reading) in self.readings.iter().enumerate() {
-            let mut scores = read(reading.score, batch, &self.values);
+    fn add_scores(&self, batch: &Batch, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
+        for (index, metric) in self.metrics.iter().enumerate() {
+            let mut scores = read(metric.score, batch, &self.values);
             self.require_finite(scores, batch)?;
-            if reading.width > 1 {
-                if reading.kind == MetricKind::Accuracy {
+            if metric.width > 1 {
+                if metric.kind == MetricKind::Accuracy {
                     scratch.scores.clear();
                     scratch
                         .scores
-                        .extend(scores.chunks_exact(reading.width).map(|row| place_of_largest(row) as f32));
+                        .extend(scores.chunks_exact(metric.width).map(|row| index_of_largest(row) as f32));
                 } else {
-                    last_column(scores, reading.width, &mut scratch.scores);
+                    last_column(scores, metric.width, &mut scratch.scores);
                 }
                 scores = &scratch.scores;
             }
-            let labels = read(reading.label, batch, &self.values);
-            let weights = row_weights(reading.weight, batch, &self.values, &mut scratch.weights);
-            let groups = reading.group.map(|input| first_ids(&batch.ids[input], &mut scratch.groups));
+            let labels = read(metric.label, batch, &self.values);
+            let weights = row_weights(metric.weight, batch, &self.values, &mut scratch.weights);
+            let groups = metric.group.map(|input| first_ids(&batch.ids[input], &mut scratch.groups));
             meter.add(index, Scores { scores, labels, weights, groups });
         }
         Ok(())
     }
 
     fn check_weights(&self, batch: &Batch) -> Result<()> {
-        let weights = self
-            .losses
-            .iter()
-            .map(|loss| loss.weight)
-            .chain(self.readings.iter().map(|reading| reading.weight));
+        let weights =
+            self.losses.iter().map(|loss| loss.weight).chain(self.metrics.iter().map(|metric| metric.weight));
         for source in weights.flatten() {
             let weights = read(source, batch, &self.values);
             self.require_finite(weights, batch)?;
             if let Some(weight) = weights.iter().find(|&&weight| weight < 0.0) {
                 let name = match source {
-                    Source::Numbers(input) => &self.inputs[input],
-                    Source::Layer(layer) => &self.layers[layer].name,
+                    ValueSource::Numbers(input) => &self.inputs[input],
+                    ValueSource::Layer(layer) => &self.layers[layer].name,
                 };
                 return Err(Error::input(format!(
                     "`{name}` gives a row the weight {weight}; weight= must be 0 or more"
@@ -130,24 +102,6 @@ impl Engine {
 /// Without an early exit, so that it vectorises.
 fn is_finite(values: &[f32]) -> bool {
     values.iter().fold(true, |finite, value| finite & value.is_finite())
-}
-
-/// Each row's `weight=` times its weight from `sample`. None if that is 1 for every row.
-pub(super) fn row_weights<'a>(
-    weight: Option<Source>,
-    batch: &'a Batch,
-    values: &'a [Buffer],
-    product: &'a mut Vec<f32>,
-) -> Option<&'a [f32]> {
-    let sampled = Some(&batch.sample_weights[..]).filter(|weights| !weights.is_empty());
-    match (weight.map(|weight| read(weight, batch, values)), sampled) {
-        (Some(own), Some(sampled)) => {
-            product.clear();
-            product.extend(own.iter().zip(sampled).map(|(own, sampled)| own * sampled));
-            Some(product)
-        }
-        (own, sampled) => own.or(sampled),
-    }
 }
 
 /// Each bag's first id. Empty bags form one group.

@@ -1,8 +1,10 @@
 use super::*;
-use crate::batch::Bags;
+use crate::batch::{Bags, Batch, BatchWeights, Gradients};
 use crate::data::{IdInput, LabelRole, NumberInput};
-use crate::math::{hash, random};
+use crate::math::{EMULATES_AVX512, Precision, hash, random};
 use crate::metrics::Meter;
+use crate::net::Graph;
+use crate::team::Team;
 
 const INPUTS: &str = r#"
 y = label(y)
@@ -77,8 +79,7 @@ impl Case {
         let graph = Graph::parse(text, "test.net").unwrap_or_else(|error| panic!("{error}"));
         let graph = if text.contains("output(") { graph } else { graph.for_training().unwrap() };
         let (batch, spec) = (random_batch(&graph, rows), graph.spec(0));
-        let weights =
-            |stream, len: usize| (0..len as u64).map(|at| random::symmetric(stream, at, 0.4)).collect();
+        let weights = |seed, len: usize| (0..len as u64).map(|at| random::symmetric(seed, at, 0.4)).collect();
         let tables =
             spec.tables.iter().zip(&batch.keys).map(|(table, keys)| weights(2, table.dim * keys.len()));
         let values = BatchWeights { dense: weights(1, spec.dense_len()), tables: tables.collect() };
@@ -116,27 +117,27 @@ impl Case {
 
 fn random_batch(graph: &Graph, rows: usize) -> Batch {
     let (schema, mut batch) = (graph.schema(), Batch { rows, ..Batch::default() });
-    for (stream, input) in (10..).zip(&schema.numbers) {
+    for (seed, input) in (10..).zip(&schema.numbers) {
         let width =
             if let NumberInput::Numbers(numbers) = input { numbers.size * numbers.columns.len() } else { 1 };
         let number = |at| match input {
-            NumberInput::Numbers(numbers) if numbers.log1p => 2.0 * random::uniform(stream, at),
-            NumberInput::Numbers(_) => random::symmetric(stream, at, 1.0),
+            NumberInput::Numbers(numbers) if numbers.log1p => 2.0 * random::uniform(seed, at),
+            NumberInput::Numbers(_) => random::symmetric(seed, at, 1.0),
             NumberInput::Label(label) => match label.role {
-                LabelRole::Class(classes) => random::below(stream, at, classes as u64) as f32,
-                LabelRole::Binary | LabelRole::Real => random::below(stream, at, 2) as f32,
+                LabelRole::Class(classes) => random::below(seed, at, classes as u64) as f32,
+                LabelRole::Binary | LabelRole::Real => random::below(seed, at, 2) as f32,
             },
         };
         batch.numbers.push((0..(rows * width) as u64).map(number).collect());
     }
-    for (stream, input) in (100..).zip(&schema.ids) {
+    for (seed, input) in (100..).zip(&schema.ids) {
         let IdInput::Ids(ids) = input else { unreachable!() };
         let mut bags = Bags::default();
         for bag in 0..(rows * ids.columns.len()) as u64 {
-            for _ in 0..if ids.split.is_some() { random::below(stream, bag, 4) } else { 1 } {
+            for _ in 0..if ids.split.is_some() { random::below(seed, bag, 4) } else { 1 } {
                 let at = bags.keys.len() as u64;
-                bags.keys.push(hash::mix(random::below(!stream, at, 5 + at / 8)));
-                bags.values.extend(ids.values.first().map(|_| random::symmetric(stream, at, 1.5)));
+                bags.keys.push(hash::mix(random::below(!seed, at, 5 + at / 8)));
+                bags.values.extend(ids.values.first().map(|_| random::symmetric(seed, at, 1.5)));
             }
             bags.ends.extend(ids.split.as_ref().map(|_| bags.keys.len() as u32));
         }
@@ -210,6 +211,34 @@ fn the_number_of_threads_changes_no_bit() {
     for text in nets() {
         assert!(bits(&text, 1) == bits(&text, 5), "{text}");
     }
+}
+
+#[test]
+fn the_tiles_of_avx512_give_the_bits_of_this_cpu() {
+    for text in nets() {
+        let [native, emulated] = [false, true].map(|emulates| {
+            EMULATES_AVX512.set(emulates);
+            Case::new(&text, 67, 1).gradients().concat().into_iter().map(f32::to_bits).collect::<Vec<_>>()
+        });
+        assert!(native == emulated, "{text}");
+    }
+}
+
+#[test]
+fn a_net_learns_as_much_in_bf16_as_in_f32() {
+    EMULATES_AVX512.set(true);
+    let net = "minimize(log_loss(fc(mlp([g, x], sizes=[37, 18]), size=1, act=sigmoid), y), sgd())";
+    let [exact, rounded] = [Precision::F32, Precision::Bf16].map(|precision| {
+        let mut case = Case::new(&format!("{INPUTS}{net}"), 40, 1);
+        case.engine = Engine::new(&case.graph, precision);
+        for _ in 0..200 {
+            let gradients = case.gradients().remove(0);
+            case.values.dense.iter_mut().zip(gradients).for_each(|(weight, it)| *weight -= 0.2 * it / 40.0);
+        }
+        case.summed_loss() / 40.0
+    });
+    // Guessing gives ln 2, so a loss this low has learnt the 40 random labels.
+    assert!(exact < 0.1 && rounded != exact && (rounded / exact - 1.0).abs() < 0.1, "{exact} {rounded}");
 }
 
 #[test]

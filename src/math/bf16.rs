@@ -29,11 +29,6 @@ impl FromStr for Precision {
     }
 }
 
-/// Whether matrix products can use `Precision::Bf16`. Where they cannot, asking for it gives f32.
-pub(crate) fn bf16_available() -> bool {
-    super::kernel().has_bf16()
-}
-
 /// Rounds to nearest, ties to even. A NaN stays one.
 #[inline(always)]
 pub(super) fn round(value: f32) -> u16 {

@@ -26,6 +26,9 @@ pub(super) enum Isa {
 static SELECTED: LazyLock<Result<Kernel>> =
     LazyLock::new(|| Kernel::named(&env::var_os("SCULLER_KERNEL").unwrap_or_default().to_string_lossy()));
 
+#[cfg(test)]
+thread_local!(pub(crate) static EMULATES_AVX512: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+
 /// The kernel that `SCULLER_KERNEL` names, or else the fastest. Call it at start-up to report a wrong name.
 pub(crate) fn select_kernel() -> Result<Kernel> {
     SELECTED.clone().map_err(|error| error.at("SCULLER_KERNEL"))
@@ -34,7 +37,16 @@ pub(crate) fn select_kernel() -> Result<Kernel> {
 /// The kernel in use.
 #[inline]
 pub(crate) fn kernel() -> Kernel {
+    #[cfg(test)]
+    if EMULATES_AVX512.get() {
+        return Kernel(Isa::Emulated);
+    }
     *SELECTED.as_ref().unwrap_or(&Kernel(Isa::Portable))
+}
+
+/// Whether matrix products can use `Precision::Bf16`. Where they cannot, asking for it gives f32.
+pub(crate) fn bf16_available() -> bool {
+    kernel().has_bf16()
 }
 
 /// Runs `work` with AVX2 and its bit instructions, if the CPU has them. They reach only what is inlined into it.

@@ -1,30 +1,30 @@
-//! Random numbers as a function of a stream and an index, so that no draw depends on an earlier one.
-//! Name a stream with `hash::combine`. Frozen, since first weights and dropout masks come from here.
+//! Random numbers as a function of a seed and an index, so that no draw depends on an earlier one.
+//! Name a seed with `hash::combine`. Frozen, since first weights and dropout masks come from here.
 
 use super::hash::{GOLDEN, mix};
 
-/// Output number `index` of SplitMix64 seeded with `stream`.
+/// Output number `index` of SplitMix64 seeded with `seed`.
 #[inline]
-pub(crate) fn bits(stream: u64, index: u64) -> u64 {
-    mix(stream.wrapping_add(GOLDEN.wrapping_mul(index.wrapping_add(1))))
+pub(crate) fn bits(seed: u64, index: u64) -> u64 {
+    mix(seed.wrapping_add(GOLDEN.wrapping_mul(index.wrapping_add(1))))
 }
 
 /// Uniform in [0, 1), in steps of 2⁻²⁴.
 #[inline]
-pub(crate) fn uniform(stream: u64, index: u64) -> f32 {
-    (bits(stream, index) >> 40) as i32 as f32 / (1 << 24) as f32
+pub(crate) fn uniform(seed: u64, index: u64) -> f32 {
+    (bits(seed, index) >> 40) as i32 as f32 / (1 << 24) as f32
 }
 
 /// Uniform in [-limit, limit).
 #[inline]
-pub(crate) fn symmetric(stream: u64, index: u64, limit: f32) -> f32 {
-    (2.0 * uniform(stream, index) - 1.0) * limit
+pub(crate) fn symmetric(seed: u64, index: u64, limit: f32) -> f32 {
+    (2.0 * uniform(seed, index) - 1.0) * limit
 }
 
 /// Uniform among the whole numbers below `bound`.
 #[inline]
-pub(crate) fn below(stream: u64, index: u64, bound: u64) -> u64 {
-    ((u128::from(bits(stream, index)) * u128::from(bound)) >> 64) as u64
+pub(crate) fn below(seed: u64, index: u64, bound: u64) -> u64 {
+    ((u128::from(bits(seed, index)) * u128::from(bound)) >> 64) as u64
 }
 
 #[cfg(test)]
@@ -35,10 +35,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stream_is_splitmix64() {
-        for stream in [0, 1, u64::MAX] {
-            let mut reference = SplitMix64::from_seed(stream.to_le_bytes());
-            assert!((0..100).all(|index| bits(stream, index) == reference.next_u64()));
+    fn the_bits_are_splitmix64() {
+        for seed in [0, 1, u64::MAX] {
+            let mut reference = SplitMix64::from_seed(seed.to_le_bytes());
+            assert!((0..100).all(|index| bits(seed, index) == reference.next_u64()));
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::{Kernel, hash, random};
 
-pub(super) fn noise(stream: u64, len: usize, limit: f32) -> Vec<f32> {
-    (0..len as u64).map(|index| random::symmetric(stream, index, limit)).collect()
+pub(super) fn noise(seed: u64, len: usize, limit: f32) -> Vec<f32> {
+    (0..len as u64).map(|index| random::symmetric(seed, index, limit)).collect()
 }
 
 pub(super) fn bits(values: &[f32]) -> Vec<u32> {

@@ -2,7 +2,7 @@
 
 use std::f32::consts::LOG2_E;
 
-use super::lanes::{Job, LANES, Lanes};
+use super::lanes::{LANES, LaneJob, Lanes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Activation {
@@ -15,7 +15,7 @@ pub(crate) enum Activation {
 impl Activation {
     /// A NaN stays one, so that a net that has diverged is noticed.
     pub(crate) fn apply(self, values: &mut [f32]) {
-        super::kernel().run(Apply(self, values));
+        super::kernel().run(Activate(self, values));
     }
 
     /// Turns the gradients of the activation's `outputs` into those of its inputs.
@@ -41,9 +41,9 @@ macro_rules! replace_each {
     };
 }
 
-pub(super) struct Apply<'a>(pub Activation, pub &'a mut [f32]);
+pub(super) struct Activate<'a>(pub Activation, pub &'a mut [f32]);
 
-impl Job for Apply<'_> {
+impl LaneJob for Activate<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -60,7 +60,7 @@ impl Job for Apply<'_> {
 
 pub(super) struct Derive<'a>(pub Activation, pub &'a [f32], pub &'a mut [f32]);
 
-impl Job for Derive<'_> {
+impl LaneJob for Derive<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -77,7 +77,7 @@ impl Job for Derive<'_> {
 
 struct Exp<'a>(&'a mut [f32]);
 
-impl Job for Exp<'_> {
+impl LaneJob for Exp<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -87,9 +87,9 @@ impl Job for Exp<'_> {
 }
 
 /// Lane `i` sums every 16th product from the `i`th on. Then the lanes are summed.
-pub(super) struct Dot<'a>(pub &'a [f32], pub &'a [f32]);
+pub(super) struct DotProduct<'a>(pub &'a [f32], pub &'a [f32]);
 
-impl Job for Dot<'_> {
+impl LaneJob for DotProduct<'_> {
     type Output = f32;
 
     #[inline(always)]
@@ -192,7 +192,7 @@ mod tests {
         for kernel in Kernel::tested() {
             for activation in ALL {
                 let mut values = inputs();
-                kernel.run(Apply(activation, &mut values));
+                kernel.run(Activate(activation, &mut values));
                 assert_close(&values, |x| reference(activation, x));
             }
             let mut values = inputs();
@@ -213,7 +213,7 @@ mod tests {
         for kernel in Kernel::tested() {
             for (activation, expected) in cases {
                 let mut values = extremes;
-                kernel.run(Apply(activation, &mut values));
+                kernel.run(Activate(activation, &mut values));
                 assert!(values[0].is_nan() && values[1..] == expected, "{activation:?} gave {values:?}");
             }
         }
@@ -225,7 +225,7 @@ mod tests {
         for kernel in Kernel::tested() {
             for activation in ALL {
                 let (mut outputs, mut gradients) = (inputs.clone(), incoming.clone());
-                kernel.run(Apply(activation, &mut outputs));
+                kernel.run(Activate(activation, &mut outputs));
                 kernel.run(Derive(activation, &outputs, &mut gradients));
                 for ((&x, &incoming), &found) in inputs.iter().zip(&incoming).zip(&gradients) {
                     let at = |offset: f64| reference(activation, f64::from(x) + offset);
@@ -243,7 +243,7 @@ mod tests {
         for kernel in Kernel::tested() {
             for len in 0..50 {
                 let expected: f32 = (0..len).map(|index| a[index] * b[index]).sum();
-                assert!((kernel.run(Dot(&a[..len], &b[..len])) - expected).abs() < 1e-5);
+                assert!((kernel.run(DotProduct(&a[..len], &b[..len])) - expected).abs() < 1e-5);
             }
         }
     }
@@ -253,9 +253,9 @@ mod tests {
         assert_frozen(0x2DD8_5A02_8892_9509, |kernel, digest: &mut Digest| {
             for activation in ALL {
                 let (mut outputs, mut gradients) = (inputs(), noise(6, inputs().len(), 1.0));
-                kernel.run(Apply(activation, &mut outputs));
+                kernel.run(Activate(activation, &mut outputs));
                 kernel.run(Derive(activation, &outputs, &mut gradients));
-                digest.add(&[kernel.run(Dot(&outputs, &gradients))]);
+                digest.add(&[kernel.run(DotProduct(&outputs, &gradients))]);
                 digest.add(&gradients);
                 kernel.run(Exp(&mut outputs));
                 digest.add(&outputs);

@@ -13,7 +13,7 @@ impl Graph {
                 NodeClass::Ids => counted(node.width(), "id column"),
                 NodeClass::Dense | NodeClass::Label | NodeClass::Loss => counted(node.width(), "number"),
             };
-            rows.push([node.name.clone(), node.call.name.into(), gives, weights(node)]);
+            rows.push([node.name.clone(), node.call.into(), gives, weights(node)]);
         }
         let spec = self.spec(0);
         aligned(&rows)

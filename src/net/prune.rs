@@ -104,7 +104,7 @@ impl Graph {
             Some((index, node)) if is_value(node) => Ok(index),
             Some((_, node)) => Err(Error::input(format!(
                 "`{name}` is {}(...), and a target must be a layer, such as `{}`",
-                node.call.name,
+                node.call,
                 self.outputs().join(",")
             ))),
             None => Err(Error::input(format!(

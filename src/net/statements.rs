@@ -122,7 +122,7 @@ fn metric(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetEr
         let Value::Node(node) = builder.item(&Parameter::node("metric", NodeClass::Metric), value)? else {
             continue;
         };
-        let call = builder.nodes[node].call.name;
+        let call = builder.nodes[node].call;
         let (key, span) = name.clone().unwrap_or((call.into(), value.span));
         let metrics = &mut builder.statements.metrics;
         if matches!(&key[..], "" | "loss" | "examples") || metrics.iter().any(|(other, _)| *other == key) {

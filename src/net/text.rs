@@ -15,7 +15,7 @@ impl Graph {
         let names = |nodes: &[usize]| nodes.iter().map(|&node| name(node)).collect::<Vec<_>>().join(", ");
         let mut lines: Vec<String> = statements.data.iter().map(|data| self.call("data", data)).collect();
         for (index, node) in self.nodes() {
-            lines.push(format!("{} = {}", name(index), self.call(node.call.name, &node.arguments)));
+            lines.push(format!("{} = {}", name(index), self.call(node.call, &node.arguments)));
         }
         if let Some((label, keep_negatives)) = statements.sample {
             lines.push(format!("sample({}, keep_negatives={keep_negatives:?})", name(label)));

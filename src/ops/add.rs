@@ -1,10 +1,6 @@
 //! `add(a, b, ...)`: the sum, item by item. An input of width 1 is added to every item.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
-use super::signature::{Count, Parameter, Signature};
-use super::site::{Built, CallSite};
-use super::vector::{combine, row, sum};
+use super::prelude::*;
 
 pub(super) static CALL: Signature =
     Signature { name: "add", parameters: &[Parameter::dense("inputs").count(Count::Variadic)], build };
@@ -20,25 +16,31 @@ fn build(site: CallSite) -> Built {
 struct Add;
 
 impl Op for Add {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        step.blocks(out, step.inputs().len() * step.width(), |rows, out| {
-            combine(out, step.input_rows(0, &rows), |_, first| first);
-            for input in step.inputs().skip(1) {
-                combine(out, step.input_rows(input, &rows), |sum, term| sum + term);
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        layer.blocks(out, layer.inputs().len() * layer.width(), |rows, out| {
+            combine(out, layer.input_rows(0, &rows), |_, first| first);
+            for input in layer.inputs().skip(1) {
+                combine(out, layer.input_rows(input, &rows), |sum, term| sum + term);
             }
         });
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let width = step.width();
-        for input in step.inputs() {
-            sinks.input(input, |to| {
-                if step.input_width(input) == width {
-                    step.blocks(to, width, |rows, to| {
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let width = layer.width();
+        for input in layer.inputs() {
+            writer.input(input, |to| {
+                if layer.input_width(input) == width {
+                    layer.blocks(to, width, |rows, to| {
                         to.copy_from_slice(&gradient[rows.start * width..rows.end * width])
                     });
                 } else {
-                    step.each_row(to, width, |at, to| to[0] = sum(row(gradient, at, width)));
+                    layer.each_row(to, width, |at, to| to[0] = sum(row(gradient, at, width)));
                 }
             });
         }

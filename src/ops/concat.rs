@@ -1,10 +1,6 @@
 //! `concat(a, b, ...)`: the inputs side by side.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
-use super::signature::{Count, Parameter, Signature};
-use super::site::{Built, CallSite};
-use super::vector::row;
+use super::prelude::*;
 
 pub(super) static CALL: Signature =
     Signature { name: "concat", parameters: &[Parameter::dense("inputs").count(Count::Variadic)], build };
@@ -28,25 +24,31 @@ pub(super) fn joined(site: &mut CallSite) -> Built {
 struct Concat;
 
 impl Op for Concat {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        step.each_row(out, step.width(), |at, mut out| {
-            for input in step.inputs() {
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        layer.each_row(out, layer.width(), |at, mut out| {
+            for input in layer.inputs() {
                 let part;
-                (part, out) = out.split_at_mut(step.input_width(input));
-                if !step.input(input).is_empty() {
-                    part.copy_from_slice(row(step.input(input), at, part.len()));
+                (part, out) = out.split_at_mut(layer.input_width(input));
+                if !layer.input(input).is_empty() {
+                    part.copy_from_slice(row(layer.input(input), at, part.len()));
                 }
             }
         });
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
         let mut start = 0;
-        for input in step.inputs() {
-            let width = step.input_width(input);
-            sinks.input(input, |to| {
-                step.each_row(to, width, |at, to| {
-                    to.copy_from_slice(&row(gradient, at, step.width())[start..][..width])
+        for input in layer.inputs() {
+            let width = layer.input_width(input);
+            writer.input(input, |to| {
+                layer.each_row(to, width, |at, to| {
+                    to.copy_from_slice(&row(gradient, at, layer.width())[start..][..width])
                 });
             });
             start += width;

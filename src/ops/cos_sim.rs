@@ -1,10 +1,6 @@
 //! `cos_sim(a, b, scale=)`: `scale` times the cosine of each row's two vectors, and 0 if either is zero.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
-use super::signature::{Bounds, Parameter, Signature};
-use super::site::{Built, CallSite};
-use super::vector::{add_scaled, dot, inverse_length, row, set_scaled};
+use super::prelude::*;
 
 pub(super) static CALL: Signature = Signature {
     name: "cos_sim",
@@ -24,20 +20,26 @@ struct CosSim {
 }
 
 impl Op for CosSim {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        let (a, b, width) = (step.input(0), step.input(1), step.input_width(0));
-        step.each_row(out, 6 * width, |at, out| {
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        let (a, b, width) = (layer.input(0), layer.input(1), layer.input_width(0));
+        layer.each_row(out, 6 * width, |at, out| {
             let (a, b) = (row(a, at, width), row(b, at, width));
             out[0] = self.scale * (dot(a, b) * inverse_length(a) * inverse_length(b));
         });
     }
 
-    fn backward(&mut self, step: &Step, out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let width = step.input_width(0);
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let width = layer.input_width(0);
         for input in 0..2 {
-            let (own, other) = (step.input(input), step.input(1 - input));
-            sinks.input(input, |to| {
-                step.each_row(to, 6 * width, |at, to| {
+            let (own, other) = (layer.input(input), layer.input(1 - input));
+            writer.input(input, |to| {
+                layer.each_row(to, 6 * width, |at, to| {
                     let (own, other) = (row(own, at, width), row(other, at, width));
                     let inverse = inverse_length(own);
                     set_scaled(to, gradient[at] * self.scale * inverse * inverse_length(other), other);

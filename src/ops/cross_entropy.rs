@@ -1,12 +1,8 @@
 //! `cross_entropy(p, y)`: −ln of the probability that `p` gives to the label's class.
 
 use super::log_loss::{LN_COST, MIN_PROBABILITY};
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
-use super::signature::{NodeClass, Parameter, Signature, WEIGHT};
-use super::site::{Built, CallSite, refuse};
+use super::prelude::*;
 use super::softmax;
-use super::vector::{place_of_largest, row, set_scaled};
 use crate::math::scalar::ln;
 
 pub(super) static CALL: Signature = Signature {
@@ -43,20 +39,26 @@ fn build(mut site: CallSite) -> Built {
 struct FromLogits;
 
 impl Op for FromLogits {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        let (p, y, logits, classes) = (step.input(0), step.input(1), step.input(2), step.input_width(0));
-        step.each_row(out, LN_COST + classes, |at, out| {
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        let (p, y, logits, classes) = (layer.input(0), layer.input(1), layer.input(2), layer.input_width(0));
+        layer.each_row(out, LN_COST + classes, |at, out| {
             // The likeliest class's probability never rounds to 0, and the logits give the rest exactly.
             let logits = row(logits, at, classes);
-            let likeliest = place_of_largest(logits);
+            let likeliest = index_of_largest(logits);
             out[0] = (logits[likeliest] - logits[y[at] as usize]) - ln(p[at * classes + likeliest]);
         });
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let (p, y, classes) = (step.input(0), step.input(1), step.input_width(0));
-        sinks.input(2, |to| {
-            step.each_row(to, 4 + classes, |at, to| {
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let (p, y, classes) = (layer.input(0), layer.input(1), layer.input_width(0));
+        writer.input(2, |to| {
+            layer.each_row(to, 4 + classes, |at, to| {
                 set_scaled(to, gradient[at], row(p, at, classes));
                 to[y[at] as usize] -= gradient[at];
             });
@@ -68,20 +70,26 @@ impl Op for FromLogits {
 struct FromProbabilities;
 
 impl Op for FromProbabilities {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        step.each_row(out, LN_COST, |at, out| out[0] = -ln(likelihood(step, at)));
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        layer.each_row(out, LN_COST, |at, out| out[0] = -ln(likelihood(layer, at)));
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        sinks.input(0, |to| {
-            step.each_row(to, 8 + step.input_width(0), |at, to| {
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        writer.input(0, |to| {
+            layer.each_row(to, 8 + layer.input_width(0), |at, to| {
                 to.fill(0.0);
-                to[step.input(1)[at] as usize] = -gradient[at] / likelihood(step, at);
+                to[layer.input(1)[at] as usize] = -gradient[at] / likelihood(layer, at);
             });
         });
     }
 }
 
-fn likelihood(step: &Step, at: usize) -> f32 {
-    row(step.input(0), at, step.input_width(0))[step.input(1)[at] as usize].clamp(MIN_PROBABILITY, 1.0)
+fn likelihood(layer: &LayerContext, at: usize) -> f32 {
+    row(layer.input(0), at, layer.input_width(0))[layer.input(1)[at] as usize].clamp(MIN_PROBABILITY, 1.0)
 }

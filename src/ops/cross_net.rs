@@ -1,7 +1,6 @@
 //! `cross_net(x, layers=)`: the cross network of DCN-V2. Each layer stands for `h = add(mul(x, fc(h)), h)`.
 
-use super::signature::{ArgumentKind, Count, Fallback, Parameter, SHARE, Signature, Value};
-use super::site::{Built, CallSite};
+use super::prelude::*;
 use super::{add, concat, fc, mul};
 
 pub(super) static CALL: Signature = Signature {

@@ -1,10 +1,6 @@
 //! `dot(a, b)`: the inner product of each row's two vectors.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
-use super::signature::{Parameter, Signature};
-use super::site::{Built, CallSite};
-use super::vector::{dot, row, set_scaled};
+use super::prelude::*;
 
 pub(super) static CALL: Signature =
     Signature { name: "dot", parameters: &[Parameter::dense("a"), Parameter::dense("b")], build };
@@ -19,17 +15,23 @@ fn build(site: CallSite) -> Built {
 struct Dot;
 
 impl Op for Dot {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        let (a, b, width) = (step.input(0), step.input(1), step.input_width(0));
-        step.each_row(out, 2 * width, |at, out| out[0] = dot(row(a, at, width), row(b, at, width)));
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        let (a, b, width) = (layer.input(0), layer.input(1), layer.input_width(0));
+        layer.each_row(out, 2 * width, |at, out| out[0] = dot(row(a, at, width), row(b, at, width)));
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let width = step.input_width(0);
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let width = layer.input_width(0);
         for input in 0..2 {
-            let other = step.input(1 - input);
-            sinks.input(input, |to| {
-                step.each_row(to, width, |at, to| set_scaled(to, gradient[at], row(other, at, width)));
+            let other = layer.input(1 - input);
+            writer.input(input, |to| {
+                layer.each_row(to, width, |at, to| set_scaled(to, gradient[at], row(other, at, width)));
             });
         }
     }

@@ -1,15 +1,11 @@
 //! `fc(x, size=, act=)`: `act(x × weight + bias)`. Several inputs are read side by side, so each has its
 //! own rows of the weight matrix.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step, Wiring};
-use super::signature::{Count, Parameter, SHARE, Signature, Value};
-use super::site::{Built, CallSite};
+use super::prelude::*;
 use super::table::INIT;
 use super::{concat, sigmoid, softmax};
-use crate::math::gemm::{self, Finish, Matrix, MatrixMut, Packed, Start};
+use crate::math::gemm::{self, Finish, Matrix, MatrixMut, Packed, SumStart};
 use crate::math::{Activation, Precision};
-use crate::store::Init;
 use crate::team::Team;
 
 pub(super) static CALL: Signature = Signature {
@@ -71,34 +67,40 @@ struct Fc {
 }
 
 impl Op for Fc {
-    fn load(&mut self, team: &Team, precision: Precision, wiring: &Wiring, dense: &[f32]) {
-        self.packed.pack(team, precision, weights(wiring, dense));
+    fn load(&mut self, team: &Team, precision: Precision, plan: &LayerPlan, dense: &[f32]) {
+        self.packed.pack(team, precision, weights(plan, dense));
         (self.precision, self.is_transposed_fresh) = (precision, false);
     }
 
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        let (start, finish) = (Start::Bias(step.tensor(BIAS)), Finish::Apply(self.activation));
-        let out = MatrixMut::new(out, step.rows(), step.width());
-        gemm::multiply(step.team, step.input_matrix(0), &self.packed, start, finish, out);
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        let (start, finish) = (SumStart::Bias(layer.tensor(BIAS)), Finish::Apply(self.activation));
+        let out = MatrixMut::new(out, layer.rows(), layer.width());
+        gemm::multiply(layer.team, layer.input_matrix(0), &self.packed, start, finish, out);
     }
 
-    fn backward(&mut self, step: &Step, out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let (team, rows, inputs, size) = (step.team, step.rows(), step.input_width(0), step.width());
-        if self.activation != Activation::None && !sinks.is_before_activation {
-            step.blocks(gradient, size, |rows, gradient| {
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let (team, rows, inputs, size) = (layer.team, layer.rows(), layer.input_width(0), layer.width());
+        if self.activation != Activation::None && !writer.is_before_activation {
+            layer.blocks(gradient, size, |rows, gradient| {
                 self.activation.derive(&out[rows.start * size..rows.end * size], gradient);
             });
         }
-        let (x, gradient) = (step.input_matrix(0), Matrix::new(gradient, rows, size));
-        let ([weight, bias], accumulate) = sinks.tensors([WEIGHT, BIAS]);
+        let (x, gradient) = (layer.input_matrix(0), Matrix::new(gradient, rows, size));
+        let ([weight, bias], accumulate) = writer.tensors([WEIGHT, BIAS]);
         let weight = MatrixMut::new(weight, inputs, size);
         gemm::weight_gradients(team, self.precision, x, gradient, accumulate, weight, Some(bias));
-        sinks.input_before_activation(0, |activation, to| {
+        writer.input_before_activation(0, |activation, to| {
             if !std::mem::replace(&mut self.is_transposed_fresh, true) {
                 self.transposed.pack_transposed(
                     team,
                     self.precision,
-                    weights(step.wiring, &step.values.dense),
+                    weights(layer.plan, &layer.values.dense),
                 );
             }
             let finish =
@@ -107,7 +109,7 @@ impl Op for Fc {
                 team,
                 gradient,
                 &self.transposed,
-                Start::Zero,
+                SumStart::Zero,
                 finish,
                 MatrixMut::new(to, rows, inputs),
             );
@@ -123,6 +125,6 @@ impl Op for Fc {
     }
 }
 
-fn weights<'a>(wiring: &Wiring, dense: &'a [f32]) -> Matrix<'a> {
-    Matrix::new(&dense[wiring.tensors[WEIGHT].1.clone()], wiring.inputs[0].1, wiring.width)
+fn weights<'a>(plan: &LayerPlan, dense: &'a [f32]) -> Matrix<'a> {
+    Matrix::new(&dense[plan.tensors[WEIGHT].1.clone()], plan.inputs[0].1, plan.width)
 }

@@ -1,11 +1,6 @@
 //! `fm(e)`: the sum of the inner products of every pair of ids in an embedding, before pooling.
 
-use super::lookup::{KeyRun, Visits};
-use super::node::{Layer, TableUse};
-use super::op::{Op, Step};
-use super::signature::{Parameter, Signature};
-use super::site::{Built, CallSite, refuse};
-use super::vector::{row, sum};
+use super::prelude::*;
 
 pub(super) static CALL: Signature =
     Signature { name: "fm", parameters: &[Parameter::dense("embedding")], build };
@@ -13,11 +8,11 @@ pub(super) static CALL: Signature =
 fn build(site: CallSite) -> Built {
     let node = &site.nodes[site.node("embedding")];
     let table = node.layer().and_then(|layer| layer.table.clone());
-    let Some(table) = table.filter(|_| std::ptr::eq(node.call, &super::embedding::CALL)) else {
+    let Some(table) = table.filter(|_| node.call == super::embedding::CALL.name) else {
         let hint = "one embedding can span several inputs, as in embedding([a, b], dim=8)";
         return refuse(
             "embedding",
-            format!("fm takes an embedding, but `{}` is {}(...); {hint}", node.name, node.call.name),
+            format!("fm takes an embedding, but `{}` is {}(...); {hint}", node.name, node.call),
         );
     };
     let op = Fm { dim: table.table.dim, sums: Vec::new() };
@@ -32,39 +27,42 @@ struct Fm {
 }
 
 impl Op for Fm {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        let (dim, table) = (self.dim, step.table());
-        self.sums.resize(step.rows() * 2 * dim, 0.0);
-        step.each_row(&mut self.sums, step.ids_per_row() * (2 * dim + 8), |at, sums| {
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        let (dim, table) = (self.dim, layer.table());
+        self.sums.resize(layer.rows() * 2 * dim, 0.0);
+        layer.each_row(&mut self.sums, layer.ids_per_row() * (2 * dim + 8), |at, sums| {
             sums.fill(0.0);
             let (vectors, pairs) = sums.split_at_mut(dim);
             // Each id meets the sum of those before it, so nothing cancels as in (Σv)² − Σv².
-            for ids in step.ids() {
-                ids.visit(at..at + 1, |visit| {
+            for ids in layer.ids() {
+                ids.for_each(at..at + 1, |id| {
                     for ((sum, pair), item) in
-                        vectors.iter_mut().zip(&mut *pairs).zip(row(table, visit.place as usize, dim))
+                        vectors.iter_mut().zip(&mut *pairs).zip(row(table, id.key as usize, dim))
                     {
-                        let item = visit.weight * item;
+                        let item = id.weight * item;
                         *pair += item * *sum;
                         *sum += item;
                     }
                 });
             }
         });
-        step.each_row(out, dim, |at, out| out[0] = sum(row(&self.sums, 2 * at + 1, dim)));
+        layer.each_row(out, dim, |at, out| out[0] = sum(row(&self.sums, 2 * at + 1, dim)));
     }
 
-    fn scatter(&self, step: &Step, gradient: &[f32], visits: Visits, mut keys: KeyRun) {
-        let (dim, table) = (self.dim, step.table());
-        visits.for_each(|visit| {
-            let factor = gradient[visit.row as usize] * visit.weight;
-            let terms = row(&self.sums, 2 * visit.row as usize, dim).iter().zip(row(
-                table,
-                visit.place as usize,
-                dim,
-            ));
-            for (to, (sum, own)) in keys.row(visit, dim).iter_mut().zip(terms) {
-                *to += factor * (sum - visit.weight * own);
+    fn scatter(
+        &self,
+        layer: &LayerContext,
+        gradient: &[f32],
+        occurrences: Occurrences,
+        mut keys: KeyGradients,
+    ) {
+        let (dim, table) = (self.dim, layer.table());
+        occurrences.for_each(|id| {
+            let factor = gradient[id.row as usize] * id.weight;
+            let terms =
+                row(&self.sums, 2 * id.row as usize, dim).iter().zip(row(table, id.key as usize, dim));
+            for (to, (sum, own)) in keys.row(id, dim).iter_mut().zip(terms) {
+                *to += factor * (sum - id.weight * own);
             }
         });
     }

@@ -1,13 +1,9 @@
 //! `in_batch_softmax(u, v, scale=)`: the cross-entropy of picking each row's own `v` out of all those in
 //! its batch, with the logits `scale × u·v`. The one op whose rows depend on each other.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step, Wiring};
-use super::signature::{Bounds, Parameter, Signature, WEIGHT};
-use super::site::{Built, CallSite};
+use super::prelude::*;
 use super::softmax::largest;
-use super::vector::{row, sum};
-use crate::math::gemm::{self, Finish, Matrix, MatrixMut, Packed, Start};
+use crate::math::gemm::{self, Finish, Matrix, MatrixMut, Packed, SumStart};
 use crate::math::scalar::ln;
 use crate::math::{Precision, exp_each};
 use crate::team::Team;
@@ -50,26 +46,26 @@ struct InBatchSoftmax {
 }
 
 impl Op for InBatchSoftmax {
-    fn load(&mut self, _team: &Team, precision: Precision, _wiring: &Wiring, _dense: &[f32]) {
+    fn load(&mut self, _team: &Team, precision: Precision, _plan: &LayerPlan, _dense: &[f32]) {
         self.precision = precision;
     }
 
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        self.groups.resize_with(step.rows().div_ceil(GROUP_ROWS), Vec::new);
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        self.groups.resize_with(layer.rows().div_ceil(GROUP_ROWS), Vec::new);
         for (group, (square, out)) in self.groups.iter_mut().zip(out.chunks_mut(GROUP_ROWS)).enumerate() {
             let (rows, stride) = (out.len(), out.len() + EXTRA);
             square.resize(rows * stride, 0.0);
-            self.packed.pack_transposed(step.team, self.precision, side(step, 1, group));
+            self.packed.pack_transposed(layer.team, self.precision, side(layer, 1, group));
             let products = MatrixMut::new(square, rows, stride).columns(0..rows);
             gemm::multiply(
-                step.team,
-                side(step, 0, group),
+                layer.team,
+                side(layer, 0, group),
                 &self.packed,
-                Start::Zero,
+                SumStart::Zero,
                 Finish::NONE,
                 products,
             );
-            each_row(step, square, stride, |own, logits, extra| {
+            each_row(layer, square, stride, |own, logits, extra| {
                 let largest = largest(logits);
                 logits.iter_mut().for_each(|logit| *logit = self.scale * (*logit - largest));
                 extra[1] = logits[own];
@@ -83,29 +79,35 @@ impl Op for InBatchSoftmax {
         }
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
         for (square, gradient) in self.groups.iter_mut().zip(gradient.chunks(GROUP_ROWS)) {
-            each_row(step, square, gradient.len() + EXTRA, |own, exponentials, extra| {
+            each_row(layer, square, gradient.len() + EXTRA, |own, exponentials, extra| {
                 let factor = self.scale * gradient[own];
                 let share = factor / extra[0];
                 exponentials.iter_mut().for_each(|item| *item *= share);
                 exponentials[own] -= factor;
             });
         }
-        let width = step.input_width(0);
+        let width = layer.input_width(0);
         for input in 0..2 {
-            sinks.input(input, |to| {
+            writer.input(input, |to| {
                 for (group, (square, to)) in
                     self.groups.iter().zip(to.chunks_mut(GROUP_ROWS * width)).enumerate()
                 {
                     let rows = to.len() / width;
                     let square = Matrix::new(square, rows, rows + EXTRA).columns(0..rows);
-                    let (other, to) = (side(step, 1 - input, group), MatrixMut::new(to, rows, width));
+                    let (other, to) = (side(layer, 1 - input, group), MatrixMut::new(to, rows, width));
                     if input == 0 {
-                        self.packed.pack(step.team, self.precision, other);
-                        gemm::multiply(step.team, square, &self.packed, Start::Zero, Finish::NONE, to);
+                        self.packed.pack(layer.team, self.precision, other);
+                        gemm::multiply(layer.team, square, &self.packed, SumStart::Zero, Finish::NONE, to);
                     } else {
-                        gemm::weight_gradients(step.team, self.precision, square, other, false, to, None);
+                        gemm::weight_gradients(layer.team, self.precision, square, other, false, to, None);
                     }
                 }
             });
@@ -118,18 +120,18 @@ impl Op for InBatchSoftmax {
 }
 
 /// One group's rows of `u` or `v`.
-fn side<'a>(step: &Step<'a>, input: usize, group: usize) -> Matrix<'a> {
-    let rows = group * GROUP_ROWS..step.rows().min((group + 1) * GROUP_ROWS);
-    Matrix::new(step.input_rows(input, &rows), rows.len(), step.input_width(input))
+fn side<'a>(layer: &LayerContext<'a>, input: usize, group: usize) -> Matrix<'a> {
+    let rows = group * GROUP_ROWS..layer.rows().min((group + 1) * GROUP_ROWS);
+    Matrix::new(layer.input_rows(input, &rows), rows.len(), layer.input_width(input))
 }
 
 fn each_row(
-    step: &Step,
+    layer: &LayerContext,
     square: &mut [f32],
     stride: usize,
     change: impl Fn(usize, &mut [f32], &mut [f32]) + Sync,
 ) {
-    super::op::spread(step.team, square, stride, 4 * stride, |rows, block| {
+    super::op::fill_in_parallel(layer.team, square, stride, 4 * stride, |rows, block| {
         for (own, row) in rows.zip(block.chunks_exact_mut(stride)) {
             let (items, extra) = row.split_at_mut(stride - EXTRA);
             change(own, items, extra);

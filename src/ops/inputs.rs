@@ -1,10 +1,8 @@
 //! The calls that read columns of the data.
 
 use super::node::{IdSource, NodeKind};
-use super::signature::{
-    ArgumentKind, Bounds, Count, Fallback, MAX_WIDTH, NodeClass, Parameter, Signature, Value,
-};
-use super::site::{Built, CallSite, Problem, checked_width, refuse};
+use super::parameter::{ArgumentKind, Bounds, Count, Fallback, MAX_WIDTH, NodeClass, Parameter, Value};
+use super::site::{Built, CallSite, Problem, Signature, checked_width, refuse};
 use crate::data::{HashedIds, IdInput, Label, LabelRole, NumberInput, Numbers};
 use crate::math::hash;
 

@@ -1,11 +1,6 @@
 //! `layer_norm(x)`: each row brought to mean 0 and variance 1, then a learned gain and bias.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
-use super::signature::{Parameter, SHARE, Signature};
-use super::site::{Built, CallSite};
-use super::vector::{combine, dot, row, sum, sum_pairs};
-use crate::store::Init;
+use super::prelude::*;
 
 pub(super) static CALL: Signature =
     Signature { name: "layer_norm", parameters: &[Parameter::dense("x"), SHARE], build };
@@ -30,19 +25,19 @@ struct LayerNorm {
 }
 
 impl Op for LayerNorm {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        let width = step.width();
-        self.standard.resize(step.rows() * (width + 1), 0.0);
-        step.each_row(&mut self.standard, 4 * width, |at, standard| {
-            let x = row(step.input(0), at, width);
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        let width = layer.width();
+        self.standard.resize(layer.rows() * (width + 1), 0.0);
+        layer.each_row(&mut self.standard, 4 * width, |at, standard| {
+            let x = row(layer.input(0), at, width);
             let mean = sum(x) / width as f32;
             let variance = sum_pairs(x, x, |x, _| (x - mean) * (x - mean)) / width as f32;
             let inverse = 1.0 / (variance + EPSILON).sqrt();
             combine(&mut standard[..width], x, |_, x| (x - mean) * inverse);
             standard[width] = inverse;
         });
-        step.each_row(out, 2 * width, |at, out| {
-            let weights = step.tensor(GAIN).iter().zip(step.tensor(BIAS));
+        layer.each_row(out, 2 * width, |at, out| {
+            let weights = layer.tensor(GAIN).iter().zip(layer.tensor(BIAS));
             for ((out, standard), (gain, bias)) in
                 out.iter_mut().zip(row(&self.standard, at, width + 1)).zip(weights)
             {
@@ -51,12 +46,18 @@ impl Op for LayerNorm {
         });
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let width = step.width();
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let width = layer.width();
         let standard = |at| row(&self.standard, at, width + 1).split_at(width);
-        sinks.tensor(BIAS, |to| step.sum_columns(&mut self.partials, to, gradient));
-        sinks.tensor(GAIN, |to| {
-            step.sum_rows(&mut self.partials, to, |rows, sums| {
+        writer.tensor(BIAS, |to| layer.sum_columns(&mut self.partials, to, gradient));
+        writer.tensor(GAIN, |to| {
+            layer.sum_rows(&mut self.partials, to, |rows, sums| {
                 for at in rows {
                     let terms = row(gradient, at, width).iter().zip(standard(at).0);
                     sums.iter_mut()
@@ -65,11 +66,11 @@ impl Op for LayerNorm {
                 }
             });
         });
-        sinks.input(0, |to| {
-            step.each_row(to, 6 * width, |at, to| {
+        writer.input(0, |to| {
+            layer.each_row(to, 6 * width, |at, to| {
                 let (standard, inverse) = standard(at);
                 to.copy_from_slice(row(gradient, at, width));
-                combine(to, step.tensor(GAIN), |gradient, gain| gradient * gain);
+                combine(to, layer.tensor(GAIN), |gradient, gain| gradient * gain);
                 let (mean, along) = (sum(to) / width as f32, dot(to, standard) / width as f32);
                 combine(to, standard, |gradient, standard| (gradient - mean - standard * along) * inverse[0]);
             });

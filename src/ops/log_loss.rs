@@ -1,10 +1,7 @@
 //! `log_loss(p, y)`: −ln of the probability that `p` gives to a 0/1 label.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
+use super::prelude::*;
 use super::sigmoid;
-use super::signature::{NodeClass, Parameter, Signature, WEIGHT};
-use super::site::{Built, CallSite, refuse};
 use crate::math::scalar::ln;
 
 pub(super) static CALL: Signature = Signature {
@@ -29,19 +26,19 @@ fn build(mut site: CallSite) -> Built {
     }
     site.classify("y", 2)?;
     let layer = match site.logits(p, &sigmoid::CALL) {
-        Some(logits) => Layer::loss(vec![p, y, logits], FromLogits),
+        Some(logits) => Layer::loss(vec![p, y, logits], FromLogit),
         None => Layer::loss(vec![p, y], FromProbability),
     };
     site.layer(layer)
 }
 
 #[derive(Clone)]
-struct FromLogits;
+struct FromLogit;
 
-impl Op for FromLogits {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        step.blocks(out, LN_COST, |rows, out| {
-            let [p, y, logit] = [0, 1, 2].map(|input| step.input_rows(input, &rows));
+impl Op for FromLogit {
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        layer.blocks(out, LN_COST, |rows, out| {
+            let [p, y, logit] = [0, 1, 2].map(|input| layer.input_rows(input, &rows));
             for (((out, &p), &y), &logit) in out.iter_mut().zip(p).zip(y).zip(logit) {
                 // ln(1 + e^−|logit|) is −ln of the likelier class's probability, which never rounds to 0.
                 let (likelier, excess) = if logit > 0.0 { (p, logit) } else { (1.0 - p, 0.0) };
@@ -50,11 +47,17 @@ impl Op for FromLogits {
         });
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        sinks.input(2, |to| {
-            step.blocks(to, 3, |rows, to| {
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        writer.input(2, |to| {
+            layer.blocks(to, 3, |rows, to| {
                 let errors =
-                    step.input_rows(0, &rows).iter().zip(step.input_rows(1, &rows)).map(|(p, y)| p - y);
+                    layer.input_rows(0, &rows).iter().zip(layer.input_rows(1, &rows)).map(|(p, y)| p - y);
                 for ((to, gradient), error) in to.iter_mut().zip(&gradient[rows]).zip(errors) {
                     *to = gradient * error;
                 }
@@ -67,19 +70,26 @@ impl Op for FromLogits {
 struct FromProbability;
 
 impl Op for FromProbability {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        step.each_row(out, LN_COST, |at, out| out[0] = -ln(likelihood(step, at)));
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        layer.each_row(out, LN_COST, |at, out| out[0] = -ln(likelihood(layer, at)));
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let y = step.input(1);
-        sinks.input(0, |to| {
-            step.each_row(to, 8, |at, to| to[0] = gradient[at] * (1.0 - 2.0 * y[at]) / likelihood(step, at));
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let y = layer.input(1);
+        writer.input(0, |to| {
+            layer
+                .each_row(to, 8, |at, to| to[0] = gradient[at] * (1.0 - 2.0 * y[at]) / likelihood(layer, at));
         });
     }
 }
 
-fn likelihood(step: &Step, row: usize) -> f32 {
-    let p = step.input(0)[row];
-    (if step.input(1)[row] == 0.0 { 1.0 - p } else { p }).clamp(MIN_PROBABILITY, 1.0)
+fn likelihood(layer: &LayerContext, row: usize) -> f32 {
+    let p = layer.input(0)[row];
+    (if layer.input(1)[row] == 0.0 { 1.0 - p } else { p }).clamp(MIN_PROBABILITY, 1.0)
 }

@@ -6,9 +6,9 @@ use crate::batch::Bags;
 
 /// One occurrence of an id.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Visit {
+pub(crate) struct Occurrence {
     /// The id's index among its table's keys.
-    pub place: u32,
+    pub key: u32,
     pub row: u32,
     /// Counted over all of the layer's id inputs.
     pub column: u32,
@@ -18,35 +18,40 @@ pub(crate) struct Visit {
 
 /// One id input, as a layer reads it.
 #[derive(Clone, Copy)]
-pub(crate) struct Ids<'a> {
+pub(crate) struct LayerIds<'a> {
     pub bags: &'a Bags,
-    pub places: &'a [u32],
+    pub key_indices: &'a [u32],
     pub first_column: usize,
     pub columns: usize,
     pub mean: bool,
 }
 
-impl Ids<'_> {
+impl LayerIds<'_> {
     /// Whether every bag is one id with the value 1.
     pub fn is_plain(&self) -> bool {
         self.bags.ends.is_empty() && self.bags.values.is_empty()
     }
 
-    /// The places of the ids in `rows`.
-    pub fn places_of(&self, rows: Range<usize>) -> &[u32] {
-        &self.places[self.bag_start(rows.start * self.columns)..self.bag_start(rows.end * self.columns)]
+    /// The key indices of the ids in `rows`.
+    pub fn key_indices_of(&self, rows: Range<usize>) -> &[u32] {
+        &self.key_indices[self.bag_start(rows.start * self.columns)..self.bag_start(rows.end * self.columns)]
     }
 
     #[inline(always)]
-    pub fn visit(&self, rows: Range<usize>, mut visit: impl FnMut(Visit)) {
+    pub fn for_each(&self, rows: Range<usize>, mut visit: impl FnMut(Occurrence)) {
         for row in rows {
             let first_bag = row * self.columns;
-            let mut found = |column: usize, place, weight| {
-                visit(Visit { place, row: row as u32, column: (self.first_column + column) as u32, weight });
+            let mut found = |column: usize, key, weight| {
+                visit(Occurrence {
+                    key,
+                    row: row as u32,
+                    column: (self.first_column + column) as u32,
+                    weight,
+                });
             };
             if self.is_plain() {
-                for (column, &place) in self.places[first_bag..][..self.columns].iter().enumerate() {
-                    found(column, place, 1.0);
+                for (column, &key) in self.key_indices[first_bag..][..self.columns].iter().enumerate() {
+                    found(column, key, 1.0);
                 }
                 continue;
             }
@@ -56,7 +61,7 @@ impl Ids<'_> {
                 for id in bag {
                     found(
                         column,
-                        self.places[id],
+                        self.key_indices[id],
                         self.bags.values.get(id).map_or(share, |value| value * share),
                     );
                 }
@@ -71,37 +76,37 @@ impl Ids<'_> {
 }
 
 /// Occurrences of ids, in row order.
-pub(crate) enum Visits<'a> {
+pub(crate) enum Occurrences<'a> {
     /// All those of an input, in this many rows.
-    All(Ids<'a>, usize),
-    Listed(&'a [Visit]),
+    All(LayerIds<'a>, usize),
+    Listed(&'a [Occurrence]),
 }
 
-impl Visits<'_> {
+impl Occurrences<'_> {
     #[inline(always)]
-    pub fn for_each(self, visit: impl FnMut(Visit)) {
+    pub fn for_each(self, visit: impl FnMut(Occurrence)) {
         match self {
-            Self::All(ids, rows) => ids.visit(0..rows, visit),
-            Self::Listed(visits) => visits.iter().copied().for_each(visit),
+            Self::All(ids, rows) => ids.for_each(0..rows, visit),
+            Self::Listed(occurrences) => occurrences.iter().copied().for_each(visit),
         }
     }
 }
 
 /// The gradients of a run of a table's keys.
-pub(crate) struct KeyRun<'a> {
-    pub first_place: usize,
+pub(crate) struct KeyGradients<'a> {
+    pub first_key: usize,
     pub gradients: &'a mut [f32],
 }
 
-impl KeyRun<'_> {
+impl KeyGradients<'_> {
     #[inline(always)]
-    pub fn row(&mut self, visit: Visit, dim: usize) -> &mut [f32] {
-        &mut self.gradients[(visit.place as usize - self.first_place) * dim..][..dim]
+    pub fn row(&mut self, id: Occurrence, dim: usize) -> &mut [f32] {
+        &mut self.gradients[(id.key as usize - self.first_key) * dim..][..dim]
     }
 
     /// For a table with one weight a key.
     #[inline(always)]
-    pub fn only(&mut self, visit: Visit) -> &mut f32 {
-        &mut self.gradients[visit.place as usize - self.first_place]
+    pub fn only(&mut self, id: Occurrence) -> &mut f32 {
+        &mut self.gradients[id.key as usize - self.first_key]
     }
 }

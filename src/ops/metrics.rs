@@ -1,8 +1,6 @@
 //! The calls that name a metric.
 
-use super::node::{MetricNode, NodeKind};
-use super::signature::{ArgumentKind, Fallback, NodeClass, Parameter, Signature, WEIGHT};
-use super::site::{Built, CallSite, refuse};
+use super::prelude::*;
 use crate::metrics::MetricKind;
 
 const MAX_SLIDE_STEPS: u64 = 10_000;

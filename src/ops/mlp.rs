@@ -1,7 +1,6 @@
 //! `mlp(x, sizes=[...])`: stands for one `fc` for each size, each followed by its `dropout`.
 
-use super::signature::{Bounds, Count, Parameter, SHARE, Signature, Value};
-use super::site::{Built, CallSite};
+use super::prelude::*;
 use super::{concat, dropout, fc};
 
 pub(super) static CALL: Signature = Signature {

@@ -1,7 +1,7 @@
 //! A checked call, and what it means.
 
 use super::op::Op;
-use super::signature::{Arguments, NodeClass, Signature};
+use super::parameter::{Arguments, NodeClass};
 use crate::data::{IdInput, NumberInput};
 use crate::math::Optimizer;
 use crate::metrics;
@@ -9,7 +9,8 @@ use crate::store::Init;
 
 pub(crate) struct Node {
     pub name: String,
-    pub call: &'static Signature,
+    /// The name of the call, such as `fc`.
+    pub call: &'static str,
     /// With every default filled in. They name only earlier nodes.
     pub arguments: Arguments,
     pub kind: NodeKind,
@@ -52,10 +53,6 @@ impl Node {
 
     pub fn optimizer(&self) -> Option<Optimizer> {
         if let NodeKind::Optimizer(optimizer) = self.kind { Some(optimizer) } else { None }
-    }
-
-    pub fn is_softmax(&self) -> bool {
-        std::ptr::eq(self.call, &super::softmax::CALL)
     }
 
     /// False for a layer whose values plainly range beyond 0 to 1.

@@ -2,27 +2,34 @@
 
 use std::ops::Range;
 
-use super::buffer::Buffer;
-use super::lookup::{Ids, KeyRun, Visits};
+use super::lookup::{KeyGradients, LayerIds, Occurrences};
 use super::vector;
 use crate::batch::{Batch, BatchWeights};
 use crate::math::gemm::Matrix;
-use crate::math::{Activation, Precision};
+use crate::math::{Activation, AlignedFloats, Precision};
 use crate::team::Team;
 
 /// A layer at run time. Matrices are row-major, one row of the batch a row.
 pub(crate) trait Op: Send + Sync {
     /// Called when the dense weights have changed.
-    fn load(&mut self, _team: &Team, _precision: Precision, _wiring: &Wiring, _dense: &[f32]) {}
+    fn load(&mut self, _team: &Team, _precision: Precision, _plan: &LayerPlan, _dense: &[f32]) {}
 
     /// Overwrites all of `out`.
-    fn forward(&mut self, step: &Step, out: &mut [f32]);
+    fn forward(&mut self, context: &LayerContext, out: &mut [f32]);
 
     /// Given the `gradient` of `out`, which it may change, passes on those of its inputs and tensors.
-    fn backward(&mut self, _step: &Step, _out: &[f32], _gradient: &mut [f32], _sinks: &mut Sinks) {}
+    fn backward(
+        &mut self,
+        _context: &LayerContext,
+        _out: &[f32],
+        _gradient: &mut [f32],
+        _writer: &mut GradientWriter,
+    ) {
+    }
 
-    /// For an op that reads a table: adds each visit's gradient to its key's row, in order.
-    fn scatter(&self, _step: &Step, _gradient: &[f32], _visits: Visits, _keys: KeyRun) {}
+    /// For an op that reads a table: adds each id's gradient to its key's row, in order.
+    fn scatter(&self, _context: &LayerContext, _gradient: &[f32], _visits: Occurrences, _keys: KeyGradients) {
+    }
 
     /// The activation that ends the op. A sole reader may apply its derivative on the op's behalf.
     fn activation(&self) -> Activation {
@@ -34,8 +41,8 @@ pub(crate) trait Op: Send + Sync {
         false
     }
 
-    /// Whether the op can fill a part of each row of a wider `out`, as its wiring's `place` says.
-    fn can_lodge(&self) -> bool {
+    /// Whether the op can fill a part of each row of a wider `out`, as its plan's `placement` says.
+    fn can_fill_columns(&self) -> bool {
         false
     }
 
@@ -58,33 +65,33 @@ pub(crate) enum Mode {
 
 /// Where a node's values lie.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Source {
+pub(crate) enum ValueSource {
     Numbers(usize),
     Layer(usize),
 }
 
 /// Where one layer finds what it reads.
-pub(crate) struct Wiring {
+pub(crate) struct LayerPlan {
     pub width: usize,
-    pub place: Place,
+    pub placement: Placement,
     /// Each with its width.
-    pub inputs: Vec<(Source, usize)>,
+    pub inputs: Vec<(ValueSource, usize)>,
     /// Each tensor's index, and its place among the dense weights.
     pub tensors: Vec<(usize, Range<usize>)>,
-    pub table: Option<TableWire>,
+    pub table: Option<TableInputs>,
     /// The hash of the layer's name, which tells its random numbers from other layers'.
-    pub stream: u64,
+    pub seed: u64,
 }
 
 /// Where a layer's values and their gradient lie: in its own rows, or within those of the layer that joins it.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct Placement {
     pub layer: usize,
     pub stride: usize,
     pub first_column: usize,
 }
 
-pub(crate) struct TableWire {
+pub(crate) struct TableInputs {
     pub table: usize,
     pub mean: bool,
     /// For each id input: its index in the batch, its index in the table's lookup, and its columns.
@@ -93,38 +100,38 @@ pub(crate) struct TableWire {
 
 /// One layer's view of one batch.
 #[derive(Clone, Copy)]
-pub(crate) struct Step<'a> {
+pub(crate) struct LayerContext<'a> {
     pub team: &'a Team,
     pub batch: &'a Batch,
     pub values: &'a BatchWeights,
     pub mode: Mode,
-    pub wiring: &'a Wiring,
+    pub plan: &'a LayerPlan,
     /// The values of the layers before this one.
-    pub earlier: &'a [Buffer],
+    pub earlier: &'a [AlignedFloats],
 }
 
-impl<'a> Step<'a> {
+impl<'a> LayerContext<'a> {
     pub fn rows(&self) -> usize {
         self.batch.rows
     }
 
     pub fn width(&self) -> usize {
-        self.wiring.width
+        self.plan.width
     }
 
     pub fn inputs(&self) -> Range<usize> {
-        0..self.wiring.inputs.len()
+        0..self.plan.inputs.len()
     }
 
     pub fn input(&self, input: usize) -> &'a [f32] {
-        match self.wiring.inputs[input].0 {
-            Source::Numbers(index) => &self.batch.numbers[index],
-            Source::Layer(index) => &self.earlier[index],
+        match self.plan.inputs[input].0 {
+            ValueSource::Numbers(index) => &self.batch.numbers[index],
+            ValueSource::Layer(index) => &self.earlier[index],
         }
     }
 
     pub fn input_width(&self, input: usize) -> usize {
-        self.wiring.inputs[input].1
+        self.plan.inputs[input].1
     }
 
     pub fn input_matrix(&self, input: usize) -> Matrix<'a> {
@@ -137,35 +144,35 @@ impl<'a> Step<'a> {
     }
 
     pub fn tensor(&self, tensor: usize) -> &'a [f32] {
-        &self.values.dense[self.wiring.tensors[tensor].1.clone()]
+        &self.values.dense[self.plan.tensors[tensor].1.clone()]
     }
 
     /// One row for each of the table's keys.
     pub fn table(&self) -> &'a [f32] {
-        self.wiring.table.as_ref().map_or(&[], |wire| &self.values.tables[wire.table])
+        self.plan.table.as_ref().map_or(&[], |table| &self.values.tables[table.table])
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = Ids<'a>> + use<'a> {
+    pub fn ids(&self) -> impl Iterator<Item = LayerIds<'a>> + use<'a> {
         let batch = self.batch;
-        self.wiring.table.iter().flat_map(move |wire| {
-            wire.ids.iter().map(move |(input, lookup, columns)| Ids {
+        self.plan.table.iter().flat_map(move |table| {
+            table.ids.iter().map(move |(input, lookup, columns)| LayerIds {
                 bags: &batch.ids[*input],
-                places: &batch.lookups[wire.table].key_indices[*lookup],
+                key_indices: &batch.lookups[table.table].key_indices[*lookup],
                 first_column: columns.start,
                 columns: columns.len(),
-                mean: wire.mean,
+                mean: table.mean,
             })
         })
     }
 
     /// How many ids a row has, on average.
     pub fn ids_per_row(&self) -> usize {
-        self.ids().map(|ids| ids.places.len()).sum::<usize>().div_ceil(self.rows())
+        self.ids().map(|ids| ids.key_indices.len()).sum::<usize>().div_ceil(self.rows())
     }
 
     /// Fills `out` in blocks of rows, over the team. `cost` is the work of a row, in simple operations.
     pub fn blocks(&self, out: &mut [f32], cost: usize, fill: impl Fn(Range<usize>, &mut [f32]) + Sync) {
-        spread(self.team, out, out.len() / self.rows(), cost, fill);
+        fill_in_parallel(self.team, out, out.len() / self.rows(), cost, fill);
     }
 
     /// Like `blocks`, one row at a time.
@@ -187,13 +194,13 @@ impl<'a> Step<'a> {
         const CHUNK_ROWS: usize = 64;
         let (rows, width) = (self.rows(), total.len());
         partials.resize(rows.div_ceil(CHUNK_ROWS) * width, 0.0);
-        spread(self.team, partials, width, CHUNK_ROWS * width, |chunks, partials| {
+        fill_in_parallel(self.team, partials, width, CHUNK_ROWS * width, |chunks, partials| {
             partials.fill(0.0);
             for (chunk, partial) in chunks.zip(partials.chunks_exact_mut(width)) {
                 add(chunk * CHUNK_ROWS..rows.min((chunk + 1) * CHUNK_ROWS), partial);
             }
         });
-        spread(self.team, total, 1, rows.div_ceil(CHUNK_ROWS), |columns, total| {
+        fill_in_parallel(self.team, total, 1, rows.div_ceil(CHUNK_ROWS), |columns, total| {
             total.fill(0.0);
             for partial in partials.chunks_exact(width) {
                 vector::add_scaled(total, 1.0, &partial[columns.clone()]);
@@ -225,7 +232,7 @@ pub(crate) fn task_len(team: &Team, items: usize, cost: usize) -> usize {
 }
 
 /// Fills `out`, a list of items of `width` floats each, over the team.
-pub(crate) fn spread(
+pub(crate) fn fill_in_parallel(
     team: &Team,
     out: &mut [f32],
     width: usize,
@@ -238,8 +245,8 @@ pub(crate) fn spread(
 
 /// The gradient of one layer's values.
 #[derive(Default)]
-pub(crate) struct Gradient {
-    pub values: Buffer,
+pub(crate) struct LayerGradient {
+    pub values: AlignedFloats,
     /// False for a layer with no weights at or before it, and for one that lies within another.
     pub is_needed: bool,
     /// Whether a reader has written it in this step.
@@ -251,11 +258,11 @@ pub(crate) struct Gradient {
 }
 
 /// Where an op puts gradients. It always overwrites; what several readers write is added up here.
-pub(crate) struct Sinks<'a> {
+pub(crate) struct GradientWriter<'a> {
     pub team: &'a Team,
-    pub wiring: &'a Wiring,
+    pub plan: &'a LayerPlan,
     pub rows: usize,
-    pub earlier: &'a mut [Gradient],
+    pub earlier: &'a mut [LayerGradient],
     pub dense: &'a mut [f32],
     pub written_tensors: &'a mut [bool],
     pub spare: &'a mut Vec<f32>,
@@ -263,31 +270,33 @@ pub(crate) struct Sinks<'a> {
     pub is_before_activation: bool,
 }
 
-impl Sinks<'_> {
+impl GradientWriter<'_> {
     /// Calls `write` only if the input needs a gradient.
     pub fn input(&mut self, input: usize, write: impl FnOnce(&mut [f32])) {
-        let (Source::Layer(layer), width) = self.wiring.inputs[input] else { return };
-        let Gradient { values, is_needed: true, is_written, .. } = &mut self.earlier[layer] else { return };
+        let (ValueSource::Layer(layer), width) = self.plan.inputs[input] else { return };
+        let LayerGradient { values, is_needed: true, is_written, .. } = &mut self.earlier[layer] else {
+            return;
+        };
         values.resize(self.rows * width);
         deliver(self.team, values, is_written, self.spare, write);
     }
 
     /// Like `input`, for an op that also applies the derivative of the activation that it is told.
     pub fn input_before_activation(&mut self, input: usize, write: impl FnOnce(Activation, &mut [f32])) {
-        let (Source::Layer(layer), _) = self.wiring.inputs[input] else { return };
+        let (ValueSource::Layer(layer), _) = self.plan.inputs[input] else { return };
         let activation = self.earlier[layer].activation;
         self.earlier[layer].is_before_activation = activation.is_some();
         self.input(input, |gradient| write(activation.unwrap_or(Activation::None), gradient));
     }
 
     pub fn tensor(&mut self, tensor: usize, write: impl FnOnce(&mut [f32])) {
-        let (index, place) = self.wiring.tensors[tensor].clone();
+        let (index, place) = self.plan.tensors[tensor].clone();
         deliver(self.team, &mut self.dense[place], &mut self.written_tensors[index], self.spare, write);
     }
 
     /// For an op that can add to a gradient by itself: the tensors' gradients, and whether it must.
     pub fn tensors<const N: usize>(&mut self, tensors: [usize; N]) -> ([&mut [f32]; N], bool) {
-        let tensors = tensors.map(|tensor| &self.wiring.tensors[tensor]);
+        let tensors = tensors.map(|tensor| &self.plan.tensors[tensor]);
         let must_add = tensors.iter().any(|(index, _)| self.written_tensors[*index]);
         for (index, place) in tensors {
             if !std::mem::replace(&mut self.written_tensors[*index], true) && must_add {
@@ -311,5 +320,5 @@ fn deliver(
     }
     spare.resize(spare.len().max(target.len()), 0.0);
     write(&mut spare[..target.len()]);
-    spread(team, target, 1, 1, |items, target| vector::add_scaled(target, 1.0, &spare[items]));
+    fill_in_parallel(team, target, 1, 1, |items, target| vector::add_scaled(target, 1.0, &spare[items]));
 }

@@ -1,8 +1,6 @@
 //! The calls that name an optimizer.
 
-use super::node::NodeKind;
-use super::signature::{ArgumentKind, Bounds, Parameter, Signature};
-use super::site::{Built, CallSite};
+use super::prelude::*;
 use crate::math::{Optimizer, Rule};
 
 const L2: Parameter = Parameter::number("l2", Bounds::NotNegative, 0.0);

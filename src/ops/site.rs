@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ops::{Deref, Index};
 
 use super::node::{Layer, Node, NodeKind, Tensor};
-use super::signature::{Arguments, MAX_WIDTH, Signature, Value};
+use super::op::Op;
+use super::parameter::{Arguments, MAX_WIDTH, Parameter, Value};
 use crate::data::{LabelRole, NumberInput};
 use crate::store::Init;
 
@@ -12,6 +13,14 @@ use crate::store::Init;
 const MAX_NODES: usize = 10_000;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_DENSE_WEIGHTS: u64 = 1 << 30;
+
+/// Declares a call of the net language.
+pub(crate) struct Signature {
+    pub name: &'static str,
+    pub parameters: &'static [Parameter],
+    /// Checks the arguments' shapes, and adds the call's node.
+    pub build: fn(CallSite) -> Built,
+}
 
 /// The new node's index, or what is wrong with the call.
 pub(crate) type Built = Result<usize, Problem>;
@@ -178,7 +187,7 @@ impl CallSite<'_> {
     /// The input of `node`, if `node` is a call of `activation`.
     pub(super) fn logits(&self, node: usize, activation: &Signature) -> Option<usize> {
         let node = &self.nodes[node];
-        node.arguments.get("x").node().filter(|_| std::ptr::eq(node.call, activation))
+        node.arguments.get("x").node().filter(|_| node.call == activation.name)
     }
 
     pub(super) fn classify(&mut self, parameter: &'static str, classes: usize) -> Result<(), Problem> {
@@ -236,6 +245,12 @@ impl CallSite<'_> {
         self.nodes.add(self.name, call, with_defaults(call, given))
     }
 
+    /// Adds a layer that reads `x` alone, and is as wide.
+    pub(super) fn layer_of_x(self, op: impl Op + Clone + 'static, may_be_probability: bool) -> Built {
+        let layer = Layer::new(self.width("x"), vec![self.node("x")], op);
+        self.layer(layer.probability_if(may_be_probability))
+    }
+
     pub(super) fn layer(self, layer: Layer) -> Built {
         self.finish(NodeKind::Layer(layer))
     }
@@ -249,7 +264,7 @@ impl CallSite<'_> {
         if name.len() > MAX_NAME_BYTES {
             return refuse("", format!("a call's name may be at most {MAX_NAME_BYTES} bytes long"));
         }
-        nodes.list.push(Node { name, call, arguments, kind });
+        nodes.list.push(Node { name, call: call.name, arguments, kind });
         Ok(nodes.list.len() - 1)
     }
 }

@@ -1,10 +1,6 @@
 //! `slope_intercept(x, slope=, intercept=)`: `slope × x + intercept`, with both fixed.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
-use super::signature::{Bounds, Parameter, Signature};
-use super::site::{Built, CallSite};
-use super::vector::{combine, set_scaled};
+use super::prelude::*;
 
 pub(super) static CALL: Signature = Signature {
     name: "slope_intercept",
@@ -18,8 +14,7 @@ pub(super) static CALL: Signature = Signature {
 
 fn build(site: CallSite) -> Built {
     let op = SlopeIntercept { slope: site.number("slope"), intercept: site.number("intercept") };
-    let layer = Layer::new(site.width("x"), vec![site.node("x")], op);
-    site.layer(layer.probability_if(true))
+    site.layer_of_x(op, true)
 }
 
 #[derive(Clone)]
@@ -29,17 +24,23 @@ struct SlopeIntercept {
 }
 
 impl Op for SlopeIntercept {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
         let Self { slope, intercept } = *self;
-        step.blocks(out, step.width(), |rows, out| {
-            combine(out, step.input_rows(0, &rows), |_, x| slope * x + intercept)
+        layer.blocks(out, layer.width(), |rows, out| {
+            combine(out, layer.input_rows(0, &rows), |_, x| slope * x + intercept)
         });
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let width = step.width();
-        sinks.input(0, |to| {
-            step.blocks(to, width, |rows, to| set_scaled(to, self.slope, &gradient[rows.start * width..]))
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let width = layer.width();
+        writer.input(0, |to| {
+            layer.blocks(to, width, |rows, to| set_scaled(to, self.slope, &gradient[rows.start * width..]))
         });
     }
 }

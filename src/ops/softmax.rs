@@ -1,10 +1,6 @@
 //! `softmax(x)`: each row's exponentials, scaled to add up to 1.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
-use super::signature::{Parameter, Signature};
-use super::site::{Built, CallSite, refuse};
-use super::vector::{dot, row, sum};
+use super::prelude::*;
 use crate::math::exp_each;
 
 pub(super) static CALL: Signature =
@@ -14,24 +10,29 @@ fn build(site: CallSite) -> Built {
     if site.width("x") == 1 {
         return refuse("act", "a softmax of one number is always 1; use size=2, or a sigmoid");
     }
-    let layer = Layer::new(site.width("x"), vec![site.node("x")], Softmax);
-    site.layer(layer.probability_if(true))
+    site.layer_of_x(Softmax, true)
 }
 
 #[derive(Clone)]
 struct Softmax;
 
 impl Op for Softmax {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        step.blocks(out, 8 * step.width() + 16, |rows, out| {
-            softmax(step.input_rows(0, &rows), step.width(), out)
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        layer.blocks(out, 8 * layer.width() + 16, |rows, out| {
+            softmax(layer.input_rows(0, &rows), layer.width(), out)
         });
     }
 
-    fn backward(&mut self, step: &Step, out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let width = step.width();
-        sinks.input(0, |to| {
-            step.each_row(to, 4 * width, |at, to| {
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let width = layer.width();
+        writer.input(0, |to| {
+            layer.each_row(to, 4 * width, |at, to| {
                 let (p, gradient) = (row(out, at, width), row(gradient, at, width));
                 let mean = dot(p, gradient);
                 to.iter_mut()

@@ -1,10 +1,6 @@
 //! `square_error(p, y)`: (p − y)², summed over a row's items.
 
-use super::node::Layer;
-use super::op::{Op, Sinks, Step};
-use super::signature::{Parameter, Signature, WEIGHT};
-use super::site::{Built, CallSite};
-use super::vector::{row, sum_pairs};
+use super::prelude::*;
 
 pub(super) static CALL: Signature = Signature {
     name: "square_error",
@@ -22,19 +18,25 @@ fn build(site: CallSite) -> Built {
 struct SquareError;
 
 impl Op for SquareError {
-    fn forward(&mut self, step: &Step, out: &mut [f32]) {
-        let (p, y, width) = (step.input(0), step.input(1), step.input_width(0));
-        step.each_row(out, 3 * width, |at, out| {
+    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+        let (p, y, width) = (layer.input(0), layer.input(1), layer.input_width(0));
+        layer.each_row(out, 3 * width, |at, out| {
             out[0] = sum_pairs(row(p, at, width), row(y, at, width), |p, y| (p - y) * (p - y));
         });
     }
 
-    fn backward(&mut self, step: &Step, _out: &[f32], gradient: &mut [f32], sinks: &mut Sinks) {
-        let width = step.input_width(0);
+    fn backward(
+        &mut self,
+        layer: &LayerContext,
+        _out: &[f32],
+        gradient: &mut [f32],
+        writer: &mut GradientWriter,
+    ) {
+        let width = layer.input_width(0);
         for input in 0..2 {
-            let (own, other) = (step.input(input), step.input(1 - input));
-            sinks.input(input, |to| {
-                step.each_row(to, 3 * width, |at, to| {
+            let (own, other) = (layer.input(input), layer.input(1 - input));
+            writer.input(input, |to| {
+                layer.each_row(to, 3 * width, |at, to| {
                     for (to, (own, other)) in
                         to.iter_mut().zip(row(own, at, width).iter().zip(row(other, at, width)))
                     {

@@ -2,23 +2,37 @@
 
 use super::inputs::fingerprint;
 use super::node::{DeclaredTable, TableUse};
-use super::signature::{ArgumentKind, Bounds, Count, NodeClass, Parameter, Value};
+use super::parameter::{ArgumentKind, Bounds, Count, NodeClass, Parameter, Value};
 use super::site::{CallSite, Problem, refuse};
 use crate::batch::SHARDS;
 use crate::store::Init;
 
 pub(super) const MAX_DIM: u64 = 4096;
 
-pub(super) const IDS: Parameter = Parameter::node("ids", NodeClass::Ids).count(Count::List);
-pub(super) const TABLE: Parameter = Parameter::new("table", ArgumentKind::Text).optional();
 pub(super) const INIT: Parameter =
     Parameter::new("init", ArgumentKind::Number(Bounds::NotNegative)).optional();
-pub(super) const OPTIMIZER: Parameter = Parameter::node("optimizer", NodeClass::Optimizer).optional();
-pub(super) const MIN_COUNT: Parameter = Parameter::new("min_count", ArgumentKind::Whole(1, 255)).optional();
-pub(super) const MAX_ROWS: Parameter =
+const OPTIMIZER: Parameter = Parameter::node("optimizer", NodeClass::Optimizer).optional();
+const MIN_COUNT: Parameter = Parameter::new("min_count", ArgumentKind::Whole(1, 255)).optional();
+const MAX_ROWS: Parameter =
     Parameter::new("max_rows", ArgumentKind::Whole(SHARDS as u64, u64::MAX)).optional();
-pub(super) const TTL_STEPS: Parameter =
-    Parameter::new("ttl_steps", ArgumentKind::Whole(1, u32::MAX as u64)).optional();
+const TTL_STEPS: Parameter = Parameter::new("ttl_steps", ArgumentKind::Whole(1, u32::MAX as u64)).optional();
+
+/// The parameters of a call that declares a table. `dim` is the one that gives the length of its rows.
+pub(super) const fn parameters(dim: Parameter) -> [Parameter; 9] {
+    let ids = Parameter::node("ids", NodeClass::Ids).count(Count::List);
+    let table = Parameter::new("table", ArgumentKind::Text).optional();
+    [
+        ids,
+        dim,
+        Parameter::choice("pool", &["sum", "mean"]),
+        table,
+        INIT,
+        OPTIMIZER,
+        MIN_COUNT,
+        MAX_ROWS,
+        TTL_STEPS,
+    ]
+}
 
 /// Declares the call's table. `init` stands for an `init=` that is left out.
 /// The call's node must be the next one added.

@@ -63,6 +63,6 @@ pub(super) fn inverse_length(vector: &[f32]) -> f32 {
 
 /// The index of the first largest item.
 #[inline(always)]
-pub(crate) fn place_of_largest(values: &[f32]) -> usize {
+pub(crate) fn index_of_largest(values: &[f32]) -> usize {
     (1..values.len()).fold(0, |best, place| if values[place] > values[best] { place } else { best })
 }

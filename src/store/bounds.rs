@@ -1,10 +1,10 @@
 //! Admission and eviction. Each virtual shard decides alone, from its own keys and the step, so the
 //! outcome is the same on any number of servers and threads.
 
-use super::eviction::Queue;
+use super::eviction::EvictionQueue;
 use super::index::ABSENT;
-use super::merge::Share;
-use super::rows::{Memory, Rows};
+use super::merge::TablePush;
+use super::rows::{Rows, TableMemory};
 use super::spec::TableSpec;
 use crate::batch::SHARDS;
 use crate::error::Result;
@@ -16,33 +16,33 @@ const MIN_COUNTERS: usize = 8192;
 
 /// What a shard of a bounded table keeps beside its rows.
 #[derive(Default)]
-pub(super) struct Queues {
-    rows: Queue,
-    counters: Queue,
+pub(super) struct ShardQueues {
+    rows: EvictionQueue,
+    counters: EvictionQueue,
 }
 
 /// One shard of a bounded table.
-pub(super) struct Bounded<'a> {
+pub(super) struct BoundedShard<'a> {
     pub spec: &'a TableSpec,
     pub shard: usize,
     pub rows: &'a mut Rows,
     /// The ids that await admission. Each has one cell, which holds its count as bits.
-    pub counters: Option<(&'a mut Rows, &'a Memory)>,
-    pub queues: &'a mut Queues,
+    pub counters: Option<(&'a mut Rows, &'a TableMemory)>,
+    pub queues: &'a mut ShardQueues,
 }
 
-/// Places among a share's keys.
+/// Indices among the pushed keys.
 #[derive(Default)]
-pub(super) struct Newcomers {
+pub(super) struct NewIds {
     /// Those that are to get a row.
     pub admitted: Vec<usize>,
     /// Those that are to get a counter.
     waiting: Vec<usize>,
 }
 
-impl Bounded<'_> {
+impl BoundedShard<'_> {
     /// Takes step `now`, whose keys have the rows `found`, and leaves room for `new.admitted`.
-    pub fn step(&mut self, now: u64, share: Share, found: &[u32], new: &mut Newcomers) -> Result<()> {
+    pub fn step(&mut self, now: u64, pushed: TablePush, found: &[u32], new: &mut NewIds) -> Result<()> {
         new.admitted.clear();
         new.waiting.clear();
         for (place, &row) in found.iter().enumerate() {
@@ -51,31 +51,31 @@ impl Bounded<'_> {
                     self.rows.stamp(row, now);
                 }
             } else if let Some((counters, _)) = &self.counters {
-                counters.index().prefetch(share.keys[place]);
+                counters.index().prefetch(pushed.keys[place]);
                 new.waiting.push(place);
             } else {
                 new.admitted.push(place);
             }
         }
-        self.count(now, share, new);
+        self.count(now, pushed, new);
         self.expire(now);
         if let Some(quota) = self.quota() {
-            self.queues.rows.make_room(self.rows, now, quota, share.keys, &mut new.admitted);
+            self.queues.rows.make_room(self.rows, now, quota, pushed.keys, &mut new.admitted);
         }
         let limit = self.counter_limit();
         let Some((counters, memory)) = &mut self.counters else { return Ok(()) };
         for &place in &new.admitted {
-            match counters.find(share.keys[place]) {
+            match counters.find(pushed.keys[place]) {
                 ABSENT => {}
                 counter => counters.remove(counter),
             }
         }
-        self.queues.counters.make_room(counters, now, limit, share.keys, &mut new.waiting);
+        self.queues.counters.make_room(counters, now, limit, pushed.keys, &mut new.waiting);
         for &place in &new.waiting {
-            if counters.find(share.keys[place]) == ABSENT {
-                let counter = counters.insert(share.keys[place], memory)?;
+            if counters.find(pushed.keys[place]) == ABSENT {
+                let counter = counters.insert(pushed.keys[place], memory)?;
                 counters.stamp(counter, now);
-                counters.cells_mut(counter)[0] = f32::from_bits(share.counts[place]);
+                counters.cells_mut(counter)[0] = f32::from_bits(pushed.counts[place]);
             }
         }
         Ok(())
@@ -84,22 +84,22 @@ impl Bounded<'_> {
     /// Brings rows that came from a file within the bounds, which may be tighter than they were.
     pub fn enforce(&mut self, now: u64, greatest_age: u32) {
         if self.spec.ttl_steps.is_some_and(|ttl_steps| u64::from(greatest_age) >= ttl_steps) {
-            *self.queues = Queues::default();
+            *self.queues = ShardQueues::default();
             self.expire(now);
         }
         if let Some(quota) = self.quota() {
-            *self.queues = Queues::default();
+            *self.queues = ShardQueues::default();
             // Seen from the next step, every row may go.
             self.queues.rows.shrink(self.rows, now.wrapping_add(1), quota);
         }
-        *self.queues = Queues::default();
+        *self.queues = ShardQueues::default();
     }
 
     /// Adds to the counters that exist. Only ids that need a new one stay in `new.waiting`.
-    fn count(&mut self, now: u64, share: Share, new: &mut Newcomers) {
+    fn count(&mut self, now: u64, pushed: TablePush, new: &mut NewIds) {
         let Some((counters, _)) = &mut self.counters else { return };
         new.waiting.retain(|&place| {
-            let (counter, mut count) = (counters.find(share.keys[place]), share.counts[place]);
+            let (counter, mut count) = (counters.find(pushed.keys[place]), pushed.counts[place]);
             if counter != ABSENT {
                 counters.stamp(counter, now);
                 let cell = &mut counters.cells_mut(counter)[0];

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::spec::{Partition, Spec, size_text};
-use super::{PushedGradients, TASK_FLOATS, not_finite};
+use super::step::{PushedGradients, TASK_FLOATS, not_finite, run_tasks};
 use crate::error::{Error, Result};
 use crate::file::Block;
 use crate::math::Update;
@@ -15,15 +15,15 @@ const SMALL_BYTES: u64 = 64 << 20;
 /// Several trainers' gradients are summed this many at a time, which stays in the nearest cache.
 const SUM_FLOATS: usize = 1024;
 
-pub(super) struct Dense {
+pub(super) struct DenseSlice {
     weights: Region<f32>,
     /// A slot that no tensor's optimizer has is empty.
     state: [Region<f32>; 2],
-    stretches: Vec<Stretch>,
+    slices: Vec<TensorSlice>,
 }
 
 /// The part of one tensor that is here.
-struct Stretch {
+struct TensorSlice {
     /// Where it lies in `weights`.
     here: Range<usize>,
     /// Where it begins in the tensor.
@@ -31,7 +31,7 @@ struct Stretch {
     slots: usize,
 }
 
-struct Task<'a> {
+struct DenseTask<'a> {
     tensor: usize,
     update: Update,
     start: usize,
@@ -40,7 +40,7 @@ struct Task<'a> {
     finite: bool,
 }
 
-/// For each tensor, the range of its weights that a part holds.
+/// For each tensor, the range of its weights that a partition holds.
 pub(super) fn tensor_ranges(spec: &Spec, part: Partition) -> impl Iterator<Item = Range<usize>> {
     let (own, mut end) = (part.dense(spec.dense_len()), 0);
     spec.tensors.iter().map(move |tensor| {
@@ -50,7 +50,7 @@ pub(super) fn tensor_ranges(spec: &Spec, part: Partition) -> impl Iterator<Item 
     })
 }
 
-impl Dense {
+impl DenseSlice {
     pub fn new(spec: &Spec, part: Partition) -> Result<Self> {
         let bytes = spec.dense_bytes() / part.count as u64;
         if bytes > SMALL_BYTES
@@ -66,14 +66,13 @@ impl Dense {
         let len = part.dense(spec.dense_len()).len();
         let slots = spec.tensors.iter().map(|tensor| tensor.optimizer.slots()).max().unwrap_or(0);
         let slot = |slot| Region::new(if slot < slots { len } else { 0 });
-        let mut dense =
-            Self { weights: Region::new(len)?, state: [slot(0)?, slot(1)?], stretches: Vec::new() };
+        let mut dense = Self { weights: Region::new(len)?, state: [slot(0)?, slot(1)?], slices: Vec::new() };
         let mut end = 0;
         for (tensor, range) in spec.tensors.iter().zip(tensor_ranges(spec, part)) {
             let here = end..end + range.len();
             end = here.end;
             tensor.first_values(spec.seed, range.start, &mut dense.weights[here.clone()]);
-            dense.stretches.push(Stretch { here, start: range.start, slots: tensor.optimizer.slots() });
+            dense.slices.push(TensorSlice { here, start: range.start, slots: tensor.optimizer.slots() });
         }
         Ok(dense)
     }
@@ -106,12 +105,12 @@ impl Dense {
         let mut weights = &mut self.weights[..];
         let mut state = self.state.each_mut().map(|slot| &mut slot[..]);
         let mut tasks = Vec::new();
-        for (tensor, Stretch { here, .. }) in self.stretches.iter().enumerate() {
+        for (tensor, TensorSlice { here, .. }) in self.slices.iter().enumerate() {
             let update = spec.tensors[tensor].optimizer.prepare(step, scale);
             for start in here.clone().step_by(TASK_FLOATS) {
                 let len = TASK_FLOATS.min(here.end - start);
                 let state = state.each_mut().map(|slot| take(slot, len));
-                tasks.push(Task {
+                tasks.push(DenseTask {
                     tensor,
                     update,
                     start,
@@ -121,7 +120,7 @@ impl Dense {
                 });
             }
         }
-        super::spread(team, is_small, &mut tasks, |task| task.run(pushes));
+        run_tasks(team, is_small, &mut tasks, |task| task.run(pushes));
         match tasks.iter().find(|task| !task.finite) {
             Some(task) => Err(not_finite("tensor", &spec.tensors[task.tensor].name, step)),
             None => Ok(()),
@@ -130,7 +129,7 @@ impl Dense {
 
     /// Up to `limit` of a tensor's weights, after skipping `from` of those here. Tells whether more follow.
     pub fn read(&self, tensor: usize, from: usize, limit: usize, with_state: bool) -> (Block, bool) {
-        let Stretch { here, start, slots } = &self.stretches[tensor];
+        let TensorSlice { here, start, slots } = &self.slices[tensor];
         let from = from.min(here.len());
         let range = here.start + from..here.end.min(here.start + from + limit);
         let mut block = Block::empty(tensor, start + from);
@@ -147,7 +146,7 @@ impl Dense {
 
     /// Takes in a sound block, and tells whether all of it belongs here.
     pub fn write(&mut self, block: &Block) -> bool {
-        let Stretch { here, start, slots } = &self.stretches[block.array];
+        let TensorSlice { here, start, slots } = &self.slices[block.array];
         if block.start < *start || block.start + block.items() > start + here.len() {
             return false;
         }
@@ -166,7 +165,7 @@ fn take<'a>(floats: &mut &'a mut [f32], len: usize) -> &'a mut [f32] {
     floats.split_off_mut(..len).unwrap_or_default()
 }
 
-impl Task<'_> {
+impl DenseTask<'_> {
     fn run(&mut self, pushes: &[PushedGradients]) {
         let mut state = self.state.each_mut().map(|slot| &mut slot[..]);
         if let [only] = pushes {

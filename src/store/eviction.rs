@@ -12,7 +12,7 @@ const AHEAD: usize = 4;
 /// A shard's oldest rows. Only a cache: a row that is used or added later is younger than all that are
 /// still waiting, so the order of eviction is the same whenever the queue was filled, or lost in a restart.
 #[derive(Default)]
-pub(super) struct Queue {
+pub(super) struct EvictionQueue {
     /// The oldest last. Some may since have been used or freed.
     rows: Vec<u32>,
     filled_at: u64,
@@ -20,7 +20,7 @@ pub(super) struct Queue {
     oldest_step: Option<u64>,
 }
 
-impl Queue {
+impl EvictionQueue {
     /// Removes the rows that `ttl_steps` steps have not used.
     pub fn expire(&mut self, rows: &mut Rows, now: u64, ttl_steps: u64) {
         if self.oldest_step.is_some_and(|step| now.wrapping_sub(step) < ttl_steps) {
@@ -47,7 +47,7 @@ impl Queue {
         }
     }
 
-    /// Makes room under `limit` for the newcomers, which are places in `keys`, and drops those that still
+    /// Makes room under `limit` for the new ids, which are places in `keys`, and drops those that still
     /// do not fit. So a flood of new ids cannot push out an id that occurs in every step.
     pub fn make_room(&mut self, rows: &mut Rows, now: u64, limit: usize, keys: &[u64], new: &mut Vec<usize>) {
         if new.is_empty() {

@@ -22,7 +22,7 @@ pub(super) type Bucket = [u32; BUCKET_LEN];
 pub(super) const ABSENT: u32 = u32::MAX;
 
 #[derive(Default)]
-pub(super) struct Index {
+pub(super) struct RowIndex {
     buckets: ArenaSlice<Bucket>,
     /// The bits of an entry that hold the row number.
     row_mask: u32,
@@ -30,7 +30,7 @@ pub(super) struct Index {
     used: usize,
 }
 
-impl Index {
+impl RowIndex {
     /// An empty index to follow this one, for this many rows.
     pub fn successor(&self, shard: usize, rows: usize, arena: &Arena<Bucket>) -> Result<Self> {
         let mut len = self.buckets.len().max(1);

@@ -1,55 +1,40 @@
-//! A store's contents as a stream of pieces: for exports, warm starts and checkpoints.
+//! A store's contents in pieces: for exports, warm starts and checkpoints.
 
 use std::io::{self, Read, Write};
 use std::sync::PoisonError;
 
 use wire::Codec;
 
-use super::Store;
 use super::dense::tensor_ranges;
+use super::parameters::Store;
 use super::spec::{Partition, Spec};
-use super::table::{AHEAD, EmbeddingTable};
+use super::table::{AHEAD, EmbeddingTable, SortedKeys};
 use crate::batch::shard_of;
 use crate::error::{Error, Result};
 use crate::file::{self, Array, ArrayRole, Block, FileKind, Head, damaged};
-use crate::math::{Optimizer, Rule};
+use crate::math::Optimizer;
 
 wire::record! {
-    /// About a megabyte of one stream. An empty piece carries only the step.
+    /// About a megabyte of one parameter. An empty piece carries only the step.
     #[derive(Clone, Debug, Default, PartialEq)]
     pub(crate) struct Piece {
         pub step: u64,
-        /// Its `array` is the stream's number.
+        /// Its `array` is the parameter's number.
         pub block: Block,
     }
 }
 
-/// One shard's keys in order, kept between reads: a large shard takes many pieces.
-#[derive(Default)]
-pub(super) struct Sorted {
-    stream_and_shard: Option<(usize, usize)>,
-    keys: Vec<(u64, u32)>,
-}
-
 impl Spec {
-    /// What a stream holds, optimizer state included.
-    pub fn array(&self, stream: usize) -> Option<Array> {
-        let trained = |optimizer: &Optimizer, bare| {
-            let name = match optimizer.rule {
-                Rule::Sgd => "sgd",
-                Rule::AdaGrad { .. } => "adagrad",
-                Rule::Adam { .. } => "adam",
-                Rule::Ftrl { .. } => "ftrl",
-            };
-            Array { optimizer: name.into(), slots: optimizer.slots(), ..bare }
-        };
-        if let Some(tensor) = self.tensors.get(stream) {
+    /// What a parameter holds, optimizer state included.
+    pub fn array(&self, parameter: usize) -> Option<Array> {
+        let trained = |it: &Optimizer, bare| Array { optimizer: it.name().into(), slots: it.slots(), ..bare };
+        if let Some(tensor) = self.tensors.get(parameter) {
             return Some(trained(
                 &tensor.optimizer,
                 Array::bare(&tensor.name, ArrayRole::Tensor, &tensor.shape),
             ));
         }
-        let (table, role) = self.table_of(stream);
+        let (table, role) = self.table_of(parameter);
         let table = self.tables.get(table)?;
         Some(if role == ArrayRole::Table {
             let bare = Array::bare(&table.name, role, &[table.dim]);
@@ -59,19 +44,19 @@ impl Spec {
         })
     }
 
-    /// Every stream's array, in order.
+    /// Every parameter's array, in order.
     pub fn arrays(&self) -> Vec<Array> {
-        (0..self.parameter_count()).filter_map(|stream| self.array(stream)).collect()
+        (0..self.parameter_count()).filter_map(|parameter| self.array(parameter)).collect()
     }
 
-    fn table_of(&self, stream: usize) -> (usize, ArrayRole) {
-        let after_tensors = stream - self.tensors.len();
+    fn table_of(&self, parameter: usize) -> (usize, ArrayRole) {
+        let after_tensors = parameter - self.tensors.len();
         (after_tensors / 2, [ArrayRole::Table, ArrayRole::Counters][after_tensors % 2])
     }
 }
 
 impl Piece {
-    /// What of a sound piece belongs to a part, if anything. An empty piece goes to every part.
+    /// What of a sound piece belongs to a partition, if anything. An empty piece goes to every partition.
     pub fn for_partition(&self, spec: &Spec, part: Partition) -> Option<Self> {
         let Block { array, start, keys, .. } = &self.block;
         let len = self.block.items();
@@ -92,22 +77,25 @@ impl Piece {
 }
 
 impl Store {
-    /// One piece of a stream, and where the next begins. Start from 0. Without `with_state`, it has
-    /// only keys and weights, and a stream of counters is empty.
-    pub fn read(&self, stream: usize, from: u64, with_state: bool) -> Result<(Piece, Option<u64>)> {
-        let array =
-            self.spec.array(stream).ok_or_else(|| Error::failure(format!("there is no stream {stream}")))?;
+    /// One piece of a parameter, and where the next begins. Start from 0. Without `with_state`, it has
+    /// only keys and weights, and counters give nothing.
+    pub fn read(&self, parameter: usize, from: u64, with_state: bool) -> Result<(Piece, Option<u64>)> {
+        let array = self
+            .spec
+            .array(parameter)
+            .ok_or_else(|| Error::failure(format!("there is no stream {parameter}")))?;
         let array = if with_state { array } else { array.stripped() };
         let (block, next) = if array.role == ArrayRole::Tensor {
-            let (block, more) = self.dense.read(stream, from as usize, array.items_per_block(), with_state);
+            let (block, more) =
+                self.dense.read(parameter, from as usize, array.items_per_block(), with_state);
             let next = more.then(|| from + block.items() as u64);
             (block, next)
         } else {
-            let table = &self.tables[self.spec.table_of(stream).0];
+            let table = &self.tables[self.spec.table_of(parameter).0];
             match array.role {
-                ArrayRole::Table => self.read_rows(&table.rows, stream, &array, from),
-                _ if with_state => self.read_rows(&table.counters, stream, &array, from),
-                _ => (Block::empty(stream, 0), None),
+                ArrayRole::Table => self.read_rows(&table.rows, parameter, &array, from),
+                _ if with_state => self.read_rows(&table.counters, parameter, &array, from),
+                _ => (Block::empty(parameter, 0), None),
             }
         };
         Ok((Piece { step: self.step, block }, next))
@@ -117,17 +105,17 @@ impl Store {
     fn read_rows(
         &self,
         table: &EmbeddingTable,
-        stream: usize,
+        parameter: usize,
         array: &Array,
         from: u64,
     ) -> (Block, Option<u64>) {
-        let (mut block, limit) = (Block::empty(stream, 0), array.items_per_block());
+        let (mut block, limit) = (Block::empty(parameter, 0), array.items_per_block());
         let mut sorted = self.sorted.lock().unwrap_or_else(PoisonError::into_inner);
         for (shard, rows) in (table.first_shard..).zip(&table.shards) {
             if shard < shard_of(from) || rows.len() == 0 {
                 continue;
             }
-            if sorted.stream_and_shard.replace((stream, shard)) != Some((stream, shard)) {
+            if sorted.parameter_and_shard.replace((parameter, shard)) != Some((parameter, shard)) {
                 sorted.keys.clear();
                 sorted.keys.extend(rows.keys());
                 sorted.keys.sort_unstable_by_key(|&(key, _)| key);
@@ -150,7 +138,7 @@ impl Store {
                 return (block, Some(next));
             }
         }
-        *sorted = Sorted::default();
+        *sorted = SortedKeys::default();
         (block, None)
     }
 
@@ -194,18 +182,18 @@ impl Store {
         let extra = checkpoint_extra(&self.spec, self.part);
         let head = Head { step: self.step, net: String::new(), arrays: self.spec.arrays(), extra };
         let mut writer = file::ArrayWriter::new(out, FileKind::Checkpoint, head)?;
-        for stream in 0..self.spec.parameter_count() {
+        for parameter in 0..self.spec.parameter_count() {
             let mut next = Some(0);
             while let Some(from) = next {
                 let piece;
-                (piece, next) = self.read(stream, from, true).map_err(io::Error::other)?;
+                (piece, next) = self.read(parameter, from, true).map_err(io::Error::other)?;
                 writer.put(&piece.block)?;
             }
         }
         writer.finish().map(drop)
     }
 
-    /// Reads what `save` wrote for the same spec and part. Nothing may follow it.
+    /// Reads what `save` wrote for the same spec and partition. Nothing may follow it.
     pub fn load(spec: &Spec, part: Partition, input: &mut dyn Read) -> Result<Self> {
         let mut store = Self::new(spec, part)?;
         let mut reader = file::ArrayReader::new(input, &[FileKind::Checkpoint])?;

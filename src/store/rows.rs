@@ -1,6 +1,6 @@
 //! The rows of one virtual shard. A row keeps its number for life, and a freed number is used again.
 
-use super::index::{ABSENT, Bucket, Index};
+use super::index::{ABSENT, Bucket, RowIndex};
 use crate::batch::shard_of;
 use crate::error::{Error, Result};
 use crate::math::prefetch_row;
@@ -17,7 +17,7 @@ const MAX_ROWS: usize = 1 << 28;
 
 /// The memory that the shards of one table share, so that they lie on huge pages together.
 #[derive(Default)]
-pub(super) struct Memory {
+pub(super) struct TableMemory {
     rows: Arena<f32>,
     /// Apart from the rows, since an index is freed when it grows.
     indexes: Arena<Bucket>,
@@ -26,7 +26,7 @@ pub(super) struct Memory {
 /// A row is its key, its last step if it is stamped, and its cells: one array of floats, so that all of it
 /// comes in one fetch. The key and the step are kept as bits.
 pub(super) struct Rows {
-    index: Index,
+    index: RowIndex,
     chunks: Vec<ArenaSlice<f32>>,
     /// The floats in a row, and those before its cells.
     stride: usize,
@@ -44,7 +44,7 @@ pub(super) struct Rows {
 impl Rows {
     pub fn new(shard: usize, cells: usize, stamped: bool) -> Self {
         let head = KEY_FLOATS + usize::from(stamped);
-        let (stride, index, chunks) = (head + cells, Index::default(), Vec::new());
+        let (stride, index, chunks) = (head + cells, RowIndex::default(), Vec::new());
         let chunk_shift = (CHUNK_FLOATS / stride).max(1).ilog2();
         Self { index, chunks, stride, head, chunk_shift, end: 0, len: 0, free: ABSENT, shard: shard as u8 }
     }
@@ -62,7 +62,7 @@ impl Rows {
         4 * self.stride * self.peak_len() + self.index.bytes()
     }
 
-    pub fn index(&self) -> &Index {
+    pub fn index(&self) -> &RowIndex {
         &self.index
     }
 
@@ -140,13 +140,13 @@ impl Rows {
 
     /// Makes room in the index for this many more rows.
     #[inline(always)]
-    pub fn reserve(&mut self, more: usize, memory: &Memory) -> Result<()> {
+    pub fn reserve(&mut self, more: usize, memory: &TableMemory) -> Result<()> {
         if self.index.has_room(more) { Ok(()) } else { self.rebuild_index(self.len + more, memory) }
     }
 
     /// Adds a row of zeros for a key that has none.
     #[inline(always)]
-    pub fn insert(&mut self, key: u64, memory: &Memory) -> Result<u32> {
+    pub fn insert(&mut self, key: u64, memory: &TableMemory) -> Result<u32> {
         self.reserve(1, memory)?;
         let row = if self.free == ABSENT {
             let (chunk, start) = self.place(self.end);
@@ -176,7 +176,7 @@ impl Rows {
     }
 
     #[cold]
-    fn rebuild_index(&mut self, rows: usize, memory: &Memory) -> Result<()> {
+    fn rebuild_index(&mut self, rows: usize, memory: &TableMemory) -> Result<()> {
         if rows > MAX_ROWS {
             return Err(Error::failure("a virtual shard has reached its 2^28 rows; set max_rows"));
         }
@@ -188,7 +188,7 @@ impl Rows {
 
     /// The first chunk starts small and is copied as it grows, so that a small table is cheap.
     #[cold]
-    fn grow(&mut self, memory: &Memory) -> Result<()> {
+    fn grow(&mut self, memory: &TableMemory) -> Result<()> {
         let (used, full) = (self.end as usize, 1 << self.chunk_shift);
         let rows = (2 * used).max(2).min(full);
         let mut chunk = match rows * self.stride {

@@ -3,58 +3,58 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::bounds::{Bounded, Newcomers, Queues};
-use super::first::FirstRows;
+use super::bounds::{BoundedShard, NewIds, ShardQueues};
 use super::index::ABSENT;
-use super::merge::{Merger, Share};
-use super::rows::{Memory, Rows};
+use super::initial::RowInitializer;
+use super::merge::{PushMerger, TablePush};
+use super::rows::{Rows, TableMemory};
 use super::spec::{TableSpec, keys_in};
+use super::step::{PushedGradients, keys_per_task, not_finite};
 use super::table::{AHEAD, EmbeddingTable};
-use super::{PushedGradients, keys_per_task, not_finite};
 use crate::batch::shard_of;
 use crate::error::Result;
 use crate::math::{self, Update, with_avx2};
 
-pub(super) struct Sparse {
+pub(super) struct TrainedTable {
     pub spec: TableSpec,
     pub rows: EmbeddingTable,
     /// Has no shards when the table admits every id.
     pub counters: EmbeddingTable,
     /// One a shard, or none when the table has no bounds.
-    queues: Vec<Queues>,
-    pub first: FirstRows,
+    queues: Vec<ShardQueues>,
+    pub first: RowInitializer,
 }
 
 /// One step's work on a run of shards.
-pub(super) struct Task<'a> {
+pub(super) struct TableTask<'a> {
     table: usize,
     spec: &'a TableSpec,
-    first: FirstRows,
+    first: RowInitializer,
     update: Update,
     shards: Range<usize>,
     rows: &'a mut [Rows],
     counters: &'a mut [Rows],
-    queues: &'a mut [Queues],
-    row_memory: &'a Memory,
-    counter_memory: &'a Memory,
+    queues: &'a mut [ShardQueues],
+    row_memory: &'a TableMemory,
+    counter_memory: &'a TableMemory,
     pub outcome: Result<()>,
 }
 
 #[derive(Default)]
-struct Scratch {
-    merger: Merger,
+struct UpdateScratch {
+    merger: PushMerger,
     /// Each key's row, or `ABSENT`.
     found: Vec<u32>,
     unseen: Vec<u32>,
-    newcomers: Newcomers,
-    sink: Vec<f32>,
+    new_ids: NewIds,
+    discarded: Vec<f32>,
 }
 
 thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::default();
+    static SCRATCH: RefCell<UpdateScratch> = RefCell::default();
 }
 
-impl Sparse {
+impl TrainedTable {
     pub fn new(spec: &TableSpec, seed: u64, shards: Range<usize>) -> Self {
         let cells = spec.dim * (1 + spec.optimizer.slots());
         let shards_if = |needed| if needed { shards.clone() } else { 0..0 };
@@ -62,8 +62,8 @@ impl Sparse {
             spec: spec.clone(),
             rows: EmbeddingTable::new(shards.clone(), spec.dim, cells, spec.evicts()),
             counters: EmbeddingTable::new(shards_if(spec.counts_ids()), 0, 1, true),
-            queues: shards_if(spec.counts_ids() || spec.evicts()).map(|_| Queues::default()).collect(),
-            first: FirstRows::new(spec, seed),
+            queues: shards_if(spec.counts_ids() || spec.evicts()).map(|_| ShardQueues::default()).collect(),
+            first: RowInitializer::new(spec, seed),
         }
     }
 
@@ -80,13 +80,18 @@ impl Sparse {
     }
 
     /// The tasks of a step that has this many keys for the table, which is number `table` in a push.
-    pub fn tasks(&mut self, table: usize, keys: usize, update: Update) -> impl Iterator<Item = Task<'_>> {
+    pub fn tasks(
+        &mut self,
+        table: usize,
+        keys: usize,
+        update: Update,
+    ) -> impl Iterator<Item = TableTask<'_>> {
         let Self { spec, rows, counters, queues, first } = self;
         let (spec, first, first_shard) = (&*spec, *first, rows.first_shard);
         let (row_memory, counter_memory) = (&rows.memory, &counters.memory);
         let len = rows.shards.len().div_ceil(keys.div_ceil(keys_per_task(spec.dim)).max(1));
         let (mut counters, mut queues) = (counters.shards.chunks_mut(len), queues.chunks_mut(len));
-        (first_shard..).step_by(len).zip(rows.shards.chunks_mut(len)).map(move |(start, rows)| Task {
+        (first_shard..).step_by(len).zip(rows.shards.chunks_mut(len)).map(move |(start, rows)| TableTask {
             table,
             spec,
             first,
@@ -106,45 +111,47 @@ impl Sparse {
         let index = shard - self.rows.first_shard;
         if let Some(queues) = self.queues.get_mut(index) {
             let counters = self.counters.shards.get_mut(index).map(|rows| (rows, &self.counters.memory));
-            Bounded { spec: &self.spec, shard, rows: &mut self.rows.shards[index], counters, queues }
+            BoundedShard { spec: &self.spec, shard, rows: &mut self.rows.shards[index], counters, queues }
                 .enforce(now, greatest_age);
         }
     }
 }
 
-impl Task<'_> {
+impl TableTask<'_> {
     pub fn run(&mut self, pushes: &[PushedGradients], are_fresh: bool, now: u64) {
-        self.outcome = SCRATCH.with_borrow_mut(|Scratch { merger, found, unseen, newcomers, sink }| {
-            let dim = self.spec.dim;
-            let share = |push| Share::of(push, self.table).within(self.shards.clone(), dim);
-            let share = match pushes {
-                [only] => share(only),
-                _ => merger.merge(pushes.iter().map(share), dim),
-            };
-            found.clear();
-            // Bounds touch the rows one by one, and need them fetched ahead.
-            if are_fresh && self.queues.is_empty() {
-                found.extend_from_slice(share.handles);
-            } else {
-                self.find(share, found);
-            }
-            let admitted = match self.queues {
-                [] => self.admit_all(share.keys, found, unseen),
-                _ => self.admit_within_bounds(now, share, found, newcomers),
-            };
-            admitted.map_err(|error| error.at(format_args!("table {:?}", self.spec.name)))?;
-            sink.clear();
-            sink.resize(dim * (1 + self.spec.optimizer.slots()), 0.0);
-            let first_shard = self.shards.start;
-            let mut targets = Targets { shards: self.rows, first_shard, keys: share.keys, found, sink };
-            let finite = self.update.sparse(dim, &mut targets, share.gradients);
-            if finite { Ok(()) } else { Err(not_finite("table", &self.spec.name, now)) }
-        });
+        self.outcome =
+            SCRATCH.with_borrow_mut(|UpdateScratch { merger, found, unseen, new_ids, discarded }| {
+                let dim = self.spec.dim;
+                let part = |push| TablePush::of(push, self.table).within(self.shards.clone(), dim);
+                let pushed = match pushes {
+                    [only] => part(only),
+                    _ => merger.merge(pushes.iter().map(part), dim),
+                };
+                found.clear();
+                // Bounds touch the rows one by one, and need them fetched ahead.
+                if are_fresh && self.queues.is_empty() {
+                    found.extend_from_slice(pushed.handles);
+                } else {
+                    self.find(pushed, found);
+                }
+                let admitted = match self.queues {
+                    [] => self.admit_all(pushed.keys, found, unseen),
+                    _ => self.admit_within_bounds(now, pushed, found, new_ids),
+                };
+                admitted.map_err(|error| error.at(format_args!("table {:?}", self.spec.name)))?;
+                discarded.clear();
+                discarded.resize(dim * (1 + self.spec.optimizer.slots()), 0.0);
+                let first_shard = self.shards.start;
+                let mut targets =
+                    UpdatedRows { shards: self.rows, first_shard, keys: pushed.keys, found, discarded };
+                let finite = self.update.sparse(dim, &mut targets, pushed.gradients);
+                if finite { Ok(()) } else { Err(not_finite("table", &self.spec.name, now)) }
+            });
     }
 
     /// A handle may be stale: other steps may have added or evicted its key since the pull.
-    fn find(&self, share: Share, found: &mut Vec<u32>) {
-        let Share { keys, handles, .. } = share;
+    fn find(&self, pushed: TablePush, found: &mut Vec<u32>) {
+        let TablePush { keys, handles, .. } = pushed;
         let shard = |key| &self.rows[shard_of(key) - self.shards.start];
         let cells = self.spec.dim * (1 + self.spec.optimizer.slots());
         let fetch = |(&key, &row): (&u64, &u32)| match row {
@@ -164,8 +171,8 @@ impl Task<'_> {
         with_avx2(
             #[inline(always)]
             || {
-                for (turn, &place) in unseen.iter().enumerate() {
-                    if let Some(&later) = unseen.get(turn + AHEAD / 2) {
+                for (at, &place) in unseen.iter().enumerate() {
+                    if let Some(&later) = unseen.get(at + AHEAD / 2) {
                         let key = keys[later as usize];
                         self.rows[shard_of(key) - self.shards.start].index().prefetch(key);
                     }
@@ -179,18 +186,18 @@ impl Task<'_> {
     fn admit_within_bounds(
         &mut self,
         now: u64,
-        share: Share,
+        pushed: TablePush,
         found: &mut [u32],
-        new: &mut Newcomers,
+        new: &mut NewIds,
     ) -> Result<()> {
         for (index, shard) in self.shards.clone().enumerate() {
-            let found = &mut found[keys_in(shard..shard + 1, share.keys)];
-            let share = share.within(shard..shard + 1, self.spec.dim);
+            let found = &mut found[keys_in(shard..shard + 1, pushed.keys)];
+            let pushed = pushed.within(shard..shard + 1, self.spec.dim);
             let counters = self.counters.get_mut(index).map(|rows| (rows, self.counter_memory));
             let (rows, queues) = (&mut self.rows[index], &mut self.queues[index]);
-            Bounded { spec: self.spec, shard, rows, counters, queues }.step(now, share, found, new)?;
+            BoundedShard { spec: self.spec, shard, rows, counters, queues }.step(now, pushed, found, new)?;
             for &place in &new.admitted {
-                found[place] = self.add_row(share.keys[place])?;
+                found[place] = self.add_row(pushed.keys[place])?;
                 if self.spec.evicts() {
                     self.rows[index].stamp(found[place], now);
                 }
@@ -225,20 +232,20 @@ fn absent_places<'a>(rows: &[u32], places: &'a mut Vec<u32>) -> &'a [u32] {
     &places[..count]
 }
 
-struct Targets<'a> {
+struct UpdatedRows<'a> {
     shards: &'a mut [Rows],
     first_shard: usize,
     keys: &'a [u64],
     found: &'a [u32],
     /// Takes the updates of ids that have no row, which is cheaper than sifting out their gradients.
-    sink: &'a mut [f32],
+    discarded: &'a mut [f32],
 }
 
-impl math::TouchedRows for Targets<'_> {
+impl math::TouchedRows for UpdatedRows<'_> {
     #[inline(always)]
     fn row(&mut self, index: usize) -> &mut [f32] {
         match self.found[index] {
-            ABSENT => self.sink,
+            ABSENT => self.discarded,
             row => self.shards[shard_of(self.keys[index]) - self.first_shard].cells_mut(row),
         }
     }

@@ -75,7 +75,7 @@ impl Spec {
         self.tensors.iter().map(bytes).fold(0, u64::saturating_add)
     }
 
-    /// How many streams `Store::read` offers: each tensor, then each table's rows and its counters.
+    /// How many parameters `Store::read` offers: each tensor, then each table's rows and its counters.
     pub fn parameter_count(&self) -> usize {
         self.tensors.len() + 2 * self.tables.len()
     }

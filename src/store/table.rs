@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::index::ABSENT;
-use super::rows::{Memory, Rows};
+use super::rows::{Rows, TableMemory};
 use crate::batch::shard_of;
 use crate::error::Result;
 use crate::file::Block;
@@ -15,9 +15,16 @@ pub(super) const AHEAD: usize = 16;
 pub(crate) struct EmbeddingTable {
     pub(super) shards: Vec<Rows>,
     pub(super) first_shard: usize,
-    pub(super) memory: Memory,
+    pub(super) memory: TableMemory,
     /// The first so many cells of a row are its weights.
     pub(super) dim: usize,
+}
+
+/// One shard's keys in order, kept between reads: a large shard takes many pieces.
+#[derive(Default)]
+pub(super) struct SortedKeys {
+    pub parameter_and_shard: Option<(usize, usize)>,
+    pub keys: Vec<(u64, u32)>,
 }
 
 impl EmbeddingTable {
@@ -29,7 +36,7 @@ impl EmbeddingTable {
     pub(super) fn new(shards: Range<usize>, dim: usize, cells: usize, stamped: bool) -> Self {
         let first_shard = shards.start;
         let shards = shards.map(|shard| Rows::new(shard, cells, stamped)).collect();
-        Self { shards, first_shard, memory: Memory::default(), dim }
+        Self { shards, first_shard, memory: TableMemory::default(), dim }
     }
 
     pub fn len(&self) -> u64 {
@@ -56,16 +63,16 @@ impl EmbeddingTable {
     fn look_up_with(&self, dim: usize, keys: &[u64], weights: &mut [f32], rows: &mut [u32]) {
         let shard = |key| &self.shards[shard_of(key) - self.first_shard];
         let rows = &mut rows[..keys.len()];
-        for turn in 0..keys.len() + 2 * AHEAD {
-            if let Some(&key) = keys.get(turn) {
+        for at in 0..keys.len() + 2 * AHEAD {
+            if let Some(&key) = keys.get(at) {
                 shard(key).index().prefetch(key);
             }
-            let second = turn.wrapping_sub(AHEAD);
+            let second = at.wrapping_sub(AHEAD);
             if let Some(&key) = keys.get(second) {
                 rows[second] = shard(key).index().guess(key);
                 shard(key).prefetch(rows[second], dim);
             }
-            let third = turn.wrapping_sub(2 * AHEAD);
+            let third = at.wrapping_sub(2 * AHEAD);
             if let Some(&key) = keys.get(third) {
                 let (shard, row) = (shard(key), &mut rows[third]);
                 let mut cells = shard.cells_if(*row, key);

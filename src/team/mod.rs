@@ -4,12 +4,14 @@
 
 mod pending;
 mod pool;
+mod signal;
+mod sync;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use crate::math::Spread;
+use crate::math::Parallel;
 pub(crate) use pending::Pending;
 use pool::Pool;
 
@@ -23,7 +25,7 @@ pub(crate) struct Team {
     workers: Option<Arc<Workers>>,
 }
 
-/// Sends the workers home when the last handle goes.
+/// Ends the workers when the last handle goes.
 struct Workers(Arc<Pool>);
 
 impl Drop for Workers {
@@ -78,14 +80,14 @@ impl Team {
     }
 }
 
-// SAFETY: `run` hands out each index once, and waits for every call.
-unsafe impl Spread for Team {
+impl Parallel for Team {
     fn threads(&self) -> usize {
         self.threads
     }
 
-    fn spread(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-        self.run(tasks, task);
+    fn for_each<T: Send>(&self, items: Vec<T>, task: impl Fn(T) + Sync) {
+        let mut items: Vec<_> = items.into_iter().map(Some).collect();
+        self.each(&mut items, |_, item| item.take().into_iter().for_each(&task));
     }
 }
 

@@ -4,58 +4,55 @@ use std::any::Any;
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicPtr, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
-use std::{hint, ptr, thread};
 
-/// How many loops can be shared at once. A further one runs on its caller alone.
-const SLOTS: usize = 8;
-/// A waiting thread spins this often, then yields its core until `PATIENCE` is over, then sleeps.
-const SPINS: usize = 128;
-/// Longer than the serial gaps inside a step, and short enough to share cores with other processes.
-const PATIENCE: Duration = Duration::from_micros(100);
+use super::signal::{Signal, lock};
+use super::sync::{AtomicBool, AtomicIsize, AtomicPtr, AtomicUsize, MAX_LOOPS, Mutex, thread};
 
 thread_local! {
     /// Whether this thread is inside a task, whose time its loop has counted.
     static IS_NESTED: Cell<bool> = const { Cell::new(false) };
 }
 
-pub(super) trait Job: Send + Sync {
+pub(super) trait QueuedJob: Send + Sync {
     /// Does nothing if the job was already taken or given up.
     fn run(&self);
 }
 
 #[derive(Default)]
 pub(super) struct Pool {
-    slots: [Slot; SLOTS],
-    jobs: Mutex<VecDeque<Arc<dyn Job>>>,
+    slots: [LoopSlot; MAX_LOOPS],
+    jobs: Mutex<VecDeque<Arc<dyn QueuedJob>>>,
     /// The length of `jobs`, for idle workers to watch without the lock.
     queued: AtomicUsize,
     closed: AtomicBool,
     /// How long callers have been inside loops, or waiting for jobs.
     shared_ns: AtomicU64,
-    work_arrived: Bell,
-    pub work_ended: Bell,
+    work_arrived: Signal,
+    pub work_ended: Signal,
 }
 
-/// Where one loop is on offer. Each has its own cache lines.
+/// Where one loop is published. Each has its own cache lines.
 #[derive(Default)]
 #[repr(align(128))]
-struct Slot {
+struct LoopSlot {
     taken: AtomicBool,
     /// Tasks that nobody has claimed. Late claims drive it below zero.
     unclaimed: AtomicIsize,
     unfinished: AtomicUsize,
-    /// The `Loop` on its caller's stack.
+    /// The `ParallelLoop` on its caller's stack.
     current: AtomicPtr<()>,
 }
 
-struct Loop<'a> {
+struct ParallelLoop<'a> {
     tasks: usize,
     task: &'a (dyn Fn(usize) + Sync),
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+    /// All are kept: dropping one could unwind out of `run` while others still use the loop.
+    panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 impl Pool {
@@ -73,25 +70,26 @@ impl Pool {
     }
 
     pub fn close(&self) {
-        self.closed.store(true, SeqCst);
-        self.work_arrived.ring(usize::MAX);
+        self.closed.store(true, Relaxed);
+        self.work_arrived.wake(usize::MAX);
     }
 
     pub fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+        let unclaimed = isize::try_from(tasks).expect("a loop has fewer than 2^63 tasks");
         let Some(slot) = self.slots.iter().find(|slot| !slot.taken.swap(true, Acquire)) else {
             return (0..tasks).for_each(task);
         };
         let began = Instant::now();
-        let current = Loop { tasks, task, panic: Mutex::new(None) };
+        let current = ParallelLoop { tasks, task, panics: Mutex::default() };
         slot.current.store(ptr::from_ref(&current).cast_mut().cast(), Relaxed);
         slot.unfinished.store(tasks, Relaxed);
-        slot.unclaimed.store(tasks as isize, SeqCst);
-        self.work_arrived.ring(tasks - 1);
+        slot.unclaimed.store(unclaimed, Release);
+        self.work_arrived.wake(tasks.saturating_sub(1));
         self.help(slot);
-        self.work_ended.wait_until(|| slot.unfinished.load(SeqCst) == 0);
+        self.work_ended.wait_until(|| slot.unfinished.load(Acquire) == 0);
         slot.taken.store(false, Release);
         self.count_shared_time(began);
-        if let Some(payload) = lock(&current.panic).take() {
+        if let Some(payload) = lock(&current.panics).drain(..).next() {
             panic::resume_unwind(payload);
         }
     }
@@ -106,111 +104,60 @@ impl Pool {
         Duration::from_nanos(self.shared_ns.load(Relaxed))
     }
 
-    pub fn queue(&self, job: Arc<dyn Job>) {
+    pub fn queue(&self, job: Arc<dyn QueuedJob>) {
         let mut jobs = lock(&self.jobs);
         jobs.push_back(job);
-        self.queued.store(jobs.len(), SeqCst);
+        self.queued.store(jobs.len(), Relaxed);
         drop(jobs);
-        self.work_arrived.ring(1);
+        self.work_arrived.wake(1);
     }
 
     /// Runs the oldest queued job, and tells whether there was one.
     pub fn run_a_job(&self) -> bool {
-        if self.queued.load(SeqCst) == 0 {
+        if self.queued.load(Relaxed) == 0 {
             return false;
         }
         let mut jobs = lock(&self.jobs);
         let Some(job) = jobs.pop_front() else { return false };
-        self.queued.store(jobs.len(), SeqCst);
+        self.queued.store(jobs.len(), Relaxed);
         drop(jobs);
         job.run();
-        self.work_ended.ring(usize::MAX);
+        self.work_ended.wake(usize::MAX);
         true
     }
 
-    fn open_slot(&self) -> Option<&Slot> {
-        self.slots.iter().find(|slot| slot.unclaimed.load(SeqCst) > 0)
+    fn open_slot(&self) -> Option<&LoopSlot> {
+        self.slots.iter().find(|slot| slot.unclaimed.load(Relaxed) > 0)
     }
 
     fn work(&self) {
-        while !self.closed.load(SeqCst) {
+        while !self.closed.load(Relaxed) {
             if let Some(slot) = self.open_slot() {
                 self.help(slot);
             } else if !self.run_a_job() {
                 self.work_arrived.wait_until(|| {
-                    self.open_slot().is_some() || self.queued.load(SeqCst) > 0 || self.closed.load(SeqCst)
+                    self.open_slot().is_some() || self.queued.load(Relaxed) > 0 || self.closed.load(Relaxed)
                 });
             }
         }
     }
 
     /// Runs the slot's tasks until none is left to claim.
-    fn help(&self, slot: &Slot) {
+    fn help(&self, slot: &LoopSlot) {
         let (mut finished, was_nested) = (0, IS_NESTED.replace(true));
         while let left @ 1.. = slot.unclaimed.fetch_sub(1, Acquire) {
-            // SAFETY: the loop was stored before its tasks were offered, and its caller stays in `run`
+            // SAFETY: the loop was stored before its tasks were published, and its caller stays in `run`
             // until this claim is counted off `unfinished` below.
-            let current = unsafe { &*slot.current.load(Relaxed).cast::<Loop<'_>>() };
+            let current = unsafe { &*slot.current.load(Relaxed).cast::<ParallelLoop<'_>>() };
             let index = current.tasks - left as usize;
             if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| (current.task)(index))) {
-                lock(&current.panic).get_or_insert(payload);
+                lock(&current.panics).push(payload);
             }
             finished += 1;
         }
         IS_NESTED.set(was_nested);
-        if finished > 0 && slot.unfinished.fetch_sub(finished, SeqCst) == finished {
-            self.work_ended.ring(usize::MAX);
+        if finished > 0 && slot.unfinished.fetch_sub(finished, Release) == finished {
+            self.work_ended.wake(usize::MAX);
         }
     }
-}
-
-/// Lets threads wait for a change in `SeqCst` atomics. Ringing costs one load while nobody sleeps.
-#[derive(Default)]
-#[repr(align(128))]
-pub(super) struct Bell {
-    sleepers: AtomicUsize,
-    bed: Mutex<()>,
-    alarm: Condvar,
-}
-
-impl Bell {
-    pub fn wait_until(&self, ready: impl Fn() -> bool) {
-        for _ in 0..SPINS {
-            if ready() {
-                return;
-            }
-            hint::spin_loop();
-        }
-        let start = Instant::now();
-        while start.elapsed() < PATIENCE {
-            if ready() {
-                return;
-            }
-            thread::yield_now();
-        }
-        let bed = lock(&self.bed);
-        self.sleepers.fetch_add(1, SeqCst);
-        drop(self.alarm.wait_while(bed, |()| !ready()));
-        self.sleepers.fetch_sub(1, SeqCst);
-    }
-
-    /// Wakes up to `count` sleepers. Call it after the change that they wait for.
-    fn ring(&self, count: usize) {
-        let sleepers = self.sleepers.load(SeqCst);
-        if sleepers == 0 {
-            return;
-        }
-        // A thread that has counted itself is asleep by the time that it gives up the lock.
-        drop(lock(&self.bed));
-        if count >= sleepers {
-            self.alarm.notify_all();
-        } else {
-            (0..count).for_each(|_| self.alarm.notify_one());
-        }
-    }
-}
-
-/// No task runs under these locks, so a panic cannot leave their data half changed.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,107 +1,140 @@
-//! Views of row-major matrices.
+//! Views of row-major matrices. Each borrows its floats, and no method widens one.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-/// A view without a lifetime, so that threads can write side by side into one matrix.
-///
-/// It lives only within a call that borrows the floats. The call's `Grid` gives each task its own part
-/// of an output, and nothing writes through the view of an input.
-#[derive(Clone, Copy)]
-pub(super) struct Raw {
+/// `rows` runs of `columns` floats, `stride` apart, borrowed like a `&'a [T]`.
+pub(crate) struct View<'a, T> {
     first: *mut f32,
-    pub rows: usize,
-    pub columns: usize,
-    pub stride: usize,
+    rows: usize,
+    columns: usize,
+    stride: usize,
+    borrow: PhantomData<&'a T>,
 }
 
-// SAFETY: see above.
-unsafe impl Send for Raw {}
-// SAFETY: see above.
-unsafe impl Sync for Raw {}
+/// Only read.
+pub(crate) type Matrix<'a> = View<'a, f32>;
+/// Read and written, by one thread.
+pub(super) type Cells<'a> = View<'a, Cell<f32>>;
+/// Either of those, without the right to write.
+pub(super) type Addresses<'a> = View<'a, *const f32>;
 
-impl Raw {
+// SAFETY: it stands for a `&[f32]`.
+unsafe impl Send for Matrix<'_> {}
+// SAFETY: it stands for a `&[f32]`.
+unsafe impl Sync for Matrix<'_> {}
+
+impl<T> Copy for View<'_, T> {}
+
+impl<T> Clone for View<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<'a, T> View<'a, T> {
+    /// # Safety
+    /// For `'a`, the floats may be used as `T` allows.
     #[inline(always)]
-    pub fn new(first: *mut f32, len: usize, rows: usize, columns: usize) -> Self {
-        assert_eq!(rows.checked_mul(columns), Some(len), "the floats do not fill {rows} rows of {columns}");
-        Self { first, rows, columns, stride: columns }
+    pub(super) unsafe fn from_raw(first: *mut f32, [rows, columns]: [usize; 2], stride: usize) -> Self {
+        Self { first, rows, columns, stride, borrow: PhantomData }
     }
 
     #[inline(always)]
-    pub fn at(self, row: usize, column: usize) -> *mut f32 {
+    pub(super) fn shape(self) -> [usize; 2] {
+        [self.rows, self.columns]
+    }
+
+    #[inline(always)]
+    pub(super) fn at(self, row: usize, column: usize) -> *mut f32 {
         self.first.wrapping_add(row.wrapping_mul(self.stride).wrapping_add(column))
     }
 
     #[inline(always)]
-    pub fn part(self, rows: Range<usize>, columns: Range<usize>) -> Self {
+    pub(super) fn part(self, rows: &Range<usize>, columns: &Range<usize>) -> Self {
         assert!(rows.start <= rows.end && rows.end <= self.rows);
         assert!(columns.start <= columns.end && columns.end <= self.columns);
         Self { first: self.at(rows.start, columns.start), rows: rows.len(), columns: columns.len(), ..self }
     }
 
     #[inline(always)]
-    pub fn rows(self, rows: Range<usize>) -> Self {
-        self.part(rows, 0..self.columns)
+    pub(super) fn rows(self, rows: Range<usize>) -> Self {
+        self.part(&rows, &(0..self.columns))
     }
 
-    /// The only row, any number of times.
-    pub fn repeated(self, rows: usize) -> Self {
-        assert_eq!(self.rows, 1);
-        Self { rows, stride: 0, ..self }
+    #[inline(always)]
+    pub(crate) fn columns(self, columns: Range<usize>) -> Self {
+        self.part(&(0..self.rows), &columns)
     }
 
     /// The same floats as one long row, if no gap lies between the rows.
     #[inline(always)]
-    pub fn joined(self) -> Option<Self> {
+    pub(super) fn joined(self) -> Option<Self> {
         (self.stride == self.columns).then_some(Self { rows: 1, columns: self.rows * self.columns, ..self })
     }
 
-    /// # Safety
-    /// The row exists, and nothing writes to it while the slice lives.
     #[inline(always)]
-    pub unsafe fn row<'a>(self, row: usize) -> &'a [f32] {
-        // SAFETY: the caller's promise.
-        unsafe { std::slice::from_raw_parts(self.at(row, 0), self.columns) }
-    }
-
-    /// # Safety
-    /// The row exists, is this task's to write, and is not otherwise used while the slice lives.
-    #[inline(always)]
-    pub unsafe fn row_mut<'a>(self, row: usize) -> &'a mut [f32] {
-        // SAFETY: the caller's promise.
-        unsafe { std::slice::from_raw_parts_mut(self.at(row, 0), self.columns) }
+    pub(super) fn addresses(self) -> Addresses<'a> {
+        // SAFETY: the same floats, with fewer rights.
+        unsafe { View::from_raw(self.first, self.shape(), self.stride) }
     }
 }
-
-#[derive(Clone, Copy)]
-pub(crate) struct Matrix<'a>(Raw, PhantomData<&'a [f32]>);
 
 impl<'a> Matrix<'a> {
+    #[inline(always)]
     pub(crate) fn new(values: &'a [f32], rows: usize, columns: usize) -> Self {
-        Self(Raw::new(values.as_ptr().cast_mut(), values.len(), rows, columns), PhantomData)
+        assert_eq!(rows.checked_mul(columns), Some(values.len()), "not {rows} rows of {columns}");
+        // SAFETY: the borrowed floats fill this shape.
+        unsafe { Self::from_raw(values.as_ptr().cast_mut(), [rows, columns], columns) }
     }
 
-    pub(crate) fn columns(self, range: Range<usize>) -> Self {
-        Self(self.0.part(0..self.0.rows, range), PhantomData)
+    /// One row, any number of times.
+    pub(super) fn repeated(row: &'a [f32], rows: usize) -> Self {
+        Self { rows, stride: 0, ..Self::new(row, 1, row.len()) }
     }
 
-    pub(super) fn raw(self) -> Raw {
-        self.0
+    #[inline(always)]
+    pub(super) fn row(self, row: usize) -> &'a [f32] {
+        assert!(row < self.rows);
+        // SAFETY: the row lies within the borrowed floats.
+        unsafe { std::slice::from_raw_parts(self.at(row, 0), self.columns) }
     }
 }
 
-pub(crate) struct MatrixMut<'a>(Raw, PhantomData<&'a mut [f32]>);
+/// The only view of its floats, so another thread may take it.
+pub(crate) struct MatrixMut<'a>(Cells<'a>);
+
+// SAFETY: it stands for a `&mut [f32]`.
+unsafe impl Send for MatrixMut<'_> {}
 
 impl<'a> MatrixMut<'a> {
+    #[inline(always)]
     pub(crate) fn new(values: &'a mut [f32], rows: usize, columns: usize) -> Self {
-        Self(Raw::new(values.as_mut_ptr(), values.len(), rows, columns), PhantomData)
+        let shape = Matrix::new(values, rows, columns).shape();
+        // SAFETY: the floats fill this shape, and are borrowed exclusively.
+        Self(unsafe { View::from_raw(values.as_mut_ptr(), shape, columns) })
     }
 
     pub(crate) fn columns(self, range: Range<usize>) -> Self {
-        Self(self.0.part(0..self.0.rows, range), PhantomData)
+        Self(self.0.columns(range))
     }
 
-    pub(super) fn raw(self) -> Raw {
+    pub(super) fn shape(&self) -> [usize; 2] {
+        self.0.shape()
+    }
+
+    pub(super) fn split_off_rows(&mut self, count: usize) -> Self {
+        let rest = self.0.rows(count..self.0.rows);
+        Self(std::mem::replace(&mut self.0, rest).rows(0..count))
+    }
+
+    pub(super) fn split_off_columns(&mut self, count: usize) -> Self {
+        let rest = self.0.columns(count..self.0.columns);
+        Self(std::mem::replace(&mut self.0, rest).columns(0..count))
+    }
+
+    pub(super) fn into_cells(self) -> Cells<'a> {
         self.0
     }
 }

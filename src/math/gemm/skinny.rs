@@ -1,98 +1,103 @@
 //! Products with very few columns. The lanes run along the layer's inputs instead.
 
-use super::matrix::Raw;
-use super::packed::Packed;
-use super::{SKINNY, Target, Transposed};
+use super::destination::Destination;
+use super::grid::blocks;
+use super::matrix::Matrix;
+use super::packed::SKINNY;
+use super::transposed::add_rows;
 use crate::math::Activation;
-use crate::math::lanes::{Job, LANES, Lanes};
-use crate::math::vector::Dot;
+use crate::math::lanes::{LANES, LaneJob, Lanes};
+use crate::math::vector::DotProduct;
 
 /// Each element is a dot product, to which its start is added last.
-pub(super) struct Multiply<'a> {
-    pub left: Raw,
-    pub right: &'a Packed,
-    pub target: Target,
+pub(super) struct SkinnyProduct<'a> {
+    pub left: Matrix<'a>,
+    /// The right factor, transposed.
+    pub columns: Matrix<'a>,
+    pub to: Destination<'a>,
 }
 
-impl Job for Multiply<'_> {
+impl LaneJob for SkinnyProduct<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<L: Lanes>(self) {
-        let Self { left, right, target } = self;
-        for row in 0..left.rows {
-            for column in 0..target.output.columns {
-                let weights = &right.skinny[column * left.columns..][..left.columns];
-                // SAFETY: the row and the column lie within the views, and the output is this task's.
+        let Self { left, columns, to } = self;
+        let ((output, start, _), [height, width]) = (to.views(), to.shape());
+        for row in 0..height {
+            for column in 0..width {
+                let product = DotProduct(left.row(row), columns.row(column)).run::<L>();
+                // SAFETY: the row and the column lie within the output, and the start has its shape.
                 unsafe {
-                    let start = target.start.map_or(0.0, |start| *start.at(row, column));
-                    *target.output.at(row, column) = Dot(left.row(row), weights).run::<L>() + start;
-                }
+                    *output.at(row, column) = product + start.map_or(0.0, |start| *start.at(row, column))
+                };
             }
         }
-        if target.activation != Activation::None {
-            target.finish::<L>();
+        if to.activation != Activation::None {
+            to.finish::<L>();
         }
     }
 }
 
 /// Sums in the same order as the blocked product.
-pub(super) struct WeightGradients(pub Transposed);
+pub(super) struct SkinnyGradients<'a> {
+    pub inputs: Matrix<'a>,
+    pub gradients: Matrix<'a>,
+    pub to: Destination<'a>,
+    pub bias: Option<Destination<'a>>,
+}
 
-/// Sums for this many vectors of inputs lie on the stack while the batch streams by, a few rows at a time.
+/// Sums for this many vectors of inputs lie on the stack while the batch goes by, a few rows at a time.
 const VECTORS: usize = 32;
 const ROWS: usize = 24;
 
-impl Job for WeightGradients {
+impl LaneJob for SkinnyGradients<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<L: Lanes>(self) {
-        let Transposed { inputs, gradients, weights, bias } = self.0;
-        if inputs.columns <= LANES {
-            sum_weights::<L, 1>(inputs, gradients, weights);
+        let Self { inputs, gradients, to, bias } = self;
+        let [height, width] = to.shape();
+        if height <= LANES {
+            sum_weights::<L, 1>(inputs, gradients, to);
         } else {
-            for first in (0..inputs.columns).step_by(VECTORS * LANES) {
-                let range = first..inputs.columns.min(first + VECTORS * LANES);
-                let weights = weights.part(&range, &(0..gradients.columns));
-                sum_weights::<L, VECTORS>(inputs.part(0..inputs.rows, range), gradients, weights);
+            for range in blocks(height, LANES, VECTORS * LANES) {
+                sum_weights::<L, VECTORS>(
+                    inputs.columns(range.clone()),
+                    gradients,
+                    to.part(&range, &(0..width)),
+                );
             }
         }
-        let Some(bias) = bias else { return };
-        for column in 0..gradients.columns {
-            // SAFETY: the column lies within the views, and the bias is this task's.
-            unsafe {
-                let start = bias.start.map_or(0.0, |start| *start.at(0, column));
-                *bias.output.at(0, column) =
-                    (0..gradients.rows).fold(start, |sum, row| sum + *gradients.at(row, column));
-            }
+        if let Some(bias) = bias {
+            add_rows::<L>(gradients, bias);
         }
     }
 }
 
 /// For at most `WIDTH` vectors of inputs.
 #[inline(always)]
-fn sum_weights<L: Lanes, const WIDTH: usize>(inputs: Raw, gradients: Raw, weights: Target) {
+fn sum_weights<L: Lanes, const WIDTH: usize>(inputs: Matrix, gradients: Matrix, to: Destination) {
+    let ((output, start, _), [height, width], [depth, _]) = (to.views(), to.shape(), inputs.shape());
+    assert_eq!([inputs.shape(), gradients.shape()], [[depth, height], [depth, width]]);
     let mut all_sums = [[[0.0; LANES]; WIDTH]; SKINNY];
-    let all_sums = &mut all_sums[..gradients.columns];
-    let vectors = inputs.columns.div_ceil(LANES);
-    // SAFETY: the weights have a row for each column of the inputs, and a column for each of the gradients.
-    // Both factors have the same rows. The output is this task's.
+    let all_sums = &mut all_sums[..width];
+    let vectors = height.div_ceil(LANES);
+    // SAFETY: the shapes were checked above, and the start has that of the output.
     unsafe {
-        if let Some(start) = weights.start {
+        if let Some(start) = start {
             for (column, sums) in all_sums.iter_mut().enumerate() {
-                for (input, sum) in sums.as_flattened_mut()[..inputs.columns].iter_mut().enumerate() {
+                for (input, sum) in sums.as_flattened_mut()[..height].iter_mut().enumerate() {
                     *sum = *start.at(input, column);
                 }
             }
         }
-        for first in (0..inputs.rows).step_by(ROWS) {
+        for first in (0..depth).step_by(ROWS) {
             for (column, sums) in all_sums.iter_mut().enumerate() {
                 for (vector, sums) in sums[..vectors].iter_mut().enumerate() {
                     let mut running = L::load(sums);
-                    for row in first..inputs.rows.min(first + ROWS) {
-                        let values =
-                            L::read_up_to(inputs.at(row, vector * LANES), inputs.columns - vector * LANES);
+                    for row in first..depth.min(first + ROWS) {
+                        let values = L::read_up_to(inputs.at(row, vector * LANES), height - vector * LANES);
                         running = values.fma(L::splat(*gradients.at(row, column)), running);
                     }
                     running.store(sums);
@@ -100,8 +105,8 @@ fn sum_weights<L: Lanes, const WIDTH: usize>(inputs: Raw, gradients: Raw, weight
             }
         }
         for (column, sums) in all_sums.iter().enumerate() {
-            for (input, &sum) in sums.as_flattened()[..inputs.columns].iter().enumerate() {
-                *weights.output.at(input, column) = sum;
+            for (input, &sum) in sums.as_flattened()[..height].iter().enumerate() {
+                *output.at(input, column) = sum;
             }
         }
     }

@@ -1,19 +1,18 @@
 use super::*;
-use crate::math::bf16;
 use crate::math::testing::{assert_frozen, bits, noise};
+use crate::math::{Activation, bf16};
 use crate::team::Team;
 
 /// Claims many threads, to get the cuts that they would, and runs the tasks backwards.
-struct Crowd(usize);
+struct ManyThreads(usize);
 
-// SAFETY: it counts through the indices.
-unsafe impl Spread for Crowd {
+impl Parallel for ManyThreads {
     fn threads(&self) -> usize {
         self.0
     }
 
-    fn spread(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-        (0..tasks).rev().for_each(task);
+    fn for_each<T: Send>(&self, items: Vec<T>, task: impl Fn(T) + Sync) {
+        items.into_iter().rev().for_each(task);
     }
 }
 
@@ -39,7 +38,7 @@ const SHAPES: [[usize; 3]; 17] = [
 ];
 
 /// A layer's forward and backward pass. Inputs and outputs lie inside wider rows, whose margins must survive.
-struct Layer {
+struct TestLayer {
     shape: [usize; 3],
     precision: Precision,
     activation: Activation,
@@ -53,7 +52,7 @@ struct Layer {
 const MARGIN: usize = 3;
 const OLD: f32 = 0.25;
 
-impl Layer {
+impl TestLayer {
     fn new(shape: [usize; 3], precision: Precision, variant: usize) -> Self {
         let [rows, inputs, outputs] = shape;
         Self {
@@ -70,19 +69,19 @@ impl Layer {
     }
 
     /// Returns y, dx, dw and dbias.
-    fn run(&self, kernel: Kernel, team: &impl Spread) -> [Vec<f32>; 4] {
+    fn run(&self, kernel: Kernel, team: &impl Parallel) -> [Vec<f32>; 4] {
         let [rows, inputs, outputs] = self.shape;
         let sizes = [rows * (outputs + MARGIN), rows * inputs, inputs * outputs, outputs];
         let mut results = sizes.map(|len| vec![OLD; len]);
         let [y, dx, dw, dbias] = &mut results;
         let x = Matrix::new(&self.x, rows, inputs + MARGIN).columns(MARGIN..inputs + MARGIN);
         let (w, dy) = (Matrix::new(&self.w, inputs, outputs), Matrix::new(&self.dy, rows, outputs));
-        let start = if self.accumulate { Start::Output } else { Start::Zero };
+        let start = if self.accumulate { SumStart::Output } else { SumStart::Zero };
 
         let mut packed = Packed::on(kernel);
         packed.pack(team, self.precision, w);
         let y = MatrixMut::new(y, rows, outputs + MARGIN).columns(0..outputs);
-        multiply(team, x, &packed, Start::Bias(&self.bias), Finish::Apply(self.activation), y);
+        multiply(team, x, &packed, SumStart::Bias(&self.bias), Finish::Apply(self.activation), y);
         packed.pack_transposed(team, self.precision, w);
         multiply(
             team,
@@ -155,7 +154,7 @@ fn products_match_a_naive_reference() {
     for kernel in Kernel::tested() {
         for (index, shape) in SHAPES.into_iter().enumerate() {
             (index..index + 4)
-                .for_each(|variant| Layer::new(shape, Precision::F32, variant).assert_right(kernel));
+                .for_each(|variant| TestLayer::new(shape, Precision::F32, variant).assert_right(kernel));
         }
     }
 }
@@ -164,7 +163,7 @@ fn products_match_a_naive_reference() {
 fn bf16_products_are_exact_products_of_rounded_factors() {
     for kernel in Kernel::tested() {
         for (index, shape) in SHAPES.into_iter().enumerate() {
-            Layer::new(shape, Precision::Bf16, index).assert_right(kernel);
+            TestLayer::new(shape, Precision::Bf16, index).assert_right(kernel);
         }
     }
 }
@@ -177,10 +176,13 @@ fn the_number_of_threads_changes_no_bit() {
             ([301, 200, 2], Precision::F32),
             ([67, 150, 171], Precision::Bf16),
         ] {
-            let layer = Layer::new(shape, precision, 4);
+            let layer = TestLayer::new(shape, precision, 4);
             let alone = bits(&layer.run(kernel, &Team::new(1)).concat());
             for threads in [2, 64] {
-                assert!(bits(&layer.run(kernel, &Crowd(threads)).concat()) == alone, "{kernel:?} {shape:?}");
+                assert!(
+                    bits(&layer.run(kernel, &ManyThreads(threads)).concat()) == alone,
+                    "{kernel:?} {shape:?}"
+                );
             }
         }
     }
@@ -188,10 +190,10 @@ fn the_number_of_threads_changes_no_bit() {
 
 /// Puts zeros of either sign in the inputs and the gradients. Of every 16 units one is always on, one for
 /// half of the rows, two for a few, and the rest never.
-fn thinned(mut layer: Layer) -> Layer {
+fn thinned(mut layer: TestLayer) -> TestLayer {
     let [_, inputs, outputs] = layer.shape;
-    for (stream, values, width) in [(5, &mut layer.x, inputs + MARGIN), (6, &mut layer.dy, outputs)] {
-        let draws = noise(stream, values.len(), 50.0);
+    for (seed, values, width) in [(5, &mut layer.x, inputs + MARGIN), (6, &mut layer.dy, outputs)] {
+        let draws = noise(seed, values.len(), 50.0);
         for (index, (value, draw)) in values.iter_mut().zip(draws).enumerate() {
             let percent = [100.0, 5.0, 50.0, 5.0].get(index % width * 5 % 16).unwrap_or(&0.0);
             *value *= f32::from(draw + 50.0 < *percent);
@@ -216,16 +218,16 @@ fn skipping_zeros_changes_no_bit() {
             for precision in
                 [Precision::F32, Precision::Bf16].into_iter().take(1 + usize::from(kernel.has_bf16()))
             {
-                let mut layer = thinned(Layer::new(shape, precision, variant));
+                let mut layer = thinned(TestLayer::new(shape, precision, variant));
                 // A product that underflows leaves -0.
                 layer.dy.iter_mut().step_by(shape[2]).for_each(|value| *value *= 1e-44);
-                let dy = Matrix::new(&layer.dy, shape[0], shape[2]).raw();
-                assert!(shape[1..].iter().all(|&len| sparse::pays(kernel, dy, len, len)));
+                let dy = Matrix::new(&layer.dy, shape[0], shape[2]);
+                assert!(shape[1..].iter().all(|&len| zeros::skipping_pays(kernel, dy, len, len)));
                 layer.assert_right(kernel);
-                let skipped = [1, 64].map(|threads| bits(&layer.run(kernel, &Crowd(threads)).concat()));
-                sparse::IS_OFF.set(true);
-                let dense = bits(&layer.run(kernel, &Crowd(1)).concat());
-                sparse::IS_OFF.set(false);
+                let skipped = [1, 64].map(|threads| bits(&layer.run(kernel, &ManyThreads(threads)).concat()));
+                zeros::IS_OFF.set(true);
+                let dense = bits(&layer.run(kernel, &ManyThreads(1)).concat());
+                zeros::IS_OFF.set(false);
                 assert!(skipped[0] == dense && skipped[1] == dense, "{kernel:?} {precision:?} {shape:?}");
             }
         }
@@ -236,7 +238,7 @@ fn skipping_zeros_changes_no_bit() {
 fn a_row_scores_the_same_wherever_it_stands() {
     for kernel in Kernel::tested() {
         for (outputs, precision) in [(2, Precision::F32), (50, Precision::F32), (50, Precision::Bf16)] {
-            let mut layer = Layer::new([15, 37, outputs], precision, 2);
+            let mut layer = TestLayer::new([15, 37, outputs], precision, 2);
             let [whole, ..] = layer.run(kernel, &Team::new(1));
             for rows in (1..15).rev() {
                 layer.shape[0] = rows;
@@ -252,7 +254,7 @@ fn a_row_scores_the_same_wherever_it_stands() {
 fn results_are_frozen() {
     assert_frozen(0xA905_8631_9BE7_A59F, |kernel, digest| {
         for (index, shape) in SHAPES.into_iter().enumerate() {
-            digest.add(&Layer::new(shape, Precision::F32, index).run(kernel, &Team::new(1)).concat());
+            digest.add(&TestLayer::new(shape, Precision::F32, index).run(kernel, &Team::new(1)).concat());
         }
     });
 }

@@ -2,66 +2,74 @@
 
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use super::Target;
-use super::matrix::Raw;
-use super::packed::Panels;
-use crate::math::lanes::{Job, LANES, Lanes};
-use crate::math::{Activation, prefetch_address, prefetch_far, vector};
+use super::destination::Destination;
+use super::matrix::{Addresses, Matrix};
+use crate::math::lanes::{LANES, LaneJob, Lanes};
+use crate::math::memory::{prefetch_address, prefetch_far};
+use crate::math::{Activation, vector};
 
-/// The steps in one round of the loop.
+/// The terms in one round of the loop.
 pub(super) const ROUND: usize = 4;
 /// How many lines ahead the panels are fetched from the second-level cache.
 pub(super) const AHEAD: usize = 8;
 
-/// The most steps in a strip.
-pub(super) const STEPS: usize = 512;
+/// The most terms in a strip.
+pub(super) const MAX_TERMS: usize = 512;
 /// One line more than a row needs, so that the rows fall into different sets of the cache.
-pub(super) const STRIP_STRIDE: usize = STEPS + LANES;
+pub(super) const STRIP_STRIDE: usize = MAX_TERMS + LANES;
 
 /// A copy of a few rows of the left factor. Since their stride is a constant, one register leads to all.
 #[derive(Clone, Copy)]
 pub(super) struct Strip<'a> {
     pub first: *const f32,
-    pub steps: usize,
-    /// The steps to take, unless that is all of them, and then `AHEAD` more that are only fetched.
+    pub terms: usize,
+    /// The terms to take, unless that is all of them, and then `AHEAD` more that are only fetched.
     pub listed: Option<&'a [u32]>,
 }
 
 /// The rows that the next strip will use, of up to three matrices. Tile `i` fetches row `i` of each, a bit every round.
 #[derive(Clone, Copy)]
-pub(super) struct Upcoming {
-    pub matrices: [Raw; 3],
+pub(super) struct NextRows<'a> {
+    pub matrices: [Addresses<'a>; 3],
     pub round_stride: usize,
 }
 
-/// One tile's share of `Upcoming`.
-struct Fetch {
-    places: [*mut f32; 3],
+/// One tile's share of `NextRows`.
+struct RowPrefetch {
+    addresses: [*mut f32; 3],
     stride: usize,
 }
 
-impl Fetch {
+impl RowPrefetch {
     #[inline(always)]
     fn round(&mut self) {
-        for place in &mut self.places {
-            prefetch_far(place.cast());
-            *place = place.wrapping_add(self.stride);
+        for address in &mut self.addresses {
+            prefetch_far(address.cast());
+            *address = address.wrapping_add(self.stride);
         }
     }
 }
 
 /// `target = start + strip × panels`, for as many rows as a tile has at most. Of the activations it
-/// takes care of ReLU alone. The strip and the panels must cover the target's rows and columns.
+/// takes care of ReLU alone.
+///
+/// # Safety
+/// The strip has the target's rows and the panels its columns, both for every term that is taken.
 #[inline(always)]
-pub(super) fn sweep<L: Lanes>(strip: Strip<'_>, panels: Panels, target: Target, upcoming: Upcoming) {
-    let (rows, columns) = (target.output.rows, target.output.columns);
+pub(super) unsafe fn multiply_strip<L: Lanes>(
+    strip: Strip,
+    panels: Matrix,
+    target: Destination,
+    next: NextRows,
+) {
+    let [rows, columns] = target.shape();
     if rows == L::TILE_ROWS {
-        let sweep = Sweep { strip, panels, target, upcoming };
+        let product = StripProduct { strip, panels, target, next };
         return match L::TILE_ROWS {
-            8 => sweep.rows::<L, 8>(),
-            6 => sweep.rows::<L, 6>(),
-            5 => sweep.rows::<L, 5>(),
-            2 => sweep.rows::<L, 2>(),
+            8 => product.rows::<L, 8>(),
+            6 => product.rows::<L, 6>(),
+            5 => product.rows::<L, 5>(),
+            2 => product.rows::<L, 2>(),
             _ => unreachable!("no kernel has such a tile"),
         };
     }
@@ -69,29 +77,30 @@ pub(super) fn sweep<L: Lanes>(strip: Strip<'_>, panels: Panels, target: Target, 
     while row < rows {
         let strip = Strip { first: strip.first.wrapping_add(row * STRIP_STRIDE), ..strip };
         let height = 1 << (rows - row).ilog2();
-        let sweep =
-            Sweep { strip, panels, target: target.part(&(row..row + height), &(0..columns)), upcoming };
+        let product =
+            StripProduct { strip, panels, target: target.part(&(row..row + height), &(0..columns)), next };
         match height {
-            4 if L::TILE_ROWS > 4 => sweep.rows::<L, 4>(),
-            2 => sweep.rows::<L, 2>(),
-            _ => sweep.rows::<L, 1>(),
+            4 if L::TILE_ROWS > 4 => product.rows::<L, 4>(),
+            2 => product.rows::<L, 2>(),
+            _ => product.rows::<L, 1>(),
         }
         row += height;
     }
 }
 
-struct Sweep<'a> {
+/// Made only by `multiply_strip`, so its caller's promise holds for the fields.
+struct StripProduct<'a> {
     strip: Strip<'a>,
-    panels: Panels,
-    target: Target,
-    upcoming: Upcoming,
+    panels: Matrix<'a>,
+    target: Destination<'a>,
+    next: NextRows<'a>,
 }
 
-impl Sweep<'_> {
+impl StripProduct<'_> {
     /// Covers a target of `ROWS` rows with the widest tiles that fit, and avoids ending on a narrow one.
     #[inline(always)]
     fn rows<L: Lanes, const ROWS: usize>(&self) {
-        let columns = self.target.output.columns;
+        let [_, columns] = self.target.shape();
         let whole = columns / LANES;
         let mut done = 0;
         // A lone row needs several sums under way to hide their latency, and has the registers for them.
@@ -112,7 +121,7 @@ impl Sweep<'_> {
         count: usize,
     ) -> usize {
         if count > 0 {
-            L::enter(Tiles::<ROWS, VECTORS, WHOLE> { sweep: self, first, count });
+            L::enter(Tiles::<ROWS, VECTORS, WHOLE> { product: self, first, count });
         }
         first + count * VECTORS
     }
@@ -134,35 +143,40 @@ macro_rules! unrolled {
 
 /// `count` tiles side by side, from vector `first` on. Unless `WHOLE`, it is the target's last few columns.
 struct Tiles<'a, const ROWS: usize, const VECTORS: usize, const WHOLE: bool> {
-    sweep: &'a Sweep<'a>,
+    product: &'a StripProduct<'a>,
     first: usize,
     count: usize,
 }
 
-impl<const ROWS: usize, const VECTORS: usize, const WHOLE: bool> Job for Tiles<'_, ROWS, VECTORS, WHOLE> {
+impl<const ROWS: usize, const VECTORS: usize, const WHOLE: bool> LaneJob for Tiles<'_, ROWS, VECTORS, WHOLE> {
     type Output = ();
 
     #[inline(always)]
     fn run<L: Lanes>(self) {
-        let Sweep { strip, panels, target, upcoming } = self.sweep;
-        let width = if WHOLE { LANES } else { target.output.columns % LANES };
+        let StripProduct { strip, panels, target, next } = self.product;
+        let width = if WHOLE { LANES } else { target.shape()[1] % LANES };
+        assert!(
+            ROWS == target.shape()[0]
+                && (self.first + self.count * VECTORS - 1) * LANES + width <= target.shape()[1]
+        );
         for index in 0..self.count {
             let first = self.first + index * VECTORS;
-            let (column, turn) = (first * LANES, first / VECTORS);
-            let fetch = match turn < upcoming.matrices[0].rows {
-                true => Fetch {
-                    places: upcoming.matrices.map(|matrix| matrix.at(turn, 0)),
-                    stride: upcoming.round_stride,
+            let (column, row) = (first * LANES, first / VECTORS);
+            let fetch = match row < next.matrices[0].shape()[0] {
+                true => RowPrefetch {
+                    addresses: next.matrices.map(|matrix| matrix.at(row, 0)),
+                    stride: next.round_stride,
                 },
-                false => Fetch { places: [strip.first.cast_mut(); 3], stride: 0 },
+                false => RowPrefetch { addresses: [strip.first.cast_mut(); 3], stride: 0 },
             };
+            let panels = panels.rows(first..first + VECTORS);
             let mut tile = Tile([[L::zero(); VECTORS]; ROWS]);
-            // SAFETY: `Sweep::rows` keeps the tile within the target, which the strip and the panels cover.
+            // SAFETY: the tile lies within the target, which the strip and the panels cover.
             unsafe {
                 tile.start(target, column, width);
                 match strip.listed {
-                    Some(steps) => tile.sum_listed(strip.first, panels.skip(first), steps, fetch),
-                    None => tile.sum(strip.first, panels.skip(first), strip.steps, fetch),
+                    Some(terms) => tile.sum_listed(strip.first, panels, terms, fetch),
+                    None => tile.sum(strip.first, panels, strip.terms, fetch),
                 }
                 tile.finish(target, column, width);
             }
@@ -170,13 +184,14 @@ impl<const ROWS: usize, const VECTORS: usize, const WHOLE: bool> Job for Tiles<'
     }
 }
 
-/// Its methods need a target with `ROWS` rows, and `VECTORS` vectors of `width` floats from `column` on.
+/// Its methods need a strip and panels as `multiply_strip` does, and a target with
+/// `ROWS` rows, and `VECTORS` vectors of `width` floats from `column` on.
 struct Tile<L, const ROWS: usize, const VECTORS: usize>([[L; VECTORS]; ROWS]);
 
 impl<L: Lanes, const ROWS: usize, const VECTORS: usize> Tile<L, ROWS, VECTORS> {
     #[inline(always)]
-    unsafe fn start(&mut self, target: &Target, column: usize, width: usize) {
-        if let Some(start) = target.start {
+    unsafe fn start(&mut self, target: &Destination, column: usize, width: usize) {
+        if let (_, Some(start), _) = target.views() {
             unrolled!(row < ROWS => for vector in 0..VECTORS {
                 // SAFETY: the start has the target's shape.
                 self.0[row][vector] = unsafe { L::read_up_to(start.at(row, column + vector * LANES), width) };
@@ -185,66 +200,73 @@ impl<L: Lanes, const ROWS: usize, const VECTORS: usize> Tile<L, ROWS, VECTORS> {
     }
 
     #[inline(always)]
-    unsafe fn sum(&mut self, strip: *const f32, panels: Panels, steps: usize, mut fetch: Fetch) {
+    unsafe fn sum(&mut self, strip: *const f32, panels: Matrix, terms: usize, mut fetch: RowPrefetch) {
         // Tiles at the lower edge are rare, and not worth the code.
         let mut done = 0;
         if const { ROWS == L::TILE_ROWS && L::UNROLLS } {
-            for _ in 0..steps / ROUND {
+            for _ in 0..terms / ROUND {
                 fetch.round();
-                // SAFETY: the step is below `steps`.
-                unrolled!(step < ROUND => unsafe { self.step(strip, panels, usize::wrapping_add(done, step), usize::wrapping_add(done + AHEAD, step)) });
+                // SAFETY: the term is below `terms`.
+                unrolled!(term < ROUND => unsafe { self.add_term(strip, panels, usize::wrapping_add(done, term), usize::wrapping_add(done + AHEAD, term)) });
                 done += ROUND;
             }
         }
-        for step in done..steps {
-            // SAFETY: the step is below `steps`.
-            unsafe { self.step(strip, panels, step, step + AHEAD) };
+        for term in done..terms {
+            // SAFETY: the term is below `terms`.
+            unsafe { self.add_term(strip, panels, term, term + AHEAD) };
         }
     }
 
     #[inline(always)]
-    unsafe fn sum_listed(&mut self, strip: *const f32, panels: Panels, listed: &[u32], mut fetch: Fetch) {
+    unsafe fn sum_listed(
+        &mut self,
+        strip: *const f32,
+        panels: Matrix,
+        listed: &[u32],
+        mut fetch: RowPrefetch,
+    ) {
         let mut rest = listed;
         if const { ROWS == L::TILE_ROWS && L::UNROLLS } {
             while rest.len() >= ROUND + AHEAD {
                 fetch.round();
-                // SAFETY: only the strip's steps are listed.
-                unrolled!(turn < ROUND => unsafe { self.step(strip, panels, rest[turn] as usize, rest[turn + AHEAD] as usize) });
+                // SAFETY: only the strip's terms are listed.
+                unrolled!(index < ROUND => unsafe { self.add_term(strip, panels, rest[index] as usize, rest[index + AHEAD] as usize) });
                 rest = &rest[ROUND..];
             }
         }
-        for (&step, &later) in rest.iter().zip(&rest[AHEAD..]) {
-            // SAFETY: only the strip's steps are listed.
-            unsafe { self.step(strip, panels, step as usize, later as usize) };
+        for (&term, &later) in rest.iter().zip(&rest[AHEAD..]) {
+            // SAFETY: only the strip's terms are listed.
+            unsafe { self.add_term(strip, panels, term as usize, later as usize) };
         }
     }
 
     #[inline(always)]
-    unsafe fn step(&mut self, strip: *const f32, panels: Panels, step: usize, later: usize) {
+    unsafe fn add_term(&mut self, strip: *const f32, panels: Matrix, term: usize, later: usize) {
         let mut factors = [L::zero(); VECTORS];
         unrolled!(vector < VECTORS => {
-            // SAFETY: the panels hold this step for each vector.
-            factors[vector] = unsafe { L::read(panels.at(vector, step)) };
-            prefetch_address(panels.at(vector, later).cast());
+            // SAFETY: the panels hold this term for each vector.
+            factors[vector] = unsafe { L::read(panels.at(vector, term.wrapping_mul(LANES))) };
+            prefetch_address(panels.at(vector, later.wrapping_mul(LANES)).cast());
         });
         // Left to itself, the compiler may fetch all scalars first, and then runs out of registers.
         compiler_fence(Ordering::SeqCst);
         unrolled!(row < ROWS => {
-            // SAFETY: the strip holds this step for each row.
-            let scalar = L::splat(unsafe { strip.add(step).add(row * STRIP_STRIDE).read() });
+            // SAFETY: the strip holds this term for each row.
+            let scalar = L::splat(unsafe { strip.add(term).add(row * STRIP_STRIDE).read() });
             unrolled!(vector < VECTORS => self.0[row][vector] = scalar.multiply_factors(factors[vector], self.0[row][vector]));
         });
         compiler_fence(Ordering::SeqCst);
     }
 
     #[inline(always)]
-    unsafe fn finish(mut self, target: &Target, column: usize, width: usize) {
+    unsafe fn finish(mut self, target: &Destination, column: usize, width: usize) {
         if target.is_last {
             unrolled!(row < ROWS => for sums in &mut self.0[row] {
                 *sums = vector::without_negative_zero(*sums);
             });
         }
-        match (target.activation, target.activated) {
+        let (output, _, activated) = target.views();
+        match (target.activation, activated) {
             (Activation::Relu, None) => unrolled!(row < ROWS => for sums in &mut self.0[row] {
                 *sums = vector::relu(*sums);
             }),
@@ -255,7 +277,6 @@ impl<L: Lanes, const ROWS: usize, const VECTORS: usize> Tile<L, ROWS, VECTORS> {
             }),
             _ => {}
         }
-        let output = target.output;
         unrolled!(row < ROWS => for vector in 0..VECTORS {
             // SAFETY: the tile lies within the output, which is this task's.
             unsafe { self.0[row][vector].write_up_to(output.at(row, column + vector * LANES), width) };

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Job, LANES, Lanes};
+use super::operations::{LANES, LaneJob, Lanes};
 
 #[derive(Clone, Copy)]
 pub(super) struct Avx2(__m256, __m256);
@@ -28,9 +28,9 @@ impl Lanes for Avx2 {
     const TILE_VECTORS: usize = 1;
 
     #[inline(never)]
-    fn enter<J: Job>(job: J) -> J::Output {
+    fn enter<J: LaneJob>(job: J) -> J::Output {
         #[target_feature(enable = "avx2,fma")]
-        fn entry<J: Job>(job: J) -> J::Output {
+        fn entry<J: LaneJob>(job: J) -> J::Output {
             job.run::<Avx2>()
         }
         // SAFETY: this type runs only on a CPU with AVX2 and FMA.

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::avx2::{Avx2, sum_of_eight};
-use super::{Job, Lanes};
+use super::operations::{LaneJob, Lanes};
 
 #[derive(Clone, Copy)]
 pub(super) struct Avx512<const PAIRED: bool>(__m512);
@@ -27,13 +27,13 @@ impl<const PAIRED: bool> Lanes for Avx512<PAIRED> {
     const PAIRED: bool = PAIRED;
 
     #[inline(never)]
-    fn enter<J: Job>(job: J) -> J::Output {
+    fn enter<J: LaneJob>(job: J) -> J::Output {
         #[target_feature(enable = "avx512f")]
-        fn entry<J: Job>(job: J) -> J::Output {
+        fn entry<J: LaneJob>(job: J) -> J::Output {
             job.run::<Avx512<false>>()
         }
         #[target_feature(enable = "avx512f,avx512bw,avx512bf16")]
-        fn paired_entry<J: Job>(job: J) -> J::Output {
+        fn paired_entry<J: LaneJob>(job: J) -> J::Output {
             job.run::<Avx512<true>>()
         }
         // SAFETY: this type runs only on a CPU with those features.

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::{Job, Lanes};
+use super::operations::{LaneJob, Lanes};
 
 #[derive(Clone, Copy)]
 pub(super) struct Neon([float32x4_t; 4]);
@@ -32,7 +32,7 @@ impl Lanes for Neon {
     const TILE_VECTORS: usize = 1;
 
     #[inline(never)]
-    fn enter<J: Job>(job: J) -> J::Output {
+    fn enter<J: LaneJob>(job: J) -> J::Output {
         job.run::<Self>()
     }
 

@@ -2,11 +2,11 @@
 
 use std::array::from_fn;
 
-use super::{Job, LANES, Lanes};
+use super::operations::{LANES, LaneJob, Lanes};
 use crate::math::bf16;
 
 #[derive(Clone, Copy)]
-pub(super) struct Array<const LIKE_AVX512: bool, const PAIRED: bool>([f32; LANES]);
+pub(super) struct Portable<const LIKE_AVX512: bool, const PAIRED: bool>([f32; LANES]);
 
 macro_rules! each_lane {
     ($($name:ident($this:ident $(, $other:ident)*) => $body:expr;)*) => {$(
@@ -21,14 +21,14 @@ macro_rules! each_lane {
     )*};
 }
 
-impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Array<LIKE_AVX512, PAIRED> {
+impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Portable<LIKE_AVX512, PAIRED> {
     const TILE_ROWS: usize = if LIKE_AVX512 { 8 } else { 2 };
     const TILE_VECTORS: usize = if LIKE_AVX512 { 3 } else { 1 };
     const UNROLLS: bool = false;
     const PAIRED: bool = PAIRED;
 
     #[inline(never)]
-    fn enter<J: Job>(job: J) -> J::Output {
+    fn enter<J: LaneJob>(job: J) -> J::Output {
         job.run::<Self>()
     }
 
@@ -102,7 +102,7 @@ impl<const LIKE_AVX512: bool, const PAIRED: bool> Lanes for Array<LIKE_AVX512, P
 }
 
 /// Kept out of line, or the stand-in would take minutes to compile.
-impl<const LIKE_AVX512: bool, const PAIRED: bool> Array<LIKE_AVX512, PAIRED> {
+impl<const LIKE_AVX512: bool, const PAIRED: bool> Portable<LIKE_AVX512, PAIRED> {
     #[inline(never)]
     fn fused(self, factor: Self, addend: Self) -> Self {
         Self(from_fn(|lane| fused(self.0[lane], factor.0[lane], addend.0[lane])))

@@ -5,87 +5,13 @@ mod rules;
 mod tests;
 
 use super::{copy_row, prefetch_row};
-
-wire::choice! {
-    /// How a gradient changes a weight. All state starts as zeros.
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    pub(crate) enum Rule {
-        0 => Sgd,
-        /// State: the sum of squared gradients.
-        1 => AdaGrad { epsilon: f32 },
-        /// State: the first moment, then the second.
-        2 => Adam { beta1: f32, beta2: f32, epsilon: f32 },
-        /// FTRL-proximal, with `lr` as its α. State: z, then the sum of squared gradients.
-        3 => Ftrl { beta: f32, l1: f32 },
-    }
-}
-
-wire::record! {
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    pub(crate) struct Optimizer {
-        pub rule: Rule,
-        pub lr: f32,
-        /// Adds `l2 × weight` to the clipped gradient. FTRL takes it as its λ₂ instead.
-        pub l2: f32,
-        /// Bounds each element of the mean gradient.
-        pub clip: Option<f32>,
-    }
-}
-
-impl Optimizer {
-    /// How many floats of state each weight has.
-    pub(crate) fn slots(&self) -> usize {
-        match self.rule {
-            Rule::Sgd => 0,
-            Rule::AdaGrad { .. } => 1,
-            Rule::Adam { .. } | Rule::Ftrl { .. } => 2,
-        }
-    }
-
-    /// Prepares update number `step`, counted from 1. Gradients are multiplied by `scale`, which is 1/rows.
-    pub(crate) fn prepare(&self, step: u64, scale: f32) -> Update {
-        let (rate, root_correction) = match self.rule {
-            Rule::Adam { beta1, beta2, .. } => {
-                let correction = |beta: f32| 1.0 - power(beta.into(), step.max(1));
-                ((f64::from(self.lr) / correction(beta1)) as f32, (1.0 / correction(beta2).sqrt()) as f32)
-            }
-            Rule::Ftrl { .. } => (1.0 / self.lr, 1.0),
-            Rule::Sgd | Rule::AdaGrad { .. } => (self.lr, 1.0),
-        };
-        Update { optimizer: *self, scale, rate, root_correction }
-    }
-}
-
-/// By repeated squaring, since `powi` may round differently on another platform.
-fn power(mut base: f64, mut exponent: u64) -> f64 {
-    let mut product = 1.0;
-    while exponent > 0 {
-        if exponent & 1 == 1 {
-            product *= base;
-        }
-        base *= base;
-        exponent >>= 1;
-    }
-    product
-}
+pub(crate) use rules::{Optimizer, Rule, Update};
 
 /// The table rows that one sparse update touches. No row may come twice.
 pub(crate) trait TouchedRows {
     /// The row that takes gradient number `index`: `dim` weights, then `dim` floats for each slot of state.
     /// It is asked for more than once, so it should be quick to find.
     fn row(&mut self, index: usize) -> &mut [f32];
-}
-
-/// One step of an optimizer. A weight whose gradient or result is not finite stays as it was, with its
-/// state, and the call returns `false`.
-#[derive(Clone, Copy)]
-pub(crate) struct Update {
-    optimizer: Optimizer,
-    scale: f32,
-    /// The learning rate: Adam's with its first bias correction, and FTRL's inverted.
-    rate: f32,
-    /// Adam's second bias correction, as a factor on the root of the moment.
-    root_correction: f32,
 }
 
 /// Short rows are gathered into blocks of this many weights, so that every lane is busy.
@@ -99,7 +25,7 @@ impl Update {
     /// `state` holds one slice a slot, each as long as `weights`. Those past `slots()` are ignored.
     #[must_use]
     pub(crate) fn dense(&self, weights: &mut [f32], state: [&mut [f32]; 2], gradients: &[f32]) -> bool {
-        super::kernel().run(rules::Apply { update: self, weights, state, gradients })
+        super::kernel().run(rules::UpdateWeights { update: self, weights, state, gradients })
     }
 
     /// Like `dense`, for `weights` that are followed by their state, one slot after the other.

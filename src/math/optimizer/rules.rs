@@ -1,36 +1,123 @@
-//! The update formulas. They use no fused multiply-add, so even the portable kernel gives the same bits.
+//! The update rules. They use no fused multiply-add, so even the portable kernel gives the same bits.
+//!
+//! A new one needs a variant of `Rule` and a `Formula`, and the compiler then names the matches to extend.
+//! Its call is in ops/optimizers.rs.
 
-use super::{Rule, Update};
-use crate::math::lanes::{Job, LANES, Lanes};
+use crate::math::lanes::{LANES, LaneJob, Lanes};
+
+wire::choice! {
+    /// How a gradient changes a weight. All state starts as zeros.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub(crate) enum Rule {
+        0 => Sgd,
+        /// State: the sum of squared gradients.
+        1 => AdaGrad { epsilon: f32 },
+        /// State: the first moment, then the second.
+        2 => Adam { beta1: f32, beta2: f32, epsilon: f32 },
+        /// FTRL-proximal, with `lr` as its α. State: z, then the sum of squared gradients.
+        3 => Ftrl { beta: f32, l1: f32 },
+    }
+}
+
+wire::record! {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub(crate) struct Optimizer {
+        pub rule: Rule,
+        pub lr: f32,
+        /// Adds `l2 × weight` to the clipped gradient. FTRL takes it as its λ₂ instead.
+        pub l2: f32,
+        /// Bounds each element of the mean gradient.
+        pub clip: Option<f32>,
+    }
+}
+
+impl Optimizer {
+    /// The name that files give its state.
+    pub(crate) fn name(&self) -> &'static str {
+        match self.rule {
+            Rule::Sgd => "sgd",
+            Rule::AdaGrad { .. } => "adagrad",
+            Rule::Adam { .. } => "adam",
+            Rule::Ftrl { .. } => "ftrl",
+        }
+    }
+
+    /// How many floats of state each weight has.
+    pub(crate) fn slots(&self) -> usize {
+        match self.rule {
+            Rule::Sgd => 0,
+            Rule::AdaGrad { .. } => 1,
+            Rule::Adam { .. } | Rule::Ftrl { .. } => 2,
+        }
+    }
+
+    /// Prepares update number `step`, counted from 1. Gradients are multiplied by `scale`, which is 1/rows.
+    pub(crate) fn prepare(&self, step: u64, scale: f32) -> Update {
+        let (rate, root_correction) = match self.rule {
+            Rule::Adam { beta1, beta2, .. } => {
+                let correction = |beta: f32| 1.0 - power(beta.into(), step.max(1));
+                ((f64::from(self.lr) / correction(beta1)) as f32, (1.0 / correction(beta2).sqrt()) as f32)
+            }
+            Rule::Ftrl { .. } => (1.0 / self.lr, 1.0),
+            Rule::Sgd | Rule::AdaGrad { .. } => (self.lr, 1.0),
+        };
+        Update { optimizer: *self, scale, rate, root_correction }
+    }
+}
+
+/// By repeated squaring, since `powi` may round differently on another platform.
+fn power(mut base: f64, mut exponent: u64) -> f64 {
+    let mut product = 1.0;
+    while exponent > 0 {
+        if exponent & 1 == 1 {
+            product *= base;
+        }
+        base *= base;
+        exponent >>= 1;
+    }
+    product
+}
+
+/// One step of an optimizer. A weight whose gradient or result is not finite stays as it was, with its
+/// state, and the call returns `false`.
+#[derive(Clone, Copy)]
+pub(crate) struct Update {
+    pub(super) optimizer: Optimizer,
+    scale: f32,
+    /// The learning rate: Adam's with its first bias correction, and FTRL's inverted.
+    rate: f32,
+    /// Adam's second bias correction, as a factor on the root of the moment.
+    root_correction: f32,
+}
 
 /// 2⁻¹⁰⁰. A smaller moment becomes zero before it can decay into the subnormal numbers, which are slow.
 const NEGLIGIBLE: f32 = f32::from_bits((127 - 100) << 23);
 
-pub(super) struct Apply<'a> {
+pub(super) struct UpdateWeights<'a> {
     pub update: &'a Update,
     pub weights: &'a mut [f32],
     pub state: [&'a mut [f32]; 2],
     pub gradients: &'a [f32],
 }
 
-impl Job for Apply<'_> {
+impl LaneJob for UpdateWeights<'_> {
     /// Whether everything was finite.
     type Output = bool;
 
     #[inline(always)]
     fn run<L: Lanes>(self) -> bool {
         match self.update.optimizer.rule {
-            Rule::Sgd => self.sweep::<L, 0>(Sgd),
-            Rule::AdaGrad { epsilon } => self.sweep::<L, 1>(AdaGrad { epsilon }),
-            Rule::Adam { beta1, beta2, epsilon } => self.sweep::<L, 2>(Adam { beta1, beta2, epsilon }),
-            Rule::Ftrl { beta, l1 } => self.sweep::<L, 2>(Ftrl { beta, l1 }),
+            Rule::Sgd => self.update_all::<L, 0>(Sgd),
+            Rule::AdaGrad { epsilon } => self.update_all::<L, 1>(AdaGrad { epsilon }),
+            Rule::Adam { beta1, beta2, epsilon } => self.update_all::<L, 2>(Adam { beta1, beta2, epsilon }),
+            Rule::Ftrl { beta, l1 } => self.update_all::<L, 2>(Ftrl { beta, l1 }),
         }
     }
 }
 
-impl Apply<'_> {
+impl UpdateWeights<'_> {
     #[inline(always)]
-    fn sweep<L: Lanes, const SLOTS: usize>(self, formula: impl Formula) -> bool {
+    fn update_all<L: Lanes, const SLOTS: usize>(self, formula: impl Formula) -> bool {
         let Self { update: &update, weights, state: [first, second], gradients } = self;
         let len = gradients.len();
         let parts = [weights, first, second];
@@ -40,11 +127,18 @@ impl Apply<'_> {
         // SAFETY: the gradients and the parts in use all hold `len` floats.
         unsafe {
             for start in (0..whole).step_by(LANES) {
-                finite &= advance::<L, SLOTS>(&formula, &update, parts, gradients.as_ptr(), start, LANES);
+                finite &=
+                    update_vector::<L, SLOTS>(&formula, &update, parts, gradients.as_ptr(), start, LANES);
             }
             if whole < len {
-                finite &=
-                    advance::<L, SLOTS>(&formula, &update, parts, gradients.as_ptr(), whole, len - whole);
+                finite &= update_vector::<L, SLOTS>(
+                    &formula,
+                    &update,
+                    parts,
+                    gradients.as_ptr(),
+                    whole,
+                    len - whole,
+                );
             }
         }
         finite
@@ -56,7 +150,7 @@ impl Apply<'_> {
 /// # Safety
 /// The gradients, the weights and `SLOTS` parts of state hold `count` floats from `start` on.
 #[inline(always)]
-unsafe fn advance<L: Lanes, const SLOTS: usize>(
+unsafe fn update_vector<L: Lanes, const SLOTS: usize>(
     formula: &impl Formula,
     update: &Update,
     parts: [*mut f32; 3],
@@ -75,7 +169,7 @@ unsafe fn advance<L: Lanes, const SLOTS: usize>(
         Some(clip) => gradient.clamp(L::splat(-clip), L::splat(clip)),
         None => gradient,
     };
-    let mut new = formula.step(update, old, clipped);
+    let mut new = formula.next(update, old, clipped);
     // x - x is zero for a finite x, and NaN for any other. The weight is ready last.
     let mut fault = gradient.sub(gradient);
     for value in new[..1 + SLOTS].iter().rev() {
@@ -97,7 +191,7 @@ unsafe fn advance<L: Lanes, const SLOTS: usize>(
 
 trait Formula {
     /// From the weight and its state to their next values. All zeros must give finite ones: spare lanes are so.
-    fn step<L: Lanes>(&self, update: &Update, old: [L; 3], gradient: L) -> [L; 3];
+    fn next<L: Lanes>(&self, update: &Update, old: [L; 3], gradient: L) -> [L; 3];
 }
 
 #[inline(always)]
@@ -120,7 +214,7 @@ struct Sgd;
 
 impl Formula for Sgd {
     #[inline(always)]
-    fn step<L: Lanes>(&self, update: &Update, [weight, first, second]: [L; 3], gradient: L) -> [L; 3] {
+    fn next<L: Lanes>(&self, update: &Update, [weight, first, second]: [L; 3], gradient: L) -> [L; 3] {
         [weight.sub(L::splat(update.rate).mul(with_l2(update, weight, gradient))), first, second]
     }
 }
@@ -131,7 +225,7 @@ struct AdaGrad {
 
 impl Formula for AdaGrad {
     #[inline(always)]
-    fn step<L: Lanes>(&self, update: &Update, [weight, squares, unused]: [L; 3], gradient: L) -> [L; 3] {
+    fn next<L: Lanes>(&self, update: &Update, [weight, squares, unused]: [L; 3], gradient: L) -> [L; 3] {
         let gradient = with_l2(update, weight, gradient);
         let squares = squares.add(gradient.mul(gradient));
         let change = L::splat(update.rate).mul(gradient).div(squares.sqrt().add(positive(self.epsilon)));
@@ -147,7 +241,7 @@ struct Adam {
 
 impl Formula for Adam {
     #[inline(always)]
-    fn step<L: Lanes>(&self, update: &Update, [weight, mean, square]: [L; 3], gradient: L) -> [L; 3] {
+    fn next<L: Lanes>(&self, update: &Update, [weight, mean, square]: [L; 3], gradient: L) -> [L; 3] {
         let gradient = with_l2(update, weight, gradient);
         let mean = L::splat(self.beta1).mul(mean).add(L::splat(1.0 - self.beta1).mul(gradient));
         let square =
@@ -165,7 +259,7 @@ struct Ftrl {
 
 impl Formula for Ftrl {
     #[inline(always)]
-    fn step<L: Lanes>(&self, update: &Update, [weight, z, old_squares]: [L; 3], gradient: L) -> [L; 3] {
+    fn next<L: Lanes>(&self, update: &Update, [weight, z, old_squares]: [L; 3], gradient: L) -> [L; 3] {
         let (inverse_lr, l1) = (L::splat(update.rate), L::splat(self.l1));
         let squares = old_squares.add(gradient.mul(gradient));
         let root = squares.sqrt();

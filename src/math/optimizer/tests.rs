@@ -25,7 +25,7 @@ fn fresh(weights: Vec<f32>) -> Parts {
 }
 
 fn apply(kernel: Kernel, update: &Update, [weights, first, second]: &mut Parts, gradients: &[f32]) -> bool {
-    kernel.run(rules::Apply { update, weights, state: [first, second], gradients })
+    kernel.run(rules::UpdateWeights { update, weights, state: [first, second], gradients })
 }
 
 fn trained(kernel: Kernel, optimizer: Optimizer, len: usize) -> Parts {
@@ -67,9 +67,9 @@ fn weights_match_the_outside_references() {
 }
 
 /// Rows in reverse order.
-struct Table(Vec<Vec<f32>>);
+struct ReversedRows(Vec<Vec<f32>>);
 
-impl TouchedRows for Table {
+impl TouchedRows for ReversedRows {
     fn row(&mut self, index: usize) -> &mut [f32] {
         self.0.iter_mut().nth_back(index).unwrap()
     }
@@ -85,7 +85,7 @@ fn sparse_rows_of_any_dim_get_the_bits_of_a_dense_update_on_any_kernel() {
                 let row = |start| used.iter().flat_map(|part| &part[start..start + dim]).copied().collect();
                 (0..len).step_by(dim).rev().map(row).collect()
             };
-            let mut table = Table(rows_of(&fresh(noise(0, len, 1.0))));
+            let mut table = ReversedRows(rows_of(&fresh(noise(0, len, 1.0))));
             for step in 1..=3 {
                 assert!(optimizer.prepare(step, 0.3).sparse(dim, &mut table, &noise(step, len, 1.0)));
             }

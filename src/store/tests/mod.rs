@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use wire::Codec;
 
-use super::first::FirstRows;
+use super::initial::RowInitializer;
 use super::*;
+use crate::batch::{BatchWeights, Gradients, Keys, shard_of};
+use crate::error::Result;
 use crate::math::hash::{combine, mix};
 use crate::math::random::{below, symmetric};
 use crate::math::{Optimizer, Rule};
+use crate::team::Team;
 
 const ADAGRAD: Optimizer = Optimizer { rule: Rule::AdaGrad { epsilon: 1e-6 }, lr: 0.1, l2: 0.0, clip: None };
 const ADAM: Optimizer = Optimizer { rule: Rule::Adam { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 }, ..ADAGRAD };
@@ -127,12 +130,12 @@ fn step_all(stores: &mut [Store], team: &Team, works: &[Work]) {
 
 fn pieces(stores: &[Store]) -> Vec<Piece> {
     let mut pieces = Vec::new();
-    for (stream, store) in (0..stores[0].spec.parameter_count())
-        .flat_map(|stream| stores.iter().map(move |store| (stream, store)))
+    for (parameter, store) in (0..stores[0].spec.parameter_count())
+        .flat_map(|parameter| stores.iter().map(move |store| (parameter, store)))
     {
         let mut next = Some(0);
         while let Some(from) = next {
-            let (piece, after) = store.read(stream, from, true).unwrap();
+            let (piece, after) = store.read(parameter, from, true).unwrap();
             pieces.push(Piece::from_bytes(&piece.to_bytes()).unwrap());
             next = after;
         }
@@ -140,7 +143,7 @@ fn pieces(stores: &[Store]) -> Vec<Piece> {
     pieces
 }
 
-/// Each stream as one block.
+/// Each parameter as one block.
 fn contents(stores: &[Store]) -> Vec<crate::file::Block> {
     let mut blocks = vec![crate::file::Block::default(); stores[0].spec.parameter_count()];
     for Piece { block, .. } in pieces(stores) {
@@ -183,7 +186,7 @@ impl PlainTable {
                 *count += gradients.counts[index].get(place).unwrap_or(&1);
             }
         }
-        let mut newcomers = Vec::new();
+        let mut new_ids = Vec::new();
         for (&key, &(_, count)) in &sums {
             if let Some((last, _)) = self.rows.get_mut(&key) {
                 *last = now;
@@ -193,24 +196,24 @@ impl PlainTable {
             if total < table.min_count || self.counters.contains_key(&key) {
                 self.counters.insert(key, (now, total));
             }
-            newcomers.extend((total >= table.min_count).then_some(key));
+            new_ids.extend((total >= table.min_count).then_some(key));
         }
         let is_fresh = |last: u64| table.ttl_steps.is_none_or(|ttl_steps| now - last < ttl_steps);
         self.rows.retain(|_, row| is_fresh(row.0));
         self.counters.retain(|_, counter| is_fresh(counter.0));
-        for newcomers in newcomers.chunk_by_mut(|&a, &b| shard_of(a) == shard_of(b)) {
-            let shard = newcomers[0] >> 56;
+        for new_ids in new_ids.chunk_by_mut(|&a, &b| shard_of(a) == shard_of(b)) {
+            let shard = new_ids[0] >> 56;
             let quota = table.max_rows.map_or(usize::MAX, |rows| ((rows + 255 - shard) / 256) as usize);
             let held = self.rows.range(shard << 56..=shard << 56 | u64::MAX >> 8);
             let mut held: Vec<_> = held.map(|(&key, row)| (row.0, key)).collect();
             held.sort_unstable();
-            while held.len() + newcomers.len() > quota && held.first().is_some_and(|oldest| oldest.0 < now) {
+            while held.len() + new_ids.len() > quota && held.first().is_some_and(|oldest| oldest.0 < now) {
                 self.rows.remove(&held.remove(0).1);
             }
-            newcomers.sort_unstable_by_key(|&key| combine(now, key));
-            for &key in newcomers.iter().take(quota - held.len()) {
+            new_ids.sort_unstable_by_key(|&key| combine(now, key));
+            for &key in new_ids.iter().take(quota - held.len()) {
                 let mut cells = vec![0.0; table.dim * (1 + table.optimizer.slots())];
-                FirstRows::new(table, spec.seed).fill(key, &mut cells[..table.dim]);
+                RowInitializer::new(table, spec.seed).fill(key, &mut cells[..table.dim]);
                 self.rows.insert(key, (now, cells));
                 self.counters.remove(&key);
             }
@@ -233,7 +236,8 @@ fn tables_follow_the_documented_rules() {
         let contents = contents(&stores);
         for (index, (plain, table)) in plain.iter_mut().zip(&spec.tables).enumerate() {
             plain.step(&spec, index, now, &works);
-            let [rows, counters] = [0, 1].map(|stream| &contents[spec.tensors.len() + 2 * index + stream]);
+            let [rows, counters] =
+                [0, 1].map(|parameter| &contents[spec.tensors.len() + 2 * index + parameter]);
             let (cells, dim) = (plain.rows.values().map(|row| &row.1), table.dim);
             assert!(rows.keys.iter().eq(plain.rows.keys()), "{} at step {now}", table.name);
             assert!(rows.weights.iter().eq(cells.clone().flat_map(|cells| &cells[..dim])));

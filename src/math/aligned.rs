@@ -1,4 +1,4 @@
-//! A layer's values or gradients.
+//! Memory for matrices.
 
 use std::ops::{Deref, DerefMut};
 
@@ -6,12 +6,12 @@ const LINE_FLOATS: usize = 16;
 
 /// Floats that start on a cache line. Off it, every vector of a matrix product would straddle two.
 #[derive(Default)]
-pub(crate) struct Buffer {
+pub(crate) struct AlignedFloats {
     floats: Vec<f32>,
     start: usize,
 }
 
-impl Buffer {
+impl AlignedFloats {
     /// The values are left to be overwritten.
     pub fn resize(&mut self, len: usize) {
         if self.floats.capacity() < len + LINE_FLOATS {
@@ -22,7 +22,7 @@ impl Buffer {
     }
 }
 
-impl Deref for Buffer {
+impl Deref for AlignedFloats {
     type Target = [f32];
 
     #[inline]
@@ -31,7 +31,7 @@ impl Deref for Buffer {
     }
 }
 
-impl DerefMut for Buffer {
+impl DerefMut for AlignedFloats {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
         &mut self.floats[self.start..]

@@ -1,16 +1,7 @@
-//! How a call of the net language is declared: its parameters, their types and their defaults.
-
-use super::site::{Built, CallSite};
+//! A call's parameters, with their types and defaults, and the arguments that fill them.
 
 /// The most numbers that a layer may give for one row.
 pub(crate) const MAX_WIDTH: usize = 1 << 20;
-
-pub(crate) struct Signature {
-    pub name: &'static str,
-    pub parameters: &'static [Parameter],
-    /// Checks the arguments' shapes, and adds the call's node.
-    pub build: fn(CallSite) -> Built,
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Parameter {

@@ -6,13 +6,13 @@ use crate::math::random;
 
 impl Init {
     #[inline]
-    fn fill(self, stream: impl FnOnce() -> u64, start: usize, weights: &mut [f32]) {
+    fn fill(self, draws: impl FnOnce() -> u64, start: usize, weights: &mut [f32]) {
         match self {
             Self::Constant(value) => weights.fill(value),
             Self::Uniform(limit) => {
-                let stream = stream();
+                let draws = draws();
                 for (index, weight) in (start as u64..).zip(weights) {
-                    *weight = random::symmetric(stream, index, limit);
+                    *weight = random::symmetric(draws, index, limit);
                 }
             }
         }
@@ -28,14 +28,14 @@ impl TensorSpec {
 
 /// The first values of a table's rows.
 #[derive(Clone, Copy)]
-pub(super) struct FirstRows {
+pub(super) struct RowInitializer {
     init: Init,
-    stream: u64,
+    draws: u64,
 }
 
-impl FirstRows {
+impl RowInitializer {
     pub fn new(table: &TableSpec, seed: u64) -> Self {
-        Self { init: table.init, stream: combine(seed, space(&table.name)) }
+        Self { init: table.init, draws: combine(seed, space(&table.name)) }
     }
 
     pub fn are_zeros(self) -> bool {
@@ -44,6 +44,6 @@ impl FirstRows {
 
     #[inline]
     pub fn fill(self, key: u64, weights: &mut [f32]) {
-        self.init.fill(|| combine(self.stream, key), 0, weights);
+        self.init.fill(|| combine(self.draws, key), 0, weights);
     }
 }

@@ -34,8 +34,7 @@ impl dyn Disk + '_ {
         name: &str,
         contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
-        let written =
-            self.create(name).and_then(|mut draft| contents(&mut draft).and_then(|()| draft.commit()));
+        let written = self.create(name).and_then(|mut file| contents(&mut file).and_then(|()| file.commit()));
         written.map_err(|error| self.cannot_write(name, error))
     }
 
@@ -70,7 +69,7 @@ impl Folder {
             let trial = out.join(format!("trial-{}", std::process::id()));
             fs::create_dir_all(out)
                 .and_then(|()| os::AtomicFile::create(trial))
-                .map_err(|error| unfit(out, &error))?;
+                .map_err(|error| not_writable(out, &error))?;
         }
         Ok(Self { path: out.into(), lock: None })
     }
@@ -80,7 +79,7 @@ impl Folder {
         let path = out.join("checkpoints").join(format!("server-{server}"));
         let create = || fs::create_dir_all(&path).and_then(|()| File::create(path.join(LOCK)));
         // Another server may just have removed the empty parent folder.
-        let lock = create().or_else(|_| create()).map_err(|error| unfit(&path, &error))?;
+        let lock = create().or_else(|_| create()).map_err(|error| not_writable(&path, &error))?;
         // Some network file systems have no locks, and work without.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(Error::input(format!(
@@ -97,7 +96,7 @@ impl Folder {
     }
 }
 
-fn unfit(path: &Path, error: &io::Error) -> Error {
+fn not_writable(path: &Path, error: &io::Error) -> Error {
     Error::input(format!("cannot write in {}: {error}; give another --out", path.display()))
 }
 

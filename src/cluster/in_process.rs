@@ -13,20 +13,20 @@ use super::transport::{Disconnect, NetEvent, Outbox, Peer, Time, Transport};
 use crate::os;
 
 /// The server's side of every connection.
-struct Post {
+struct Inboxes {
     began: Instant,
     /// For each connection, the trainer that made it.
     owners: Vec<usize>,
-    inboxes: Vec<VecDeque<NetEvent>>,
+    queues: Vec<VecDeque<NetEvent>>,
 }
 
-impl Outbox for Post {
+impl Outbox for Inboxes {
     fn send(&mut self, peer: Peer, message: Message) {
-        self.inboxes[self.owners[peer.0]].push_back(NetEvent::Message(peer, Box::new(message)));
+        self.queues[self.owners[peer.0]].push_back(NetEvent::Message(peer, Box::new(message)));
     }
 
     fn close(&mut self, peer: Peer) {
-        self.inboxes[self.owners[peer.0]]
+        self.queues[self.owners[peer.0]]
             .push_back(NetEvent::Closed(peer, Disconnect::broken("the generation ended")));
     }
 
@@ -38,21 +38,21 @@ impl Outbox for Post {
 /// One trainer's way to the server, which handles each message as it is sent.
 pub(crate) struct InProcess {
     trainer: usize,
-    shared: Rc<RefCell<(Server, Post)>>,
+    shared: Rc<RefCell<(Server, Inboxes)>>,
 }
 
 impl InProcess {
     /// One for each trainer. The server's clock must begin at zero.
     pub fn connect(server: Server, trainers: usize) -> Vec<Self> {
-        let inboxes = (0..trainers).map(|_| VecDeque::new()).collect();
+        let queues = (0..trainers).map(|_| VecDeque::new()).collect();
         let shared =
-            Rc::new(RefCell::new((server, Post { began: Instant::now(), owners: Vec::new(), inboxes })));
+            Rc::new(RefCell::new((server, Inboxes { began: Instant::now(), owners: Vec::new(), queues })));
         (0..trainers).map(|trainer| Self { trainer, shared: shared.clone() }).collect()
     }
 
     fn deliver(&self, event: NetEvent) {
-        let (server, post) = &mut *self.shared.borrow_mut();
-        server.handle(event, post);
+        let (server, inboxes) = &mut *self.shared.borrow_mut();
+        server.handle(event, inboxes);
     }
 }
 
@@ -61,7 +61,7 @@ impl Outbox for InProcess {
         self.deliver(NetEvent::Message(peer, Box::new(message)));
     }
 
-    /// A trainer hangs up only when the whole run ends, which the server need not hear.
+    /// A trainer closes a connection only when the whole run ends, which the server need not hear.
     fn close(&mut self, _peer: Peer) {}
 
     fn now(&self) -> Time {
@@ -72,10 +72,10 @@ impl Outbox for InProcess {
 impl Transport for InProcess {
     fn dial(&mut self, _endpoint: &str) -> Peer {
         let peer = {
-            let post = &mut self.shared.borrow_mut().1;
-            let peer = Peer(post.owners.len());
-            post.owners.push(self.trainer);
-            post.inboxes[self.trainer].push_back(NetEvent::Opened(peer));
+            let inboxes = &mut self.shared.borrow_mut().1;
+            let peer = Peer(inboxes.owners.len());
+            inboxes.owners.push(self.trainer);
+            inboxes.queues[self.trainer].push_back(NetEvent::Opened(peer));
             peer
         };
         self.deliver(NetEvent::Opened(peer));
@@ -83,7 +83,7 @@ impl Transport for InProcess {
     }
 
     fn poll(&mut self, _deadline: Time) -> Poll<Option<NetEvent>> {
-        self.shared.borrow_mut().1.inboxes[self.trainer]
+        self.shared.borrow_mut().1.queues[self.trainer]
             .pop_front()
             .map_or(Poll::Pending, |event| Poll::Ready(Some(event)))
     }

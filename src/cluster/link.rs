@@ -4,22 +4,23 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use wire::Fault;
-use wire::protocol::{Decoder, Message};
+use wire::protocol::{Decoder, Message, put_message};
 
 use super::access::Access;
+use super::errors::printable;
 use super::transport::{Disconnect, NetEvent, Peer, Time};
 use crate::error::Error;
 
 /// The largest message before the handshake, from a peer that no job has admitted, and from one that is.
 const HANDSHAKE_LIMIT: usize = 1 << 10;
-const GUEST_LIMIT: usize = 32 << 20;
+const NON_MEMBER_LIMIT: usize = 32 << 20;
 const MEMBER_LIMIT: usize = 2 << 30;
 /// The most answers that a peer outside any job may leave unread and still ask for more.
-const GUEST_BACKLOG_LIMIT: usize = 1 << 20;
+const NON_MEMBER_BACKLOG_LIMIT: usize = 1 << 20;
 
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
-const LONGEST_BEAT: Duration = Duration::from_secs(1);
-const SHORTEST_BEAT: Duration = Duration::from_millis(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_HEARTBEAT: Duration = Duration::from_secs(1);
+const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Side {
@@ -27,7 +28,7 @@ pub(crate) enum Side {
     Listener,
 }
 
-enum Stage {
+enum Handshake {
     AwaitsHello,
     AwaitsProof { their_nonce: [u8; 16] },
     Open,
@@ -38,16 +39,16 @@ pub(crate) struct Link {
     side: Side,
     access: Access,
     nonce: [u8; 16],
-    stage: Stage,
+    handshake: Handshake,
     limit: usize,
     decoder: Decoder,
     out: Vec<u8>,
     written: usize,
     /// How long the other end may be silent.
-    patience: Duration,
-    beat: Duration,
+    idle_timeout: Duration,
+    heartbeat: Duration,
     heard_at: Time,
-    spoke_at: Time,
+    sent_at: Time,
 }
 
 impl Link {
@@ -60,33 +61,30 @@ impl Link {
         now: Time,
     ) -> Self {
         // Half of the timeout goes to a silent connection, so that half is left to make a new one.
-        let patience = timeout / 2;
+        let idle_timeout = timeout / 2;
         let mut out = Vec::new();
         wire::put_preamble(&mut out);
-        let idle_timeout_ms = patience.as_millis() as u64;
-        wire::protocol::put_message(
-            &Message::Hello { nonce, has_token: access.has_token(), idle_timeout_ms },
-            &mut out,
-        );
+        let (has_token, idle_timeout_ms) = (access.has_token(), idle_timeout.as_millis() as u64);
+        put_message(&Message::Hello { nonce, has_token, idle_timeout_ms }, &mut out);
         Self {
             peer,
             side,
             access,
             nonce,
-            stage: Stage::AwaitsHello,
+            handshake: Handshake::AwaitsHello,
             limit: HANDSHAKE_LIMIT,
             decoder: Decoder::default(),
             out,
             written: 0,
-            patience,
-            beat: LONGEST_BEAT,
+            idle_timeout,
+            heartbeat: LONGEST_HEARTBEAT,
             heard_at: now,
-            spoke_at: now,
+            sent_at: now,
         }
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.stage, Stage::Open)
+        matches!(self.handshake, Handshake::Open)
     }
 
     pub fn is_member(&self) -> bool {
@@ -111,8 +109,8 @@ impl Link {
         if self.written >= self.out.len() / 2 {
             self.out.drain(..std::mem::take(&mut self.written));
         }
-        wire::protocol::put_message(message, &mut self.out);
-        self.spoke_at = now;
+        put_message(message, &mut self.out);
+        self.sent_at = now;
     }
 
     pub fn unsent(&self) -> &[u8] {
@@ -138,15 +136,19 @@ impl Link {
         if self.is_open() {
             self.heard_at = now;
         }
-        if self.unsent().len() > if self.is_member() { MEMBER_LIMIT } else { GUEST_BACKLOG_LIMIT } {
+        if self.unsent().len() > if self.is_member() { MEMBER_LIMIT } else { NON_MEMBER_BACKLOG_LIMIT } {
             return Err(Disconnect::broken("it does not read its answers"));
         }
-        while let Some(message) = self.decoder.next(self.limit).map_err(loss)? {
-            match (&self.stage, message) {
-                (Stage::Open, Message::Heartbeat) => {}
+        while let Some(message) = self.decoder.next(self.limit).map_err(disconnect)? {
+            match (&self.handshake, message) {
+                (Handshake::Open, Message::Heartbeat) => {}
                 // Answered here, because a trainer that computes is alive too.
-                (Stage::Open, Message::Probe) if self.side == Side::Dialer => self.send(&Message::Alive, now),
-                (Stage::Open, message) => events.push_back(NetEvent::Message(self.peer, Box::new(message))),
+                (Handshake::Open, Message::Probe) if self.side == Side::Dialer => {
+                    self.send(&Message::Alive, now)
+                }
+                (Handshake::Open, message) => {
+                    events.push_back(NetEvent::Message(self.peer, Box::new(message)))
+                }
                 (_, message) => {
                     self.shake_hands(message, now)?;
                     events.extend(self.is_open().then_some(NetEvent::Opened(self.peer)));
@@ -159,11 +161,11 @@ impl Link {
         Ok(())
     }
 
-    /// The dialer proves the token first, so a stranger gets nothing to guess the token against.
+    /// The dialer proves the token first, so an outsider gets nothing to guess the token against.
     fn shake_hands(&mut self, message: Message, now: Time) -> Result<(), Disconnect> {
         let refused = |reason: &str| Disconnect::Refused(Error::input(reason));
-        match (&self.stage, message) {
-            (Stage::AwaitsHello, Message::Hello { nonce, has_token, idle_timeout_ms }) => {
+        match (&self.handshake, message) {
+            (Handshake::AwaitsHello, Message::Hello { nonce, has_token, idle_timeout_ms }) => {
                 if has_token != self.access.has_token() {
                     let (has, lacks) =
                         if has_token { ("it", "this process") } else { ("this process", "it") };
@@ -171,13 +173,14 @@ impl Link {
                         "{has} has a token and {lacks} has none; give both the same --token-file or SCULLER_TOKEN"
                     )));
                 }
-                self.beat = Duration::from_millis(idle_timeout_ms / 4).clamp(SHORTEST_BEAT, LONGEST_BEAT);
-                self.stage = Stage::AwaitsProof { their_nonce: nonce };
+                self.heartbeat =
+                    Duration::from_millis(idle_timeout_ms / 4).clamp(SHORTEST_HEARTBEAT, LONGEST_HEARTBEAT);
+                self.handshake = Handshake::AwaitsProof { their_nonce: nonce };
                 if self.side == Side::Dialer {
                     self.prove(&nonce, now);
                 }
             }
-            (&Stage::AwaitsProof { their_nonce }, Message::Proof { mac }) => {
+            (&Handshake::AwaitsProof { their_nonce }, Message::Proof { mac }) => {
                 let other = if self.side == Side::Dialer { Side::Listener } else { Side::Dialer };
                 if !self.access.checks(&challenge(other, &their_nonce, &self.nonce), &mac) {
                     let reason =
@@ -188,8 +191,8 @@ impl Link {
                 if self.side == Side::Listener {
                     self.prove(&their_nonce, now);
                 }
-                self.limit = if self.side == Side::Dialer { MEMBER_LIMIT } else { GUEST_LIMIT };
-                (self.stage, self.heard_at) = (Stage::Open, now);
+                self.limit = if self.side == Side::Dialer { MEMBER_LIMIT } else { NON_MEMBER_LIMIT };
+                (self.handshake, self.heard_at) = (Handshake::Open, now);
             }
             (_, Message::Refused { reason }) => return Err(refused(&printable(&reason))),
             _ => return Err(Disconnect::broken("it skipped the handshake")),
@@ -204,12 +207,12 @@ impl Link {
 
     /// Sends a heartbeat when one is due, and fails when the other end has been silent for too long.
     pub fn tick(&mut self, now: Time) -> Result<(), Disconnect> {
-        if now >= self.gives_up_at() {
+        if now >= self.expires_at() {
             let silence = now - self.heard_at;
             return Err(Disconnect::Broken { reason: "it fell silent".into(), silence });
         }
-        if self.is_open() && now >= self.spoke_at + self.beat {
-            self.spoke_at = now;
+        if self.is_open() && now >= self.sent_at + self.heartbeat {
+            self.sent_at = now;
             if self.unsent().is_empty() {
                 self.send(&Message::Heartbeat, now);
             }
@@ -219,11 +222,12 @@ impl Link {
 
     /// When `tick` next has something to do.
     pub fn deadline(&self) -> Time {
-        if self.is_open() { self.gives_up_at().min(self.spoke_at + self.beat) } else { self.gives_up_at() }
+        self.expires_at().min(if self.is_open() { self.sent_at + self.heartbeat } else { Time::MAX })
     }
 
-    fn gives_up_at(&self) -> Time {
-        self.heard_at + if self.is_open() { self.patience } else { self.patience.min(HANDSHAKE_PATIENCE) }
+    fn expires_at(&self) -> Time {
+        self.heard_at
+            + if self.is_open() { self.idle_timeout } else { self.idle_timeout.min(HANDSHAKE_TIMEOUT) }
     }
 }
 
@@ -231,14 +235,9 @@ fn challenge(prover: Side, provers_nonce: &[u8; 16], other_nonce: &[u8; 16]) -> 
     [&[u8::from(prover == Side::Listener)][..], provers_nonce, other_nonce].concat()
 }
 
-fn loss(fault: Fault) -> Disconnect {
+fn disconnect(fault: Fault) -> Disconnect {
     match fault {
         Fault::NotSculler | Fault::Version(_) => Disconnect::Refused(Error::input(fault.to_string())),
         Fault::TooLarge { .. } | Fault::Checksum | Fault::Malformed(_) => Disconnect::broken(fault),
     }
-}
-
-/// A peer's words, made safe for a terminal.
-pub(super) fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c }).collect()
 }

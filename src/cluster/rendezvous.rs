@@ -1,12 +1,7 @@
-//! How processes that know only the coordinator's address learn their places, and where the servers are.
+//! How processes that know only the coordinator's address learn their ids, and where the servers are.
 //!
-//! Server 0 keeps a registry on its own port. Every other process enrols there and stays connected, so that it
+//! Server 0 keeps a registry on its own port. Every other process registers there and stays connected, so that it
 //! hears of a server that has moved, and so that a restarted server 0 learns the job again from its members.
-
-mod member;
-mod registry;
-#[cfg(test)]
-mod tests;
 
 use std::net::TcpListener;
 use std::path::{self, Path};
@@ -17,14 +12,13 @@ use wire::protocol::{Assignment, Member, RoleIds};
 
 use super::access::Access;
 use super::disk;
+use super::registry::{Registry, RegistryClient};
 use super::role::{self, Rendezvous};
 use super::tcp::{EndpointMap, Tcp};
 use super::tcp_server::TcpServer;
 use super::transport::{NetEvent, Outbox};
 use crate::error::{Error, Result};
 use crate::os;
-use member::Visitor;
-pub(crate) use registry::Desk;
 
 /// What a process knows once everyone has come.
 pub(crate) struct Membership {
@@ -37,38 +31,37 @@ pub(crate) struct Membership {
 }
 
 pub(crate) fn join(role: &Rendezvous, access: &Access, timeout: Duration, out: &Path) -> Result<Membership> {
-    let member = introduce(role, out);
+    let member = describe(role, out);
     if role.rank == Some(0) {
-        return host(role, member, listen_as_coordinator(role, access)?, access, timeout);
+        return host(role, member, access, timeout);
     }
     // Without ranks, whichever server can bind the coordinator's address is server 0. One whose disk
     // holds another server's checkpoints leaves that to others for a while.
-    let deference =
-        if member.ids.server.is_some_and(|index| index > 0) { timeout / 2 } else { Duration::ZERO };
+    let delay = if member.ids.server.is_some_and(|index| index > 0) { timeout / 2 } else { Duration::ZERO };
     let may_host = role.rank.is_none() && role.serves;
-    let mut visitor = Visitor::new(role, member.clone(), access, timeout)?;
+    let mut client = RegistryClient::new(role, member.clone(), access, timeout)?;
     loop {
         if may_host
-            && !visitor.has_met_the_desk()
-            && visitor.waited() >= deference
+            && !client.has_reached_registry()
+            && client.waited() >= delay
             && access.listen(&role.coordinator).is_ok()
         {
-            return host(role, member, listen_as_coordinator(role, access)?, access, timeout);
+            return host(role, member, access, timeout);
         }
-        if let Some(assignment) = visitor.wait_a_while()? {
-            let listener = visitor.take_listener();
+        if let Some(assignment) = client.poll()? {
+            let listener = client.take_listener();
             let network = listener.map(|listener| Tcp::new(Some(listener), access, timeout)).transpose()?;
-            let seating = seating(role, assignment, network, None);
-            visitor.stay(seating.endpoint_map.clone());
-            return Ok(seating);
+            let membership = membership(role, assignment, network, None);
+            client.follow(membership.endpoint_map.clone());
+            return Ok(membership);
         }
-        give_up_if_asked()?;
+        check_stop()?;
     }
 }
 
-fn introduce(role: &Rendezvous, out: &Path) -> Member {
+fn describe(role: &Rendezvous, out: &Path) -> Member {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| os::host_name());
-    let wish = disk::only_server_in(out).filter(|_| role.serves && role.rank.is_none());
+    let preferred = disk::only_server_in(out).filter(|_| role.serves && role.rank.is_none());
     Member {
         name: format!("{host}:{}", path::absolute(out).unwrap_or(out.into()).display()),
         job: role.job.clone(),
@@ -77,7 +70,7 @@ fn introduce(role: &Rendezvous, out: &Path) -> Member {
         servers: role.servers.map(|servers| servers as u32),
         trains: role.trains,
         endpoint: None,
-        ids: RoleIds { server: wish, trainer: None },
+        ids: RoleIds { server: preferred, trainer: None },
         is_assigned: false,
     }
 }
@@ -91,33 +84,28 @@ fn listen_as_coordinator(role: &Rendezvous, access: &Access) -> Result<TcpListen
     access.listen(address.as_deref().unwrap_or(&role.coordinator))
 }
 
-fn host(
-    role: &Rendezvous,
-    mut member: Member,
-    listener: TcpListener,
-    access: &Access,
-    timeout: Duration,
-) -> Result<Membership> {
+fn host(role: &Rendezvous, mut member: Member, access: &Access, timeout: Duration) -> Result<Membership> {
+    let listener = listen_as_coordinator(role, access)?;
     info!("waiting at {} until all {} processes have come", role.coordinator, role.ranks);
     member.endpoint = Some(role.coordinator.clone());
     let mut network = Tcp::new(Some(listener), access, timeout)?;
-    let mut registry = Desk::new(member);
-    if let Err(error) = gather(&mut registry, &mut network, timeout) {
+    let mut registry = Registry::new(member);
+    if let Err(error) = wait_for_all(&mut registry, &mut network, timeout) {
         registry.abort(&error, &mut network);
         return Err(error);
     }
-    Ok(seating(role, registry.assignment(), Some(network), Some(registry)))
+    Ok(membership(role, registry.assignment(), Some(network), Some(registry)))
 }
 
-fn gather(registry: &mut Desk, network: &mut Tcp, timeout: Duration) -> Result<()> {
-    // After a restart, trainers knock before the server is there to answer.
+fn wait_for_all(registry: &mut Registry, network: &mut Tcp, timeout: Duration) -> Result<()> {
+    // After a restart, trainers connect before the server is there to answer.
     let mut for_the_server: Vec<NetEvent> = Vec::new();
     while !registry.complete(network)? {
-        give_up_if_asked()?;
+        check_stop()?;
         if network.now() >= timeout {
             return Err(Error::failure(format!(
                 "{} within {timeout:?}; start the rest, or raise --timeout",
-                registry.absentees()
+                registry.missing()
             )));
         }
         for_the_server.extend(network.next(timeout).and_then(|event| registry.filter(event, network)));
@@ -126,30 +114,27 @@ fn gather(registry: &mut Desk, network: &mut Tcp, timeout: Duration) -> Result<(
     Ok(())
 }
 
-fn seating(
+fn membership(
     role: &Rendezvous,
     mut assignment: Assignment,
     network: Option<Tcp>,
-    registry: Option<Desk>,
+    registry: Option<Registry>,
 ) -> Membership {
     // Server 0 may know itself by another address than this process reaches it by.
     assignment.endpoints.iter_mut().take(1).for_each(|first| first.clone_from(&role.coordinator));
     let Assignment { ids, trainers, endpoints } = assignment;
+    let [index, trainer] = [ids.server, ids.trainer].map(|id| id.map(|id| id as usize));
     Membership {
         endpoint_map: registry
             .as_ref()
             .map_or_else(|| EndpointMap::new(&endpoints), |registry| registry.endpoint_map.clone()),
         endpoints,
         trainers: trainers as usize,
-        trainer: ids.trainer.map(|id| id as usize),
-        server: ids.server.zip(network).map(|(index, network)| TcpServer {
-            index: index as usize,
-            network,
-            registry,
-        }),
+        trainer,
+        server: index.zip(network).map(|(index, network)| TcpServer { index, network, registry }),
     }
 }
 
-fn give_up_if_asked() -> Result<()> {
+fn check_stop() -> Result<()> {
     if os::stop_requested() { Err(Error::failure("stopped before every process had come")) } else { Ok(()) }
 }

@@ -15,14 +15,14 @@ use super::link::{Link, Side};
 use super::transport::{Disconnect, NetEvent, Peer, Time};
 use crate::os;
 
-/// Connections that have not passed the handshake, and all of them. Past either, the oldest stranger goes.
-const STRANGER_LIMIT: usize = 512;
+/// Connections that have not passed the handshake, and all of them. Past either, the oldest outside the job goes.
+const UNAUTHENTICATED_LIMIT: usize = 512;
 const CONNECTION_LIMIT: usize = 8192;
-/// The memory of all connections that no job has admitted. Past it, the greediest goes.
-const GUEST_MEMORY_LIMIT: usize = 128 << 20;
+/// The memory of all connections that no job has admitted. Past it, the one that holds most goes.
+const NON_MEMBER_MEMORY_LIMIT: usize = 128 << 20;
 /// What one connection may deliver before the others, and the owner of the events, have their turn.
-const READS_A_TURN: usize = 16;
-/// A socket that is closed with unread bytes resets, and may destroy its own last words. So it drains first.
+const READS_AT_ONCE: usize = 16;
+/// A socket that is closed with unread bytes resets, and may destroy its own last message. So it drains first.
 const LINGER: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(10);
 const LISTENER: Token = Token(0);
@@ -34,7 +34,7 @@ struct Connection {
     dialed: bool,
     connecting: bool,
     /// Once closed by this end: when to stop draining it.
-    gone_at: Option<Time>,
+    lingers_until: Option<Time>,
 }
 
 pub(super) struct Sockets {
@@ -107,11 +107,11 @@ impl Sockets {
 
     /// Tells whether some of the message still waits for room in the socket.
     pub fn send(&mut self, peer: Peer, message: &Message) -> bool {
-        let Some(connection) = self.connections.get_mut(&peer).filter(|it| it.gone_at.is_none()) else {
+        let Some(connection) = self.connections.get_mut(&peer).filter(|it| it.lingers_until.is_none()) else {
             return false;
         };
         connection.link.send(message, self.clock.now());
-        // After an error, reading comes first: the peer's last words may say why it left.
+        // After an error, reading comes first: the peer's last message may say why it left.
         if connection.write().is_err() {
             self.unfinished.push(peer);
         }
@@ -120,7 +120,7 @@ impl Sockets {
 
     pub fn close(&mut self, peer: Peer) {
         let Some(connection) = self.connections.get_mut(&peer) else { return };
-        connection.gone_at.get_or_insert(self.clock.now() + LINGER);
+        connection.lingers_until.get_or_insert(self.clock.now() + LINGER);
         if connection.connecting || connection.write().is_err() {
             self.connections.remove(&peer);
         }
@@ -135,7 +135,7 @@ impl Sockets {
     }
 
     /// Waits for the sockets, at most this long, and serves those that are ready.
-    pub fn turn(&mut self, wait: Duration) {
+    pub fn poll(&mut self, wait: Duration) {
         let mut peers = std::mem::take(&mut self.unfinished);
         // A signal interrupts the wait, which is what the caller needs to notice it.
         let _ = self.poll.poll(&mut self.ready, Some(if peers.is_empty() { wait } else { Duration::ZERO }));
@@ -151,30 +151,31 @@ impl Sockets {
     }
 
     fn tick(&mut self, now: Time) {
-        self.connections.retain(|_, connection| connection.gone_at.is_none_or(|at| now < at));
-        let due = self.connections.iter().filter(|(_, it)| it.gone_at.is_none() && it.link.deadline() <= now);
+        self.connections.retain(|_, connection| connection.lingers_until.is_none_or(|at| now < at));
+        let due =
+            self.connections.iter().filter(|(_, it)| it.lingers_until.is_none() && it.link.deadline() <= now);
         for peer in due.map(|(peer, _)| *peer).collect::<Vec<_>>() {
             // If it was this process that stood still, the peer's heartbeats are waiting in the socket.
             self.serve(peer);
             let Some(connection) = self.connections.get_mut(&peer) else { continue };
-            if let Err(loss) =
+            if let Err(why) =
                 connection.link.tick(now).and_then(|()| connection.write().map_err(Disconnect::broken))
             {
-                self.lose(peer, loss);
+                self.disconnect(peer, why);
             }
         }
-        while let Some(peer) = self.guest_past_the_memory_limit() {
-            self.lose(peer, Disconnect::broken("too much was sent at once"));
+        while let Some(peer) = self.peer_past_the_memory_limit() {
+            self.disconnect(peer, Disconnect::broken("too much was sent at once"));
         }
         if self.accept_failed {
             self.accept();
         }
     }
 
-    fn guest_past_the_memory_limit(&self) -> Option<Peer> {
-        let guests = self.connections.iter().filter(|(_, it)| !it.dialed && !it.link.is_member());
-        let held = guests.map(|(peer, it)| (it.link.held_bytes(), *peer));
-        let is_past = held.clone().map(|(bytes, _)| bytes).sum::<usize>() > GUEST_MEMORY_LIMIT;
+    fn peer_past_the_memory_limit(&self) -> Option<Peer> {
+        let non_members = self.connections.iter().filter(|(_, it)| !it.dialed && !it.link.is_member());
+        let held = non_members.map(|(peer, it)| (it.link.held_bytes(), *peer));
+        let is_past = held.clone().map(|(bytes, _)| bytes).sum::<usize>() > NON_MEMBER_MEMORY_LIMIT;
         held.max().filter(|_| is_past).map(|(_, peer)| peer)
     }
 
@@ -183,29 +184,29 @@ impl Sockets {
         while let Some(accepted) = self.listener.as_ref().map(TcpListener::accept) {
             match accepted {
                 Ok((socket, address)) => {
-                    let crowded = self.connections.len() >= STRANGER_LIMIT
+                    let crowded = self.connections.len() >= UNAUTHENTICATED_LIMIT
                         && (self.connections.len() >= CONNECTION_LIMIT
                             || self.connections.values().filter(|it| !it.link.is_open()).count()
-                                >= STRANGER_LIMIT);
-                    if !crowded || self.drop_oldest_stranger() {
+                                >= UNAUTHENTICATED_LIMIT);
+                    if !crowded || self.drop_oldest_non_member() {
                         let peer = self.new_peer();
                         let _ = self.add(peer, socket, address, Side::Listener);
                     }
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 // Most likely the process is out of file handles.
-                Err(_) if self.drop_oldest_stranger() => {}
+                Err(_) if self.drop_oldest_non_member() => {}
                 Err(_) => return self.accept_failed = true,
             }
         }
     }
 
-    fn drop_oldest_stranger(&mut self) -> bool {
+    fn drop_oldest_non_member(&mut self) -> bool {
         let oldest = |is: fn(&Link) -> bool| {
             self.connections.iter().find(|(_, it)| !it.dialed && !is(&it.link)).map(|(peer, _)| *peer)
         };
         let Some(peer) = oldest(Link::is_open).or_else(|| oldest(Link::is_member)) else { return false };
-        self.lose(peer, Disconnect::broken("there are too many connections"));
+        self.disconnect(peer, Disconnect::broken("there are too many connections"));
         true
     }
 
@@ -219,8 +220,10 @@ impl Sockets {
         let link =
             Link::new(peer, side, self.access.clone(), os::random_bytes()?, self.timeout, self.clock.now());
         let dialed = side == Side::Dialer;
-        self.connections
-            .insert(peer, Connection { socket, link, address, dialed, connecting: true, gone_at: None });
+        self.connections.insert(
+            peer,
+            Connection { socket, link, address, dialed, connecting: true, lingers_until: None },
+        );
         Ok(())
     }
 
@@ -229,25 +232,25 @@ impl Sockets {
         match connection.serve(self.clock.now(), &mut self.events) {
             Ok(true) => {}
             Ok(false) => self.unfinished.push(peer),
-            Err(loss) => self.lose(peer, loss),
+            Err(why) => self.disconnect(peer, why),
         }
     }
 
-    fn lose(&mut self, peer: Peer, loss: Disconnect) {
+    fn disconnect(&mut self, peer: Peer, why: Disconnect) {
         let Some(mut connection) = self.connections.remove(&peer) else { return };
-        if connection.gone_at.is_some() {
+        if connection.lingers_until.is_some() {
             return;
         }
         let (now, known) = (self.clock.now(), connection.dialed || connection.link.is_open());
-        if let Disconnect::Refused(why) = &loss {
-            // The other end learns why from this end's greeting. A flood of strangers must not fill the log.
+        if let Disconnect::Refused(error) = &why {
+            // The other end learns why from this end's `Hello`. A flood of connections must not fill the log.
             let _ = connection.write();
             if !known && self.warned_at.is_none_or(|at| now > at + LINGER) {
                 self.warned_at = Some(now);
-                log::warn!("refused {}: {why}", connection.address);
+                log::warn!("refused {}: {error}", connection.address);
             }
         }
-        self.events.extend(known.then_some(NetEvent::Closed(peer, loss)));
+        self.events.extend(known.then_some(NetEvent::Closed(peer, why)));
     }
 }
 
@@ -258,10 +261,10 @@ impl Connection {
             return Ok(true);
         }
         let mut drained = false;
-        for _ in 0..READS_A_TURN {
+        for _ in 0..READS_AT_ONCE {
             match self.socket.read(self.link.space()) {
                 Ok(0) => return Err(Disconnect::broken("it closed the connection")),
-                Ok(_) if self.gone_at.is_some() => {}
+                Ok(_) if self.lingers_until.is_some() => {}
                 Ok(count) => self.link.received(count, now, events)?,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => drained = true,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -302,7 +305,7 @@ impl Connection {
                 Err(error) => return Err(error),
             }
         }
-        if self.gone_at.is_some() {
+        if self.lingers_until.is_some() {
             let _ = self.socket.shutdown(Shutdown::Write);
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Asks a running job's servers how it goes. An client never joins, so its coming and going changes nothing.
+//! Asks a running job's servers how it goes. This client never joins, so its coming and going changes nothing.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -25,12 +25,12 @@ pub(crate) struct ServerReply {
     pub answer: Result<ServerStatus>,
 }
 
-/// One look at a job: every server, in order if server 0 has told it.
+/// A job at one moment: every server, in order if server 0 has told it.
 pub(crate) struct JobSnapshot(pub Vec<ServerReply>);
 
 impl JobSnapshot {
     fn answers(&self) -> impl Iterator<Item = &ServerStatus> {
-        self.0.iter().filter_map(|asked| asked.answer.as_ref().ok())
+        self.0.iter().filter_map(|reply| reply.answer.as_ref().ok())
     }
 
     /// Absent without server 0, and until a trainer has joined.
@@ -42,13 +42,13 @@ impl JobSnapshot {
         self.answers().any(|answer| answer.status.server == 0)
     }
 
-    /// A silent server is known only by its place in the list, if the list is in order.
-    pub fn index(&self, place: usize) -> Option<usize> {
+    /// A silent server is known only by its position in the list, if the list is in order.
+    pub fn index(&self, position: usize) -> Option<usize> {
         let told =
-            |asked: &ServerReply| asked.answer.as_ref().ok().map(|answer| answer.status.server as usize);
+            |reply: &ServerReply| reply.answer.as_ref().ok().map(|answer| answer.status.server as usize);
         let is_in_order =
-            || self.0.iter().enumerate().all(|(place, it)| told(it).is_none_or(|it| it == place));
-        told(&self.0[place]).or_else(|| is_in_order().then_some(place))
+            || self.0.iter().enumerate().all(|(position, it)| told(it).is_none_or(|it| it == position));
+        told(&self.0[position]).or_else(|| is_in_order().then_some(position))
     }
 }
 
@@ -69,15 +69,15 @@ impl StatusClient {
     pub fn snapshot(&mut self) -> Result<JobSnapshot> {
         let first = JobSnapshot(self.ask(&self.endpoints.clone()));
         if first.answers().next().is_none() {
-            return Err(silence(&first.0));
+            return Err(no_answer(&first.0));
         }
         let Some(endpoints) = whole_job(&first) else { return Ok(first) };
-        let mut asked = first.0;
+        let mut replies = first.0;
         let mut others = endpoints.clone();
-        others.retain(|endpoint| asked.iter().all(|it| it.endpoint != *endpoint));
-        asked.extend(self.ask(&others));
+        others.retain(|endpoint| replies.iter().all(|it| it.endpoint != *endpoint));
+        replies.extend(self.ask(&others));
         self.endpoints = endpoints;
-        let find = |endpoint: &String| asked.iter().find(|it| it.endpoint == *endpoint).cloned();
+        let find = |endpoint: &String| replies.iter().find(|it| it.endpoint == *endpoint).cloned();
         Ok(JobSnapshot(self.endpoints.iter().filter_map(find).collect()))
     }
 
@@ -85,12 +85,12 @@ impl StatusClient {
     fn ask(&mut self, endpoints: &[String]) -> Vec<ServerReply> {
         let network = &mut self.network;
         let late = Err(Error::failure(format!("no answer within {:?}", self.timeout)));
-        let mut asked: Vec<_> = endpoints
+        let mut replies: Vec<_> = endpoints
             .iter()
             .map(|endpoint| ServerReply { endpoint: endpoint.clone(), answer: late.clone() })
             .collect();
         let mut open: BTreeMap<_, _> =
-            endpoints.iter().enumerate().map(|(place, at)| (network.dial(at), (place, None))).collect();
+            endpoints.iter().enumerate().map(|(position, at)| (network.dial(at), (position, None))).collect();
         let began = network.now();
         while !open.is_empty() && network.now() < began + self.timeout {
             let (peer, answer) = match network.next(began + self.timeout) {
@@ -116,17 +116,17 @@ impl StatusClient {
                 Some(NetEvent::Closed(peer, loss)) => (peer, Err(Error::failure(loss.reason()))),
                 None => continue,
             };
-            if let Some((place, _)) = open.remove(&peer) {
-                asked[place].answer = answer;
+            if let Some((position, _)) = open.remove(&peer) {
+                replies[position].answer = answer;
                 network.close(peer);
             }
         }
         open.into_keys().for_each(|peer| network.close(peer));
-        asked
+        replies
     }
 }
 
-/// Every server's endpoint. The onlooker may reach them by other names than the trainers do, so its own come first.
+/// Every server's endpoint. This client may reach them by other names than the trainers do, so its own come first.
 fn whole_job(first: &JobSnapshot) -> Option<Vec<String>> {
     let moved_to = first.answers().find_map(|answer| answer.moved_to.as_ref());
     let mut endpoints = moved_to.or(first.job().map(|job| &job.endpoints))?.clone();
@@ -134,17 +134,17 @@ fn whole_job(first: &JobSnapshot) -> Option<Vec<String>> {
         return None;
     }
     let is_whole = moved_to.is_none() && first.0.len() == endpoints.len();
-    for (place, asked) in first.0.iter().enumerate().filter(|(_, it)| is_whole || it.answer.is_ok()) {
-        if let Some(endpoint) = first.index(place).and_then(|index| endpoints.get_mut(index)) {
-            endpoint.clone_from(&asked.endpoint);
+    for (position, reply) in first.0.iter().enumerate().filter(|(_, it)| is_whole || it.answer.is_ok()) {
+        if let Some(endpoint) = first.index(position).and_then(|index| endpoints.get_mut(index)) {
+            endpoint.clone_from(&reply.endpoint);
         }
     }
     Some(endpoints)
 }
 
 /// A refusal says more than a dead port does.
-fn silence(asked: &[ServerReply]) -> Error {
-    let errors = || asked.iter().filter_map(|it| Some(it.answer.clone().err()?.at(&it.endpoint)));
+fn no_answer(replies: &[ServerReply]) -> Error {
+    let errors = || replies.iter().filter_map(|it| Some(it.answer.clone().err()?.at(&it.endpoint)));
     errors().find(|error| error.kind() == ErrorKind::Input).unwrap_or_else(|| {
         let reasons: String = errors().map(|error| format!("\n  {error}")).collect();
         Error::failure(format!("no server answers; check --endpoints, and that the job is running{reasons}"))

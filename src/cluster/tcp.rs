@@ -1,7 +1,7 @@
 //! The network over TCP.
 //!
 //! Its owner runs the mio loop whenever it waits, so a step passes between no threads. While the owner
-//! computes or writes to disk, a keeper thread runs the same loop: heartbeats and transfers go on.
+//! computes or writes to disk, a background thread runs the same loop: heartbeats and transfers go on.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -24,12 +24,12 @@ use crate::os;
 const SPIN: Duration = Duration::from_micros(100);
 const LONGEST_SLEEP: Duration = Duration::from_millis(25);
 const BUSY_SLEEP: Duration = Duration::from_millis(1);
-/// The keeper stops reading at this many events, so that a flood waits in the kernel and not in memory.
+/// The background thread stops reading at this many events, so that a flood waits in the kernel and not in memory.
 const EVENT_LIMIT: usize = 1 << 14;
 
 pub(crate) struct Tcp {
     sockets: Arc<Mutex<Sockets>>,
-    keeper: Thread,
+    background: Thread,
     clock: Clock,
     /// Dials so far to each endpoint. A name's addresses are tried in turn.
     dials: BTreeMap<String, usize>,
@@ -63,14 +63,14 @@ impl Tcp {
         let clock = Clock::start();
         let sockets = Sockets::new(listener, access.clone(), timeout, clock.clone()).map_err(failed)?;
         let sockets = Arc::new(Mutex::new(sockets));
-        let kept = (Arc::downgrade(&sockets), clock.clone());
-        let keeper = thread::Builder::new()
-            .name("keeper".into())
-            .spawn(move || keep(&kept.0, &kept.1))
+        let handles = (Arc::downgrade(&sockets), clock.clone());
+        let background = thread::Builder::new()
+            .name("network".into())
+            .spawn(move || poll_in_background(&handles.0, &handles.1))
             .map_err(failed)?;
         Ok(Self {
             sockets,
-            keeper: keeper.thread().clone(),
+            background: background.thread().clone(),
             clock,
             dials: BTreeMap::new(),
             endpoint_map: EndpointMap::default(),
@@ -88,7 +88,7 @@ impl Tcp {
         let deadline = deadline.min(began + LONGEST_SLEEP);
         let mut now = began;
         while sockets.events.is_empty() {
-            sockets.turn(if now < began + SPIN { Duration::ZERO } else { deadline.saturating_sub(now) });
+            sockets.poll(if now < began + SPIN { Duration::ZERO } else { deadline.saturating_sub(now) });
             now = self.now();
             if now >= deadline {
                 break;
@@ -120,13 +120,13 @@ impl Tcp {
     }
 }
 
-fn keep(sockets: &Weak<Mutex<Sockets>>, clock: &Clock) {
+fn poll_in_background(sockets: &Weak<Mutex<Sockets>>, clock: &Clock) {
     while let Some(sockets) = sockets.upgrade() {
         // Reading the clock keeps it going.
         clock.now();
         let busy = sockets.try_lock().is_ok_and(|mut sockets| {
             if sockets.events.len() < EVENT_LIMIT {
-                sockets.turn(Duration::ZERO);
+                sockets.poll(Duration::ZERO);
             }
             sockets.is_busy()
         });
@@ -139,7 +139,7 @@ impl Outbox for Tcp {
     fn send(&mut self, peer: Peer, message: Message) {
         let is_partly_sent = self.sockets().send(peer, &message);
         if is_partly_sent {
-            self.keeper.unpark();
+            self.background.unpark();
         }
     }
 
@@ -154,7 +154,7 @@ impl Outbox for Tcp {
 
 impl Transport for Tcp {
     fn dial(&mut self, endpoint: &str) -> Peer {
-        // Looked up anew each time, since a restarted host may have moved. The keeper covers a slow lookup.
+        // Looked up anew each time, since a restarted host may have moved. The background thread covers a slow lookup.
         let address = self.resolve(endpoint);
         self.sockets().dial(address)
     }
@@ -174,7 +174,7 @@ impl Drop for Tcp {
         let mut sockets = self.sockets();
         sockets.close_all();
         while !sockets.is_empty() {
-            sockets.turn(LONGEST_SLEEP);
+            sockets.poll(LONGEST_SLEEP);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Runs a server over TCP.
 
 use super::disk::Folder;
-use super::rendezvous::Desk;
+use super::registry::Registry;
 use super::server::{Server, ServerOptions};
 use super::tcp::Tcp;
 use super::transport::{Outbox, Time};
@@ -13,7 +13,7 @@ pub(crate) struct TcpServer {
     pub index: usize,
     pub network: Tcp,
     /// Server 0's events pass through this first.
-    pub registry: Option<Desk>,
+    pub registry: Option<Registry>,
 }
 
 impl TcpServer {

@@ -63,7 +63,7 @@ pub(crate) trait Outbox {
     fn now(&self) -> Time;
 
     /// Sends a last message.
-    fn dismiss(&mut self, peer: Peer, message: Message) {
+    fn send_and_close(&mut self, peer: Peer, message: Message) {
         self.send(peer, message);
         self.close(peer);
     }

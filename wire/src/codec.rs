@@ -34,6 +34,11 @@ impl<'a> Reader<'a> {
         T::take(self)
     }
 
+    /// A trailing field, which an earlier release did not write.
+    pub fn take_or_default<T: Codec + Default>(&mut self) -> Result<T, Malformed> {
+        if self.0.is_empty() { Ok(T::default()) } else { self.take() }
+    }
+
     /// Fails when bytes are left over.
     pub fn finish(self) -> Result<(), Malformed> {
         if self.0.is_empty() { Ok(()) } else { Err(Malformed("bytes follow its end")) }
@@ -42,6 +47,9 @@ impl<'a> Reader<'a> {
 
 /// A value with one encoding, the same on every platform.
 pub trait Codec: Sized {
+    /// Whether it reads to the end of its bytes, and so can be no part of another value but the last.
+    const CAN_GROW: bool = false;
+
     fn put(&self, out: &mut Vec<u8>);
 
     fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed>;
@@ -154,6 +162,7 @@ impl<const N: usize> Codec for [u8; N] {
 /// A `u32` count, then the items.
 impl<T: Codec> Codec for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
+        const { assert!(!T::CAN_GROW, "a record that can grow cannot be an item of a list") };
         (self.len() as u32).put(out);
         T::put_all(self, out);
     }
@@ -177,6 +186,8 @@ impl Codec for String {
 
 /// A flag, then the value if the flag is set.
 impl<T: Codec> Codec for Option<T> {
+    const CAN_GROW: bool = T::CAN_GROW;
+
     fn put(&self, out: &mut Vec<u8>) {
         self.is_some().put(out);
         self.iter().for_each(|value| value.put(out));
@@ -199,6 +210,7 @@ impl<T: Codec> Codec for Arc<T> {
 
 impl<A: Codec, B: Codec> Codec for (A, B) {
     fn put(&self, out: &mut Vec<u8>) {
+        const { assert!(!A::CAN_GROW && !B::CAN_GROW, "a record that can grow cannot be part of a pair") };
         self.0.put(out);
         self.1.put(out);
     }
@@ -209,25 +221,57 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
 }
 
 /// Defines structs that are encoded as their fields, in order.
+///
+/// Fields after a line `..` are trailing fields, which is how a released record grows. One is read as its default
+/// when the bytes have ended, and written only if it or a later one is not the default. Such a record must be the
+/// whole of a message, blob or file: as a field of another record, it does not compile.
 #[macro_export]
 macro_rules! record {
     ($(
         $(#[$meta:meta])*
-        $vis:vis struct $name:ident { $($(#[$field_meta:meta])* $field_vis:vis $field:ident: $type:ty,)* }
+        $vis:vis struct $name:ident {
+            $($(#[$field_meta:meta])* $field_vis:vis $field:ident: $type:ty,)*
+            $(.. $($(#[$new_meta:meta])* pub $new:ident: $new_type:ty,)*)?
+        }
     )*) => {$(
         $(#[$meta])*
-        $vis struct $name { $($(#[$field_meta])* $field_vis $field: $type,)* }
+        $vis struct $name {
+            $($(#[$field_meta])* $field_vis $field: $type,)*
+            $($($(#[$new_meta])* pub $new: $new_type,)*)?
+        }
 
         impl $crate::Codec for $name {
+            $(const CAN_GROW: bool = { $(_ = stringify!($new);)* true };)?
+
             fn put(&self, out: &mut Vec<u8>) {
+                $(const { assert!(!<$type as $crate::Codec>::CAN_GROW, "a record that can grow cannot be a field") };)*
                 $($crate::Codec::put(&self.$field, out);)*
+                $($crate::put_trailing!(out, $(&self.$new),*);)?
             }
 
             fn take(reader: &mut $crate::Reader<'_>) -> ::std::result::Result<Self, $crate::Malformed> {
-                Ok(Self { $($field: reader.take()?,)* })
+                Ok(Self { $($field: reader.take()?,)* $($($new: reader.take_or_default()?,)*)? })
             }
         }
     )*};
+}
+
+/// Writes trailing fields, up to the last that is not its default.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! put_trailing {
+    ($out:expr,) => {};
+    ($out:expr, $first:expr $(, $rest:expr)*) => {
+        if !($crate::is_default($first) $(&& $crate::is_default($rest))*) {
+            $crate::Codec::put($first, $out);
+            $crate::put_trailing!($out, $($rest),*);
+        }
+    };
+}
+
+#[doc(hidden)]
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Defines an enum that is encoded as a tag byte, then the variant's fields in order.

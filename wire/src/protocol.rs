@@ -22,12 +22,13 @@ choice! {
         3 => Heartbeat,
         4 => Probe,
         5 => Alive,
-        /// The receiver is not welcome. The sender's job goes on.
+        /// The receiver is turned away. The sender's job goes on.
         6 => Refused { reason: String },
         /// The job has failed.
         7 => Abort { job: Option<JobId>, generation: u64, reason: String },
 
         // Membership.
+        /// Opens a trainer's connection. It has no answer unless the receiver is another server.
         10 => ExpectServer { server: u32, servers: u32 },
         11 => Join(join: Join),
         12 => Start(start: Start),
@@ -45,7 +46,7 @@ choice! {
         /// Asks for weights to score with. Changes nothing.
         22 => Pull { keys: Vec<Vec<u64>>, with_dense: bool },
 
-        // Barriers: server 0 answers each when every trainer has sent it.
+        // Barriers. Server 0 answers each request when every trainer has sent it.
         30 => EnterBarrier { metrics: MetricUpdate, position: Blob },
         31 => BarrierEntered { lead: u32, checkpoint: CheckpointId, report: Report, absent: Vec<u32> },
         32 => TestCounts { counts: Blob },
@@ -59,16 +60,16 @@ choice! {
         40 => Save { checkpoint: CheckpointId },
         41 => Saved { failure: Option<String> },
         42 => Commit { checkpoint: CheckpointId, best: Option<CheckpointId>, shared: Blob },
-        /// Drops the shard files that are older than a committed checkpoint, except for the best.
+        /// Drops the checkpoint files that are older than a committed checkpoint, except for the best.
         43 => Prune { committed: CheckpointId, best: Option<CheckpointId> },
         44 => Restore { checkpoint: CheckpointId },
         45 => Read { parameter: u32, from: u64, with_state: bool },
         46 => Piece { piece: Blob, next: Option<u64> },
         47 => Write { piece: Blob },
-        /// Drops the shard file of a checkpoint that will never be committed.
+        /// Drops the file of a checkpoint that will never be committed.
         48 => Discard { checkpoint: CheckpointId },
 
-        // Onlookers.
+        // `sculler status`.
         50 => GetStatus,
         51 => Status(status: Status),
 
@@ -141,7 +142,7 @@ record! {
         pub generation: u64,
         /// The lowest trainer present.
         pub lead: u32,
-        /// The distinct manifest, and for each trainer the index of its own among them.
+        /// The distinct manifests, and for each trainer the index of its own among them.
         pub manifests: Vec<Blob>,
         pub manifest_indices: Vec<u32>,
         pub checkpoint: Option<CheckpointId>,
@@ -171,7 +172,7 @@ record! {
     pub struct Step {
         /// For the oldest keys that have had no gradients yet.
         pub push: Option<Push>,
-        /// Absent when the trainer has no rows in hand.
+        /// Absent when the trainer has no batch.
         pub keys: Option<Vec<Vec<u64>>>,
         /// Asks for `Values::table_rows`.
         pub wants_table_rows: bool,
@@ -189,7 +190,7 @@ record! {
 
     #[derive(Clone, Debug, Default, PartialEq)]
     pub struct TrainerProgress {
-        /// The trainer has read all of its share of this pass.
+        /// The trainer has read all of its split in this pass.
         pub ended: bool,
         /// A process was asked to stop, and wants a checkpoint first.
         pub stopping: bool,
@@ -236,7 +237,7 @@ record! {
         pub barrier: Option<BarrierRequest>,
     }
 
-    /// Summons every trainer to a barrier, and says what for.
+    /// Calls every trainer to a barrier, and says what for.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct BarrierRequest {
         pub pass_over: bool,
@@ -256,7 +257,7 @@ record! {
         pub skipped_rows: u64,
         pub figures: Blob,
         pub window: Blob,
-        /// Absent trainers that had rows left in this pass, with the part of their share that they had read.
+        /// Absent trainers that had rows left in this pass, with the part of their split that they had read.
         pub unread: Vec<(u32, Option<f64>)>,
     }
 
@@ -308,9 +309,9 @@ record! {
         pub trains: bool,
         /// Where it serves, if it does.
         pub endpoint: Option<String>,
-        /// The place that it wishes for.
+        /// The ids that it prefers.
         pub ids: RoleIds,
-        /// It already works in that place, and can take no other.
+        /// It already works under those ids, and can take no others.
         pub is_assigned: bool,
     }
 

@@ -3,9 +3,9 @@
 use wire::Codec;
 use wire::protocol::{Blob, CheckpointId, Message, MetricUpdate, Report};
 
-use super::{Client, Outcome};
-use crate::cluster::link::printable;
-use crate::cluster::malformed;
+use super::connections::Outcome;
+use super::session::Client;
+use crate::cluster::errors::{malformed, printable};
 use crate::error::Result;
 use crate::metrics::{Curves, Figures, MetricCounts};
 use crate::store::Piece;
@@ -20,87 +20,77 @@ pub(crate) struct BarrierInfo {
 }
 
 impl Client {
-    pub(super) async fn meet(&mut self, message: Message) -> Outcome<Message> {
-        self.lines.send(0, message);
-        self.lines.receive(0, true).await
-    }
-
     pub async fn enter_barrier(&mut self, metrics: MetricUpdate, position: Blob) -> Outcome<BarrierInfo> {
         self.drain().await?;
-        match self.meet(Message::EnterBarrier { metrics, position }).await? {
+        match self.collective(Message::EnterBarrier { metrics, position }).await? {
             Message::BarrierEntered { lead, checkpoint, report, absent } => {
                 Ok(BarrierInfo { is_lead: lead == self.join.trainer, checkpoint, report, absent })
             }
-            _ => Err(self.unexpected(0)),
+            _ => Err(self.servers.unexpected(0)),
         }
     }
 
     /// The figures of all trainers' counts together.
     pub async fn merge_test_counts(&mut self, counts: &MetricCounts) -> Outcome<(Figures, Option<Curves>)> {
-        let Message::TestFigures { figures, curves } =
-            self.meet(Message::TestCounts { counts: counts.to_bytes() }).await?
-        else {
-            return Err(self.unexpected(0));
-        };
+        let answer = self.collective(Message::TestCounts { counts: counts.to_bytes() }).await?;
+        let Message::TestFigures { figures, curves } = answer else { return Err(self.servers.unexpected(0)) };
         Ok((Codec::from_bytes(&figures).map_err(malformed)?, Codec::from_bytes(&curves).map_err(malformed)?))
     }
 
     /// Waits for all trainers, which ends a barrier.
     pub async fn leave_barrier(&mut self) -> Outcome<()> {
-        if self.meet(Message::LeaveBarrier).await? == Message::Ack { Ok(()) } else { Err(self.unexpected(0)) }
+        let answer = self.collective(Message::LeaveBarrier).await?;
+        if answer == Message::Ack { Ok(()) } else { Err(self.servers.unexpected(0)) }
     }
 
-    async fn ready(&mut self, server: usize) -> Outcome<()> {
-        if self.lines.receive(server, false).await? == Message::Ack {
-            Ok(())
-        } else {
-            Err(self.unexpected(server))
-        }
+    async fn acknowledged(&mut self, server: usize) -> Outcome<()> {
+        let answer = self.servers.receive(server, false).await?;
+        if answer == Message::Ack { Ok(()) } else { Err(self.servers.unexpected(server)) }
     }
 
-    async fn order_all(&mut self, order: &Message) -> Outcome<()> {
-        self.broadcast(order);
-        for server in 0..self.lines.count() {
-            self.ready(server).await?;
+    async fn request_all(&mut self, request: &Message) -> Outcome<()> {
+        self.servers.broadcast(request);
+        for server in 0..self.servers.count() {
+            self.acknowledged(server).await?;
         }
         Ok(())
     }
 
     /// Why a server could not write what it was asked to, if it could not.
     async fn saved(&mut self, server: usize) -> Outcome<Option<String>> {
-        let Message::Saved { failure } = self.lines.receive(server, false).await? else {
-            return Err(self.unexpected(server));
+        let Message::Saved { failure } = self.servers.receive(server, false).await? else {
+            return Err(self.servers.unexpected(server));
         };
-        Ok(failure.map(|why| format!("{} {}", self.lines.name(server), printable(&why))))
+        Ok(failure.map(|why| format!("{} {}", self.servers.name(server), printable(&why))))
     }
 
-    /// Every server saves its shard, server 0 commits them, and only then older ones go. Tells why that failed, if it did.
+    /// Every server saves its partition, server 0 commits them, and only then older ones go. Tells why that failed, if it did.
     pub async fn checkpoint(
         &mut self,
         checkpoint: CheckpointId,
         best: Option<CheckpointId>,
         shared: Blob,
     ) -> Outcome<Option<String>> {
-        self.broadcast(&Message::Save { checkpoint });
+        self.servers.broadcast(&Message::Save { checkpoint });
         let mut failure = None;
-        for server in 0..self.lines.count() {
+        for server in 0..self.servers.count() {
             failure = failure.or(self.saved(server).await?);
         }
         if failure.is_some() {
-            return self.order_all(&Message::Discard { checkpoint }).await.map(|()| failure);
+            return self.request_all(&Message::Discard { checkpoint }).await.map(|()| failure);
         }
-        self.lines.send(0, Message::Commit { checkpoint, best, shared });
-        // A commit that failed may have reached the disk all the same, so both checkpoints' shards stay.
+        self.servers.send(0, Message::Commit { checkpoint, best, shared });
+        // A commit that failed may have reached the disk all the same, so both checkpoints' files stay.
         let failure = self.saved(0).await?;
         if failure.is_none() {
-            self.order_all(&Message::Prune { committed: checkpoint, best }).await?;
+            self.request_all(&Message::Prune { committed: checkpoint, best }).await?;
         }
         Ok(failure)
     }
 
     /// Puts an earlier checkpoint's weights back.
     pub async fn restore(&mut self, checkpoint: CheckpointId) -> Outcome<()> {
-        self.order_all(&Message::Restore { checkpoint }).await
+        self.request_all(&Message::Restore { checkpoint }).await
     }
 
     /// Hands over every weight, in the order of a model file, a piece at a time.
@@ -110,15 +100,15 @@ impl Client {
         mut take: impl FnMut(&Piece) -> Result<()>,
     ) -> Outcome<()> {
         for parameter in 0..self.spec.parameter_count() as u32 {
-            for server in 0..self.lines.count() {
-                self.lines.send(server, Message::Read { parameter, from: 0, with_state });
+            for server in 0..self.servers.count() {
+                self.servers.send(server, Message::Read { parameter, from: 0, with_state });
                 loop {
-                    let Message::Piece { piece, next } = self.lines.receive(server, false).await? else {
-                        return Err(self.unexpected(server));
+                    let Message::Piece { piece, next } = self.servers.receive(server, false).await? else {
+                        return Err(self.servers.unexpected(server));
                     };
                     // The server gathers the next piece while this one is written.
                     next.into_iter().for_each(|from| {
-                        self.lines.send(server, Message::Read { parameter, from, with_state })
+                        self.servers.send(server, Message::Read { parameter, from, with_state })
                     });
                     take(&Piece::from_bytes(&piece).map_err(malformed)?)?;
                     if next.is_none() {
@@ -133,14 +123,14 @@ impl Client {
     /// Gives each server its share of a piece of another run's state.
     pub async fn upload(&mut self, piece: &Piece) -> Outcome<()> {
         let mut given = Vec::new();
-        for part in self.parts() {
+        for part in self.partitions() {
             if let Some(share) = piece.for_partition(&self.spec, part) {
-                self.lines.send(part.index, Message::Write { piece: share.to_bytes() });
+                self.servers.send(part.index, Message::Write { piece: share.to_bytes() });
                 given.push(part.index);
             }
         }
         for server in given {
-            self.ready(server).await?;
+            self.acknowledged(server).await?;
         }
         Ok(())
     }

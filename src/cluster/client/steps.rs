@@ -2,9 +2,10 @@
 
 use std::mem::take;
 
-use wire::protocol::{Floats, JobProgress, Message, Push, Step, TrainerProgress};
+use wire::protocol::{Floats, JobProgress, Message, Push, Step, TrainerProgress, Values};
 
-use super::{Client, Outcome};
+use super::connections::Outcome;
+use super::session::Client;
 use crate::batch::{Batch, BatchWeights, Gradients, Keys};
 use crate::cluster::floats;
 use crate::store::Partition;
@@ -15,13 +16,13 @@ pub(crate) struct StepReply {
     pub job_progress: JobProgress,
     /// Updates that the weights have had.
     pub updates: u64,
-    /// Over all servers. Empty unless the step asked for a wants_table_rows.
+    /// Over all servers. Empty unless the step asked for the numbers of rows.
     pub table_rows: Vec<u64>,
     /// The longest that a server worked on the step.
     pub work_seconds: f64,
 }
 
-fn share(keys: &Keys, part: Partition) -> Keys {
+fn keys_of(keys: &Keys, part: Partition) -> Keys {
     keys.iter().map(|keys| keys[part.keys(keys)].to_vec()).collect()
 }
 
@@ -36,13 +37,11 @@ impl Client {
         let wants_table_rows = progress.metrics.is_some() || progress.ended;
         let mut progress =
             Some(TrainerProgress { stopping: self.server_is_stopping || self.stop_requested(), ..progress });
-        for part in self.parts() {
+        for part in self.partitions() {
             let push = trained.as_mut().map(|(batch, gradients)| self.push(batch, gradients, part));
-            let keys = keys.map(|keys| share(keys, part));
-            self.lines.send(
-                part.index,
-                Message::Step(Step { push, keys, wants_table_rows, progress: progress.take() }),
-            );
+            let keys = keys.map(|keys| keys_of(keys, part));
+            let step = Step { push, keys, wants_table_rows, progress: progress.take() };
+            self.servers.send(part.index, Message::Step(step));
         }
         self.open_steps += 1;
     }
@@ -51,12 +50,8 @@ impl Client {
         let rows = batch.rows as u32;
         if part.count == 1 && !self.bf16 {
             let tables = take(&mut gradients.tables).into_iter().map(Floats::F32).collect();
-            return Push {
-                rows,
-                dense: Floats::F32(take(&mut gradients.dense)),
-                tables,
-                counts: take(&mut gradients.counts),
-            };
+            let dense = Floats::F32(take(&mut gradients.dense));
+            return Push { rows, dense, tables, counts: take(&mut gradients.counts) };
         }
         let dense = floats::pack_slice(&gradients.dense[part.dense(gradients.dense.len())], self.bf16);
         let mut push = Push { rows, dense, tables: Vec::new(), counts: Vec::new() };
@@ -76,11 +71,11 @@ impl Client {
         values: &mut BatchWeights,
         spare: &mut Gradients,
     ) -> Outcome<StepReply> {
-        let answers = match self.early.pop_front() {
+        let answers = match self.drained.pop_front() {
             Some(answers) => answers,
             None => self.next_step().await?,
         };
-        self.fruitless_generations = 0;
+        self.failed_generations = 0;
         self.server_is_stopping |= answers.iter().any(|answer| answer.stopping);
         if spare.dense.is_empty() && spare.tables.is_empty() {
             BatchWeights { dense: spare.dense, tables: spare.tables } = take(values);
@@ -88,7 +83,7 @@ impl Client {
         self.assemble(answers, keys, true, values)
     }
 
-    async fn next_step(&mut self) -> Outcome<Vec<wire::protocol::Values>> {
+    async fn next_step(&mut self) -> Outcome<Vec<Values>> {
         let answers = self.gather(true).await?;
         self.open_steps -= 1;
         Ok(answers)
@@ -98,14 +93,14 @@ impl Client {
     pub(super) async fn drain(&mut self) -> Outcome<()> {
         while self.open_steps > 0 {
             let answers = self.next_step().await?;
-            self.early.push_back(answers);
+            self.drained.push_back(answers);
         }
         Ok(())
     }
 
     /// Forgets the answers to steps that had no rows, at the end of a pass.
     pub fn end_pass(&mut self) {
-        self.early.clear();
+        self.drained.clear();
     }
 
     /// Weights to score with, and each table's rows. The dense ones stay as they are unless they are asked for.
@@ -115,19 +110,19 @@ impl Client {
         with_dense: bool,
         values: &mut BatchWeights,
     ) -> Outcome<Vec<u64>> {
-        for part in self.parts() {
-            self.lines.send(part.index, Message::Pull { keys: share(keys, part), with_dense });
+        for part in self.partitions() {
+            self.servers.send(part.index, Message::Pull { keys: keys_of(keys, part), with_dense });
         }
         let answers = self.gather(false).await?;
         self.assemble(answers, Some(keys), with_dense, values).map(|answer| answer.table_rows)
     }
 
-    async fn gather(&mut self, is_step: bool) -> Outcome<Vec<wire::protocol::Values>> {
-        let mut answers = Vec::with_capacity(self.lines.count());
-        for server in 0..self.lines.count() {
-            match self.lines.receive(server, is_step && server == 0).await? {
+    async fn gather(&mut self, is_step: bool) -> Outcome<Vec<Values>> {
+        let mut answers = Vec::with_capacity(self.servers.count());
+        for server in 0..self.servers.count() {
+            match self.servers.receive(server, is_step && server == 0).await? {
                 Message::Values(values) => answers.push(values),
-                _ => return Err(self.unexpected(server)),
+                _ => return Err(self.servers.unexpected(server)),
             }
         }
         Ok(answers)
@@ -135,7 +130,7 @@ impl Client {
 
     fn assemble(
         &self,
-        answers: Vec<wire::protocol::Values>,
+        answers: Vec<Values>,
         keys: Option<&Keys>,
         with_dense: bool,
         values: &mut BatchWeights,
@@ -143,7 +138,7 @@ impl Client {
         let join = |whole: &mut Vec<f32>, part: Partition, floats: Floats, expected: usize| {
             let floats = floats::unpack(floats);
             if floats.len() != expected {
-                return Err(self.unexpected(part.index));
+                return Err(self.servers.unexpected(part.index));
             }
             if part.count == 1 {
                 *whole = floats;
@@ -155,13 +150,9 @@ impl Client {
         };
         let mut answer = StepReply::default();
         values.tables.resize_with(self.spec.tables.len(), Vec::new);
-        for (part, mut from) in self.parts().zip(answers) {
+        for (part, mut from) in self.partitions().zip(answers) {
             if part.index == 0 {
-                answer = StepReply {
-                    job_progress: from.job_progress.unwrap_or_default(),
-                    updates: from.updates,
-                    ..answer
-                };
+                (answer.job_progress, answer.updates) = (from.job_progress.unwrap_or_default(), from.updates);
                 answer.table_rows.resize(from.table_rows.len(), 0);
             }
             answer.work_seconds = answer.work_seconds.max(from.work_seconds);
@@ -172,12 +163,8 @@ impl Client {
             }
             from.tables.resize(keys.len(), Floats::F32(Vec::new()));
             for (index, rows) in from.tables.into_iter().enumerate() {
-                join(
-                    &mut values.tables[index],
-                    part,
-                    rows,
-                    part.keys(&keys[index]).len() * self.spec.tables[index].dim,
-                )?;
+                let expected = part.keys(&keys[index]).len() * self.spec.tables[index].dim;
+                join(&mut values.tables[index], part, rows, expected)?;
             }
         }
         Ok(answer)

@@ -1,135 +1,199 @@
-//! One stretch of the job, from a start or a rollback on, and the barriers in it.
+//! The job from a start or a rollback on: its steps, and the barriers between them.
 
+use std::mem::{replace, take};
 use std::time::Duration;
 
 use wire::Codec;
-use wire::protocol::{Blob, CheckpointId, Message};
+use wire::protocol::{BarrierRequest, Blob, CheckpointId, JobProgress, Message, Step};
 
-use super::pace::Pace;
-use super::roster::Roster;
-use super::watch::Watch;
-use crate::cluster::malformed;
+use super::metrics::JobMetrics;
+use super::monitor::ProgressMonitor;
+use super::record::{JobRecord, JobTotals};
+use super::schedule::Scheduler;
+use super::steps::StepTracker;
+use super::trainers::Trainers;
+use crate::cluster::errors::malformed;
 use crate::cluster::transport::{Outbox, Time};
 use crate::error::{Error, Result};
 use crate::metrics::MetricCounts;
 
-/// What the trainers that wait for the others have come for.
+/// A request that every trainer sends, and that is answered when all have.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    Pause,
-    Score,
-    Resume,
+pub(super) enum Collective {
+    EnterBarrier,
+    TestCounts,
+    LeaveBarrier,
     Finish,
 }
 
-/// What follows for the job when every trainer has come.
-pub(super) enum Met {
-    /// The barrier is over. With `stopping`, some process leaves now.
-    Resumed {
-        stopping: bool,
-    },
-    Finished {
-        summary: Blob,
-    },
-}
-
-pub(super) struct Generation {
+pub(in crate::cluster) struct Generation {
     number: u64,
-    pub pace: Pace,
-    pub watch: Watch,
-    pub lead: usize,
+    pub(super) lead: usize,
+    pub(super) steps: StepTracker,
+    pub(super) metrics: JobMetrics,
+    scheduler: Scheduler,
+    pub(super) monitor: ProgressMonitor,
+    /// Whether any trainer has brought rows to the current sync step.
+    step_has_rows: bool,
+    stop_wanted: bool,
+    /// A barrier that was requested for a stop has just ended.
+    pub may_stop: bool,
     /// Losing a trainer in a barrier loses work that others rely on, even in async mode.
-    pub in_barrier: bool,
+    pub(super) in_barrier: bool,
     barriers: u64,
-    purpose: Option<Purpose>,
+    collective: Option<Collective>,
     arrived: Vec<bool>,
-    pub last_met_at: Time,
-    counts: MetricCounts,
-    summary: Blob,
+    pub(super) last_collective_at: Time,
+    test_counts: MetricCounts,
+    pub(super) summary: Blob,
 }
 
 impl Generation {
     /// A generation opens with a barrier, in which the trainers attach to the servers.
-    pub fn new(number: u64, pace: Pace, lead: usize, trainers: usize, now: Time) -> Self {
+    pub(super) fn new(record: &JobRecord, trainers: &Trainers, lead: usize, now: Time) -> Self {
+        let present: Vec<_> = trainers.members.states().map(|state| state.is_running).collect();
+        let positions = record.commit.as_ref().map_or(&[][..], |commit| &commit.positions);
+        let metrics = JobMetrics::new(record.totals(), present.len());
         Self {
-            number,
-            pace,
-            watch: Watch::new(trainers),
+            number: record.generation,
             lead,
+            steps: StepTracker::new(trainers.job.schedule.staleness, &present, positions),
+            scheduler: Scheduler::new(&trainers.job.schedule, metrics.step(), now),
+            metrics,
+            monitor: ProgressMonitor::new(present.len()),
+            step_has_rows: false,
+            stop_wanted: false,
+            may_stop: false,
             in_barrier: true,
             barriers: 0,
-            purpose: None,
-            arrived: vec![false; trainers],
-            last_met_at: now,
-            counts: MetricCounts::default(),
+            collective: None,
+            arrived: vec![false; present.len()],
+            last_collective_at: now,
+            test_counts: MetricCounts::default(),
             summary: Blob::new(),
         }
     }
 
-    pub fn arrive(&mut self, trainer: usize, message: Message) -> Result<()> {
-        let purpose = match message {
+    /// Counts a step that has come, and takes its progress out of it.
+    pub fn count_step(&mut self, trainer: usize, step: &mut Step) -> Result<()> {
+        let (rows, mut progress) =
+            (step.push.as_ref().map(|it| it.rows), step.progress.take().unwrap_or_default());
+        let update = progress.metrics.take();
+        self.stop_wanted |= progress.stopping;
+        self.steps.open(trainer, rows.is_some(), step.keys.is_some(), progress);
+        self.metrics.totals.examples += u64::from(rows.unwrap_or(0));
+        match self.steps.staleness {
+            Some(_) => self.metrics.totals.batches += u64::from(rows.is_some()),
+            None => self.step_has_rows |= rows.is_some(),
+        }
+        self.metrics.trainers[trainer].report_due |= update.is_some();
+        update.map_or(Ok(()), |update| self.metrics.merge(trainer, &update))
+    }
+
+    /// After an update, works out what is due.
+    pub fn schedule(&mut self, server_is_stopping: bool, now: Time) {
+        if take(&mut self.step_has_rows) {
+            self.metrics.totals.batches += self.arrived.len() as u64;
+        }
+        if self.steps.barrier.is_some() || self.metrics.clock.is_none() {
+            return;
+        }
+        let (step, stopping) = (self.metrics.step(), server_is_stopping || self.stop_wanted);
+        // A metric update travels with the next step.
+        if self.scheduler.metrics_due(step + 1, self.metrics.seconds(now), now) {
+            self.metrics.trainers.iter_mut().for_each(|trainer| trainer.update_due = true);
+        }
+        let barrier = self.scheduler.barrier_due(step, now, self.steps.is_pass_over(), stopping);
+        if barrier != BarrierRequest::default() {
+            self.steps.request(barrier);
+        }
+    }
+
+    /// What goes with the values of a trainer's oldest open step, unless that must wait.
+    pub fn release_step(&mut self, trainer: usize, now: Time) -> Option<JobProgress> {
+        self.steps.release(trainer).map(|barrier| self.metrics.progress(trainer, barrier, now))
+    }
+
+    /// Each trainer's position, and the totals, for the checkpoint of this barrier.
+    pub(super) fn cut(&mut self, now: Time) -> (Vec<Blob>, JobTotals) {
+        self.scheduler.checkpoint_took(now - self.last_collective_at, now);
+        (self.steps.trainers.iter().map(|it| it.position.clone()).collect(), self.metrics.totals.clone())
+    }
+
+    /// Goes on without a trainer.
+    pub(super) fn remove(&mut self, trainer: usize) {
+        self.steps.trainers[trainer].is_present = false;
+        self.metrics.trainers[trainer].window = MetricCounts::default();
+    }
+
+    /// Takes in one trainer's part of a collective request.
+    pub(super) fn arrive(&mut self, trainer: usize, message: Message) -> Result<()> {
+        let collective = match message {
             Message::EnterBarrier { metrics, position } => {
-                self.pace.pause(trainer, &metrics, position).map(|()| Purpose::Pause)?
+                self.steps.trainers[trainer].position = position;
+                self.metrics.merge(trainer, &metrics)?;
+                Collective::EnterBarrier
             }
-            Message::TestCounts { counts } => self
-                .counts
-                .merge(&MetricCounts::from_bytes(&counts).map_err(malformed)?)
-                .map(|()| Purpose::Score)?,
+            Message::TestCounts { counts } => {
+                self.test_counts.merge(&MetricCounts::from_bytes(&counts).map_err(malformed)?)?;
+                Collective::TestCounts
+            }
             Message::Finish { summary } if trainer == self.lead => {
                 self.summary = summary;
-                Purpose::Finish
+                Collective::Finish
             }
-            Message::Finish { .. } => Purpose::Finish,
-            _ => Purpose::Resume,
+            Message::Finish { .. } => Collective::Finish,
+            _ => Collective::LeaveBarrier,
         };
-        if *self.purpose.get_or_insert(purpose) != purpose
-            || std::mem::replace(&mut self.arrived[trainer], true)
-        {
+        let is_repeated = replace(&mut self.arrived[trainer], true);
+        if is_repeated || *self.collective.get_or_insert(collective) != collective {
             return Err(Error::failure(format!("trainer {trainer} is out of step with the others")));
         }
-        self.in_barrier |= purpose != Purpose::Pause;
+        self.in_barrier |= collective != Collective::EnterBarrier;
         Ok(())
     }
 
-    /// Answers the trainers, if all that still run have come.
-    pub fn meet(&mut self, roster: &Roster, net: &mut dyn Outbox) -> Option<Met> {
-        let purpose = self.purpose.take_if(|_| roster.running().all(|(trainer, _)| self.arrived[trainer]))?;
+    /// Completes the collective request, if all trainers that still run have sent it. `Finish` is not answered here.
+    pub(super) fn complete(&mut self, trainers: &Trainers, net: &mut dyn Outbox) -> Option<Collective> {
+        let collective = self.collective.take_if(|_| trainers.running().all(|(id, _)| self.arrived[id]))?;
         let now = net.now();
         self.arrived.fill(false);
-        self.last_met_at = now;
-        let answer = match purpose {
-            Purpose::Pause => {
-                (self.lead, self.in_barrier) = (roster.running().next()?.0, true);
-                self.barriers += 1;
+        (self.last_collective_at, self.in_barrier) = (now, collective != Collective::LeaveBarrier);
+        let answer = match collective {
+            Collective::EnterBarrier => {
+                (self.lead, self.barriers) = (trainers.running().next()?.0, self.barriers + 1);
+                let barrier = self.steps.barrier.unwrap_or_default();
+                let mut report = self.metrics.enter_barrier(barrier, now);
+                report.unread = self.steps.unread();
+                if barrier.pass_over {
+                    self.steps.start_pass();
+                }
                 let checkpoint = CheckpointId { generation: self.number, barrier: self.barriers };
-                let absent =
-                    (0..).zip(&roster.seats).filter(|(_, seat)| !seat.started).map(|it| it.0).collect();
-                Message::BarrierEntered {
-                    lead: self.lead as u32,
-                    checkpoint,
-                    report: self.pace.begin_barrier(now),
-                    absent,
-                }
+                let absent = (0..).zip(&self.steps.trainers).filter(|(_, it)| !it.is_present).map(|it| it.0);
+                let (lead, absent) = (self.lead as u32, absent.collect());
+                Message::BarrierEntered { lead, checkpoint, report, absent }
             }
-            Purpose::Score => {
-                let counts = std::mem::take(&mut self.counts);
-                Message::TestFigures {
-                    figures: counts.figures().to_bytes(),
-                    curves: counts.curves().to_bytes(),
-                }
+            Collective::TestCounts => {
+                let counts = take(&mut self.test_counts);
+                let (figures, curves) = (counts.figures().to_bytes(), counts.curves().to_bytes());
+                Message::TestFigures { figures, curves }
             }
-            Purpose::Resume => Message::Ack,
-            Purpose::Finish => return Some(Met::Finished { summary: std::mem::take(&mut self.summary) }),
+            Collective::LeaveBarrier => {
+                self.metrics.clock.get_or_insert(now);
+                self.may_stop = self.steps.leave_barrier().is_some_and(|barrier| barrier.stopping);
+                self.stop_wanted = false;
+                Message::Ack
+            }
+            Collective::Finish => return Some(collective),
         };
-        roster.running().for_each(|(_, peer)| net.send(peer, answer.clone()));
-        self.in_barrier = purpose != Purpose::Resume;
-        (!self.in_barrier).then(|| Met::Resumed { stopping: self.pace.end_barrier(now) })
+        trainers.running().for_each(|(_, peer)| net.send(peer, answer.clone()));
+        Some(collective)
     }
 
-    pub fn tick(&mut self, roster: &Roster, elapsed: Duration, timeout: Duration, now: Time) -> Result<()> {
-        self.watch.count(self.pace.step(), self.pace.examples(), now);
-        let waits = |(trainer, _)| (trainer, self.pace.is_held(trainer) || self.arrived[trainer]);
-        let waits: Vec<_> = roster.running().map(waits).collect();
-        self.watch.sample(&waits, elapsed, timeout)
+    pub(super) fn tick(&mut self, elapsed: Duration, timeout: Duration, now: Time) -> Result<()> {
+        self.monitor.count(self.metrics.step(), self.metrics.totals.examples, now);
+        let present = self.steps.trainers.iter().enumerate().filter(|(_, it)| it.is_present);
+        let waits: Vec<_> = present.map(|(id, it)| (id, it.is_waiting() || self.arrived[id])).collect();
+        self.monitor.sample(&waits, elapsed, timeout)
     }
 }

@@ -1,55 +1,69 @@
 //! Server 0's second job: who takes part, when a generation starts or rolls back, what is committed, and the end.
 
 mod generation;
-mod pace;
+mod metrics;
+mod monitor;
 mod record;
-mod roster;
-mod watch;
+mod schedule;
+mod steps;
+mod trainers;
 
 use std::time::Duration;
 
-use wire::protocol::{Blob, CheckpointId, JobStatus, Join, Message, Start, TrainerStatus};
+use wire::protocol::{BarrierRequest, JobStatus, Join, Message, TrainerStatus};
 
+use super::checkpoint_store;
 use super::disk::Disk;
+use super::errors::missing;
 use super::role::MAX_TRAINERS;
-use super::transport::{Disconnect, Outbox, Peer, Time};
-use super::{ServerOptions, missing, vault};
+use super::transport::{NetEvent, Outbox, Peer, Time};
 use crate::error::Result;
-use generation::{Generation, Met};
-use pace::Pace;
-use record::{Commit, Record};
-use roster::{PROBE_PATIENCE, Roster};
+use generation::{Collective, Generation};
+use metrics::JobMetrics;
+use record::{CommittedCheckpoint, JobRecord};
+use trainers::Trainers;
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Where the job stands, and the methods that move it on:
+///
+/// | from | transition | to |
+/// |---|---|---|
+/// | `Starting`, `RollingBack` | `start_generation` | `Running` |
+/// | `Running` | `roll_back` | `RollingBack` |
+/// | `Running` | `finish` | `Finishing` |
+/// | `Starting` | `admit`, of a trainer whose job is recorded as done | `Finishing` |
+/// | `Finishing`, or `Starting` with such a record | `exit_if_unneeded` | `Exited` |
+enum Phase {
+    /// No generation has run in this process, so another job may still take the recorded one's place.
+    Starting,
+    Running(Box<Generation>),
+    /// The trainers join again.
+    RollingBack,
+    /// The job is done, and the trainers acknowledge that. The flag says that the other servers have exited.
+    Finishing {
+        others_left: bool,
+    },
+    Exited {
+        others_left: bool,
+    },
+}
 
 pub(super) struct Coordinator {
-    options: ServerOptions,
-    record: Record,
-    roster: Option<Roster>,
-    generation: Option<Generation>,
-    /// Whether this process has run the recorded job, which makes it that job's alone.
-    is_bound: bool,
+    phase: Phase,
+    record: JobRecord,
+    /// Absent until one has joined.
+    trainers: Option<Trainers>,
+    timeout: Duration,
+    fresh: bool,
     began: Time,
     committed_at: Option<Time>,
-    /// A barrier that was called for a stop has just ended.
-    may_stop: bool,
-    is_over: bool,
-    others_have_left: bool,
 }
 
 impl Coordinator {
-    pub fn new(options: ServerOptions, disk: &dyn Disk, now: Time) -> Result<Self> {
-        let (record, roster, generation, committed_at) = (Record::load(disk)?, None, None, None);
-        Ok(Self {
-            options,
-            record,
-            roster,
-            generation,
-            is_bound: false,
-            began: now,
-            committed_at,
-            may_stop: false,
-            is_over: false,
-            others_have_left: false,
-        })
+    pub fn new(timeout: Duration, fresh: bool, disk: &dyn Disk, began: Time) -> Result<Self> {
+        let record = JobRecord::load(disk)?;
+        Ok(Self { phase: Phase::Starting, record, trainers: None, timeout, fresh, began, committed_at: None })
     }
 
     pub fn handles(message: &Message) -> bool {
@@ -59,149 +73,120 @@ impl Coordinator {
     }
 
     pub fn trainer(&self, peer: Peer) -> Option<usize> {
-        self.roster.as_ref()?.trainer(peer)
+        self.trainers.as_ref()?.members.id_of(peer)
     }
 
-    pub fn has_started(&self, peer: Peer) -> bool {
-        self.roster.iter().flat_map(Roster::running).any(|(_, running)| running == peer)
+    pub fn is_running(&self, peer: Peer) -> bool {
+        self.trainers.iter().flat_map(Trainers::running).any(|(_, running)| running == peer)
     }
 
-    pub fn pace(&mut self) -> Option<&mut Pace> {
-        self.generation.as_mut().map(|generation| &mut generation.pace)
+    pub fn generation(&mut self) -> Option<&mut Generation> {
+        if let Phase::Running(generation) = &mut self.phase { Some(generation) } else { None }
     }
 
-    fn is_async(&self) -> bool {
-        self.roster.as_ref().is_some_and(|roster| roster.terms.schedule.staleness.is_some())
+    pub fn is_stepping_async(&self) -> bool {
+        matches!(&self.phase, Phase::Running(it) if it.steps.staleness.is_some() && !it.in_barrier)
     }
 
-    pub fn runs_async(&self) -> bool {
-        self.is_async() && self.generation.as_ref().is_some_and(|generation| !generation.in_barrier)
-    }
-
-    pub fn may_stop(&mut self) -> bool {
-        std::mem::take(&mut self.may_stop)
-    }
-
-    pub fn is_over(&self) -> bool {
-        self.is_over
-    }
-
-    /// Whether the other servers are known to have dropped the finished job's files.
-    pub fn others_have_left(&self) -> bool {
-        self.others_have_left || self.options.part.count == 1
+    /// Once this process may exit: whether the other servers are known to have dropped the job's files.
+    pub fn exited(&self) -> Option<bool> {
+        if let Phase::Exited { others_left } = self.phase { Some(others_left) } else { None }
     }
 
     /// Any message shows that its sender makes progress.
-    pub fn hear(&mut self, peer: Peer, now: Time) {
-        if let (Some(trainer), Some(roster)) = (self.trainer(peer), &mut self.roster) {
-            roster.seats[trainer].heard_at = now;
-            self.generation.iter_mut().for_each(|generation| generation.watch.hear(trainer));
+    pub fn heard_from(&mut self, peer: Peer, now: Time) {
+        if let (Some(trainer), Some(trainers)) = (self.trainer(peer), &mut self.trainers) {
+            trainers.members.slots[trainer].state.heard_at = now;
+            self.generation().into_iter().for_each(|generation| generation.monitor.heard_from(trainer));
         }
     }
 
-    pub fn message(
+    pub fn handle(&mut self, event: NetEvent, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
+        match event {
+            NetEvent::Opened(_) => {}
+            NetEvent::Message(peer, body) => self.receive(peer, *body, disk, net)?,
+            NetEvent::Closed(peer, why) => self.lose(peer, why.since(net.now()), &why.reason(), net),
+        }
+        self.advance(disk, net)
+    }
+
+    fn receive(
         &mut self,
         peer: Peer,
-        message: Message,
+        body: Message,
         disk: &mut dyn Disk,
         net: &mut dyn Outbox,
     ) -> Result<()> {
-        let started = self.has_started(peer);
-        match (message, self.trainer(peer), &mut self.roster, &mut self.generation) {
-            (Message::Join(join), None, ..) => self.join(peer, join, net),
-            (Message::Alive, Some(trainer), Some(roster), _) => roster.defend(trainer, net),
-            (Message::Working, Some(_), ..) => {}
-            (Message::Leave { is_last, .. }, Some(trainer), Some(roster), None)
-                if self.record.done.is_some() =>
-            {
-                self.others_have_left |= is_last;
-                roster.seats[trainer].left = true;
+        let (is_running, now) = (self.is_running(peer), net.now());
+        match (body, self.trainer(peer).zip(self.trainers.as_mut()), &mut self.phase) {
+            (Message::Join(join), None, _) => self.join(peer, join, net),
+            (_, None, _) => net.close(peer),
+            (Message::Alive, Some((id, trainers)), _) => trainers.confirm(id, peer, net),
+            (Message::Working, ..) => {}
+            (Message::Leave { is_last, .. }, Some((id, trainers)), Phase::Finishing { others_left }) => {
+                *others_left |= is_last;
+                trainers.members.slots[id].state.has_left = true;
                 net.send(peer, Message::Ack);
             }
-            (Message::Commit { checkpoint, best, shared }, ..) if started => {
-                let failure = self.commit(checkpoint, best, shared, disk, net.now()).err();
+            (Message::Commit { checkpoint, best, shared }, _, Phase::Running(generation)) if is_running => {
+                let (positions, totals) = generation.cut(now);
+                let commit = CommittedCheckpoint { checkpoint, best, shared, positions, totals };
+                let failure = self.record.update(disk, |record| record.commit = Some(commit)).err();
+                self.committed_at = if failure.is_none() { Some(now) } else { self.committed_at };
                 net.send(peer, Message::Saved { failure: failure.map(|error| error.to_string()) });
             }
-            (message, Some(trainer), _, Some(generation)) if started => {
-                generation.arrive(trainer, message)?
-            }
-            (_, Some(trainer), ..) => self.evict(trainer, "it broke the protocol", net),
-            (_, None, ..) => net.close(peer),
+            (body, Some((id, _)), Phase::Running(generation)) if is_running => generation.arrive(id, body)?,
+            _ => self.evict(peer, "it broke the protocol", net),
         }
-        self.advance(disk, net)
-    }
-
-    pub fn closed(
-        &mut self,
-        peer: Peer,
-        loss: &Disconnect,
-        disk: &mut dyn Disk,
-        net: &mut dyn Outbox,
-    ) -> Result<()> {
-        self.roster.iter_mut().for_each(|roster| roster.drop_challenger(peer));
-        if let Some(trainer) = self.trainer(peer) {
-            self.lose(trainer, loss.since(net.now()), loss.reason(), net);
-        }
-        self.advance(disk, net)
+        Ok(())
     }
 
     pub fn tick(&mut self, elapsed: Duration, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
         self.advance(disk, net)?;
-        let (now, timeout) = (net.now(), self.options.timeout);
-        let Some(roster) = &self.roster else {
-            // A job that was done before this process began needs nobody.
-            let is_late = now >= self.began + timeout;
-            self.is_over = is_late && self.record.done.is_some();
-            return if is_late && !self.is_over {
-                Err(missing("every trainer", timeout, "none has joined"))
-            } else {
-                Ok(())
-            };
+        let (now, timeout, may_lack) = (net.now(), self.timeout, self.may_lack_trainers());
+        let overdue = match (&mut self.phase, &self.trainers) {
+            (Phase::Running(generation), _) => return generation.tick(elapsed, timeout, now),
+            (Phase::Finishing { .. } | Phase::Exited { .. }, _) => None,
+            (_, Some(trainers)) if may_lack && !trainers.are_settled(timeout, now) => None,
+            (_, Some(trainers)) => trainers.overdue(timeout, now),
+            (_, None) if now < self.began + timeout => None,
+            (_, None) => Some(missing("every trainer", timeout, "none has joined")),
         };
-        if let Some(generation) = &mut self.generation {
-            return generation.tick(roster, elapsed, timeout, now);
-        }
-        let goes_on_without =
-            self.is_done() || (self.may_lack_trainers() && !roster.is_settled(timeout, now));
-        roster.overdue(timeout, now).filter(|_| !goes_on_without).map_or(Ok(()), Err)
+        overdue.map_or(Ok(()), Err)
     }
 
     /// An async job needs all of its trainers only to begin.
     fn may_lack_trainers(&self) -> bool {
-        self.is_async() && (self.is_bound || self.record.commit.is_some())
-    }
-
-    fn is_done(&self) -> bool {
-        self.is_bound && self.record.done.is_some()
+        self.trainers.as_ref().is_some_and(|trainers| trainers.job.schedule.staleness.is_some())
+            && (!matches!(self.phase, Phase::Starting) || self.record.commit.is_some())
     }
 
     fn join(&mut self, peer: Peer, join: Join, net: &mut dyn Outbox) {
-        if let Some(reason) = self.objection(&join) {
+        if let Some(reason) = self.refusal(&join) {
             log::warn!("refused trainer {}, telling it that {reason}", join.trainer);
-            return net.dismiss(peer, Message::Refused { reason });
+            return net.send_and_close(peer, Message::Refused { reason });
         }
-        let roster = self.roster.get_or_insert_with(|| Roster::new(join.clone(), net.now()));
-        if let Some(join) = roster.challenge(peer, join, PROBE_PATIENCE.min(self.options.timeout / 2), net) {
-            self.seat(peer, join, net);
-        }
+        let trainers = self.trainers.get_or_insert_with(|| Trainers::new(join.clone(), net.now()));
+        trainers.enqueue(peer, join, net.now() + PROBE_TIMEOUT.min(self.timeout / 2), net);
     }
 
-    fn objection(&mut self, join: &Join) -> Option<String> {
+    fn refusal(&mut self, join: &Join) -> Option<String> {
         if join.trainer >= join.trainers || join.trainers as usize > MAX_TRAINERS {
             return Some(format!("there is no trainer {} of {}", join.trainer, join.trainers));
         }
+        let is_starting = matches!(self.phase, Phase::Starting);
         // A job that never began, and that nobody waits for, makes way.
-        self.roster
-            .take_if(|roster| !self.is_bound && roster.is_empty() && roster.terms.settings != join.settings);
-        if let Some(objection) = self.roster.as_ref().and_then(|roster| roster.objection(join)) {
-            return Some(objection);
+        let is_empty = |trainers: &Trainers| trainers.members.connected().count() == 0;
+        self.trainers.take_if(|it| is_starting && is_empty(it) && it.job.settings != join.settings);
+        if let Some(reason) = self.trainers.as_ref().and_then(|trainers| trainers.refusal(join)) {
+            return Some(reason);
         }
         let difference = self.record.identity.difference(join)?;
-        if self.is_bound {
+        if !is_starting {
             return Some(format!("it runs another job: {difference}"));
         }
         let is_unfinished = self.record.commit.is_some() && self.record.done.is_none();
-        (is_unfinished && !join.fresh && !self.options.fresh).then(|| {
+        (is_unfinished && !join.fresh && !self.fresh).then(|| {
             format!(
                 "its output folder holds an unfinished run of another job: {difference}. \
                  Run that job again to resume it, give another --out, or discard it with --fresh"
@@ -209,204 +194,161 @@ impl Coordinator {
         })
     }
 
-    fn seat(&mut self, peer: Peer, join: Join, net: &mut dyn Outbox) {
-        let trainer = join.trainer as usize;
-        self.evict(trainer, "it started again", net);
-        if self.record.done.is_some() && self.record.identity.difference(&join).is_none() {
-            self.is_bound = true;
-            self.tell_done(peer, net);
+    fn admit(&mut self, peer: Peer, join: Join, net: &mut dyn Outbox) {
+        let holder = self.trainers.as_ref().and_then(|it| it.members.slots[join.trainer as usize].peer);
+        holder.into_iter().for_each(|holder| self.evict(holder, "it started again", net));
+        if let (Some(done), None) = (self.record.done_message(), self.record.identity.difference(&join)) {
+            if let Phase::Starting = self.phase {
+                self.phase = Phase::Finishing { others_left: false };
+            }
+            net.send(peer, done);
         }
-        self.roster.iter_mut().for_each(|roster| roster.seat(peer, join.clone(), net.now()));
+        self.trainers.iter_mut().for_each(|trainers| trainers.admit(peer, join.clone(), net.now()));
     }
 
-    fn evict(&mut self, trainer: usize, why: &str, net: &mut dyn Outbox) {
-        if let Some(peer) = self.roster.as_ref().and_then(|roster| roster.seats[trainer].peer) {
-            net.close(peer);
-            self.lose(trainer, net.now(), why.into(), net);
-        }
+    fn evict(&mut self, peer: Peer, why: &str, net: &mut dyn Outbox) {
+        net.close(peer);
+        self.lose(peer, net.now(), why, net);
     }
 
-    fn lose(&mut self, trainer: usize, since: Time, why: String, net: &mut dyn Outbox) {
-        let goes_on = self.runs_async();
-        let Some(roster) = &mut self.roster else { return };
-        let was_running = roster.vacate(trainer, since, why.clone());
-        let Some(generation) = self.generation.as_mut().filter(|_| was_running) else { return };
-        if goes_on && roster.running().next().is_some() {
+    fn lose(&mut self, peer: Peer, heard_at: Time, why: &str, net: &mut dyn Outbox) {
+        let removed = self.trainers.as_mut().and_then(|trainers| trainers.remove(peer, heard_at, why));
+        let Some(trainer) = removed else { return };
+        if self.is_stepping_async() && self.trainers.iter().flat_map(Trainers::running).next().is_some() {
             log::warn!("lost trainer {trainer}: {why}. The job goes on, and it may join again");
-            generation.pace.leave(trainer);
+            self.generation().into_iter().for_each(|generation| generation.remove(trainer));
         } else {
             log::warn!("lost trainer {trainer}: {why}. The job will go on from its last checkpoint");
-            self.end_generation(net);
-        }
-    }
-
-    /// Closing the connections tells the trainers to join again, and leaves no frame of this generation alive.
-    fn end_generation(&mut self, net: &mut dyn Outbox) {
-        self.generation = None;
-        let Some(roster) = &mut self.roster else { return };
-        for (trainer, peer) in roster.running().collect::<Vec<_>>() {
-            net.close(peer);
-            roster.vacate(trainer, net.now(), "it did not come back after a rollback".into());
+            self.roll_back(net);
         }
     }
 
     /// Does whatever the last event has made possible.
     fn advance(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
-        while let Some((peer, join)) =
-            self.roster.as_mut().and_then(|roster| roster.take_challenger(net.now()))
-        {
-            self.seat(peer, join, net);
+        while let Some((peer, join)) = self.trainers.as_mut().and_then(|it| it.dequeue(net.now())) {
+            self.admit(peer, join, net);
         }
-        let Some(roster) = &self.roster else { return Ok(()) };
-        let Some(generation) = &mut self.generation else {
-            if !self.is_done() {
-                return self.start_generation(disk, net);
-            }
-            let deadline = |seat: &roster::Seat| seat.heard_at + self.options.timeout;
-            self.is_over =
-                roster.seats.iter().all(|it| it.left || (it.peer.is_none() && net.now() >= deadline(it)));
-            return Ok(());
+        self.exit_if_unneeded(net.now());
+        let (generation, trainers) = match (&mut self.phase, &self.trainers) {
+            (Phase::Starting | Phase::RollingBack, _) => return self.start_generation(disk, net),
+            (Phase::Running(generation), Some(trainers)) => (generation, trainers),
+            _ => return Ok(()),
         };
-        if generation.in_barrier && !roster.seats[generation.lead].started {
-            self.end_generation(net);
+        if generation.in_barrier && !generation.steps.trainers[generation.lead].is_present {
+            self.roll_back(net);
             return Ok(());
         }
-        let had_checkpoint = self.committed_at >= Some(generation.last_met_at);
-        match generation.meet(roster, net) {
-            Some(Met::Finished { summary }) => return self.finish(summary, disk, net),
-            Some(Met::Resumed { stopping: true }) => self.may_stop = true,
-            // A trainer gets back into an async job by a new generation, from a checkpoint made for the purpose.
-            Some(Met::Resumed { .. }) if roster.has_waiting() && had_checkpoint => self.end_generation(net),
-            _ if roster.has_waiting() && !generation.in_barrier => generation.pace.want_checkpoint(),
+        // A trainer gets back into an async job by a new generation, from a checkpoint made for the purpose.
+        let one_is_back = trainers.members.connected().any(|(_, state)| !state.is_running);
+        let has_checkpoint = self.committed_at >= Some(generation.last_collective_at);
+        match generation.complete(trainers, net) {
+            Some(Collective::Finish) => return self.finish(disk, net),
+            Some(Collective::LeaveBarrier) if generation.may_stop => {}
+            Some(Collective::LeaveBarrier) if one_is_back && has_checkpoint => self.roll_back(net),
+            _ if one_is_back && !generation.in_barrier && generation.steps.barrier.is_none() => {
+                generation.steps.request(BarrierRequest { checkpoint: true, ..BarrierRequest::default() });
+            }
             _ => {}
         }
         Ok(())
     }
 
+    /// Starts a generation from the last checkpoint, if enough trainers have joined.
     fn start_generation(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
         let (now, may_lack) = (net.now(), self.may_lack_trainers());
-        let Some(roster) = &mut self.roster else { return Ok(()) };
-        let present: Vec<_> = roster.seats.iter().map(|seat| seat.peer.is_some()).collect();
-        let is_whole = !present.contains(&false);
-        let lead = present.iter().position(|present| *present);
-        let Some(lead) =
-            lead.filter(|_| is_whole || (may_lack && roster.is_settled(self.options.timeout, now)))
-        else {
-            return Ok(());
-        };
-        let identity = roster.identity(Some(&self.record.identity));
-        let Some(identity) = identity.filter(|it| is_whole || *it == self.record.identity) else {
-            return Ok(());
-        };
-        let fresh = roster.terms.fresh || self.options.fresh || self.record.done.is_some();
-        self.record.amend(disk, |record| {
+        let Some(trainers) = &mut self.trainers else { return Ok(()) };
+        let is_whole = trainers.members.slots.iter().all(|slot| slot.peer.is_some());
+        let is_enough = is_whole || (may_lack && trainers.are_settled(self.timeout, now));
+        let lead = trainers.members.slots.iter().position(|slot| slot.peer.is_some());
+        let Some(lead) = lead.filter(|_| is_enough) else { return Ok(()) };
+        let identity =
+            trainers.identity(&self.record.identity).filter(|it| is_whole || *it == self.record.identity);
+        let Some(identity) = identity else { return Ok(()) };
+        let fresh = trainers.job.fresh || self.fresh || self.record.done.is_some();
+        self.record.update(disk, |record| {
             record.generation += 1;
             if record.identity != identity {
-                *record = Record { generation: record.generation, identity, commit: None, done: None };
+                *record = JobRecord { generation: record.generation, identity, ..JobRecord::default() };
             }
         })?;
-        self.is_bound = true;
-
-        let Record { generation, identity, commit, .. } = &self.record;
-        let mut manifests: Vec<Blob> =
-            identity.members.iter().map(|(_, manifest)| manifest.clone()).collect();
-        manifests.sort();
-        manifests.dedup();
-        let holder = |(_, own): &(_, Blob)| manifests.partition_point(|other| other < own) as u32;
-        let start = Start {
-            job: identity.id(),
-            generation: *generation,
-            lead: lead as u32,
-            manifest_indices: identity.members.iter().map(holder).collect(),
-            manifests,
-            checkpoint: commit.as_ref().map(|commit| commit.checkpoint),
-            best: commit.as_ref().and_then(|commit| commit.best),
-            shared: commit.as_ref().map(|commit| commit.shared.clone()).unwrap_or_default(),
-            position: Blob::new(),
-            fresh,
-        };
-        for (trainer, seat) in roster.seats.iter_mut().enumerate() {
-            let Some(peer) = seat.peer else { continue };
-            let position = commit.as_ref().and_then(|commit| commit.positions.get(trainer)).cloned();
-            net.send(peer, Message::Start(Start { position: position.unwrap_or_default(), ..start.clone() }));
-            seat.started = true;
+        let start_message = self.record.start_messages(lead, fresh);
+        for (trainer, slot) in trainers.members.slots.iter_mut().enumerate() {
+            slot.peer.into_iter().for_each(|peer| net.send(peer, start_message(trainer)));
+            slot.state.is_running = slot.peer.is_some();
         }
-        let pace = Pace::new(roster.terms.schedule.clone(), &present, commit.as_ref(), now);
-        self.generation = Some(Generation::new(*generation, pace, lead, present.len(), now));
+        self.phase = Phase::Running(Box::new(Generation::new(&self.record, trainers, lead, now)));
         Ok(())
     }
 
-    fn commit(
-        &mut self,
-        checkpoint: CheckpointId,
-        best: Option<CheckpointId>,
-        shared: Blob,
-        disk: &mut dyn Disk,
-        now: Time,
-    ) -> Result<()> {
-        let Some(generation) = &mut self.generation else { return Ok(()) };
-        let (positions, totals) = generation.pace.cut(now - generation.last_met_at, now);
-        self.record.amend(disk, |record| {
-            record.commit = Some(Commit { checkpoint, best, shared, positions, totals })
-        })?;
-        self.committed_at = Some(now);
-        Ok(())
+    /// Closing the connections tells the trainers to join again, and leaves no frame of this generation alive.
+    fn roll_back(&mut self, net: &mut dyn Outbox) {
+        self.phase = Phase::RollingBack;
+        let Some(trainers) = &mut self.trainers else { return };
+        for (_, peer) in trainers.running().collect::<Vec<_>>() {
+            net.close(peer);
+            trainers.remove(peer, net.now(), "it did not come back after a rollback");
+        }
     }
 
-    fn finish(&mut self, summary: Blob, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
-        let lead = self.generation.take().map_or(0, |generation| generation.lead as u32);
-        self.record.amend(disk, |record| (record.commit, record.done) = (None, Some((lead, summary))))?;
-        vault::release(disk, &self.record.identity.id());
-        let mut peers = Vec::new();
-        for seat in self.roster.iter_mut().flat_map(|roster| &mut roster.seats) {
+    fn finish(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
+        let done = self.generation().map(|it| (it.lead as u32, std::mem::take(&mut it.summary)));
+        self.phase = Phase::Finishing { others_left: false };
+        self.record.update(disk, |record| (record.commit, record.done) = (None, done))?;
+        checkpoint_store::release(disk, &self.record.identity.id());
+        let done = self.record.done_message();
+        for slot in self.trainers.iter_mut().flat_map(|trainers| &mut trainers.members.slots) {
             // Nobody waits for a trainer that an async job has gone on without.
-            (seat.started, seat.left) = (false, seat.peer.is_none());
-            peers.extend(seat.peer);
+            (slot.state.is_running, slot.state.has_left) = (false, slot.peer.is_none());
+            slot.peer.zip(done.clone()).into_iter().for_each(|(peer, done)| net.send(peer, done));
         }
-        peers.into_iter().for_each(|peer| self.tell_done(peer, net));
         Ok(())
     }
 
-    fn tell_done(&self, peer: Peer, net: &mut dyn Outbox) {
-        if let Some((lead, summary)) = self.record.done.clone() {
-            net.send(peer, Message::Done { job: self.record.identity.id(), lead, summary });
+    fn exit_if_unneeded(&mut self, now: Time) {
+        let (timeout, is_done) = (self.timeout, self.record.done.is_some());
+        match (&self.phase, &self.trainers) {
+            // A job that was done before this process began needs nobody.
+            (Phase::Starting, None) if is_done && now >= self.began + timeout => {
+                self.phase = Phase::Exited { others_left: false };
+            }
+            (&Phase::Finishing { others_left }, Some(trainers)) if trainers.have_left(timeout, now) => {
+                self.phase = Phase::Exited { others_left };
+            }
+            _ => {}
         }
     }
 
     pub fn status(&self, now: Time) -> Option<JobStatus> {
-        let (roster, generation) = (self.roster.as_ref()?, self.generation.as_ref());
-        let phase = match generation {
-            None if self.is_done() => "done",
-            None => "waiting for trainers",
-            Some(generation) if generation.in_barrier => "testing or saving",
-            Some(_) => "training",
+        let (trainers, slots) = self.trainers.as_ref().map(|it| (it, &it.members.slots))?;
+        let (phase, generation) = match &self.phase {
+            Phase::Starting | Phase::RollingBack => ("waiting for trainers", None),
+            Phase::Running(generation) if generation.in_barrier => ("testing or saving", Some(generation)),
+            Phase::Running(generation) => ("training", Some(generation)),
+            Phase::Finishing { .. } | Phase::Exited { .. } => ("done", None),
         };
-        let trainer = |(trainer, seat): (usize, &roster::Seat)| {
-            let lag = generation
-                .filter(|_| seat.started)
-                .map(|generation| generation.watch.lag(trainer))
-                .unwrap_or_default();
+        let trainer = |id: usize| {
+            let lag = generation.filter(|_| slots[id].state.is_running).map(|it| it.monitor.lags[id]);
             TrainerStatus {
-                present: seat.peer.is_some(),
-                batches: generation.map_or(0, |generation| generation.pace.batches(trainer)),
-                quiet_seconds: now.saturating_sub(seat.heard_at).as_secs_f64(),
-                awaited: lag.awaited,
-                awaited_share: lag.awaited_share,
+                present: slots[id].peer.is_some(),
+                batches: generation.map_or(0, |generation| generation.steps.trainers[id].pushed),
+                quiet_seconds: now.saturating_sub(slots[id].state.heard_at).as_secs_f64(),
+                awaited: lag.unwrap_or_default().awaited,
+                awaited_share: lag.unwrap_or_default().awaited_share,
             }
         };
-        let (steps_per_s, examples_per_s) =
-            generation.map(|generation| generation.watch.rates()).unwrap_or_default();
-        let commit = self.record.commit.as_ref();
-        let at_rest = Pace::new(roster.terms.schedule.clone(), &vec![true; roster.seats.len()], commit, now);
+        let (steps_per_s, examples_per_s) = generation.map(|it| it.monitor.rates()).unwrap_or_default();
+        let committed = JobMetrics::new(self.record.totals(), slots.len());
         let age = self.committed_at.map(|at| (now - at).as_secs_f64());
+        let mut report = generation.map_or(&committed, |it| &it.metrics).latest_report(now);
+        report.unread = generation.map(|it| it.steps.unread()).unwrap_or_default();
         Some(JobStatus {
             phase: phase.into(),
-            endpoints: roster.terms.endpoints.clone(),
-            report: generation.map_or(&at_rest, |generation| &generation.pace).latest_report(now),
+            endpoints: trainers.job.endpoints.clone(),
+            report,
             steps_per_s,
             examples_per_s,
-            checkpoint: commit.map(|_| (at_rest.step(), age)),
-            trainers: roster.seats.iter().enumerate().map(trainer).collect(),
+            checkpoint: self.record.commit.as_ref().map(|_| (committed.step(), age)),
+            trainers: (0..slots.len()).map(trainer).collect(),
         })
     }
 }

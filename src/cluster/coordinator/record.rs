@@ -1,13 +1,15 @@
-//! What server 0 keeps on its disk. Only this record makes the servers' shard files a checkpoint.
+//! What server 0 keeps on its disk. Only this record makes the servers' files a checkpoint.
+//!
+//! docs/file-format.md states the layout. A new field goes at the end of `JobRecord`, after `..`, and nowhere else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wire::Codec;
-use wire::protocol::{Blob, CheckpointId, JobId, Settings};
+use wire::protocol::{Blob, CheckpointId, JobId, Join, Message, Settings, Start};
 
+use crate::cluster::checkpoint_store;
 use crate::cluster::disk::Disk;
-use crate::cluster::link::printable;
-use crate::cluster::vault;
+use crate::cluster::errors::printable;
 use crate::error::Result;
 use crate::metrics::MetricCounts;
 
@@ -16,68 +18,100 @@ const DIFFERENCES_NAMED: usize = 20;
 
 wire::record! {
     #[derive(Clone, Default)]
-    pub(super) struct Record {
+    pub(super) struct JobRecord {
         /// Rises whenever the job starts or rolls back.
         pub generation: u64,
-        pub identity: Identity,
-        pub commit: Option<Commit>,
+        pub identity: JobIdentity,
+        pub commit: Option<CommittedCheckpoint>,
         /// The lead trainer and its summary, once the job's files are written.
         pub done: Option<(u32, Blob)>,
+        ..
     }
 
     #[derive(Clone, Default, PartialEq)]
-    pub(super) struct Identity {
+    pub(super) struct JobIdentity {
         pub settings: Settings,
         /// Each trainer's own settings and manifest.
-        pub members: Vec<(Settings, Blob)>,
+        pub trainers: Vec<(Settings, Blob)>,
     }
 
     #[derive(Clone)]
-    pub(super) struct Commit {
+    pub(super) struct CommittedCheckpoint {
         pub checkpoint: CheckpointId,
         pub best: Option<CheckpointId>,
         pub shared: Blob,
         pub positions: Vec<Blob>,
-        pub totals: Totals,
+        pub totals: JobTotals,
     }
 
     #[derive(Clone, Default)]
-    pub(super) struct Totals {
+    pub(super) struct JobTotals {
         /// A sync step counts as one batch for each trainer.
         pub batches: u64,
         pub examples: u64,
         pub seconds: f64,
-        /// The metrics of the pass in hand.
+        /// The metrics of the current pass.
         pub counts: MetricCounts,
     }
 }
 
-impl Record {
+impl JobRecord {
     pub fn load(disk: &dyn Disk) -> Result<Self> {
-        vault::read_record(disk, NAME).map(Option::unwrap_or_default)
+        checkpoint_store::read_record(disk, NAME).map(Option::unwrap_or_default)
     }
 
     /// Makes a change durable before it takes effect.
-    pub fn amend(&mut self, disk: &mut dyn Disk, change: impl FnOnce(&mut Self)) -> Result<()> {
-        let mut amended = self.clone();
-        change(&mut amended);
-        vault::write_record(disk, NAME, &amended).map(|()| *self = amended)
+    pub fn update(&mut self, disk: &mut dyn Disk, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let mut updated = self.clone();
+        change(&mut updated);
+        checkpoint_store::write_record(disk, NAME, &updated).map(|()| *self = updated)
+    }
+
+    pub fn totals(&self) -> JobTotals {
+        self.commit.as_ref().map(|commit| commit.totals.clone()).unwrap_or_default()
+    }
+
+    /// Gives each trainer's `Start` for the recorded generation.
+    pub fn start_messages(&self, lead: usize, fresh: bool) -> impl Fn(usize) -> Message {
+        let (commit, own) =
+            (self.commit.as_ref(), self.identity.trainers.iter().map(|(_, manifest)| manifest));
+        let manifests: Vec<_> = own.clone().collect::<BTreeSet<_>>().into_iter().cloned().collect();
+        let start = Start {
+            job: self.identity.id(),
+            generation: self.generation,
+            lead: lead as u32,
+            manifest_indices: own.map(|own| manifests.partition_point(|other| other < own) as u32).collect(),
+            manifests,
+            checkpoint: commit.map(|commit| commit.checkpoint),
+            best: commit.and_then(|commit| commit.best),
+            shared: commit.map(|commit| commit.shared.clone()).unwrap_or_default(),
+            position: Blob::new(),
+            fresh,
+        };
+        move |trainer| {
+            let position = commit.and_then(|commit| commit.positions.get(trainer)).cloned();
+            Message::Start(Start { position: position.unwrap_or_default(), ..start.clone() })
+        }
+    }
+
+    pub fn done_message(&self) -> Option<Message> {
+        self.done.clone().map(|(lead, summary)| Message::Done { job: self.identity.id(), lead, summary })
     }
 }
 
-impl Identity {
+impl JobIdentity {
     pub fn id(&self) -> JobId {
         hmac_sha256::Hash::hash(&self.to_bytes())
     }
 
     /// How a trainer's settings differ from this job's.
-    pub fn difference(&self, join: &wire::protocol::Join) -> Option<String> {
-        let own = self.members.get(join.trainer as usize).map_or(&[][..], |(settings, _)| settings);
+    pub fn difference(&self, join: &Join) -> Option<String> {
+        let own = self.trainers.get(join.trainer as usize).map_or(&[][..], |(settings, _)| settings);
         difference(&self.settings, &join.settings).or_else(|| difference(own, &join.own_settings))
     }
 }
 
-/// An option that is not given has no fact, so that a release with more options resumes an earlier one's job.
+/// An option that is not given has no setting, so that a release with more options resumes an earlier one's job.
 pub(super) fn difference(known: &[(String, String)], offered: &[(String, String)]) -> Option<String> {
     let mut values = BTreeMap::<&str, [&str; 2]>::new();
     for (side, settings) in [known, offered].into_iter().enumerate() {
@@ -90,4 +124,12 @@ pub(super) fn difference(known: &[(String, String)], offered: &[(String, String)
         unlike.map(|(name, [there, here])| format!("{name} is {there} there and {here} here")).collect();
     (known != offered)
         .then(|| if lines.is_empty() { "its options differ".into() } else { printable(&lines.join("; ")) })
+}
+
+#[test]
+fn a_released_record_is_read_and_written_unchanged() {
+    let file = include_bytes!("../../../tests/frozen/v1/unfinished/checkpoints/server-0/job.sculler");
+    let bytes = crate::file::read_record(&mut &file[..]).unwrap();
+    let record = JobRecord::from_bytes(&bytes).unwrap();
+    assert!(record.totals().examples > 0 && record.to_bytes() == bytes);
 }

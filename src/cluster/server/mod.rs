@@ -1,28 +1,28 @@
 //! A server as a state machine: events and time go in, messages come out.
 //! It learns the weights from its trainers. Server 0 also holds the coordinator.
 
-mod guests;
-mod shard;
+mod partition;
+mod peers;
 
 use std::time::Duration;
 
 use wire::protocol::{Attach, JobId, Message, Status, Step};
 
+use super::checkpoint_store;
 use super::coordinator::Coordinator;
 use super::disk::Disk;
-use super::link::printable;
+use super::errors::{missing, printable, trainer_names};
 use super::role::MAX_TRAINERS;
 use super::transport::{NetEvent, Outbox, Peer, Time};
-use super::{trainer_names, vault};
 use crate::error::{Error, Result};
 use crate::store::Partition;
 use crate::team::Team;
-use guests::{Doors, Guests};
-use shard::Shard;
+use partition::PartitionState;
+use peers::{Peers, TrackedOutbox};
 
 const TICK: Duration = Duration::from_millis(100);
 /// After a failure, how long to stay and tell those who are just reconnecting.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const LINGER_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub(crate) struct ServerOptions {
@@ -32,15 +32,15 @@ pub(crate) struct ServerOptions {
 }
 
 pub(crate) struct Server {
-    guests: Guests,
-    state: State,
+    peers: Peers,
+    state: ServerState,
 }
 
-struct State {
+struct ServerState {
     options: ServerOptions,
     disk: Box<dyn Disk>,
     team: Team,
-    shard: Option<Shard>,
+    weights: Option<PartitionState>,
     coordinator: Option<Coordinator>,
     ticked_at: Time,
     /// When a signal asked this process to stop.
@@ -51,38 +51,40 @@ struct State {
 
 impl Server {
     pub fn new(options: ServerOptions, disk: Box<dyn Disk>, team: Team, now: Time) -> Result<Self> {
-        let coordinator = (options.part.index == 0).then(|| Coordinator::new(options, disk.as_ref(), now));
-        let coordinator = coordinator.transpose()?;
-        let state = State {
+        let coordinate = || Coordinator::new(options.timeout, options.fresh, disk.as_ref(), now);
+        let coordinator = (options.part.index == 0).then(coordinate).transpose()?;
+        let (weights, stopping_since, outcome) = (None, None, None);
+        let state = ServerState {
             options,
             disk,
             team,
-            shard: None,
+            weights,
             coordinator,
             ticked_at: now,
-            stopping_since: None,
-            outcome: None,
+            stopping_since,
+            outcome,
         };
-        Ok(Self { guests: Guests::new(now), state })
+        Ok(Self { peers: Peers { trainer_seen_at: now, ..Peers::default() }, state })
     }
 
-    pub fn handle(&mut self, event: NetEvent, net: &mut dyn Outbox) {
-        let mut doors = self.guests.doors(net);
+    pub fn handle(&mut self, event: NetEvent, outbox: &mut dyn Outbox) {
+        let net = &mut TrackedOutbox { peers: &mut self.peers, outbox };
         let handled = match event {
-            NetEvent::Opened(peer) => return doors.open(peer),
-            NetEvent::Message(peer, message) if doors.is_open(peer) => {
-                self.state.message(peer, *message, &mut doors)
+            NetEvent::Opened(peer) => {
+                net.peers.open.insert(peer);
+                Ok(())
             }
-            NetEvent::Closed(peer, loss) if doors.is_open(peer) => {
-                doors.lose(peer, &loss);
-                self.state.coordinate(&mut doors, |it, disk, net| it.closed(peer, &loss, disk, net))
+            NetEvent::Message(peer, _) | NetEvent::Closed(peer, _) if !net.peers.is_open(peer) => return,
+            NetEvent::Message(peer, message) => self.state.message(peer, *message, net),
+            NetEvent::Closed(peer, ref why) => {
+                net.peers.remove(peer, why.since(net.now()));
+                self.state.coordinate(net, |it, disk, net| it.handle(event, disk, net))
             }
-            NetEvent::Message(..) | NetEvent::Closed(..) => return,
         };
-        self.state.settle(handled, &mut doors);
+        self.state.fail_on_error(handled, net);
     }
 
-    /// Lets time pass. BarrierRequest it often, and at least twice a second while idle.
+    /// Lets time pass. Call it often, and at least twice a second while idle.
     pub fn tick(&mut self, stop_requested: bool, net: &mut dyn Outbox) {
         let state = &mut self.state;
         let elapsed = net.now().saturating_sub(state.ticked_at);
@@ -92,9 +94,9 @@ impl Server {
         state.ticked_at = net.now();
         // After this process stood still, what its peers sent meanwhile comes before any verdict on them.
         if elapsed < 10 * TICK && state.outcome.is_none() {
-            let mut doors = self.guests.doors(net);
-            let ticked = state.tick(stop_requested, elapsed, &mut doors);
-            state.settle(ticked, &mut doors);
+            let net = &mut TrackedOutbox { peers: &mut self.peers, outbox: net };
+            let ticked = state.tick(stop_requested, elapsed, net);
+            state.fail_on_error(ticked, net);
         }
     }
 
@@ -104,199 +106,187 @@ impl Server {
     }
 }
 
-impl State {
-    fn message(&mut self, peer: Peer, message: Message, doors: &mut Doors<'_>) -> Result<()> {
-        match &self.outcome {
-            Some((Err(error), _)) => {
-                doors.dismiss(peer, self.abort(error));
-                return Ok(());
-            }
-            Some((Ok(()), _)) => {
-                doors.close(peer);
-                return Ok(());
-            }
-            None => {}
+impl ServerState {
+    fn message(&mut self, peer: Peer, message: Message, net: &mut TrackedOutbox<'_>) -> Result<()> {
+        if let Some((outcome, _)) = &self.outcome {
+            outcome.as_ref().err().into_iter().for_each(|error| net.send(peer, self.abort(error)));
+            net.close(peer);
+            return Ok(());
         }
         if let Some(coordinator) = self.coordinator.as_mut().filter(|_| message != Message::Probe) {
-            coordinator.hear(peer, doors.now());
+            coordinator.heard_from(peer, net.now());
         }
-        let trainer = self.shard.as_ref().and_then(|shard| shard.trainer(peer));
+        let trainer = self.weights.as_ref().and_then(|it| it.trainer(peer));
         match (message, trainer) {
-            (Message::GetStatus, _) => doors.dismiss(peer, Message::Status(self.status(doors.now()))),
+            (Message::GetStatus, _) => net.send_and_close(peer, Message::Status(self.status(net.now()))),
             (Message::ExpectServer { server, servers }, _) => {
-                self.greet(peer, server as usize, servers as usize, doors)
+                self.check_index(peer, server as usize, servers as usize, net)
             }
-            _ if !doors.is_greeted(peer) => doors.close(peer),
-            (Message::Probe, _) => doors.send(peer, Message::Alive),
-            (Message::Step(step), Some(trainer)) => return self.step(trainer, step, doors),
-            (Message::Attach(attach), None) => self.attach(peer, &attach, doors),
-            (Message::Abort { job, generation, reason }, _) if self.obeys(peer, job, generation) => {
+            _ if !net.peers.trainers.contains(&peer) => net.close(peer),
+            (Message::Probe, _) => net.send(peer, Message::Alive),
+            (Message::Step(step), Some(trainer)) => return self.step(trainer, step, net),
+            (Message::Attach(attach), None) => self.attach(peer, &attach, net),
+            (Message::Abort { job, generation, reason }, _) if self.may_abort(peer, job, generation) => {
                 return Err(Error::failure(printable(&reason)));
             }
-            (Message::Leave { job, .. }, _) if self.coordinator.is_none() => self.leave(peer, &job, doors),
+            (Message::Leave { job, .. }, _) if self.coordinator.is_none() => self.leave(peer, &job, net),
             (message, _) if Coordinator::handles(&message) && self.coordinator.is_some() => {
-                return self.coordinate(doors, |it, disk, net| it.message(peer, message, disk, net));
+                let event = NetEvent::Message(peer, Box::new(message));
+                return self.coordinate(net, |it, disk, net| it.handle(event, disk, net));
             }
-            (request, Some(_)) => return self.serve(peer, request, doors),
-            (_, None) => doors.close(peer),
+            (request, Some(_)) => return self.serve(peer, request, net),
+            (_, None) => net.close(peer),
         }
         Ok(())
     }
 
-    fn greet(&self, peer: Peer, index: usize, count: usize, doors: &mut Doors<'_>) {
+    fn check_index(&self, peer: Peer, index: usize, count: usize, net: &mut TrackedOutbox<'_>) {
         let part = self.options.part;
         if (Partition { index, count }) == part {
-            return doors.greet(peer);
+            net.peers.trainers.insert(peer);
+            return;
         }
         let reason = format!(
             "it is server {} of {}, not server {index} of {count}. It serves another job, or the endpoint lists differ",
             part.index, part.count
         );
-        doors.dismiss(peer, Message::Refused { reason });
+        net.send_and_close(peer, Message::Refused { reason });
     }
 
-    fn attach(&mut self, peer: Peer, attach: &Attach, doors: &mut Doors<'_>) {
-        if self.coordinator.as_ref().is_some_and(|coordinator| !coordinator.has_started(peer)) {
-            return doors.close(peer);
+    fn attach(&mut self, peer: Peer, attach: &Attach, net: &mut TrackedOutbox<'_>) {
+        if self.coordinator.as_ref().is_some_and(|coordinator| !coordinator.is_running(peer)) {
+            return net.close(peer);
         }
-        let seat = |shard: &mut Shard| shard.seat(attach.trainer as usize, peer);
-        match self.enter_generation(attach, doors).map(|shard| shard.is_some_and(seat)) {
-            Ok(true) => doors.send(peer, Message::Ack),
+        match self.enter_generation(attach, net) {
+            Err(error) => net.send(peer, Message::Refused { reason: error.to_string() }),
+            Ok(()) if self.weights.as_mut().is_some_and(|it| it.attach(attach, peer)) => {
+                net.send(peer, Message::Ack)
+            }
             // Its generation is over, so it must join again.
-            Ok(false) => doors.close(peer),
-            Err(error) => doors.send(peer, Message::Refused { reason: error.to_string() }),
+            Ok(()) => net.close(peer),
         }
     }
 
-    /// The shard of the attachment's generation, unless a later one has begun.
-    fn enter_generation(&mut self, attach: &Attach, doors: &mut Doors<'_>) -> Result<Option<&mut Shard>> {
-        if self.shard.as_ref().is_some_and(|shard| shard.job != attach.job)
-            || attach.trainers as usize > MAX_TRAINERS
-        {
+    /// Loads the weights of the attachment's generation, if that is a new one.
+    fn enter_generation(&mut self, attach: &Attach, net: &mut TrackedOutbox<'_>) -> Result<()> {
+        let is_another_job = self.weights.as_ref().is_some_and(|weights| weights.job != attach.job);
+        if is_another_job || attach.trainers as usize > MAX_TRAINERS {
             return Err(Error::input("it serves another job; give this job servers of its own"));
         }
-        let generation = self.shard.as_ref().map(|shard| shard.generation);
+        let generation = self.weights.as_ref().map(|weights| weights.generation);
         if generation != Some(attach.generation) {
-            vault::claim(self.disk.as_mut(), attach, self.options.fresh)?;
+            checkpoint_store::claim(self.disk.as_mut(), attach, self.options.fresh)?;
         }
         if generation < Some(attach.generation) {
-            let old = self.shard.take();
-            old.iter().flat_map(Shard::peers).for_each(|peer| doors.close(peer));
-            self.shard = Some(Shard::open(attach, self.options.part, old, self.disk.as_ref(), &self.team)?);
+            let (old, disk) = (self.weights.take(), self.disk.as_ref());
+            old.iter().flat_map(PartitionState::peers).for_each(|peer| net.close(peer));
+            self.weights = Some(PartitionState::open(attach, self.options.part, old, disk, &self.team)?);
             log::debug!("generation {} begins", attach.generation);
         }
-        Ok(self.shard.as_mut().filter(|shard| shard.generation == attach.generation))
+        Ok(())
     }
 
-    fn step(&mut self, trainer: usize, mut step: Step, doors: &mut Doors<'_>) -> Result<()> {
-        let Some(shard) = &mut self.shard else { return Ok(()) };
-        if let Some(pace) = self.coordinator.as_mut().and_then(Coordinator::pace) {
-            let rows = step.push.as_ref().map(|push| push.rows);
-            pace.count_step(trainer, rows, step.keys.is_some(), step.progress.take().unwrap_or_default())?;
+    fn step(&mut self, trainer: usize, mut step: Step, net: &mut TrackedOutbox<'_>) -> Result<()> {
+        let Some(weights) = &mut self.weights else { return Ok(()) };
+        if let Some(generation) = self.coordinator.as_mut().and_then(Coordinator::generation) {
+            generation.count_step(trainer, &mut step)?;
         }
-        if shard.step(trainer, step, doors)? { self.answer(doors) } else { Ok(()) }
+        if weights.step(trainer, step, net)? { self.answer(net) } else { Ok(()) }
     }
 
     /// Answers the steps that may go on. Server 0 alone holds any back, which is enough to hold a trainer.
-    fn answer(&mut self, doors: &mut Doors<'_>) -> Result<()> {
-        let Some(shard) = &mut self.shard else { return Ok(()) };
+    fn answer(&mut self, net: &mut TrackedOutbox<'_>) -> Result<()> {
+        let Some(weights) = &mut self.weights else { return Ok(()) };
         let stopping = self.stopping_since.is_some();
-        let mut pace = self.coordinator.as_mut().and_then(Coordinator::pace);
-        if let Some(pace) = &mut pace {
-            pace.decide(stopping, doors.now());
-        }
-        loop {
-            let mut has_called = false;
-            for trainer in 0..shard.trainers() {
-                while shard.is_asked(trainer) {
-                    let job_progress = pace.as_mut().map(|pace| pace.job_progress(trainer, doors.now()));
-                    if job_progress == Some(None) {
-                        break;
-                    }
-                    has_called |=
-                        job_progress.iter().flatten().any(|job_progress| job_progress.barrier.is_some());
-                    shard.answer(trainer, job_progress.flatten(), stopping, doors)?;
+        let mut generation = self.coordinator.as_mut().and_then(Coordinator::generation);
+        generation.iter_mut().for_each(|generation| generation.schedule(stopping, net.now()));
+        // A trainer that is told of a barrier no longer holds back those before it.
+        let mut has_notified = true;
+        while std::mem::take(&mut has_notified) {
+            for trainer in 0..weights.trainers() {
+                while weights.has_open_step(trainer) {
+                    let progress = match generation.as_mut().map(|it| it.release_step(trainer, net.now())) {
+                        Some(None) => break,
+                        released => released.flatten(),
+                    };
+                    has_notified |= progress.as_ref().is_some_and(|progress| progress.barrier.is_some());
+                    weights.answer(trainer, progress, stopping, net)?;
                 }
             }
-            // A trainer that is called to a barrier no longer holds back those before it.
-            if !has_called {
-                return Ok(());
-            }
         }
+        Ok(())
     }
 
-    fn serve(&mut self, peer: Peer, request: Message, doors: &mut Doors<'_>) -> Result<()> {
-        let Some(shard) = &mut self.shard else { return Ok(()) };
+    fn serve(&mut self, peer: Peer, request: Message, net: &mut TrackedOutbox<'_>) -> Result<()> {
+        let Some(weights) = &mut self.weights else { return Ok(()) };
         let ends_checkpoint = matches!(request, Message::Prune { .. } | Message::Discard { .. });
-        match shard.serve(request, self.disk.as_mut()).map_err(|error| error.at(self.name()))? {
-            Some(answer) => doors.send(peer, answer),
-            None => doors.close(peer),
+        match weights.serve(request, self.disk.as_mut()).map_err(|error| error.at(self.name()))? {
+            Some(answer) => net.send(peer, answer),
+            None => net.close(peer),
         }
         if ends_checkpoint && self.stopping_since.is_some() && self.coordinator.is_none() {
-            self.stop(doors.now());
+            self.stop(net.now());
         }
         Ok(())
     }
 
     fn coordinate(
         &mut self,
-        doors: &mut Doors<'_>,
+        net: &mut TrackedOutbox<'_>,
         work: impl FnOnce(&mut Coordinator, &mut dyn Disk, &mut dyn Outbox) -> Result<()>,
     ) -> Result<()> {
         let Some(coordinator) = &mut self.coordinator else { return Ok(()) };
-        work(coordinator, self.disk.as_mut(), doors)?;
-        if coordinator.is_over() {
+        work(coordinator, self.disk.as_mut(), net)?;
+        let may_stop = coordinator.generation().is_some_and(|it| std::mem::take(&mut it.may_stop));
+        if let Some(others_left) = coordinator.exited() {
             // A server that missed the end keeps its files, which only the record can explain to the next run.
-            if coordinator.others_have_left() {
-                vault::clear_all(self.disk.as_mut());
+            if others_left || self.options.part.count == 1 {
+                checkpoint_store::clear_all(self.disk.as_mut());
             }
-            self.outcome = Some((Ok(()), doors.now()));
-        } else if coordinator.may_stop() && self.stopping_since.is_some() {
-            self.stop(doors.now());
-        } else if coordinator.runs_async() {
+            self.outcome = Some((Ok(()), net.now()));
+        } else if may_stop && self.stopping_since.is_some() {
+            self.stop(net.now());
+        } else if coordinator.is_stepping_async() {
             // A trainer that left no longer holds the others back.
-            return self.answer(doors);
+            return self.answer(net);
         }
         Ok(())
     }
 
     /// Only a member of the running job may end it.
-    fn obeys(&self, peer: Peer, job: Option<JobId>, generation: u64) -> bool {
+    fn may_abort(&self, peer: Peer, job: Option<JobId>, generation: u64) -> bool {
         match &self.coordinator {
             Some(coordinator) => coordinator.trainer(peer).is_some(),
-            None => self
-                .shard
-                .as_ref()
-                .is_none_or(|shard| Some(shard.job) == job && generation >= shard.generation),
+            None => self.weights.as_ref().is_none_or(|it| Some(it.job) == job && generation >= it.generation),
         }
     }
 
-    fn leave(&mut self, peer: Peer, job: &JobId, doors: &mut Doors<'_>) {
-        if self.shard.as_ref().is_none_or(|shard| shard.job == *job) {
-            vault::release(self.disk.as_mut(), job);
-            self.outcome = Some((Ok(()), doors.now()));
+    fn leave(&mut self, peer: Peer, job: &JobId, net: &mut TrackedOutbox<'_>) {
+        if self.weights.as_ref().is_none_or(|it| it.job == *job) {
+            checkpoint_store::release(self.disk.as_mut(), job);
+            self.outcome = Some((Ok(()), net.now()));
         }
-        doors.dismiss(peer, Message::Ack);
+        net.send_and_close(peer, Message::Ack);
     }
 
-    fn tick(&mut self, stop_requested: bool, elapsed: Duration, doors: &mut Doors<'_>) -> Result<()> {
-        let (now, timeout) = (doors.now(), self.options.timeout);
+    fn tick(&mut self, stop_requested: bool, elapsed: Duration, net: &mut TrackedOutbox<'_>) -> Result<()> {
+        let (now, timeout) = (net.now(), self.options.timeout);
         if stop_requested {
             let since = *self.stopping_since.get_or_insert(now);
-            let in_use = self.shard.iter().flat_map(Shard::peers).any(|peer| doors.is_open(peer));
+            let in_use =
+                self.weights.iter().flat_map(PartitionState::peers).any(|peer| net.peers.is_open(peer));
             if !in_use || now >= since + timeout {
                 self.stop(now);
                 return Ok(());
             }
         }
-        if self.coordinator.is_none() && doors.alone_since().is_some_and(|since| now >= since + timeout) {
-            let who = self
-                .shard
-                .as_ref()
-                .map_or("every trainer".into(), |shard| trainer_names(0..shard.trainers()));
-            return Err(super::missing(&who, timeout, "none is connected"));
+        let is_alone = net.peers.trainers.is_empty() && now >= net.peers.trainer_seen_at + timeout;
+        if is_alone && self.coordinator.is_none() {
+            let who =
+                self.weights.as_ref().map_or("every trainer".into(), |it| trainer_names(0..it.trainers()));
+            return Err(missing(&who, timeout, "none is connected"));
         }
-        self.coordinate(doors, |it, disk, net| it.tick(elapsed, disk, net))
+        self.coordinate(net, |it, disk, net| it.tick(elapsed, disk, net))
     }
 
     fn stop(&mut self, now: Time) {
@@ -305,17 +295,17 @@ impl State {
     }
 
     /// A failure ends the job, and everyone in reach hears why.
-    fn settle(&mut self, result: Result<()>, doors: &mut Doors<'_>) {
+    fn fail_on_error(&mut self, result: Result<()>, net: &mut TrackedOutbox<'_>) {
         if let (Err(error), None) = (result, &self.outcome) {
-            doors.dismiss_greeted(&self.abort(&error));
+            let trainers = net.peers.trainers.clone();
+            trainers.into_iter().for_each(|peer| net.send_and_close(peer, self.abort(&error)));
             self.coordinator = None;
-            self.outcome = Some((Err(error), doors.now() + LAST_WORDS));
+            self.outcome = Some((Err(error), net.now() + LINGER_AFTER_FAILURE));
         }
     }
 
     fn abort(&self, error: &Error) -> Message {
-        let (job, generation) =
-            self.shard.as_ref().map_or((None, 0), |shard| (Some(shard.job), shard.generation));
+        let (job, generation) = self.weights.as_ref().map_or((None, 0), |it| (Some(it.job), it.generation));
         Message::Abort { job, generation, reason: error.to_string() }
     }
 
@@ -324,7 +314,7 @@ impl State {
     }
 
     fn status(&self, now: Time) -> Status {
-        let (table_rows, store_bytes) = self.shard.as_ref().map(Shard::sizes).unwrap_or_default();
+        let (table_rows, store_bytes) = self.weights.as_ref().map(PartitionState::sizes).unwrap_or_default();
         let job = self.coordinator.as_ref().and_then(|coordinator| coordinator.status(now));
         Status { server: self.options.part.index as u32, table_rows, store_bytes, job }
     }

@@ -13,14 +13,15 @@ use crate::store::{Partition, Spec, Store};
 /// Names the last checkpoint that this server knows to be committed. It shows whose files these are,
 /// and gives away a server 0 that has lost its record.
 const MARKER: &str = "committed.sculler";
-const SHARD_PREFIX: &str = "shard-";
+const PARTITION_PREFIX: &str = "shard-";
 
-fn shard_name(checkpoint: CheckpointId) -> String {
-    format!("{SHARD_PREFIX}{}-{}.sculler", checkpoint.generation, checkpoint.barrier)
+fn partition_name(checkpoint: CheckpointId) -> String {
+    format!("{PARTITION_PREFIX}{}-{}.sculler", checkpoint.generation, checkpoint.barrier)
 }
 
 fn checkpoint_of(name: &str) -> Option<CheckpointId> {
-    let (generation, barrier) = name.strip_prefix(SHARD_PREFIX)?.strip_suffix(".sculler")?.split_once('-')?;
+    let (generation, barrier) =
+        name.strip_prefix(PARTITION_PREFIX)?.strip_suffix(".sculler")?.split_once('-')?;
     Some(CheckpointId { generation: generation.parse().ok()?, barrier: barrier.parse().ok()? })
 }
 
@@ -33,14 +34,14 @@ pub(super) fn read_record<T: Codec>(disk: &dyn Disk, name: &str) -> Result<Optio
             T::from_bytes(&bytes).map_err(|why| Error::input(format!("it is damaged: {why}")))
         }),
     };
-    read.map(Some).map_err(|error| beyond_repair(disk, name, &error))
+    read.map(Some).map_err(|error| unusable(disk, name, &error))
 }
 
 pub(super) fn write_record(disk: &mut dyn Disk, name: &str, record: &impl Codec) -> Result<()> {
     disk.write(name, |out| file::write_record(out, &record.to_bytes()))
 }
 
-fn beyond_repair(disk: &dyn Disk, name: &str, error: &Error) -> Error {
+fn unusable(disk: &dyn Disk, name: &str, error: &Error) -> Error {
     Error::input(format!(
         "the checkpoint file {} cannot be used: {error}. Put back a good copy, or delete every server's \
          checkpoints folder to train from the start",
@@ -70,21 +71,21 @@ pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result
     let wanted = |id: CheckpointId| {
         id.generation >= attach.generation || [attach.checkpoint, attach.best].contains(&Some(id))
     };
-    // What else bears the prefix is a draft that a crash left.
-    disk.retain(&|name| !name.contains(SHARD_PREFIX) || checkpoint_of(name).is_some_and(wanted));
+    // What else bears the prefix is a partial file that a crash left.
+    disk.retain(&|name| !name.contains(PARTITION_PREFIX) || checkpoint_of(name).is_some_and(wanted));
     Ok(())
 }
 
 pub(super) fn save(disk: &mut dyn Disk, checkpoint: CheckpointId, store: &Store) -> Result<()> {
-    disk.write(&shard_name(checkpoint), |out| store.save(out))
+    disk.write(&partition_name(checkpoint), |out| store.save(out))
 }
 
 pub(super) fn load(disk: &dyn Disk, checkpoint: CheckpointId, spec: &Spec, part: Partition) -> Result<Store> {
-    let name = shard_name(checkpoint);
+    let name = partition_name(checkpoint);
     let input = disk.open(&name).map_err(|error| Error::input(error.to_string()));
     input
         .and_then(|mut input| Store::load(spec, part, &mut input))
-        .map_err(|error| beyond_repair(disk, &name, &error))
+        .map_err(|error| unusable(disk, &name, &error))
 }
 
 pub(super) fn prune(disk: &mut dyn Disk, job: JobId, committed: CheckpointId, best: Option<CheckpointId>) {
@@ -112,5 +113,5 @@ pub(super) fn clear_all(disk: &mut dyn Disk) {
 }
 
 fn clear(disk: &mut dyn Disk) {
-    disk.retain(&|name| !name.contains(SHARD_PREFIX) && !name.contains(MARKER));
+    disk.retain(&|name| !name.contains(PARTITION_PREFIX) && !name.contains(MARKER));
 }

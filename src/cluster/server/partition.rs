@@ -1,15 +1,16 @@
-//! A server's share of the weights during one generation, and the steps that trainers take on it.
+//! A server's partition of the weights during one generation, and the steps that trainers take on it.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use wire::Codec;
-use wire::protocol::{Attach, CheckpointId, JobId, Message, Step};
+use wire::protocol::{Attach, CheckpointId, JobId, JobProgress, Message, Push, Step, Values};
 
 use crate::batch::{BatchWeights, Gradients, Keys};
 use crate::cluster::disk::Disk;
+use crate::cluster::errors::malformed;
 use crate::cluster::transport::{Outbox, Peer};
-use crate::cluster::{floats, malformed, vault};
+use crate::cluster::{checkpoint_store, floats};
 use crate::error::{Error, Result};
 use crate::store::{Handles, Partition, Piece, PullMode, PushedGradients, Spec, Store};
 use crate::team::Team;
@@ -18,10 +19,10 @@ use crate::team::Team;
 const OPEN_STEP_LIMIT: usize = 4;
 
 #[derive(Default)]
-struct Seat {
+struct TrainerSlot {
     peer: Option<Peer>,
-    /// Steps that await their values: their keys, and whether they want a wants_table_rows.
-    asks: VecDeque<(Option<Keys>, bool)>,
+    /// Steps that await their values: their keys, and whether they want the numbers of rows.
+    open_steps: VecDeque<(Option<Keys>, bool)>,
     /// Keys whose values went out, and that await their gradients.
     pulled: VecDeque<(Keys, Handles)>,
     /// Gradients, with their number of rows, that are not applied yet.
@@ -30,7 +31,7 @@ struct Seat {
     spare: (BatchWeights, Handles),
 }
 
-pub(super) struct Shard {
+pub(super) struct PartitionState {
     pub job: JobId,
     pub generation: u64,
     sync: bool,
@@ -40,12 +41,12 @@ pub(super) struct Shard {
     store: Store,
     team: Team,
     /// The checkpoint that the store equals, which saves loading it again.
-    equals: Option<CheckpointId>,
-    seats: Vec<Seat>,
+    saved_as: Option<CheckpointId>,
+    slots: Vec<TrainerSlot>,
     update_time: Duration,
 }
 
-impl Shard {
+impl PartitionState {
     /// Begins a generation at its checkpoint, or at the first values.
     pub fn open(
         attach: &Attach,
@@ -56,62 +57,52 @@ impl Shard {
     ) -> Result<Self> {
         let spec = Spec::from_bytes(&attach.spec).map_err(malformed)?;
         // The old store goes first, so that two never take memory at once.
-        let old = old.filter(|old| old.equals.is_some() && old.equals == attach.checkpoint);
+        let old = old.filter(|old| old.saved_as.is_some() && old.saved_as == attach.checkpoint);
         let store = match (old, attach.checkpoint) {
             (Some(old), _) => old.store,
-            (None, Some(checkpoint)) => vault::load(disk, checkpoint, &spec, part)?,
+            (None, Some(checkpoint)) => checkpoint_store::load(disk, checkpoint, &spec, part)?,
             (None, None) => Store::new(&spec, part)?,
         };
-        let &Attach { job, generation, sync, bf16, checkpoint: equals, .. } = attach;
-        let seats = (0..attach.trainers).map(|_| Seat::default()).collect();
-        Ok(Self {
-            job,
-            generation,
-            sync,
-            bf16,
-            spec,
-            part,
-            store,
-            team: team.clone(),
-            equals,
-            seats,
-            update_time: Duration::ZERO,
-        })
+        let &Attach { job, generation, sync, bf16, checkpoint: saved_as, .. } = attach;
+        let slots = (0..attach.trainers).map(|_| TrainerSlot::default()).collect();
+        let (team, update_time) = (team.clone(), Duration::ZERO);
+        Ok(Self { job, generation, sync, bf16, spec, part, store, team, saved_as, slots, update_time })
     }
 
-    /// Gives a trainer its seat, which is good for one connection.
-    pub fn seat(&mut self, trainer: usize, peer: Peer) -> bool {
-        let is_new = self.trainer(peer).is_none();
-        let free = self.seats.get_mut(trainer).filter(|seat| is_new && seat.peer.is_none());
-        free.map(|seat| seat.peer = Some(peer)).is_some()
+    /// Attaches a trainer, which it may do once in a generation.
+    pub fn attach(&mut self, attach: &Attach, peer: Peer) -> bool {
+        let is_new = attach.generation == self.generation && self.trainer(peer).is_none();
+        let free = self.slots.get_mut(attach.trainer as usize).filter(|slot| is_new && slot.peer.is_none());
+        free.map(|slot| slot.peer = Some(peer)).is_some()
     }
 
     pub fn peers(&self) -> impl Iterator<Item = Peer> {
-        self.seats.iter().filter_map(|seat| seat.peer)
+        self.slots.iter().filter_map(|slot| slot.peer)
     }
 
     pub fn trainers(&self) -> usize {
-        self.seats.len()
+        self.slots.len()
     }
 
     pub fn trainer(&self, peer: Peer) -> Option<usize> {
-        self.seats.iter().position(|seat| seat.peer == Some(peer))
+        self.slots.iter().position(|slot| slot.peer == Some(peer))
     }
 
     /// Takes a step in. Tells whether an update followed: at once in async mode, or else with the last trainer's step.
     pub fn step(&mut self, trainer: usize, step: Step, net: &dyn Outbox) -> Result<bool> {
-        let seat = &mut self.seats[trainer];
-        let in_turn = if self.sync { seat.asks.is_empty() } else { seat.asks.len() < OPEN_STEP_LIMIT };
-        if !in_turn || seat.pulled.len() > OPEN_STEP_LIMIT || (step.push.is_some() && seat.pulled.is_empty())
+        let slot = &mut self.slots[trainer];
+        let in_turn =
+            if self.sync { slot.open_steps.is_empty() } else { slot.open_steps.len() < OPEN_STEP_LIMIT };
+        if !in_turn || slot.pulled.len() > OPEN_STEP_LIMIT || (step.push.is_some() && slot.pulled.is_empty())
         {
             return Err(Error::failure(format!("trainer {trainer} sent a step out of turn")));
         }
-        seat.asks.push_back((step.keys, step.wants_table_rows));
-        seat.push = step.push.map(|wire::protocol::Push { rows, dense, tables, counts }| {
+        slot.open_steps.push_back((step.keys, step.wants_table_rows));
+        slot.push = step.push.map(|Push { rows, dense, tables, counts }| {
             let tables = tables.into_iter().map(floats::unpack).collect();
             (rows, Gradients { dense: floats::unpack(dense), tables, counts })
         });
-        if self.sync && self.seats.iter().any(|seat| seat.asks.is_empty()) {
+        if self.sync && self.slots.iter().any(|slot| slot.open_steps.is_empty()) {
             return Ok(false);
         }
         let began = net.now();
@@ -120,67 +111,64 @@ impl Shard {
         Ok(true)
     }
 
-    /// Adds the gradients in hand in trainer order, and divides by the rows that they really cover.
+    /// Adds the waiting gradients in trainer order, and divides by the rows that they really cover.
     fn apply(&mut self) -> Result<()> {
-        let pushing = || self.seats.iter().filter_map(|seat| seat.push.as_ref().zip(seat.pulled.front()));
+        let pushing = || self.slots.iter().filter_map(|slot| slot.push.as_ref().zip(slot.pulled.front()));
         let rows: u64 = pushing().map(|((rows, _), _)| u64::from(*rows)).sum();
         if rows > 0 {
             let pushes: Vec<_> = pushing()
                 .map(|((_, gradients), (keys, handles))| PushedGradients { keys, handles, gradients })
                 .collect();
             let step = self.store.step() + 1;
-            self.equals = None;
+            self.saved_as = None;
             self.store
                 .apply(&self.team, &pushes, rows)
                 .map_err(|error| error.at(format_args!("step {step}")))?;
         }
-        for seat in &mut self.seats {
-            if let Some((_, Gradients { dense, tables, .. })) = seat.push.take() {
-                seat.spare = (BatchWeights { dense, tables }, seat.pulled.pop_front().unwrap_or_default().1);
+        for slot in &mut self.slots {
+            if let Some((_, Gradients { dense, tables, .. })) = slot.push.take() {
+                slot.spare = (BatchWeights { dense, tables }, slot.pulled.pop_front().unwrap_or_default().1);
             }
         }
         Ok(())
     }
 
-    pub fn is_asked(&self, trainer: usize) -> bool {
-        !self.seats[trainer].asks.is_empty()
+    pub fn has_open_step(&self, trainer: usize) -> bool {
+        !self.slots[trainer].open_steps.is_empty()
     }
 
     /// Sends the values for a trainer's oldest open step.
     pub fn answer(
         &mut self,
         trainer: usize,
-        job_progress: Option<wire::protocol::JobProgress>,
+        job_progress: Option<JobProgress>,
         stopping: bool,
         net: &mut dyn Outbox,
     ) -> Result<()> {
         let began = net.now();
-        let seat = &mut self.seats[trainer];
-        let (Some(peer), Some((keys, wants_table_rows))) = (seat.peer, seat.asks.pop_front()) else {
+        let slot = &mut self.slots[trainer];
+        let (Some(peer), Some((keys, wants_table_rows))) = (slot.peer, slot.open_steps.pop_front()) else {
             return Ok(());
         };
         let mut values = BatchWeights::default();
         if let Some(keys) = keys {
             let mut handles;
-            (values, handles) = std::mem::take(&mut seat.spare);
+            (values, handles) = std::mem::take(&mut slot.spare);
             self.store.pull(&self.team, &keys, PullMode::Train, &mut values, &mut handles)?;
-            seat.pulled.push_back((keys, handles));
+            slot.pulled.push_back((keys, handles));
         }
         let table_rows = if wants_table_rows { self.store.sizes().rows } else { Vec::new() };
         let work_seconds = (self.update_time + (net.now() - began)).as_secs_f64();
-        let values = wire::protocol::Values {
-            table_rows,
-            work_seconds,
-            stopping,
-            job_progress,
-            ..self.pack(values, self.bf16)
-        };
-        net.send(peer, Message::Values(values));
+        let values = self.pack(values, self.bf16);
+        net.send(
+            peer,
+            Message::Values(Values { table_rows, work_seconds, stopping, job_progress, ..values }),
+        );
         Ok(())
     }
 
-    fn pack(&self, values: BatchWeights, bf16: bool) -> wire::protocol::Values {
-        wire::protocol::Values {
+    fn pack(&self, values: BatchWeights, bf16: bool) -> Values {
+        Values {
             updates: self.store.step(),
             dense: floats::pack(values.dense, bf16),
             tables: values.tables.into_iter().map(|rows| floats::pack(rows, bf16)).collect(),
@@ -200,14 +188,11 @@ impl Shard {
                 values.dense.truncate(if with_dense { usize::MAX } else { 0 });
                 // Always f32, so that a test scores what the model file will hold.
                 let table_rows = self.store.sizes().rows;
-                return Ok(Some(Message::Values(wire::protocol::Values {
-                    table_rows,
-                    ..self.pack(values, false)
-                })));
+                return Ok(Some(Message::Values(Values { table_rows, ..self.pack(values, false) })));
             }
             Message::Save { checkpoint } => {
-                let saved = vault::save(disk, checkpoint, &self.store);
-                self.equals = saved.is_ok().then_some(checkpoint);
+                let saved = checkpoint_store::save(disk, checkpoint, &self.store);
+                self.saved_as = saved.is_ok().then_some(checkpoint);
                 return Ok(Some(Message::Saved { failure: saved.err().map(|error| error.to_string()) }));
             }
             Message::Read { parameter, from, with_state } => {
@@ -215,17 +200,17 @@ impl Shard {
                 return Ok(Some(Message::Piece { piece: piece.to_bytes(), next }));
             }
             Message::Write { piece } => {
-                self.equals = None;
+                self.saved_as = None;
                 self.store.write(&Piece::from_bytes(&piece).map_err(malformed)?)?;
             }
-            Message::Restore { checkpoint } if self.equals == Some(checkpoint) => {}
+            Message::Restore { checkpoint } if self.saved_as == Some(checkpoint) => {}
             Message::Restore { checkpoint } => {
                 self.store = Store::new(&Spec::default(), self.part)?;
-                self.equals = None;
-                self.store = vault::load(disk, checkpoint, &self.spec, self.part)?;
+                self.saved_as = None;
+                self.store = checkpoint_store::load(disk, checkpoint, &self.spec, self.part)?;
             }
-            Message::Prune { committed, best } => vault::prune(disk, self.job, committed, best),
-            Message::Discard { checkpoint } => vault::discard(disk, checkpoint),
+            Message::Prune { committed, best } => checkpoint_store::prune(disk, self.job, committed, best),
+            Message::Discard { checkpoint } => checkpoint_store::discard(disk, checkpoint),
             _ => return Ok(None),
         }
         Ok(Some(Message::Ack))

@@ -3,39 +3,34 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use crate::cluster::errors::{STALL_TIMEOUTS, stalled};
 use crate::cluster::transport::Time;
-use crate::cluster::{STALL_TIMEOUTS, stalled};
 use crate::error::Result;
 
 /// Rates and shares cover about this much of the past.
 const RECENT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Lag {
+pub(super) struct TrainerLag {
     pub awaited: bool,
     pub awaited_share: f64,
-    /// For how long it has been its turn, and for how many timeouts that was told.
+    /// For how long it has owed a message, and how many warnings have said so.
     stalled_for: Duration,
     warnings: u32,
 }
 
-#[derive(Default)]
-pub(super) struct Watch {
+pub(super) struct ProgressMonitor {
     /// Time, step and examples.
     samples: VecDeque<(Time, u64, u64)>,
-    lags: Vec<Lag>,
+    pub lags: Vec<TrainerLag>,
 }
 
-impl Watch {
+impl ProgressMonitor {
     pub fn new(trainers: usize) -> Self {
-        Self { samples: VecDeque::new(), lags: vec![Lag::default(); trainers] }
+        Self { samples: VecDeque::new(), lags: vec![TrainerLag::default(); trainers] }
     }
 
-    pub fn lag(&self, trainer: usize) -> Lag {
-        self.lags[trainer]
-    }
-
-    pub fn hear(&mut self, trainer: usize) {
+    pub fn heard_from(&mut self, trainer: usize) {
         (self.lags[trainer].stalled_for, self.lags[trainer].warnings) = (Duration::ZERO, 0);
     }
 

@@ -8,7 +8,7 @@ use log::debug;
 use wire::protocol::{Assignment, Member, Message};
 
 use crate::cluster::access::Access;
-use crate::cluster::link::printable;
+use crate::cluster::errors::printable;
 use crate::cluster::role::{self, Rendezvous};
 use crate::cluster::tcp::{EndpointMap, Tcp};
 use crate::cluster::transport::{Disconnect, NetEvent, Outbox, Peer, Time, Transport};
@@ -16,21 +16,21 @@ use crate::error::{Error, Result};
 
 const REDIAL: Duration = Duration::from_millis(50);
 
-pub(super) struct Visitor {
+pub(in crate::cluster) struct RegistryClient {
     role: Rendezvous,
     member: Member,
     access: Access,
     timeout: Duration,
     network: Tcp,
     listener: Option<TcpListener>,
-    desk: Option<Peer>,
-    is_enrolled: bool,
-    /// When the desk was last in reach.
+    registry: Option<Peer>,
+    is_registered: bool,
+    /// When the registry was last in reach.
     seen_at: Option<Time>,
-    last_loss: String,
+    last_error: String,
 }
 
-impl Visitor {
+impl RegistryClient {
     pub fn new(role: &Rendezvous, member: Member, access: &Access, timeout: Duration) -> Result<Self> {
         Ok(Self {
             role: role.clone(),
@@ -39,14 +39,14 @@ impl Visitor {
             timeout,
             network: Tcp::new(None, access, timeout)?,
             listener: None,
-            desk: None,
-            is_enrolled: false,
+            registry: None,
+            is_registered: false,
             seen_at: None,
-            last_loss: "no answer".into(),
+            last_error: "no answer".into(),
         })
     }
 
-    pub fn has_met_the_desk(&self) -> bool {
+    pub fn has_reached_registry(&self) -> bool {
         self.seen_at.is_some()
     }
 
@@ -58,52 +58,52 @@ impl Visitor {
         self.listener.take()
     }
 
-    /// Returns the assignment when it comes. A desk that is in reach bounds the wait itself, and says why it ends.
-    pub fn wait_a_while(&mut self) -> Result<Option<Assignment>> {
+    /// Returns the assignment when it comes. A registry that is in reach bounds the wait itself, and says why it ends.
+    pub fn poll(&mut self) -> Result<Option<Assignment>> {
         let assignment = self
-            .turn()
+            .next_event()
             .map_err(|error| error.at(format_args!("the coordinator at {}", self.role.coordinator)))?;
         if self.network.now() >= self.seen_at.unwrap_or_default() + self.timeout {
             return Err(Error::failure(format!(
                 "the coordinator at {} was out of reach for {:?} ({}); rank 0 must run on that host",
-                self.role.coordinator, self.timeout, self.last_loss
+                self.role.coordinator, self.timeout, self.last_error
             )));
         }
         Ok(assignment)
     }
 
-    /// Follows the desk for as long as the process lives. The job itself notices a coordinator that stays away.
-    pub fn stay(mut self, endpoint_map: EndpointMap) {
+    /// Follows the registry for as long as the process lives. The job itself notices a coordinator that stays away.
+    pub fn follow(mut self, endpoint_map: EndpointMap) {
         thread::spawn(move || {
             loop {
-                match self.turn() {
+                match self.next_event() {
                     Ok(assignment) => {
                         assignment.iter().for_each(|assignment| endpoint_map.update(&assignment.endpoints))
                     }
                     Err(error) => {
                         debug!("the coordinator: {error}");
-                        self.hang_up();
+                        self.disconnect();
                     }
                 }
             }
         });
     }
 
-    fn turn(&mut self) -> Result<Option<Assignment>> {
-        let desk = *self.desk.get_or_insert_with(|| self.network.dial(&self.role.coordinator));
+    fn next_event(&mut self) -> Result<Option<Assignment>> {
+        let registry = *self.registry.get_or_insert_with(|| self.network.dial(&self.role.coordinator));
         let event = self.network.next(Time::MAX);
-        if self.is_enrolled {
+        if self.is_registered {
             self.seen_at = Some(self.network.now());
         }
         match event {
-            Some(NetEvent::Opened(peer)) if peer == desk => self.enrol(peer)?,
-            Some(NetEvent::Closed(peer, Disconnect::Refused(why))) if peer == desk => return Err(why),
-            Some(NetEvent::Closed(peer, Disconnect::Broken { reason, .. })) if peer == desk => {
-                self.last_loss = reason;
-                self.hang_up();
+            Some(NetEvent::Opened(peer)) if peer == registry => self.register(peer)?,
+            Some(NetEvent::Closed(peer, Disconnect::Refused(why))) if peer == registry => return Err(why),
+            Some(NetEvent::Closed(peer, Disconnect::Broken { reason, .. })) if peer == registry => {
+                self.last_error = reason;
+                self.disconnect();
             }
-            Some(NetEvent::Message(peer, message)) if peer == desk => match *message {
-                Message::Assignment(assignment) => return self.take_place(assignment).map(Some),
+            Some(NetEvent::Message(peer, message)) if peer == registry => match *message {
+                Message::Assignment(assignment) => return self.accept(assignment).map(Some),
                 Message::Refused { reason } => return Err(Error::input(printable(&reason))),
                 Message::Abort { reason, .. } => return Err(Error::failure(printable(&reason))),
                 _ => {}
@@ -113,20 +113,20 @@ impl Visitor {
         Ok(None)
     }
 
-    fn hang_up(&mut self) {
-        self.desk.take().into_iter().for_each(|desk| self.network.close(desk));
-        self.is_enrolled = false;
+    fn disconnect(&mut self) {
+        self.registry.take().into_iter().for_each(|registry| self.network.close(registry));
+        self.is_registered = false;
         thread::sleep(REDIAL);
     }
 
-    fn enrol(&mut self, desk: Peer) -> Result<()> {
+    fn register(&mut self, registry: Peer) -> Result<()> {
         if self.role.serves && self.member.endpoint.is_none() {
             // Without an address the connection is gone already, and its next event says so.
-            let Some(own) = self.network.local_address(desk) else { return Ok(()) };
+            let Some(own) = self.network.local_address(registry) else { return Ok(()) };
             self.member.endpoint = Some(self.listen(own.ip())?);
         }
-        self.is_enrolled = true;
-        self.network.send(desk, Message::Register(self.member.clone()));
+        self.is_registered = true;
+        self.network.send(registry, Message::Register(self.member.clone()));
         Ok(())
     }
 
@@ -146,7 +146,7 @@ impl Visitor {
         Ok(self.role.advertise.clone().unwrap_or_else(|| role::join(host, bound.port())))
     }
 
-    fn take_place(&mut self, assignment: Assignment) -> Result<Assignment> {
+    fn accept(&mut self, assignment: Assignment) -> Result<Assignment> {
         let Assignment { ids, trainers, endpoints } = &assignment;
         let fits = |index: Option<u32>, wanted: bool, count: usize| {
             index.map_or(!wanted, |index| wanted && (index as usize) < count)

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::task::Poll;
 use std::time::Duration;
 
 use wire::protocol::Message;
 
-use crate::cluster::link::printable;
+use crate::cluster::errors::{STALL_TIMEOUTS, missing, printable, stalled};
 use crate::cluster::transport::{Disconnect, NetEvent, Peer, Time, Transport};
-use crate::cluster::{STALL_TIMEOUTS, missing, stalled};
 use crate::error::Error;
 
 const REDIAL_AFTER: Duration = Duration::from_millis(50);
@@ -39,19 +39,18 @@ impl From<Error> for Interrupt {
 
 pub(crate) type Outcome<T> = Result<T, Interrupt>;
 
-/// What the loss of a connection means.
+/// What to do when a connection breaks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
-    /// It is dialed again.
-    Wanted,
-    /// The server holds state for it, so the generation is lost.
-    Vital,
-    Unneeded,
+pub(super) enum OnDisconnect {
+    Redial,
+    /// The server holds state for the connection, so the generation is lost.
+    Rejoin,
+    Ignore,
 }
 
-struct Line {
+struct ServerConnection {
     endpoint: String,
-    need: Need,
+    on_disconnect: OnDisconnect,
     peer: Option<Peer>,
     /// Since when there has been no open connection.
     missing_since: Option<Time>,
@@ -60,55 +59,49 @@ struct Line {
     inbox: VecDeque<Message>,
 }
 
-struct Wait {
+struct StallTimer {
     since: Time,
     warnings: u32,
 }
 
-impl Wait {
-    fn new(since: Time) -> Self {
-        Self { since, warnings: 0 }
-    }
-}
-
-pub(super) struct Lines {
+pub(super) struct Connections {
     net: Box<dyn Transport>,
-    lines: Vec<Line>,
+    servers: Vec<ServerConnection>,
     pub timeout: Duration,
     /// Whether a stop signal should wait for a checkpoint, and since when one has waited.
     pub defers_stop: bool,
     stopping_since: Option<Time>,
-    spoke_to_coordinator_at: Time,
+    sent_to_coordinator_at: Time,
     /// Probes that server 0 has not answered yet.
     open_probes: usize,
 }
 
-impl Lines {
+impl Connections {
     pub fn new(net: Box<dyn Transport>, endpoints: &[String], timeout: Duration) -> Self {
         let now = net.now();
-        let line = |endpoint: &String| Line {
+        let connection = |endpoint: &String| ServerConnection {
             endpoint: endpoint.clone(),
-            need: Need::Wanted,
+            on_disconnect: OnDisconnect::Redial,
             peer: None,
             missing_since: Some(now),
             dial_at: now,
             announced: false,
             inbox: VecDeque::new(),
         };
-        let lines = endpoints.iter().map(line).collect();
+        let servers = endpoints.iter().map(connection).collect();
         Self {
             net,
-            lines,
+            servers,
             timeout,
             defers_stop: false,
             stopping_since: None,
-            spoke_to_coordinator_at: now,
+            sent_to_coordinator_at: now,
             open_probes: 0,
         }
     }
 
     pub fn count(&self) -> usize {
-        self.lines.len()
+        self.servers.len()
     }
 
     pub fn now(&self) -> Time {
@@ -120,7 +113,7 @@ impl Lines {
     }
 
     pub fn name(&self, server: usize) -> String {
-        match self.lines[server].endpoint.as_str() {
+        match self.servers[server].endpoint.as_str() {
             "" => "this run".into(),
             endpoint => format!("server {server} ({endpoint})"),
         }
@@ -128,57 +121,65 @@ impl Lines {
 
     pub fn refusal(&self, server: usize, reason: &str) -> Error {
         let reason = printable(reason);
-        Error::input(match self.lines[server].endpoint.as_str() {
+        Error::input(match self.servers[server].endpoint.as_str() {
             "" => format!("this run cannot start: {reason}"),
             _ => format!("{} refused this trainer: {reason}", self.name(server)),
         })
     }
 
-    pub fn set_need(&mut self, server: usize, need: Need) {
-        self.lines[server].need = need;
+    pub fn on_disconnect(&mut self, servers: Range<usize>, action: OnDisconnect) {
+        self.servers[servers].iter_mut().for_each(|connection| connection.on_disconnect = action);
     }
 
     /// Drops every connection, so that nothing of an old generation is heard again.
-    pub fn hang_up(&mut self) {
+    pub fn close_all(&mut self) {
         let now = self.now();
         self.open_probes = 0;
-        for line in &mut self.lines {
-            line.peer.take().into_iter().for_each(|peer| self.net.close(peer));
-            line.missing_since.get_or_insert(now);
-            line.need = Need::Wanted;
-            line.inbox.clear();
+        for connection in &mut self.servers {
+            connection.peer.take().into_iter().for_each(|peer| self.net.close(peer));
+            connection.missing_since.get_or_insert(now);
+            connection.on_disconnect = OnDisconnect::Redial;
+            connection.inbox.clear();
         }
     }
 
+    pub fn unexpected(&self, server: usize) -> Interrupt {
+        Error::failure(format!("{} gave an answer that does not fit the request", self.name(server))).into()
+    }
+
+    pub fn broadcast(&mut self, message: &Message) {
+        (0..self.count()).for_each(|server| self.send(server, message.clone()));
+    }
+
     pub fn is_open(&self, server: usize) -> bool {
-        self.lines[server].missing_since.is_none()
+        self.servers[server].missing_since.is_none()
     }
 
     pub fn send(&mut self, server: usize, message: Message) {
         if server == 0 {
-            self.spoke_to_coordinator_at = self.now();
+            self.sent_to_coordinator_at = self.now();
         }
-        if let Some(peer) = self.lines[server].peer.filter(|_| self.is_open(server)) {
+        if let Some(peer) = self.servers[server].peer.filter(|_| self.is_open(server)) {
             self.net.send(peer, message);
         }
     }
 
-    /// Waits until a server is connected. From then on its loss ends the generation.
+    /// Waits until a server is connected. From then on a disconnect ends the generation.
     pub async fn connect(&mut self, server: usize) -> Outcome<()> {
         while !self.is_open(server) {
-            self.turn(server).await?;
+            self.poll(server).await?;
         }
-        self.set_need(server, Need::Vital);
+        self.servers[server].on_disconnect = OnDisconnect::Rejoin;
         Ok(())
     }
 
     pub fn take(&mut self, server: usize) -> Option<Message> {
-        self.lines[server].inbox.pop_front()
+        self.servers[server].inbox.pop_front()
     }
 
     /// A server's next message. With `on_others`, the wait is for other trainers, whom server 0 watches.
     pub async fn receive(&mut self, server: usize, on_others: bool) -> Outcome<Message> {
-        let mut wait = Wait::new(self.now());
+        let mut wait = StallTimer { since: self.now(), warnings: 0 };
         loop {
             if let Some(message) = self.take(server) {
                 return Ok(message);
@@ -186,22 +187,22 @@ impl Lines {
             // Such a wait has no bound, for as long as server 0 shows that it still watches.
             if on_others && self.open_probes == 0 && self.now() >= wait.since + self.timeout / 2 {
                 self.send_probe();
-                wait = Wait::new(self.now());
+                wait = StallTimer { since: self.now(), warnings: 0 };
             }
             if !on_others || self.open_probes > 0 {
-                self.judge(server, &mut wait)?;
+                self.check_stall(server, &mut wait)?;
             }
-            self.turn(server).await?;
+            self.poll(server).await?;
         }
     }
 
     /// Waits until server 0 has dealt with all that this trainer has sent.
     pub async fn probe(&mut self) -> Outcome<()> {
         self.send_probe();
-        let mut wait = Wait::new(self.now());
+        let mut wait = StallTimer { since: self.now(), warnings: 0 };
         while self.open_probes > 0 {
-            self.judge(0, &mut wait)?;
-            self.turn(0).await?;
+            self.check_stall(0, &mut wait)?;
+            self.poll(0).await?;
         }
         Ok(())
     }
@@ -212,7 +213,7 @@ impl Lines {
     }
 
     /// Names a server that owes an answer at each timeout, and gives up on it in the end.
-    fn judge(&self, server: usize, wait: &mut Wait) -> Outcome<()> {
+    fn check_stall(&self, server: usize, wait: &mut StallTimer) -> Outcome<()> {
         if self.now() >= wait.since + self.timeout * (wait.warnings + 1) {
             wait.warnings += 1;
             let error = stalled(&self.name(server), self.timeout * wait.warnings);
@@ -225,7 +226,7 @@ impl Lines {
     }
 
     /// Waits a short while for one event, on behalf of a wait for this server.
-    pub async fn turn(&mut self, awaited: usize) -> Outcome<()> {
+    pub async fn poll(&mut self, awaited: usize) -> Outcome<()> {
         let now = self.now();
         if self.stop_requested()
             && (!self.defers_stop || now >= *self.stopping_since.get_or_insert(now) + self.timeout)
@@ -233,81 +234,79 @@ impl Lines {
             return Err(Interrupt::Stopped);
         }
         if awaited != 0
-            && self.lines[0].need == Need::Vital
-            && now >= self.spoke_to_coordinator_at + NOTICE_AFTER
+            && self.servers[0].on_disconnect == OnDisconnect::Rejoin
+            && now >= self.sent_to_coordinator_at + NOTICE_AFTER
         {
             self.send(0, Message::Working);
         }
         let mut deadline = now + NOTICE_AFTER;
-        for line in self.lines.iter_mut().filter(|line| line.peer.is_none() && line.need == Need::Wanted) {
-            if now >= line.dial_at {
-                line.peer = Some(self.net.dial(&line.endpoint));
+        let closed = self.servers.iter_mut().filter(|connection| connection.peer.is_none());
+        for connection in closed.filter(|connection| connection.on_disconnect == OnDisconnect::Redial) {
+            if now >= connection.dial_at {
+                connection.peer = Some(self.net.dial(&connection.endpoint));
             } else {
-                deadline = deadline.min(line.dial_at);
+                deadline = deadline.min(connection.dial_at);
             }
         }
-        let stops_now = |lines: &Self| !lines.defers_stop && lines.stop_requested();
+        let stops_now = |it: &Self| !it.defers_stop && it.stop_requested();
         let polled = poll_fn(|_| if stops_now(self) { Poll::Ready(None) } else { self.net.poll(deadline) });
         let Some(event) = polled.await else { return Ok(()) };
         let (NetEvent::Opened(peer) | NetEvent::Message(peer, _) | NetEvent::Closed(peer, _)) = event;
-        let Some(server) = self.lines.iter().position(|line| line.peer == Some(peer)) else { return Ok(()) };
+        let Some(server) = self.servers.iter().position(|it| it.peer == Some(peer)) else { return Ok(()) };
+        let is_attaching = self.servers[server].on_disconnect == OnDisconnect::Rejoin && self.defers_stop;
         match event {
             NetEvent::Opened(_) => {
-                (self.lines[server].missing_since, self.lines[server].announced) = (None, false);
-                self.send(
-                    server,
-                    Message::ExpectServer { server: server as u32, servers: self.count() as u32 },
-                );
-                Ok(())
+                (self.servers[server].missing_since, self.servers[server].announced) = (None, false);
+                let servers = self.count() as u32;
+                self.send(server, Message::ExpectServer { server: server as u32, servers });
             }
-            NetEvent::Message(_, message) => self.sort(server, *message),
-            NetEvent::Closed(_, loss) => self.lose(server, &loss),
+            NetEvent::Closed(_, why) => return self.disconnected(server, &why),
+            NetEvent::Message(_, message) => match *message {
+                Message::Abort { reason, .. } => {
+                    return Err(Interrupt::Aborted(Error::failure(printable(&reason))));
+                }
+                Message::Refused { reason } if !is_attaching => {
+                    return Err(Interrupt::Refused(self.refusal(server, &reason)));
+                }
+                Message::Alive => self.open_probes = self.open_probes.saturating_sub(1),
+                message => self.servers[server].inbox.push_back(message),
+            },
         }
+        Ok(())
     }
 
-    fn sort(&mut self, server: usize, message: Message) -> Outcome<()> {
-        match message {
-            Message::Abort { reason, .. } => Err(Interrupt::Aborted(Error::failure(printable(&reason)))),
-            Message::Refused { reason } if self.lines[server].need != Need::Vital || !self.defers_stop => {
-                Err(Interrupt::Refused(self.refusal(server, &reason)))
-            }
-            Message::Alive => {
-                self.open_probes = self.open_probes.saturating_sub(1);
-                Ok(())
-            }
-            message => {
-                self.lines[server].inbox.push_back(message);
-                Ok(())
-            }
-        }
-    }
-
-    fn lose(&mut self, server: usize, loss: &Disconnect) -> Outcome<()> {
+    fn disconnected(&mut self, server: usize, why: &Disconnect) -> Outcome<()> {
         let (now, name, timeout) = (self.now(), self.name(server), self.timeout);
-        let line = &mut self.lines[server];
-        (line.peer, line.dial_at) = (None, now + REDIAL_AFTER);
-        let since = *line.missing_since.get_or_insert(loss.since(now));
-        match (line.need, loss) {
-            (Need::Unneeded, _) => Ok(()),
+        let connection = &mut self.servers[server];
+        (connection.peer, connection.dial_at) = (None, now + REDIAL_AFTER);
+        let since = *connection.missing_since.get_or_insert(why.since(now));
+        match (connection.on_disconnect, why) {
+            (OnDisconnect::Ignore, _) => Ok(()),
             (_, Disconnect::Refused(error)) => {
                 Err(Interrupt::Refused(error.clone().at(format_args!("cannot use {name}"))))
             }
-            (Need::Vital, _) => {
+            (OnDisconnect::Rejoin, _) => {
                 if !self.net.stop_requested() {
-                    log::warn!("lost {name}: {}. Joining again", loss.reason());
+                    log::warn!("lost {name}: {}. Joining again", why.reason());
                 }
                 Err(Interrupt::Lost)
             }
             // Judged only on a failed attempt, in case it was this process that stood still.
-            (Need::Wanted, _) if now >= since + timeout => {
-                Err(missing(&name, timeout, &loss.reason()).into())
+            (OnDisconnect::Redial, _) if now >= since + timeout => {
+                Err(missing(&name, timeout, &why.reason()).into())
             }
-            (Need::Wanted, _) => {
-                if now >= since + NOTICE_AFTER && !std::mem::replace(&mut line.announced, true) {
-                    log::info!("waiting for {name}: {}", loss.reason());
+            (OnDisconnect::Redial, _) => {
+                if now >= since + NOTICE_AFTER && !std::mem::replace(&mut connection.announced, true) {
+                    log::info!("waiting for {name}: {}", why.reason());
                 }
                 Ok(())
             }
         }
+    }
+}
+
+impl Drop for Connections {
+    fn drop(&mut self) {
+        self.close_all();
     }
 }

@@ -1,0 +1,171 @@
+//! A trainer's way into a generation, and out of the job.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Duration;
+
+use wire::Codec;
+use wire::protocol::{Attach, Blob, JobId, Join, Message, Start, Values};
+
+use super::connections::{Connections, Interrupt, OnDisconnect, Outcome};
+use crate::cluster::transport::Transport;
+use crate::error::Error;
+use crate::store::{Partition, Spec};
+
+/// A job that loses this many generations in a row before one step is through will never get anywhere.
+const FAILED_GENERATION_LIMIT: u32 = 100;
+/// After a crash at the very end a server may have left already, so it is not awaited for long.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The job is over, and its files are written.
+pub(crate) struct JobDone {
+    job: JobId,
+    pub lead: usize,
+    pub summary: Blob,
+}
+
+pub(crate) enum Joined {
+    Start(Start),
+    Done(JobDone),
+}
+
+pub(crate) struct Client {
+    pub(super) servers: Connections,
+    pub(super) join: Join,
+    pub(super) spec: Spec,
+    pub(super) bf16: bool,
+    /// The job and the generation that it last attached to.
+    attached: Option<(JobId, u64)>,
+    pub(super) failed_generations: u32,
+    /// Steps whose answers are still to come, and answers that came before a barrier: one from each server.
+    pub(super) open_steps: usize,
+    pub(super) drained: VecDeque<Vec<Values>>,
+    pub(super) server_is_stopping: bool,
+}
+
+impl Client {
+    pub fn new(net: Box<dyn Transport>, join: Join, spec: Spec, bf16: bool, timeout: Duration) -> Self {
+        Self {
+            servers: Connections::new(net, &join.endpoints, timeout),
+            join,
+            spec,
+            bf16,
+            attached: None,
+            failed_generations: 0,
+            open_steps: 0,
+            drained: VecDeque::new(),
+            server_is_stopping: false,
+        }
+    }
+
+    pub fn stop_requested(&self) -> bool {
+        self.servers.stop_requested()
+    }
+
+    pub(super) fn partitions(&self) -> impl Iterator<Item = Partition> + use<> {
+        let count = self.servers.count();
+        (0..count).map(move |index| Partition { index, count })
+    }
+
+    /// Waits for the next generation, and attaches to every server at its checkpoint.
+    pub async fn join(&mut self) -> Outcome<Joined> {
+        self.servers.close_all();
+        (self.servers.defers_stop, self.server_is_stopping, self.open_steps) = (false, false, 0);
+        self.drained.clear();
+        self.servers.connect(0).await?;
+        self.failed_generations += 1;
+        if self.failed_generations > FAILED_GENERATION_LIMIT {
+            return Err(Interrupt::Failed(Error::failure(format!(
+                "the job lost a connection {FAILED_GENERATION_LIMIT} times without taking a step; \
+                 look for a process that keeps crashing, or a faulty link"
+            ))));
+        }
+        self.servers.send(0, Message::Join(self.join.clone()));
+        match self.servers.receive(0, true).await? {
+            Message::Start(start) => self.attach(&start).await.map(|()| Joined::Start(start)),
+            answer => self.done(answer).map(Joined::Done),
+        }
+    }
+
+    fn done(&self, answer: Message) -> Outcome<JobDone> {
+        let Message::Done { job, lead, summary } = answer else { return Err(self.servers.unexpected(0)) };
+        Ok(JobDone { job, lead: lead as usize, summary })
+    }
+
+    async fn attach(&mut self, start: &Start) -> Outcome<()> {
+        let &Start { job, generation, checkpoint, best, fresh, .. } = start;
+        self.attached = Some((job, generation));
+        let (Join { trainer, trainers, .. }, sync) = (&self.join, self.join.schedule.staleness.is_none());
+        let (trainer, trainers, bf16, spec) = (*trainer, *trainers, self.bf16, self.spec.to_bytes());
+        let attach = Attach { job, generation, trainer, trainers, sync, bf16, spec, checkpoint, best, fresh };
+        for server in 0..self.servers.count() {
+            self.servers.connect(server).await?;
+        }
+        self.servers.defers_stop = true;
+        self.servers.broadcast(&Message::Attach(attach));
+        for server in 0..self.servers.count() {
+            match self.servers.receive(server, false).await? {
+                Message::Ack => {}
+                Message::Refused { reason } => {
+                    // The refusal stands only if this generation is still the job's.
+                    self.servers.probe().await?;
+                    return Err(self.servers.refusal(server, &reason).into());
+                }
+                _ => return Err(self.servers.unexpected(server)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends server 0 a request that it answers when every trainer has sent it.
+    pub(super) async fn collective(&mut self, request: Message) -> Outcome<Message> {
+        self.servers.send(0, request);
+        self.servers.receive(0, true).await
+    }
+
+    /// Waits for all trainers to finish. The lead's summary is the job's.
+    pub async fn finish(&mut self, summary: Blob) -> Outcome<JobDone> {
+        self.servers.on_disconnect(1..self.servers.count(), OnDisconnect::Ignore);
+        let answer = self.collective(Message::Finish { summary }).await?;
+        self.done(answer)
+    }
+
+    /// Lets the servers go. Server 0 goes last, since it alone can tell a restarted trainer that the job is done.
+    pub async fn leave(&mut self, done: &JobDone) {
+        let servers = self.servers.count();
+        self.servers.on_disconnect(0..servers, OnDisconnect::Ignore);
+        let is_lead = done.lead == self.join.trainer as usize;
+        let others = if is_lead { 1..servers } else { 0..0 };
+        let have_left = self.send_leave(others, Message::Leave { job: done.job, is_last: false }).await;
+        self.send_leave(0..1, Message::Leave { job: done.job, is_last: is_lead && have_left }).await;
+    }
+
+    /// Tells whether all of these servers acknowledged it.
+    async fn send_leave(&mut self, servers: Range<usize>, leave: Message) -> bool {
+        let deadline = self.servers.now() + (self.servers.timeout / 2).min(LEAVE_TIMEOUT);
+        self.servers.on_disconnect(servers.clone(), OnDisconnect::Redial);
+        let mut waiting: Vec<_> = servers.clone().map(|server| (server, false)).collect();
+        loop {
+            waiting.retain_mut(|(server, is_told)| {
+                if self.servers.take(*server) == Some(Message::Ack) {
+                    self.servers.on_disconnect(*server..*server + 1, OnDisconnect::Ignore);
+                    return false;
+                }
+                if !std::mem::replace(is_told, self.servers.is_open(*server)) {
+                    self.servers.send(*server, leave.clone());
+                }
+                true
+            });
+            if waiting.is_empty() || self.servers.now() >= deadline || self.servers.poll(0).await.is_err() {
+                self.servers.on_disconnect(servers, OnDisconnect::Ignore);
+                return waiting.is_empty();
+            }
+        }
+    }
+
+    /// Tells every server in reach that the job has failed.
+    pub fn abort(&mut self, reason: String) {
+        let (job, generation) = self.attached.unzip();
+        self.servers.broadcast(&Message::Abort { job, generation: generation.unwrap_or(0), reason });
+    }
+}

@@ -87,8 +87,8 @@ impl Engine {
         }
         for (index, PlannedLayer { op, plan, .. }) in self.layers.iter_mut().enumerate() {
             let (earlier, later) = self.values.split_at_mut(index);
-            let out = &mut later[plan.placement.layer - index];
-            out.resize(batch.rows * plan.placement.stride);
+            let out = &mut later[plan.layout.layer - index];
+            out.resize(batch.rows * plan.layout.stride);
             op.forward(&LayerContext { team, batch, values, mode, plan, earlier }, out);
         }
         for NetOutput { source, is_pair, copy, .. } in &mut self.outputs {
@@ -127,7 +127,7 @@ impl Engine {
         }
         let reader = |layer: usize| {
             let plan = &self.layers[layer].plan;
-            let gradient = &self.gradients[plan.placement.layer];
+            let gradient = &self.gradients[plan.layout.layer];
             let context = LayerContext { team, batch, values, mode: self.mode, plan, earlier: &self.values };
             gradient.is_written.then_some(TableReader {
                 op: &*self.layers[layer].op,
@@ -178,7 +178,7 @@ impl Engine {
     pub fn memory_bytes(&self, rows: usize, is_training: bool) -> u64 {
         let floats = self.layers.iter().zip(&self.gradients).enumerate().map(|(index, (layer, gradient))| {
             let buffers =
-                u64::from(layer.plan.placement.layer == index) + u64::from(is_training && gradient.is_needed);
+                u64::from(layer.plan.layout.layer == index) + u64::from(is_training && gradient.is_needed);
             let values = (rows as u64).saturating_mul(layer.plan.width as u64 * buffers);
             values.saturating_add(layer.op.scratch_floats(rows as u64))
         });

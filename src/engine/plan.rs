@@ -7,7 +7,7 @@ use super::layers::{Engine, LossTerm, MetricInputs, NetOutput, PlannedLayer};
 use super::sparse::TableGradient;
 use crate::math::{Activation, AlignedFloats, Precision, hash};
 use crate::net::Graph;
-use crate::ops::{self, LayerGradient, LayerPlan, Mode, NodeClass, Placement, TableInputs, ValueSource};
+use crate::ops::{self, LayerGradient, LayerPlan, Mode, NodeClass, TableInputs, ValueLayout, ValueSource};
 use crate::store::Spec;
 
 impl Engine {
@@ -132,7 +132,7 @@ impl<'a> Planner<'a> {
         let tensors = layer.tensors.iter().map(|tensor| self.tensor_indices[tensor.name.as_str()]);
         let plan = LayerPlan {
             width: layer.width,
-            placement: Placement { layer: index, stride: layer.width, first_column: 0 },
+            layout: ValueLayout { layer: index, stride: layer.width, first_column: 0 },
             inputs: layer
                 .inputs
                 .iter()
@@ -151,13 +151,13 @@ impl<'a> Planner<'a> {
             let (earlier, [PlannedLayer { op, plan, .. }, ..]) = layers.split_at_mut(concat) else {
                 continue;
             };
-            let mut place = plan.placement;
+            let mut place = plan.layout;
             for &(source, width) in plan.inputs.iter().filter(|_| op.joins()) {
                 if let ValueSource::Layer(input) = source
                     && self.reads[self.running[input]] == 1
                     && earlier[input].op.can_fill_columns()
                 {
-                    earlier[input].plan.placement = place;
+                    earlier[input].plan.layout = place;
                 }
                 place.first_column += width;
             }
@@ -194,7 +194,7 @@ fn gradients(layers: &[PlannedLayer]) -> Vec<LayerGradient> {
         gradients.push(LayerGradient { is_needed, ..LayerGradient::default() });
     }
     for (index, ((gradient, layer), readers)) in gradients.iter_mut().zip(layers).zip(readers).enumerate() {
-        gradient.is_needed &= layer.plan.placement.layer == index;
+        gradient.is_needed &= layer.plan.layout.layer == index;
         let activation = layer.op.activation();
         gradient.activation = (readers == 1 && activation != Activation::None).then_some(activation);
     }

@@ -26,8 +26,8 @@ struct Embedding(Pooling);
 
 impl Op for Embedding {
     fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        let (dim, table, Placement { stride, first_column, .. }) =
-            (self.0.dim, layer.table(), layer.plan.placement);
+        let (dim, table, ValueLayout { stride, first_column, .. }) =
+            (self.0.dim, layer.table(), layer.plan.layout);
         let are_plain = layer.ids().all(|ids| ids.is_plain());
         layer.blocks(out, layer.width() + layer.ids_per_row() * (dim + 8), |rows, out| {
             let own_rows = out.chunks_exact_mut(stride).map(|out| &mut out[first_column..][..layer.width()]);

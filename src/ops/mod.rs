@@ -14,7 +14,7 @@ mod vector;
 pub(crate) use lookup::{KeyGradients, LayerIds, Occurrence, Occurrences};
 pub(crate) use node::{DeclaredTable, Layer, MetricNode, Node, NodeKind, TableUse};
 pub(crate) use op::{
-    GradientWriter, LayerContext, LayerGradient, LayerPlan, Mode, Op, Placement, TableInputs, ValueSource,
+    GradientWriter, LayerContext, LayerGradient, LayerPlan, Mode, Op, TableInputs, ValueLayout, ValueSource,
     task_len,
 };
 pub(crate) use parameter::{ArgumentKind, Arguments, Bounds, Count, Fallback, NodeClass, Parameter, Value};

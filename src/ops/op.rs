@@ -41,7 +41,7 @@ pub(crate) trait Op: Send + Sync {
         false
     }
 
-    /// Whether the op can fill a part of each row of a wider `out`, as its plan's `placement` says.
+    /// Whether the op can fill a part of each row of a wider `out`, as its plan's `layout` says.
     fn can_fill_columns(&self) -> bool {
         false
     }
@@ -73,7 +73,7 @@ pub(crate) enum ValueSource {
 /// Where one layer finds what it reads.
 pub(crate) struct LayerPlan {
     pub width: usize,
-    pub placement: Placement,
+    pub layout: ValueLayout,
     /// Each with its width.
     pub inputs: Vec<(ValueSource, usize)>,
     /// Each tensor's index, and its place among the dense weights.
@@ -85,7 +85,7 @@ pub(crate) struct LayerPlan {
 
 /// Where a layer's values and their gradient lie: in its own rows, or within those of the layer that joins it.
 #[derive(Clone, Copy)]
-pub(crate) struct Placement {
+pub(crate) struct ValueLayout {
     pub layer: usize,
     pub stride: usize,
     pub first_column: usize,

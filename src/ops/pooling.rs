@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::lookup::{KeyGradients, Occurrences};
-use super::op::{LayerContext, Placement};
+use super::op::{LayerContext, ValueLayout};
 use super::vector::{add_scaled, row};
 
 #[derive(Clone, Copy)]
@@ -16,8 +16,8 @@ pub(super) struct Pooling {
 impl Pooling {
     /// Adds the table row of each id in `rows` to its sum.
     pub fn add(self, layer: &LayerContext, rows: Range<usize>, out: &mut [f32]) {
-        let (dim, table, Placement { stride, first_column, .. }) =
-            (self.dim, layer.table(), layer.plan.placement);
+        let (dim, table, ValueLayout { stride, first_column, .. }) =
+            (self.dim, layer.table(), layer.plan.layout);
         for ids in layer.ids() {
             for (at, out) in rows.clone().zip(out.chunks_exact_mut(stride)) {
                 if (dim, self.column_stride) == (1, 0) {
@@ -42,7 +42,7 @@ impl Pooling {
         occurrences: Occurrences,
         mut keys: KeyGradients,
     ) {
-        let Placement { stride, first_column, .. } = layer.plan.placement;
+        let ValueLayout { stride, first_column, .. } = layer.plan.layout;
         let start = |row, column| first_column + row as usize * stride + column as usize * self.column_stride;
         match self.dim {
             1 => occurrences.for_each(|id| *keys.only(id) += id.weight * gradient[start(id.row, id.column)]),

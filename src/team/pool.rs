@@ -76,14 +76,16 @@ impl Pool {
 
     pub fn run(&self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
         let unclaimed = isize::try_from(tasks).expect("a loop has fewer than 2^63 tasks");
-        let Some(slot) = self.slots.iter().find(|slot| !slot.taken.swap(true, Acquire)) else {
+        let take = |slot: &&LoopSlot| slot.taken.compare_exchange(false, true, Acquire, Relaxed).is_ok();
+        let Some(slot) = self.slots.iter().find(take) else {
             return (0..tasks).for_each(task);
         };
         let began = Instant::now();
         let current = ParallelLoop { tasks, task, panics: Mutex::default() };
         slot.current.store(ptr::from_ref(&current).cast_mut().cast(), Relaxed);
         slot.unfinished.store(tasks, Relaxed);
-        slot.unclaimed.store(unclaimed, Release);
+        // A swap, since loom does not order a plain store with the late claims that race with it.
+        slot.unclaimed.swap(unclaimed, Release);
         self.work_arrived.wake(tasks.saturating_sub(1));
         self.help(slot);
         self.work_ended.wait_until(|| slot.unfinished.load(Acquire) == 0);

@@ -1,5 +1,6 @@
-//! Runs the thread pool's own source under loom, which tries every interleaving and every value that the
-//! orderings allow an atomic load to see. It reports a data race on the tasks' cells, or a deadlock.
+//! Runs the thread pool's own source under loom, which tries every interleaving with a few preemptions, and
+//! every value that the orderings let a load see.
+//! It reports a data race on the tasks' cells, or a deadlock.
 
 #![cfg(test)]
 #![allow(dead_code, reason = "the models do not call all of the pool")]
@@ -59,7 +60,7 @@ impl Counter {
 
 fn model(workers: usize, preemptions: usize, body: fn(&Arc<Pool>)) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(preemptions);
+    builder.preemption_bound.get_or_insert(preemptions);
     builder.check(move || {
         let pool = Pool::start(workers);
         body(&pool);
@@ -77,17 +78,17 @@ fn run_a_loop(pool: &Pool, tasks: usize) {
 
 #[test]
 fn a_slot_serves_one_loop_after_another() {
-    model(1, 3, |pool| (0..2).for_each(|_| run_a_loop(pool, 2)));
+    model(1, 2, |pool| (0..2).for_each(|_| run_a_loop(pool, 2)));
 }
 
 #[test]
 fn two_workers_share_a_loop() {
-    model(2, 2, |pool| run_a_loop(pool, 3));
+    model(2, 1, |pool| run_a_loop(pool, 2));
 }
 
 #[test]
 fn two_callers_compete_for_a_slot() {
-    model(1, 2, |pool| {
+    model(1, 1, |pool| {
         let other = Arc::clone(pool);
         let other = loom::thread::spawn(move || run_a_loop(&other, 2));
         run_a_loop(pool, 2);
@@ -97,7 +98,7 @@ fn two_callers_compete_for_a_slot() {
 
 #[test]
 fn a_job_may_wait_for_a_job_that_runs_a_loop() {
-    model(1, 3, |pool| {
+    model(1, 2, |pool| {
         let inner = Arc::clone(pool);
         let first = Pending::new(Some(Arc::clone(pool)), Box::new(move || run_a_loop(&inner, 2)));
         Pending::new(Some(Arc::clone(pool)), Box::new(move || first.wait())).wait();

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Checks the thread pool under loom. Then weakens each of its orderings in a copy, and demands a failure.
 set -euo pipefail
+export RUST_BACKTRACE=0
 cd "$(dirname "$0")/../.."
 export CARGO_TARGET_DIR=$PWD/target/loom
 cargo test --locked --manifest-path tools/loom/Cargo.toml
@@ -20,7 +21,7 @@ weaken() {
     echo "loom finds $2 in $1"
 }
 
-weaken pool.rs 's/store(unclaimed, Release)/store(unclaimed, Relaxed)/'
+weaken pool.rs 's/swap(unclaimed, Release)/swap(unclaimed, Relaxed)/'
 weaken pool.rs 's/fetch_sub(1, Acquire)/fetch_sub(1, Relaxed)/'
 weaken pool.rs 's/fetch_sub(finished, Release)/fetch_sub(finished, Relaxed)/'
 weaken pool.rs 's/unfinished.load(Acquire)/unfinished.load(Relaxed)/'

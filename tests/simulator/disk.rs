@@ -5,76 +5,80 @@ use std::collections::BTreeMap;
 use std::io::{self, Cursor, ErrorKind, Read, Write};
 use std::rc::Rc;
 
-use super::dice::Dice;
-use super::network::Port;
+use tempfile::TempDir;
+
+use super::network::SimulatedTransport;
+use super::rng::Rng;
 use crate::cluster::{Disk, PendingFile};
 
 pub const FAILURE: &str = "the simulated disk failed";
 
-pub struct Platter {
+pub struct DiskState {
     pub files: BTreeMap<String, Vec<u8>>,
+    /// A real folder that gets a copy of each file, for the code that reads models by their paths.
+    pub folder: Option<TempDir>,
     /// Files whose removal no sync has followed.
     removed: Vec<(String, Vec<u8>)>,
     /// So many of the next files cannot be written.
     pub failures: usize,
     /// The writing process dies at one of its next operations.
-    pub is_doomed: bool,
-    dice: Dice,
+    pub crashes_soon: bool,
+    rng: Rng,
 }
 
-impl Platter {
-    pub fn new(dice: Dice) -> Self {
-        Self { files: BTreeMap::new(), removed: Vec::new(), failures: 0, is_doomed: false, dice }
+impl DiskState {
+    pub fn new(rng: Rng, folder: Option<TempDir>) -> Self {
+        Self { files: BTreeMap::new(), folder, removed: Vec::new(), failures: 0, crashes_soon: false, rng }
     }
 
     pub fn lose_power(&mut self) {
-        let back = self.removed.drain(..).filter(|_| self.dice.one_in(2));
+        let back = self.removed.drain(..).filter(|_| self.rng.one_in(2));
         self.files.extend(back);
     }
 }
 
 /// A process's view of its host's disk.
 #[derive(Clone)]
-pub struct Mount {
-    pub platter: Rc<RefCell<Platter>>,
-    pub port: Port,
+pub struct SimulatedDisk {
+    pub state: Rc<RefCell<DiskState>>,
+    pub transport: SimulatedTransport,
 }
 
-impl Mount {
+impl SimulatedDisk {
     /// Does one thing to the disk, unless the process is dead by then.
-    fn operate(&self, operation: impl FnOnce(&mut Platter)) {
-        let (platter, network) = (&mut *self.platter.borrow_mut(), &mut *self.port.network.borrow_mut());
-        if network.nodes[self.port.pid].is_alive {
-            operation(platter);
-            if platter.is_doomed && platter.dice.one_in(3) {
-                platter.is_doomed = false;
-                network.end(self.port.pid, false);
+    fn operate(&self, operation: impl FnOnce(&mut DiskState)) {
+        let (state, network) = (&mut *self.state.borrow_mut(), &mut *self.transport.network.borrow_mut());
+        if network.nodes[self.transport.pid].is_alive {
+            operation(state);
+            if state.crashes_soon && state.rng.one_in(3) {
+                state.crashes_soon = false;
+                network.end(self.transport.pid, false);
             }
         }
     }
 }
 
-impl Disk for Mount {
+impl Disk for SimulatedDisk {
     fn create(&mut self, name: &str) -> io::Result<Box<dyn PendingFile>> {
-        let platter = &mut *self.platter.borrow_mut();
-        let fails_at = platter.failures.checked_sub(1).map(|left| {
-            platter.failures = left;
-            platter.dice.pick(&[Stage::Write, Stage::Sync, Stage::SyncOfFolder])
+        let state = &mut *self.state.borrow_mut();
+        let fails_at = state.failures.checked_sub(1).map(|left| {
+            state.failures = left;
+            state.rng.pick(&[WriteStage::Write, WriteStage::Sync, WriteStage::SyncOfFolder])
         });
-        Ok(Box::new(Aside { mount: self.clone(), name: name.into(), bytes: Vec::new(), fails_at }))
+        Ok(Box::new(PendingWrite { disk: self.clone(), name: name.into(), bytes: Vec::new(), fails_at }))
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn Read>> {
-        let bytes = self.platter.borrow().files.get(name).cloned().ok_or(ErrorKind::NotFound)?;
+        let bytes = self.state.borrow().files.get(name).cloned().ok_or(ErrorKind::NotFound)?;
         Ok(Box::new(Cursor::new(bytes)))
     }
 
     fn retain(&mut self, keep: &dyn Fn(&str) -> bool) {
-        let names: Vec<_> = self.platter.borrow().files.keys().filter(|name| !keep(name)).cloned().collect();
+        let names: Vec<_> = self.state.borrow().files.keys().filter(|name| !keep(name)).cloned().collect();
         for name in names {
-            self.operate(|platter| platter.removed.extend(platter.files.remove_entry(&name)));
+            self.operate(|state| state.removed.extend(state.files.remove_entry(&name)));
         }
-        self.operate(|platter| platter.removed.clear());
+        self.operate(|state| state.removed.clear());
     }
 
     fn display_path(&self, name: &str) -> String {
@@ -83,29 +87,29 @@ impl Disk for Mount {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum WriteStage {
     Write,
     Sync,
     /// The file has its name by then.
     SyncOfFolder,
 }
 
-struct Aside {
-    mount: Mount,
+struct PendingWrite {
+    disk: SimulatedDisk,
     name: String,
     bytes: Vec<u8>,
-    fails_at: Option<Stage>,
+    fails_at: Option<WriteStage>,
 }
 
-impl Aside {
-    fn pass(&self, stage: Stage) -> io::Result<()> {
+impl PendingWrite {
+    fn pass(&self, stage: WriteStage) -> io::Result<()> {
         if self.fails_at == Some(stage) { Err(io::Error::other(FAILURE)) } else { Ok(()) }
     }
 }
 
-impl Write for Aside {
+impl Write for PendingWrite {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.pass(Stage::Write).and_then(|()| self.bytes.write(bytes))
+        self.pass(WriteStage::Write).and_then(|()| self.bytes.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -113,19 +117,27 @@ impl Write for Aside {
     }
 }
 
-impl PendingFile for Aside {
+impl PendingFile for PendingWrite {
     fn commit(self: Box<Self>) -> io::Result<()> {
-        self.pass(Stage::Sync)?;
+        self.pass(WriteStage::Sync)?;
         let partial = format!(".{}.partial", self.name);
-        self.mount.operate(|platter| {
-            let torn = self.bytes[..platter.dice.below(self.bytes.len())].to_vec();
-            platter.files.insert(partial.clone(), torn);
+        self.disk.operate(|state| {
+            let torn = self.bytes[..state.rng.below(self.bytes.len())].to_vec();
+            state.files.insert(partial.clone(), torn);
         });
-        self.mount.operate(|platter| {
-            platter.files.remove(&partial);
-            platter.files.insert(self.name.clone(), self.bytes.clone());
-            platter.removed.clear();
+        self.disk.operate(|state| {
+            state.files.remove(&partial);
+            state.files.insert(self.name.clone(), self.bytes.clone());
+            state.removed.clear();
+            state
+                .folder
+                .iter()
+                .for_each(|folder| std::fs::write(folder.path().join(&self.name), &self.bytes).unwrap());
         });
-        self.pass(Stage::SyncOfFolder)
+        if !self.disk.transport.network.borrow().nodes[self.disk.transport.pid].is_alive {
+            // The dead process's code runs on, and must not get to touch the real folder.
+            return Err(io::Error::other("the process is dead"));
+        }
+        self.pass(WriteStage::SyncOfFolder)
     }
 }

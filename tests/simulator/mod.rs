@@ -3,25 +3,26 @@
 //!
 //! `SCULLER_SEEDS=N` sets how many seeds run. `SCULLER_SEED=S` replays one, and tells all that happens in it.
 
-mod dice;
 mod disk;
 mod faults;
+mod jobs;
+mod monitor;
 mod network;
-mod recipe;
-mod verdict;
-mod witness;
-mod world;
+mod outcome;
+mod published;
+mod rng;
+mod simulation;
 
 use std::time::Duration;
 use std::{env, thread};
 
 use wire::protocol::Interval;
 
-use dice::Dice;
-use faults::{Cue, Fault, Harm};
+use faults::{Fault, FaultKind, Trigger};
+use jobs::JobKind;
 use network::{Host, TIMEOUT};
-use recipe::Recipe;
-use world::{FOR_GOOD, World};
+use rng::Rng;
+use simulation::{FOREVER, Simulation};
 
 const DEFAULT_SEEDS: u64 = 1000;
 
@@ -29,8 +30,12 @@ fn setting(name: &str) -> Option<u64> {
     env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
-/// Runs the first `count` seeds, or the one that is asked for, and names the one that fails.
-fn each_seed(count: u64, mut simulate: impl FnMut(&mut Dice)) {
+fn each_seed(count: u64, simulate: impl FnMut(&mut Rng)) {
+    run_seeds(0..count, simulate);
+}
+
+/// Runs these seeds, or else the one that is asked for, and names the one that fails.
+fn run_seeds(seeds: impl Iterator<Item = u64>, mut simulate: impl FnMut(&mut Rng)) {
     struct Running(u64);
     impl Drop for Running {
         fn drop(&mut self) {
@@ -40,133 +45,170 @@ fn each_seed(count: u64, mut simulate: impl FnMut(&mut Dice)) {
             }
         }
     }
-    for seed in setting("SCULLER_SEED").map_or(0..count, |seed| seed..seed + 1) {
+    for seed in setting("SCULLER_SEED").map_or(seeds.collect(), |seed| vec![seed]) {
         let _running = Running(seed);
-        simulate(&mut Dice::new(seed));
+        simulate(&mut Rng::new(seed));
     }
 }
 
-fn world(recipe: Recipe, servers: usize, dice: &mut Dice) -> World {
-    let checkpoints = dice.pick(&[
+fn simulation(job: JobKind, servers: usize, rng: &mut Rng) -> Simulation {
+    let checkpoints = rng.pick(&[
         Interval::Auto,
         Interval::Steps(1),
         Interval::Steps(2),
         Interval::Steps(5),
         Interval::Millis(40),
     ]);
-    let world = World::new(recipe.prepared(), servers, checkpoints, dice);
+    let simulation = Simulation::new(job.prepared(), servers, checkpoints, rng);
     if setting("SCULLER_SEED").is_some() {
-        eprintln!("{recipe:?} on {servers} servers, with checkpoints {checkpoints:?}");
-        world.network.borrow_mut().witness.narrates = true;
+        eprintln!("{job:?} on {servers} servers, with checkpoints {checkpoints:?}");
+        simulation.network.borrow_mut().monitor.is_verbose = true;
     }
-    world
+    simulation
 }
 
-fn run_with_faults(recipe: Recipe, servers: usize, dice: &mut Dice) -> World {
-    let mut world = world(recipe, servers, dice);
-    let faults = faults::draw(dice, &world.hosts(), 60 * servers * recipe.trainers);
-    world.run(faults);
-    world
+fn run_with_faults(job: JobKind, servers: usize, rng: &mut Rng) -> Simulation {
+    let mut simulation = simulation(job, servers, rng);
+    let faults = faults::draw(rng, &simulation.hosts(), 60 * servers * job.trainers);
+    simulation.run(faults);
+    simulation
 }
 
 #[test]
 fn any_faults_end_in_the_undisturbed_model() {
     let (mut seeds, mut faults, mut rollbacks, mut failures) = (0, 0, 0, 0);
-    each_seed(setting("SCULLER_SEEDS").unwrap_or(DEFAULT_SEEDS), |dice| {
-        let mut world = run_with_faults(Recipe::draw(dice), 1 + dice.below(3), dice);
-        (seeds, faults) = (seeds + 1, faults + world.harms.len());
-        rollbacks += world.network.borrow().witness.rollbacks;
-        failures += world.exits.iter().filter(|exit| exit.result.is_err()).count();
-        verdict::judge(&mut world);
+    let (mut deltas, mut largest_lead) = (0, 0);
+    each_seed(setting("SCULLER_SEEDS").unwrap_or(DEFAULT_SEEDS), |rng| {
+        let mut simulation = run_with_faults(JobKind::draw(rng), 1 + rng.below(3), rng);
+        (seeds, faults) = (seeds + 1, faults + simulation.injected.len());
+        rollbacks += simulation.network.borrow().monitor.rollbacks;
+        failures += simulation.exits.iter().filter(|exit| exit.result.is_err()).count();
+        deltas += simulation.published.deltas();
+        largest_lead = largest_lead.max(simulation.network.borrow().monitor.largest_lead);
+        outcome::check(&mut simulation);
     });
     eprintln!(
-        "{seeds} seeds: {faults} faults, {rollbacks} rollbacks to a checkpoint, {failures} processes gave up"
+        "{seeds} seeds: {faults} faults, {rollbacks} rollbacks to a checkpoint, {failures} processes gave up, \
+         {deltas} deltas published"
     );
     assert!(seeds < DEFAULT_SEEDS || (rollbacks > seeds / 2 && failures > 0), "the faults are too mild");
+    assert!(
+        seeds < DEFAULT_SEEDS || (deltas > 0 && largest_lead == 2),
+        "the jobs miss what is to be checked"
+    );
+}
+
+#[test]
+#[ignore = "a server that is asked to stop leaves after any checkpoint, so the job may write no model"]
+fn a_followed_folder_is_trained_on_once_and_published_whatever_fails() {
+    const THREADS: u64 = 10;
+    let count = setting("SCULLER_SEEDS").unwrap_or(DEFAULT_SEEDS) / 20;
+    let simulate = |rng: &mut Rng| {
+        let job = JobKind { follows: true, publishes: true, stops_early: false, ..JobKind::draw(rng) };
+        outcome::check_following(&mut run_with_faults(job, 1 + rng.below(3), rng));
+    };
+    // A trainer that has read all files sleeps in real time, so seeds run side by side.
+    thread::scope(|scope| {
+        for first in 0..setting("SCULLER_SEED").map_or(THREADS, |_| 1) {
+            let named = thread::Builder::new().name(thread::current().name().unwrap_or_default().into());
+            named
+                .spawn_scoped(scope, move || run_seeds((first..count).step_by(THREADS as usize), simulate))
+                .unwrap();
+        }
+    });
 }
 
 #[test]
 fn a_hundred_trainers_and_twenty_servers_recover() {
-    each_seed(2, |dice| {
-        let mut world = world(Recipe { trainers: 100, tests: true, ..Recipe::default() }, 20, dice);
-        let fault = |(harm, host)| {
-            let cue = Cue::Messages(20_000 + dice.below(10_000));
-            Fault { harm, hosts: vec![host], duration: TIMEOUT / 4, cue }
+    each_seed(2, |rng| {
+        let mut simulation =
+            simulation(JobKind { trainers: 100, tests: true, ..JobKind::default() }, 20, rng);
+        let fault = |(kind, host)| {
+            let trigger = Trigger::Messages(20_000 + rng.below(10_000));
+            Fault { kind, hosts: vec![host], duration: TIMEOUT / 4, trigger }
         };
-        let harms = [
-            (Harm::Kill, Host::Trainer(57)),
-            (Harm::PowerLoss, Host::Server(13)),
-            (Harm::Kill, Host::Server(0)),
+        let faults = [
+            (FaultKind::Kill, Host::Trainer(57)),
+            (FaultKind::PowerLoss, Host::Server(13)),
+            (FaultKind::Kill, Host::Server(0)),
         ];
-        world.run(harms.map(fault).into());
-        assert_eq!(world.harms.len(), harms.len());
-        verdict::judge(&mut world);
+        simulation.run(faults.map(fault).into());
+        assert_eq!(simulation.injected.len(), faults.len());
+        outcome::check(&mut simulation);
     });
 }
 
 #[test]
 fn a_loss_of_power_while_the_files_are_cleared_spoils_no_later_run() {
-    each_seed(300, |dice| {
-        let mut world = world(Recipe { trainers: 1, ..Recipe::default() }, 1, dice);
-        let fault = |harm, hosts, cue| Fault { harm, hosts, duration: TIMEOUT / 4, cue };
-        world.run(vec![
-            fault(Harm::TornWrite, vec![Host::Server(0)], Cue::Tagged(faults::FINISH_TAG, 0)),
-            fault(Harm::PowerLoss, world.hosts(), Cue::Messages(3 + dice.below(8))),
+    each_seed(300, |rng| {
+        let mut simulation = simulation(JobKind { trainers: 1, ..JobKind::default() }, 1, rng);
+        let fault = |kind, hosts, trigger| Fault { kind, hosts, duration: TIMEOUT / 4, trigger };
+        simulation.run(vec![
+            fault(FaultKind::TornWrite, vec![Host::Server(0)], Trigger::Tagged(faults::FINISH_TAG, 0)),
+            fault(FaultKind::PowerLoss, simulation.hosts(), Trigger::Messages(3 + rng.below(8))),
         ]);
-        verdict::judge(&mut world);
+        outcome::check(&mut simulation);
     });
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    let story = |seed| {
-        let dice = &mut Dice::new(seed);
-        let world = run_with_faults(Recipe::draw(dice), 2, dice);
-        (world.now(), world.harms.clone(), world.exits.iter().map(|exit| exit.host).collect::<Vec<_>>())
+    let trace = |seed| {
+        let rng = &mut Rng::new(seed);
+        let simulation = run_with_faults(JobKind::draw(rng), 2, rng);
+        (
+            simulation.now(),
+            simulation.injected.clone(),
+            simulation.exits.iter().map(|exit| exit.host).collect::<Vec<_>>(),
+        )
     };
-    (0..30).for_each(|seed| assert_eq!(story(seed), story(seed), "seed {seed}"));
+    (0..30).for_each(|seed| assert_eq!(trace(seed), trace(seed), "seed {seed}"));
 }
 
-/// Harms one host for good, once training is under way, and starts nothing again.
-fn lose_for_good(recipe: Recipe, harm: Harm, host: Host, dice: &mut Dice) -> World {
-    let mut world = world(recipe, 2, dice);
-    world.restarts = false;
-    let cue = Cue::Tagged(faults::VALUES_TAG, 7 + dice.below(40));
+/// Takes one host away forever, once training is under way, and starts nothing again.
+fn lose_forever(job: JobKind, kind: FaultKind, host: Host, rng: &mut Rng) -> Simulation {
+    let mut simulation = simulation(job, 2, rng);
+    simulation.restarts = false;
+    let trigger = Trigger::Tagged(faults::VALUES_TAG, 7 + rng.below(40));
     // A stalled process wakes in the end, or the simulation would not.
-    let duration = if harm == Harm::Stall { 20 * TIMEOUT } else { FOR_GOOD };
-    world.run(vec![Fault { harm, hosts: vec![host], duration, cue }]);
-    world
+    let duration = if kind == FaultKind::Stall { 20 * TIMEOUT } else { FOREVER };
+    simulation.run(vec![Fault { kind, hosts: vec![host], duration, trigger }]);
+    simulation
 }
 
 #[test]
 fn a_host_that_is_lost_or_stalled_is_named_by_all_the_others_in_time() {
-    each_seed(200, |dice| {
-        let (harm, index) = (dice.pick(&[Harm::Kill, Harm::PowerLoss, Harm::Stall]), dice.below(2));
-        let (host, name) = dice.pick(&[(Host::Server(index), "server"), (Host::Trainer(index), "trainer")]);
-        let world = lose_for_good(Recipe { trainers: 3, tests: true, ..Recipe::default() }, harm, host, dice);
-        let limit = if harm == Harm::Stall { 11 * TIMEOUT } else { TIMEOUT } + Duration::from_secs(2);
-        let others: Vec<_> = world.exits.iter().filter(|exit| exit.host != host).collect();
+    each_seed(200, |rng| {
+        let (kind, index) =
+            (rng.pick(&[FaultKind::Kill, FaultKind::PowerLoss, FaultKind::Stall]), rng.below(2));
+        let (host, name) = rng.pick(&[(Host::Server(index), "server"), (Host::Trainer(index), "trainer")]);
+        let simulation =
+            lose_forever(JobKind { trainers: 3, tests: true, ..JobKind::default() }, kind, host, rng);
+        let limit = if kind == FaultKind::Stall { 11 * TIMEOUT } else { TIMEOUT } + Duration::from_secs(2);
+        let others: Vec<_> = simulation.exits.iter().filter(|exit| exit.host != host).collect();
         assert_eq!(others.len(), 4);
         for exit in others {
             let error = exit.result.as_ref().expect_err("it has no reason to end well").to_string();
             let blamed = error.rsplit("failed: ").next().unwrap();
             assert!(blamed.starts_with(&format!("{name} {index} ")), "{:?} says: {error}", exit.host);
-            assert!(exit.since_last_harm <= limit, "{:?} took {:?}", exit.host, exit.since_last_harm);
+            assert!(exit.since_last_fault <= limit, "{:?} took {:?}", exit.host, exit.since_last_fault);
         }
     });
 }
 
 #[test]
 fn an_async_job_goes_on_without_a_trainer() {
-    each_seed(200, |dice| {
-        let recipe = Recipe { trainers: 3, staleness: Some(2), tests: dice.one_in(2), ..Recipe::default() };
-        let (harm, lost) = (dice.pick(&[Harm::Kill, Harm::PowerLoss]), dice.below(3));
-        let world = lose_for_good(recipe, harm, Host::Trainer(lost), dice);
-        world
+    each_seed(200, |rng| {
+        let job = JobKind { trainers: 3, staleness: Some(2), tests: rng.one_in(2), ..JobKind::default() };
+        let (kind, lost) = (rng.pick(&[FaultKind::Kill, FaultKind::PowerLoss]), rng.below(3));
+        let simulation = lose_forever(job, kind, Host::Trainer(lost), rng);
+        simulation
             .exits
             .iter()
             .for_each(|exit| assert!(exit.result.is_ok(), "{:?}: {:?}", exit.host, exit.result));
-        let witness = &world.network.borrow().witness;
-        assert_eq!((witness.lead, witness.rows_went_unread), (Some(usize::from(lost == 0)), true));
+        let monitor = &simulation.network.borrow().monitor;
+        assert_eq!(monitor.lead, Some(usize::from(lost == 0)));
+        assert_eq!(monitor.rows.unread, [Host::Trainer(lost)].into());
+        outcome::check_run(&simulation);
     });
 }

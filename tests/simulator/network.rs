@@ -6,15 +6,17 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use wire::protocol::Message;
+use wire::protocol::{Message, Step};
 
-use super::dice::Dice;
-use super::witness::Witness;
+use super::monitor::Monitor;
+use super::rng::Rng;
 use crate::cluster::{Access, Disconnect, Link, NetEvent, Outbox, Peer, Side, Time, Transport};
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a process that has nothing to do looks at its clock.
-const PULSE: Duration = Duration::from_millis(300);
+const TICK: Duration = Duration::from_millis(300);
+/// A trainer waits for input in real time before it sends a step without rows. This is that wait in virtual time.
+const IDLE_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Host {
@@ -33,7 +35,7 @@ pub struct Node {
     pub frozen_until: Time,
     /// Until then it keeps its connections alive, and does nothing else.
     pub busy_until: Time,
-    /// The world's time less its own.
+    /// The simulation's time less its own.
     lag: Duration,
     events: VecDeque<NetEvent>,
     ends: Vec<usize>,
@@ -47,14 +49,14 @@ enum Packet {
 }
 
 /// One end of a connection. Its number is its `Peer`, and differs from the other end's in the lowest bit.
-struct End {
+struct Socket {
     host: Host,
     owner: Option<(Pid, Link)>,
     is_dialer: bool,
     /// The packets on their way here, each with the time at which it comes.
     inbound: VecDeque<(Time, Packet)>,
     /// Nothing comes here any more, and nobody is told.
-    is_deaf: bool,
+    drops_packets: bool,
 }
 
 enum Due {
@@ -65,22 +67,22 @@ enum Due {
 pub struct Network {
     pub now: Time,
     pub nodes: Vec<Node>,
-    pub witness: Witness,
-    dice: Dice,
+    pub monitor: Monitor,
+    rng: Rng,
     /// The longest that a packet usually takes.
     latency: Duration,
-    ends: Vec<End>,
-    agenda: BTreeMap<(Time, u64), Due>,
+    ends: Vec<Socket>,
+    queue: BTreeMap<(Time, u64), Due>,
     entries: u64,
     /// A host is out of reach, of one other or of all, until some time.
     partitions: Vec<(Host, Option<Host>, Time)>,
 }
 
 impl Network {
-    pub fn new(mut dice: Dice, witness: Witness) -> Self {
-        let latency = Duration::from_micros(dice.pick(&[0, 200, 5_000, 30_000]));
-        let (nodes, ends, partitions, agenda) = Default::default();
-        Self { now: Time::ZERO, nodes, witness, dice, latency, ends, agenda, entries: 0, partitions }
+    pub fn new(mut rng: Rng, monitor: Monitor) -> Self {
+        let latency = Duration::from_micros(rng.pick(&[0, 200, 5_000, 30_000]));
+        let (nodes, ends, partitions, queue) = Default::default();
+        Self { now: Time::ZERO, nodes, monitor, rng, latency, ends, queue, entries: 0, partitions }
     }
 
     pub fn spawn(&mut self, host: Host) -> Pid {
@@ -124,7 +126,7 @@ impl Network {
     pub fn pick_connection(&mut self, pid: Pid) -> Option<usize> {
         let is_open = |end: &usize| self.ends[*end].owner.as_ref().is_some_and(|(_, link)| link.is_open());
         let open: Vec<_> = self.nodes[pid].ends.iter().copied().filter(is_open).collect();
-        (!open.is_empty()).then(|| self.dice.pick(&open))
+        (!open.is_empty()).then(|| self.rng.pick(&open))
     }
 
     /// One end is told that the connection broke. The other learns it when it next sends.
@@ -133,29 +135,29 @@ impl Network {
         self.post(end, Packet::Close);
     }
 
-    pub fn deafen(&mut self, end: usize) {
-        self.ends[end].is_deaf = true;
+    pub fn drop_packets(&mut self, end: usize) {
+        self.ends[end].drops_packets = true;
     }
 
     /// Flips a bit of the next bytes that reach this end, if some are on their way.
-    pub fn garble(&mut self, end: usize) {
+    pub fn flip_bit(&mut self, end: usize) {
         if let Some((_, Packet::Bytes(bytes))) = self.ends[end].inbound.front_mut() {
-            let at = self.dice.below(bytes.len());
-            bytes[at] ^= 1 << self.dice.below(8);
+            let at = self.rng.below(bytes.len());
+            bytes[at] ^= 1 << self.rng.below(8);
         }
     }
 
     pub fn next_due_at(&self) -> Option<Time> {
-        self.agenda.keys().next().map(|(at, _)| *at)
+        self.queue.keys().next().map(|(at, _)| *at)
     }
 
     /// Moves on to the next thing that is due, and names the process that should run now.
     pub fn advance(&mut self) -> Option<Pid> {
-        let ((at, _), due) = self.agenda.pop_first()?;
+        let ((at, _), due) = self.queue.pop_first()?;
         self.now = at;
         let pid = match due {
             Due::Packets(end) => self.deliver(end)?,
-            Due::Wake(pid) => self.pulse(pid)?,
+            Due::Wake(pid) => self.tick(pid)?,
         };
         (self.nodes[pid].busy_until <= self.now).then_some(pid)
     }
@@ -164,7 +166,7 @@ impl Network {
         let node = &mut self.nodes[pid];
         let event = node.events.pop_front().filter(|_| node.is_alive)?;
         if let NetEvent::Message(peer, message) = &event {
-            self.witness.received(self.now, self.ends[peer.0 ^ 1].host, node.host, *peer, message);
+            self.monitor.received(self.now, self.ends[peer.0 ^ 1].host, node.host, *peer, message);
         }
         Some(event)
     }
@@ -175,7 +177,7 @@ impl Network {
 
     fn schedule(&mut self, at: Time, due: Due) {
         self.entries += 1;
-        self.agenda.insert((at, self.entries), due);
+        self.queue.insert((at, self.entries), due);
     }
 
     fn wake(&mut self, pid: Pid, at: Time) {
@@ -185,14 +187,14 @@ impl Network {
         }
     }
 
-    fn pulse(&mut self, pid: Pid) -> Option<Pid> {
+    fn tick(&mut self, pid: Pid) -> Option<Pid> {
         let node = &mut self.nodes[pid];
         if !node.is_alive || node.wakes_at != self.now {
             return None;
         }
         node.wakes_at = Time::MAX;
         let thaws_at = node.frozen_until;
-        self.wake(pid, thaws_at.max(self.now + PULSE));
+        self.wake(pid, thaws_at.max(self.now + TICK));
         if thaws_at > self.now {
             return None;
         }
@@ -204,15 +206,15 @@ impl Network {
     }
 
     fn post(&mut self, to: usize, packet: Packet) {
-        let longest = if self.dice.one_in(200) { Duration::from_millis(300) } else { self.latency };
+        let longest = if self.rng.one_in(200) { Duration::from_millis(300) } else { self.latency };
         let after = self.ends[to].inbound.back().map_or(Time::ZERO, |(at, _)| *at);
-        let at = after.max(self.now + self.dice.up_to(longest));
+        let at = after.max(self.now + self.rng.up_to(longest));
         self.ends[to].inbound.push_back((at, packet));
         self.schedule(at, Due::Packets(to));
     }
 
     fn drop_latest(&mut self, end: usize) {
-        let kept = self.dice.below(self.ends[end].inbound.len() + 1);
+        let kept = self.rng.below(self.ends[end].inbound.len() + 1);
         self.ends[end].inbound.truncate(kept);
     }
 
@@ -234,7 +236,7 @@ impl Network {
 
     fn deliver(&mut self, end: usize) -> Option<Pid> {
         let now = self.now;
-        self.ends[end].inbound.front().filter(|(at, _)| *at <= now && !self.ends[end].is_deaf)?;
+        self.ends[end].inbound.front().filter(|(at, _)| *at <= now && !self.ends[end].drops_packets)?;
         let reachable_at = self.reachable_at(end);
         if reachable_at > now {
             self.schedule(reachable_at, Due::Packets(end));
@@ -276,25 +278,25 @@ impl Network {
     ) {
         let Some(pid) = self.ends[end].owner.as_ref().map(|(pid, _)| *pid) else { return };
         let now = self.clock(pid);
-        let End { owner: Some((_, link)), is_dialer, .. } = &mut self.ends[end] else { return };
+        let Socket { owner: Some((_, link)), is_dialer, .. } = &mut self.ends[end] else { return };
         let acted = act(link, now, &mut self.nodes[pid].events);
         let (mut bytes, is_known) = (link.unsent().to_vec(), *is_dialer || link.is_open());
         link.sent(bytes.len());
-        if bytes.len() > 1 && self.dice.one_in(8) {
-            let rest = bytes.split_off(1 + self.dice.below(bytes.len() - 1));
+        if bytes.len() > 1 && self.rng.one_in(8) {
+            let rest = bytes.split_off(1 + self.rng.below(bytes.len() - 1));
             self.post(end ^ 1, Packet::Bytes(std::mem::replace(&mut bytes, rest)));
         }
         if !bytes.is_empty() {
             self.post(end ^ 1, Packet::Bytes(bytes));
         }
-        if let Err(loss) = acted {
-            self.nodes[pid].events.extend(is_known.then_some(NetEvent::Closed(Peer(end), loss)));
+        if let Err(disconnect) = acted {
+            self.nodes[pid].events.extend(is_known.then_some(NetEvent::Closed(Peer(end), disconnect)));
             self.close(end);
         }
     }
 
     fn close(&mut self, end: usize) {
-        self.witness.closed(Peer(end));
+        self.monitor.closed(Peer(end));
         if self.ends[end].owner.take().is_some() {
             self.post(end ^ 1, Packet::Close);
         }
@@ -314,19 +316,24 @@ fn feed(
     Ok(())
 }
 
-/// One process's way into the network. A process that has died goes on to its next wait unheard.
+/// One process's way into the network. A process that has died goes on to its next wait, and sends nothing.
 #[derive(Clone)]
-pub struct Port {
+pub struct SimulatedTransport {
     pub network: Rc<RefCell<Network>>,
     pub pid: Pid,
 }
 
-impl Outbox for Port {
+impl Outbox for SimulatedTransport {
     fn send(&mut self, peer: Peer, message: Message) {
         let network = &mut *self.network.borrow_mut();
-        let node = &network.nodes[self.pid];
+        let node = &mut network.nodes[self.pid];
         if node.is_alive {
-            network.witness.sent(node.host, peer, &message);
+            if let Message::Step(Step { keys: None, progress: Some(progress), .. }) = &message
+                && !progress.ended
+            {
+                node.busy_until = node.busy_until.max(network.now + IDLE_WAIT);
+            }
+            network.monitor.sent(node.host, peer, &message);
             network.serve(peer.0, |link, now, _| {
                 link.send(&message, now);
                 Ok(())
@@ -343,12 +350,18 @@ impl Outbox for Port {
     }
 }
 
-impl Transport for Port {
+impl Transport for SimulatedTransport {
     fn dial(&mut self, endpoint: &str) -> Peer {
         let network = &mut *self.network.borrow_mut();
         let (end, server) = (network.ends.len(), Host::Server(endpoint.parse().unwrap()));
         for (host, is_dialer) in [(network.nodes[self.pid].host, true), (server, false)] {
-            network.ends.push(End { host, owner: None, is_dialer, inbound: VecDeque::new(), is_deaf: false });
+            network.ends.push(Socket {
+                host,
+                owner: None,
+                is_dialer,
+                inbound: VecDeque::new(),
+                drops_packets: false,
+            });
         }
         if network.nodes[self.pid].is_alive {
             network.post(end ^ 1, Packet::Dial(server));

@@ -4,24 +4,24 @@ use std::time::Duration;
 
 use crate::math::random;
 
-pub struct Dice {
+pub struct Rng {
     seed: u64,
-    throws: u64,
+    draws: u64,
 }
 
-impl Dice {
+impl Rng {
     pub fn new(seed: u64) -> Self {
-        Self { seed: random::bits(0, seed), throws: 0 }
+        Self { seed: random::bits(0, seed), draws: 0 }
     }
 
-    /// Dice of their own, so that one part's number of throws does not change another's luck.
+    /// An independent generator, so that one part's number of draws does not change what another draws.
     pub fn fork(&mut self) -> Self {
         Self::new(self.below(usize::MAX) as u64)
     }
 
     pub fn below(&mut self, bound: usize) -> usize {
-        self.throws += 1;
-        random::below(self.seed, self.throws, bound as u64) as usize
+        self.draws += 1;
+        random::below(self.seed, self.draws, bound as u64) as usize
     }
 
     pub fn one_in(&mut self, count: usize) -> bool {

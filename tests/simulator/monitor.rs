@@ -1,0 +1,148 @@
+//! Watches every message, and checks what must hold while the job runs.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use wire::Codec;
+use wire::protocol::{CheckpointId, JobProgress, Message, Step};
+
+use super::network::Host;
+use crate::cluster::{Peer, Time};
+
+/// What outlasts a run of the job, since the next run may resume from its checkpoint.
+#[derive(Default)]
+pub struct RowHistory {
+    /// The trainer that read each training row, by the row's key.
+    pub readers: BTreeMap<u64, Host>,
+    /// The trainers that server 0 reported as absent, with rows left, at the end of some pass.
+    pub unread: BTreeSet<Host>,
+    /// How often server 0 lost a trainer that had gradients yet to send.
+    pub lost_in_flight: usize,
+}
+
+/// One trainer's batches in this pass and generation, as server 0 has seen them.
+#[derive(Default)]
+struct Batches {
+    /// For each step that has had no answer, whether it asks for a batch's values.
+    open_steps: VecDeque<bool>,
+    answered: u64,
+    finished: u64,
+    is_out_of_rows: bool,
+}
+
+impl Batches {
+    fn is_in_flight(&self) -> bool {
+        self.finished < self.answered || self.open_steps.contains(&true)
+    }
+}
+
+#[derive(Default)]
+pub struct Monitor {
+    /// Prints what happens.
+    pub is_verbose: bool,
+    /// The place among the tables of the one that has a key for each training row.
+    pub uses_table: usize,
+    /// The tags of the messages that have come since the simulation last looked.
+    pub tags: Vec<u8>,
+    /// The trainer that wrote the model, once server 0 has said that the job is done.
+    pub lead: Option<usize>,
+    pub rows: RowHistory,
+    pub rollbacks: u64,
+    /// The rows that server 0 last said were trained on, in this generation.
+    pub examples: u64,
+    /// The most batches by which a trainer was ahead of the slowest as it got a batch's values. That leaves out
+    /// values that come with the call to a barrier, whose batch begins only after it.
+    pub largest_lead: u64,
+    /// The same as it had finished a batch, any batch.
+    pub largest_finished_lead: u64,
+    generation: u64,
+    /// The last checkpoint that a trainer was told is safe.
+    promised: Option<CheckpointId>,
+    batches: BTreeMap<Peer, Batches>,
+    barrier_is_called: bool,
+    pass_is_over: bool,
+}
+
+impl Monitor {
+    pub fn new(uses_table: usize) -> Self {
+        Self { uses_table, ..Self::default() }
+    }
+
+    pub fn sent(&mut self, from: Host, peer: Peer, message: &Message) {
+        match message {
+            Message::Start(start) if self.lead.is_none() => {
+                let (old, new) = (self.generation, start.generation);
+                assert!(new >= old, "generation {new} follows generation {old}");
+                assert!(start.checkpoint >= self.promised, "the checkpoint {:?} is forgotten", self.promised);
+                if new > old {
+                    self.rollbacks += u64::from(start.checkpoint.is_some());
+                    (self.generation, self.examples) = (new, 0);
+                    (self.barrier_is_called, self.pass_is_over) = (false, false);
+                    self.batches.clear();
+                }
+                self.batches.insert(peer, Batches::default());
+            }
+            Message::Step(Step { keys: Some(keys), .. }) => {
+                self.rows.readers.extend(keys[self.uses_table].iter().map(|&key| (key, from)));
+            }
+            Message::Prune { committed, .. } => self.promised = self.promised.max(Some(*committed)),
+            Message::Values(values) => values.job_progress.iter().for_each(|it| self.answered(peer, it)),
+            Message::BarrierEntered { report, .. } => {
+                self.barrier_is_called = false;
+                if self.pass_is_over {
+                    self.rows.unread.extend(report.unread.iter().map(|(id, _)| Host::Trainer(*id as usize)));
+                    self.batches.insert(peer, Batches::default());
+                }
+            }
+            Message::Ack if from == Host::Server(0) => self.pass_is_over = false,
+            Message::Done { lead, .. } => self.lead = Some(*lead as usize),
+            _ => {}
+        }
+    }
+
+    /// Server 0 answers a trainer's oldest open step.
+    fn answered(&mut self, peer: Peer, progress: &JobProgress) {
+        self.examples = progress.examples;
+        self.barrier_is_called |= progress.barrier.is_some();
+        self.pass_is_over |= progress.barrier.is_some_and(|barrier| barrier.pass_over);
+        let slowest = self.slowest();
+        let Some(own) = self.batches.get_mut(&peer) else { return };
+        if own.open_steps.pop_front() == Some(true) {
+            let lead = own.answered - slowest.expect("this trainer has a batch in flight");
+            own.answered += 1;
+            if !self.barrier_is_called {
+                self.largest_lead = self.largest_lead.max(lead);
+            }
+        }
+    }
+
+    /// The fewest finished batches of any trainer that has more to do.
+    fn slowest(&self) -> Option<u64> {
+        let working = self.batches.values().filter(|it| !it.is_out_of_rows || it.is_in_flight());
+        working.map(|it| it.finished).min()
+    }
+
+    pub fn received(&mut self, now: Time, from: Host, to: Host, peer: Peer, message: &Message) {
+        if self.is_verbose {
+            eprintln!("{now:>12.6?} {from:?} > {to:?}: {:.150}", format!("{message:?}"));
+        }
+        self.tags.push(message.to_bytes()[0]);
+        if let (Message::Step(step), Some(own)) = (message, self.batches.get_mut(&peer)) {
+            own.open_steps.push_back(step.keys.is_some());
+            own.finished += u64::from(step.push.is_some());
+            own.is_out_of_rows = step.keys.is_none();
+            let lead = own.finished.saturating_sub(self.slowest().unwrap_or(u64::MAX));
+            self.largest_finished_lead = self.largest_finished_lead.max(lead);
+        }
+    }
+
+    /// A trainer that server 0 has lost holds nobody back.
+    pub fn closed(&mut self, peer: Peer) {
+        self.rows.lost_in_flight +=
+            usize::from(self.batches.remove(&peer).is_some_and(|it| it.is_in_flight()));
+    }
+
+    pub fn forget_the_run(&mut self) {
+        let rows = std::mem::take(&mut self.rows);
+        *self = Self { is_verbose: self.is_verbose, rows, ..Self::new(self.uses_table) };
+    }
+}

@@ -71,7 +71,7 @@ fn any_start_order_works_and_every_role_exits_0() {
                 process.wait_for_log("waiting for server 0");
             } else if started < 3 {
                 let status = format!("status --endpoints {} --json", cluster.endpoints[0]);
-                let state = || folder.run(&status).json()["trainers"][index]["state"].take();
+                let state = || folder.run(&status).json()["trainers"][index]["state"].clone();
                 let has_joined = || state().as_str().is_some_and(|state| state != "missing");
                 assert!(eventually(has_joined), "trainer {index} never joined");
             }

@@ -8,7 +8,8 @@ use crate::cluster::role::Role;
 use crate::error::Error;
 use crate::math;
 use crate::net::{self, Graph};
-use crate::train::{self, NetSource, Options, Views};
+use crate::options::{InputOptions, Options};
+use crate::train::{self, JobConfig, NetSource, Views};
 pub use crate::train::{Event, Progress};
 
 /// A model's description in the net language, checked and fit for training.
@@ -82,87 +83,90 @@ impl fmt::Display for Net {
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "nothing is trained until `run`"]
-pub struct Training(Options);
+pub struct Training(JobConfig);
 
 impl Training {
     /// The model, the checkpoints and the report go to the folder `out`.
     pub fn new(net: &Net, out: impl Into<PathBuf>) -> Self {
         let net = NetSource::Text { text: net.text.clone(), save: false };
-        Self(Options { net, out: out.into(), ..Options::default() })
+        let options = Options { out: out.into(), ..Options::default() };
+        Self(JobConfig { net, options, input: InputOptions::default() })
     }
 
     /// Adds a file, a folder or a glob to learn from.
-    pub fn train_data(mut self, data: impl AsRef<Path>) -> Self {
-        self.0.train_data.patterns.push(pattern(data));
-        self
+    pub fn train_data(self, data: impl AsRef<Path>) -> Self {
+        self.with(|options| options.train_data.push(pattern(data)))
     }
 
     /// Adds a file, a folder or a glob to test on.
-    pub fn test_data(mut self, data: impl AsRef<Path>) -> Self {
-        self.0.test_data.patterns.push(pattern(data));
-        self
+    pub fn test_data(self, data: impl AsRef<Path>) -> Self {
+        self.with(|options| options.test_data.push(pattern(data)))
     }
 
     /// Adds a file, a folder or a glob that decides which model is the best.
-    pub fn valid_data(mut self, data: impl AsRef<Path>) -> Self {
-        self.0.valid_data.patterns.push(pattern(data));
-        self
+    pub fn valid_data(self, data: impl AsRef<Path>) -> Self {
+        self.with(|options| options.valid_data.push(pattern(data)))
     }
 
     /// Passes over the data.
     pub fn passes(self, passes: u64) -> Self {
-        Self(Options { passes: Some(passes), ..self.0 })
+        self.with(|options| options.passes = Some(passes))
     }
 
     /// Rows in a step.
     pub fn batch_size(self, rows: usize) -> Self {
-        Self(Options { batch_size: Some(rows), ..self.0 })
+        self.with(|options| options.batch_size = Some(rows))
     }
 
     /// Steps between two [`Event::Test`]s. 0 tests after each pass.
     pub fn test_every(self, steps: u64) -> Self {
-        Self(Options { test_every: Some(steps), ..self.0 })
+        self.with(|options| options.test_every = Some(steps))
     }
 
     /// Steps between two [`Event::Log`]s. 0 goes by time.
     pub fn log_every(self, steps: u64) -> Self {
-        Self(Options { log_every: Some(steps), ..self.0 })
+        self.with(|options| options.log_every = Some(steps))
     }
 
     /// Picks the first weights and the order of rows.
     pub fn seed(self, seed: u64) -> Self {
-        Self(Options { seed: Some(seed), ..self.0 })
+        self.with(|options| options.seed = Some(seed))
     }
 
     /// Changes speed, never results.
     pub fn threads(self, threads: usize) -> Self {
-        Self(Options { threads, ..self.0 })
+        self.with(|options| options.threads = Some(threads))
     }
 
     /// Continues from the state of the run in this folder.
     pub fn init_from(self, folder: impl Into<PathBuf>) -> Self {
-        Self(Options { init_from: Some(folder.into()), ..self.0 })
+        self.with(|options| options.init_from = Some(folder.into()))
     }
 
     /// Whether to discard an unfinished run of another job in the output folder, rather than fail.
     pub fn fresh(self, fresh: bool) -> Self {
-        Self(Options { fresh, ..self.0 })
+        self.with(|options| options.fresh = fresh)
     }
 
     /// Trains to the end, or resumes this job if the output folder holds its checkpoint.
     ///
     /// `on_event` is called on this thread, and training waits for it. Log lines go to the `log` crate.
     pub fn run(&self, mut on_event: impl FnMut(Event<'_>)) -> Result<Progress, Error> {
-        if self.0.threads == 0 {
+        if self.0.options.threads == Some(0) {
             return Err(Error::input("training needs at least one thread"));
         }
         math::select_kernel()?;
         let mut views = Views::default();
-        let end = train::run(self.0.clone(), &Role::Local { trainers: 1 }, &mut |teller, event| {
-            views.show(teller, event);
+        let end = train::run(self.0.clone(), &Role::Local { trainers: 1 }, &mut |trainer, job, event| {
+            views.show(trainer, job, event);
             on_event(*event);
         })?;
         Ok(end.unwrap_or_default())
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.0.options);
+        self
     }
 }
 

@@ -24,6 +24,8 @@ mod data;
 
 mod ops;
 
+mod options;
+
 mod net;
 
 mod engine;

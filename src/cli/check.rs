@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 
+use super::flags::And;
 use super::{terminal, values};
-use crate::data::DataSource;
 use crate::error::Result;
 use crate::init::check;
 use crate::net::{self, Graph};
+use crate::options::InputOptions;
 use crate::team::Team;
 
 /// Prints a net's shapes, weights and memory, and with data a profile of each column.
@@ -16,23 +17,16 @@ pub(super) struct Args {
     /// a file, a folder, a glob or - for standard input; repeat the flag for more (default: none)
     #[argh(option, arg_name = "DATA")]
     data: Vec<String>,
-    /// a shell command that gets each file on stdin and prints its rows (default: none)
-    #[argh(option, arg_name = "COMMAND")]
-    pipe_command: Option<String>,
-    /// how many bad rows to skip before stopping (default: 0)
-    #[argh(option, arg_name = "N", default = "0")]
-    max_bad_rows: u64,
 }
 
-pub(super) fn run(args: Args) -> Result<()> {
+pub(super) fn run(And(args, input): And<Args, InputOptions>) -> Result<()> {
     let graph = Graph::parse(&net::read_text(&args.net)?, &args.net.display().to_string())?;
     graph.warnings().iter().for_each(|warning| log::warn!("{warning}"));
     terminal::print(check::net(&graph)?.trim_end())?;
     if args.data.is_empty() {
         return Ok(());
     }
-    let source =
-        DataSource { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
+    let source = input.source(&args.data);
     terminal::print(format!("\n{}", check::columns(&graph, &source)?))?;
     terminal::print(check::rows(&graph, &source, &Team::new(values::all_cores()))?.trim_end())
 }

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
+use super::flags::And;
 use super::{terminal, values};
-use crate::data::DataSource;
 use crate::error::Result;
 use crate::json::Json;
+use crate::options::InputOptions;
 use crate::score;
 use crate::team::Team;
 
@@ -16,12 +17,6 @@ pub(super) struct Args {
     /// a file, a folder, a glob or - for standard input; repeat the flag for more
     #[argh(option, arg_name = "DATA")]
     data: Vec<String>,
-    /// a shell command that gets each file on stdin and prints its rows (default: none)
-    #[argh(option, arg_name = "COMMAND")]
-    pipe_command: Option<String>,
-    /// how many bad rows to skip before stopping (default: 0)
-    #[argh(option, arg_name = "N", default = "0")]
-    max_bad_rows: u64,
     /// matters only to an in-batch loss (default: the net's, or 1024)
     #[argh(option, arg_name = "N", from_str_fn(values::positive))]
     batch_size: Option<usize>,
@@ -33,9 +28,8 @@ pub(super) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: Args) -> Result<()> {
-    let source =
-        DataSource { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
+pub(super) fn run(And(args, input): And<Args, InputOptions>) -> Result<()> {
+    let source = input.source(&args.data);
     let figures = score::eval(&args.model, &source, args.batch_size, &Team::new(args.threads))?;
     terminal::print(if args.json {
         figures.json()

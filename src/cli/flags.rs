@@ -1,6 +1,6 @@
 //! Brings the spellings that people type into the one form that argh reads.
 
-use argh::{ArgsInfo, CommandInfoWithArgs, FlagInfoKind, FromArgs, Optionality};
+use argh::{ArgsInfo, CommandInfoWithArgs, EarlyExit, FlagInfo, FlagInfoKind, FromArgs, Optionality};
 
 use crate::error::{Error, Result};
 
@@ -13,7 +13,7 @@ const ALIASES: [(&str, &str, &str); 5] = [
     ("train", "--cpu-count", "--threads"),
 ];
 
-pub(super) enum Parsed<A> {
+pub(super) enum ParsedFlags<A> {
     Args(A),
     Help(String),
 }
@@ -23,13 +23,68 @@ pub(super) type Flag = (&'static str, Option<String>);
 
 /// A command line, sorted out.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Line {
+pub(super) struct SortedWords {
     pub flags: Vec<Flag>,
     pub positionals: Vec<String>,
 }
 
-pub(super) fn parse<A: FromArgs + ArgsInfo>(command: &str, words: &[String]) -> Result<Parsed<A>> {
-    let line = sort_out(command, &A::get_args_info(), words)?;
+/// Two groups of flags as one command, which argh cannot derive. `A` has the description and any positionals.
+pub(super) struct And<A, B>(pub A, pub B);
+
+/// One group of flags, or several.
+pub(super) trait FlagGroups: FromArgs {
+    fn infos() -> Vec<CommandInfoWithArgs>;
+
+    fn flags() -> impl Iterator<Item = &'static FlagInfo<'static>> {
+        Self::infos().into_iter().flat_map(|info| info.flags)
+    }
+}
+
+impl<A: FromArgs + ArgsInfo> FlagGroups for A {
+    fn infos() -> Vec<CommandInfoWithArgs> {
+        vec![A::get_args_info()]
+    }
+}
+
+impl<A: FlagGroups, B: FlagGroups> FlagGroups for And<A, B> {
+    fn infos() -> Vec<CommandInfoWithArgs> {
+        A::infos().into_iter().chain(B::infos()).collect()
+    }
+}
+
+impl<A: FlagGroups, B: FlagGroups> FromArgs for And<A, B> {
+    /// Takes the plain words that `parse` makes.
+    fn from_args(command: &[&str], words: &[&str]) -> Result<Self, EarlyExit> {
+        let (mut own, mut rest) = ([Vec::new(), Vec::new()], words);
+        while let Some(flag) = Self::flags().find(|flag| rest.first() == Some(&flag.long)) {
+            let group = usize::from(A::flags().all(|other| other.long != flag.long));
+            let length = if flag.kind == FlagInfoKind::Switch { 1 } else { 2 };
+            own[group].extend(rest.split_off(..length).unwrap_or_default());
+        }
+        own[0].extend(rest);
+        match A::from_args(command, &own[0]) {
+            Err(help) if help.status.is_ok() => {
+                let more = B::from_args(command, &["--help"]).err().map(|more| more.output);
+                Err(EarlyExit { output: join_help(help.output, &more.unwrap_or_default()), ..help })
+            }
+            first => Ok(Self(first?, B::from_args(command, &own[1])?)),
+        }
+    }
+}
+
+/// Adds the flags of one help text to another's usage line and list.
+fn join_help(mut help: String, more: &str) -> String {
+    let usage = more.lines().next().and_then(|line| Some(&line[line.find(" [")?..]));
+    let list = more.split_once("Options:").and_then(|(_, list)| list.split("\n  --help").next());
+    for (before, part) in [("\n  --help", list), (if help.contains(" [--]") { " [--]" } else { "\n" }, usage)]
+    {
+        help.insert_str(help.find(before).unwrap_or(0), part.unwrap_or_default());
+    }
+    help
+}
+
+pub(super) fn parse<A: FlagGroups>(command: &str, words: &[String]) -> Result<ParsedFlags<A>> {
+    let line = sort_out::<A>(command, words)?;
     let mut plain = Vec::new();
     if line.flags.iter().any(|(name, _)| *name == "--help") {
         plain.push("--help");
@@ -43,14 +98,14 @@ pub(super) fn parse<A: FromArgs + ArgsInfo>(command: &str, words: &[String]) -> 
         plain.extend(line.positionals.iter().map(String::as_str));
     }
     match A::from_args(&["sculler", command], &plain) {
-        Ok(args) => Ok(Parsed::Args(args)),
-        Err(exit) if exit.status.is_ok() => Ok(Parsed::Help(exit.output)),
+        Ok(args) => Ok(ParsedFlags::Args(args)),
+        Err(exit) if exit.status.is_ok() => Ok(ParsedFlags::Help(exit.output)),
         Err(exit) => Err(misuse(command, &exit.output.trim_end().replace("\n    ", " "))),
     }
 }
 
-pub(super) fn sort_out(command: &str, info: &CommandInfoWithArgs, words: &[String]) -> Result<Line> {
-    let mut line = Line::default();
+pub(super) fn sort_out<A: FlagGroups>(command: &str, words: &[String]) -> Result<SortedWords> {
+    let mut line = SortedWords::default();
     let mut words = words.iter();
     // The shell turns `--data part-*` into several words, which all belong to the flag.
     let mut repeating = None;
@@ -65,8 +120,8 @@ pub(super) fn sort_out(command: &str, info: &CommandInfoWithArgs, words: &[Strin
         } else {
             let (typed, attached) = word.split_once('=').map_or((word.as_str(), None), |(a, b)| (a, Some(b)));
             let name = own_name(command, typed);
-            let Some(flag) = info.flags.iter().find(|flag| flag.long == name) else {
-                let hint = hint(&name, info.flags.iter().map(|flag| flag.long));
+            let Some(flag) = A::flags().find(|flag| flag.long == name) else {
+                let hint = hint(&name, A::flags().map(|flag| flag.long));
                 return Err(misuse(command, &format!("`{typed}` is not a flag of `{command}`.{hint}")));
             };
             let value = match (&flag.kind, attached) {
@@ -80,7 +135,8 @@ pub(super) fn sort_out(command: &str, info: &CommandInfoWithArgs, words: &[Strin
                     value => value.cloned(),
                 },
             };
-            let takes_more = flag.optionality == Optionality::Repeating && info.positionals.is_empty();
+            let takes_more =
+                flag.optionality == Optionality::Repeating && A::infos()[0].positionals.is_empty();
             repeating = takes_more.then_some(flag.long);
             line.flags.push((flag.long, value));
         }
@@ -127,6 +183,7 @@ fn edit_distance(a: &str, b: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::options::InputOptions;
 
     /// A command with each kind of flag.
     #[derive(FromArgs, ArgsInfo, Debug, PartialEq)]
@@ -152,10 +209,10 @@ mod tests {
         json: bool,
     }
 
-    fn read<A: FromArgs + ArgsInfo>(line: &str) -> Result<A, String> {
+    fn read<A: FlagGroups>(line: &str) -> Result<A, String> {
         match parse("train", &line.split(' ').map(String::from).collect::<Vec<_>>()) {
-            Ok(Parsed::Args(args)) => Ok(args),
-            Ok(Parsed::Help(text)) => Err(text),
+            Ok(ParsedFlags::Args(args)) => Ok(args),
+            Ok(ParsedFlags::Help(text)) => Err(text),
             Err(error) => Err(error.to_string()),
         }
     }
@@ -170,6 +227,16 @@ mod tests {
             let train_data = vec!["a_b=c".into(), "-".into()];
             assert_eq!(read(line), Ok(Flags { train_data, batch_size: Some(-3), json: false }), "{line}");
         }
+    }
+
+    #[test]
+    fn joined_groups_each_get_their_own_flags() {
+        let read = read::<And<Positional, InputOptions>>;
+        let And(first, second) = read("--max_bad_rows 3 - --json --pipe-command=--json").unwrap();
+        assert_eq!(first, Positional { data: "-".into(), json: true });
+        assert_eq!((second.max_bad_rows, second.pipe_command.as_deref()), (3, Some("--json")));
+        let help = read("--help").err().unwrap();
+        assert_eq!(["--json", "--max-bad-rows", "--help"].map(|flag| help.matches(flag).count()), [2, 2, 1]);
     }
 
     #[test]

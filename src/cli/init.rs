@@ -1,7 +1,8 @@
+use super::flags::And;
 use super::{terminal, values};
-use crate::data::DataSource;
 use crate::error::{Error, Result};
 use crate::init::{self, Preset};
+use crate::options::InputOptions;
 
 /// Reads a sample of the data, and prints a commented net file for it.
 #[derive(argh::FromArgs, argh::ArgsInfo)]
@@ -13,41 +14,50 @@ pub(super) struct Args {
     /// files, folders, globs or - for standard input
     #[argh(positional, arg_name = "DATA")]
     data: Vec<String>,
-    /// the column to predict, or its position from 1
-    #[argh(option, arg_name = "COLUMN")]
-    label: String,
-    /// lr, fm, dnn, wide-deep, deepfm, dcn or two-tower (default: wide-deep)
-    #[argh(option, arg_name = "NAME", from_str_fn(values::preset))]
-    preset: Option<Preset>,
-    /// the names of the columns (default: those of the header)
-    #[argh(option, arg_name = "A,B")]
-    columns: Vec<String>,
-    /// columns that hold ids, though they look like numbers (default: guessed)
-    #[argh(option, arg_name = "A,B")]
-    ids: Vec<String>,
-    /// columns to leave out (default: none)
-    #[argh(option, arg_name = "A,B")]
-    ignore: Vec<String>,
-    /// a shell command that gets each file on stdin and prints its rows (default: none)
-    #[argh(option, arg_name = "COMMAND")]
-    pipe_command: Option<String>,
-    /// how many bad rows to skip before stopping (default: 0)
-    #[argh(option, arg_name = "N", default = "0")]
-    max_bad_rows: u64,
 }
 
-pub(super) fn run(args: Args) -> Result<()> {
-    if args.data.is_empty() {
-        return Err(Error::input("name the data, as in `sculler init clicks.csv --label clicked`"));
+/// The flags that guide the guess, which `train` takes too.
+#[derive(argh::FromArgs, argh::ArgsInfo)]
+pub(super) struct GuessFlags {
+    /// the column to predict, or its position from 1: a net is guessed for it from the data
+    #[argh(option, arg_name = "COLUMN")]
+    label: Option<String>,
+    /// with --label: lr, fm, dnn, wide-deep, deepfm, dcn or two-tower (default: wide-deep)
+    #[argh(option, arg_name = "NAME", from_str_fn(preset))]
+    preset: Option<Preset>,
+    /// with --label: the names of the columns (default: those of the header)
+    #[argh(option, arg_name = "A,B")]
+    columns: Vec<String>,
+    /// with --label: columns that hold ids, though they look like numbers (default: guessed)
+    #[argh(option, arg_name = "A,B")]
+    ids: Vec<String>,
+    /// with --label: columns to leave out (default: none)
+    #[argh(option, arg_name = "A,B")]
+    ignore: Vec<String>,
+}
+
+fn preset(text: &str) -> Result<Preset, String> {
+    values::one_of(text, &Preset::NAMES)
+}
+
+impl GuessFlags {
+    /// Absent without `--label`.
+    pub fn request(self) -> Result<Option<init::Request>> {
+        let Self { label, preset, columns, ids, ignore } = self;
+        let (columns, ids, ignore) =
+            (values::names(&columns)?, values::names(&ids)?, values::names(&ignore)?);
+        if label.is_none() && (preset.is_some() || columns.len() + ids.len() + ignore.len() > 0) {
+            return Err(Error::input("--preset, --columns, --ids and --ignore need --label"));
+        }
+        Ok(label.map(|label| init::Request { label, preset, columns, ids, ignore }))
     }
-    let request = init::Request {
-        label: args.label,
-        preset: args.preset,
-        columns: values::names(&args.columns)?,
-        ids: values::names(&args.ids)?,
-        ignore: values::names(&args.ignore)?,
+}
+
+pub(super) fn run(And(args, And(guess, input)): And<Args, And<GuessFlags, InputOptions>>) -> Result<()> {
+    let Some(request) = guess.request()?.filter(|_| !args.data.is_empty()) else {
+        return Err(Error::input(
+            "name the data and its label, as in `sculler init clicks.csv --label clicked`",
+        ));
     };
-    let source =
-        DataSource { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
-    terminal::print(init::write_net(&source, &request)?.trim_end())
+    terminal::print(init::write_net(&input.source(&args.data), &request)?.trim_end())
 }

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use argh::ArgsInfo;
-
-use super::{flags, train, values};
+use super::flags::{self, And};
+use super::train::TrainFlags;
+use super::values;
 use crate::cluster::Access;
 use crate::error::{Error, Result};
 use crate::launch::{self, LaunchOptions, Remote};
@@ -54,11 +54,15 @@ const ROLE_FLAGS: [&str; 9] = [
 ];
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let train = match flags::parse::<train::Args>("train", &args.train_flags)? {
-        flags::Parsed::Args(train) => train,
-        flags::Parsed::Help(text) => return super::print(text.trim_end()),
+    let And(And(train, _), And(options, _)) = match flags::parse::<TrainFlags>("train", &args.train_flags)? {
+        flags::ParsedFlags::Args(train) => train,
+        flags::ParsedFlags::Help(text) => return super::print(text.trim_end()),
     };
-    if train.reads_stdin() {
+    if [&options.train_data, &options.test_data, &options.valid_data]
+        .into_iter()
+        .flatten()
+        .any(|data| data == "-")
+    {
         return Err(Error::input(
             "launch cannot hand standard input to its trainers; name files, or use --pipe-command",
         ));
@@ -70,8 +74,8 @@ pub(super) fn run(args: Args) -> Result<()> {
         None => return Err(Error::input("--ssh-config, --binary and --workdir need --hosts")),
     };
     let train_args = passed_on(&args.train_flags)?;
-    let token = Access::new(train.token_file.as_deref(), train.insecure)?.token().map(String::from);
-    let train::Args { net, out, insecure, .. } = train;
+    let token = Access::new(options.token_file.as_deref(), options.insecure)?.token().map(String::from);
+    let (net, out, insecure) = (train.net, options.out, options.insecure);
     launch::run(&LaunchOptions {
         servers,
         trainers,
@@ -89,7 +93,7 @@ pub(super) fn run(args: Args) -> Result<()> {
 /// The words that every process gets. The net and the token travel in other ways.
 fn passed_on(words: &[String]) -> Result<Vec<String>> {
     let mut kept = Vec::new();
-    for (name, value) in flags::sort_out("train", &train::Args::get_args_info(), words)?.flags {
+    for (name, value) in flags::sort_out::<TrainFlags>("train", words)?.flags {
         match value {
             _ if ROLE_FLAGS.contains(&name) => {
                 return Err(Error::input(format!(

@@ -17,8 +17,6 @@ mod values;
 
 use std::process::ExitCode;
 
-use argh::{ArgsInfo, FromArgs};
-
 use crate::error::{Error, ErrorKind, Result};
 use crate::{math, os};
 use terminal::print;
@@ -40,21 +38,21 @@ fn commands() -> Vec<Command> {
     ]
 }
 
-type Runner = Box<dyn Fn(&[String]) -> Result<()>>;
+type RunCommand = Box<dyn Fn(&[String]) -> Result<()>>;
 
 struct Command {
     name: &'static str,
     description: &'static str,
-    run: Runner,
+    run: RunCommand,
 }
 
 /// A command's `Args` derive both `argh::FromArgs` and `argh::ArgsInfo`.
-fn command<A: FromArgs + ArgsInfo + 'static>(name: &'static str, run: fn(A) -> Result<()>) -> Command {
+fn command<A: flags::FlagGroups + 'static>(name: &'static str, run: fn(A) -> Result<()>) -> Command {
     let run = move |words: &[String]| match flags::parse(name, words)? {
-        flags::Parsed::Args(args) => run(args),
-        flags::Parsed::Help(text) => print(text.trim_end()),
+        flags::ParsedFlags::Args(args) => run(args),
+        flags::ParsedFlags::Help(text) => print(text.trim_end()),
     };
-    Command { name, description: A::get_args_info().description, run: Box::new(run) }
+    Command { name, description: A::infos()[0].description, run: Box::new(run) }
 }
 
 /// The whole of the `sculler` binary. It is not part of the library's API.

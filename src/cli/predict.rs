@@ -1,9 +1,10 @@
 use std::io;
 use std::path::PathBuf;
 
+use super::flags::And;
 use super::{terminal, values};
-use crate::data::DataSource;
 use crate::error::Result;
+use crate::options::InputOptions;
 use crate::score;
 use crate::team::Team;
 
@@ -22,20 +23,13 @@ pub(super) struct Args {
     /// columns to print before the scores (default: none)
     #[argh(option, arg_name = "A,B")]
     keep: Vec<String>,
-    /// a shell command that gets each file on stdin and prints its rows (default: none)
-    #[argh(option, arg_name = "COMMAND")]
-    pipe_command: Option<String>,
-    /// how many bad rows to skip before stopping (default: 0)
-    #[argh(option, arg_name = "N", default = "0")]
-    max_bad_rows: u64,
     /// changes speed, never results (default: all cores)
     #[argh(option, arg_name = "N", default = "values::all_cores()", from_str_fn(values::positive))]
     threads: usize,
 }
 
-pub(super) fn run(args: Args) -> Result<()> {
-    let source =
-        DataSource { patterns: args.data, pipe_command: args.pipe_command, max_bad_rows: args.max_bad_rows };
+pub(super) fn run(And(args, input): And<Args, InputOptions>) -> Result<()> {
+    let source = input.source(&args.data);
     let (targets, keep) = (values::names(&args.target)?, values::names(&args.keep)?);
     let team = Team::new(args.threads);
     terminal::printed(score::predict(&args.model, &source, &targets, keep, &team, &mut io::stdout().lock())?)

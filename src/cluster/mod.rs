@@ -23,7 +23,7 @@ mod tcp_server;
 mod transport;
 
 pub(crate) use access::Access;
-pub(crate) use client::{Client, Interrupt, JobDone, Joined, Outcome};
+pub(crate) use client::{Client, Interrupt, JobDone, Joined, Outcome, StepReply};
 pub(crate) use disk::{Disk, Folder, PendingFile};
 pub(crate) use errors::malformed;
 pub(crate) use in_process::InProcess;

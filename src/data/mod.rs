@@ -15,7 +15,9 @@ mod synth;
 mod tests;
 
 pub(crate) use dataset::Dataset;
-pub(crate) use files::{DataSource, FileManifest, FileSharing, ReadPlan, SourceManifest, name_order};
+pub(crate) use files::{
+    DataSource, FileManifest, FileSharing, ReadPlan, SourceKind, SourceManifest, name_order,
+};
 pub(crate) use message::quoted;
 pub(crate) use number::{Commas, Number, read_number};
 pub(crate) use parse::{LineParser, check_width, first_rows, folded, vector_items};

@@ -12,7 +12,8 @@ use crate::data::{
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::math::Precision;
-use crate::net::{DEFAULT_BATCH_SIZE, Graph, aligned};
+use crate::net::{Graph, aligned};
+use crate::options::Options;
 use crate::os;
 use crate::store::size_text;
 use crate::team::Team;
@@ -22,7 +23,7 @@ pub(crate) fn net(graph: &Graph) -> Result<String> {
     let trained = graph.for_training()?;
     let spec = trained.spec(0);
     spec.check()?;
-    let rows = graph.defaults().batch_size.map_or(DEFAULT_BATCH_SIZE, |rows| rows as usize);
+    let rows = graph.batch_size();
     let step_bytes = Engine::new(&trained, Precision::F32).memory_bytes(rows, true);
     let mut memory = vec![
         ["memory".into(), String::new()],
@@ -121,7 +122,7 @@ fn commonest(column: &Column) -> String {
 /// Reads every row as training would, and counts each table's ids.
 pub(crate) fn rows(graph: &Graph, source: &DataSource, team: &Team) -> Result<String> {
     let spec = graph.spec(0);
-    let options = ReadOptions { batch_size: DEFAULT_BATCH_SIZE, ..ReadOptions::default() };
+    let options = ReadOptions { batch_size: Options::default().batch_size(), ..ReadOptions::default() };
     let mut reader = BatchReader::alone(graph.schema(), source, options, team)?;
     let (mut batch, mut rows) = (Batch::default(), 0);
     let mut counters: Vec<DistinctCounter> = spec.tables.iter().map(|_| DistinctCounter::default()).collect();

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::data::{DataLayout, IdInput, RowSampling, Schema};
 use crate::math::{Optimizer, Rule};
 use crate::metrics::Metric;
-use crate::ops::{Arguments, DeclaredTable, Layer, MetricNode, Node, NodeKind, Value};
+use crate::ops::{Arguments, DeclaredTable, Layer, MetricNode, Node, NodeKind};
+use crate::options::Options;
 use crate::store::{Spec, TableSpec, TensorSpec};
 
 /// Pruning shares the nodes and keeps their indices: it only narrows `live`.
@@ -36,22 +37,6 @@ pub(super) struct Objective {
     pub losses: Vec<usize>,
     pub weights: Vec<f64>,
     pub optimizer: usize,
-}
-
-pub(crate) const DEFAULT_BATCH_SIZE: usize = 1024;
-
-/// The arguments of `defaults(...)`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Defaults {
-    pub batch_size: Option<u64>,
-    pub passes: Option<u64>,
-    pub shuffle_buffer: Option<u64>,
-    pub test_every: Option<u64>,
-    pub log_every: Option<u64>,
-    pub seed: Option<u64>,
-    pub holdout: Option<f64>,
-    pub early_stop: Option<String>,
-    pub patience: Option<u64>,
 }
 
 /// Stands in the spec of a net that was pruned to its targets, whose weights never change.
@@ -103,20 +88,13 @@ impl Graph {
         self.metric_nodes().map(metric).collect()
     }
 
-    pub fn defaults(&self) -> Defaults {
-        let get =
-            |name| self.statements.defaults.as_ref().map_or(&Value::Absent, |defaults| defaults.get(name));
-        Defaults {
-            batch_size: get("batch_size").whole(),
-            passes: get("passes").whole(),
-            shuffle_buffer: get("shuffle_buffer").whole(),
-            test_every: get("test_every").whole(),
-            log_every: get("log_every").whole(),
-            seed: get("seed").whole(),
-            holdout: get("holdout").number(),
-            early_stop: get("early_stop").text().map(str::to_owned),
-            patience: get("patience").whole(),
-        }
+    /// Fills in what was not given from the net's `defaults(...)`.
+    pub fn with_defaults(&self, options: Options) -> Options {
+        self.statements.defaults.iter().fold(options, Options::or_net_defaults)
+    }
+
+    pub fn batch_size(&self) -> usize {
+        self.with_defaults(Options::default()).batch_size()
     }
 
     /// For each input node, its index among the schema's number inputs or id inputs.

@@ -17,7 +17,7 @@ mod tests;
 mod text;
 
 pub(crate) use builtin::builtin_ctr_dnn;
-pub(crate) use graph::{DEFAULT_BATCH_SIZE, Defaults, Graph};
+pub(crate) use graph::Graph;
 pub(crate) use names::{expand_names, suggest};
 pub(crate) use source::{aligned, read_text};
 pub(crate) use text::{spell, spell_each};

@@ -9,6 +9,7 @@ use super::source::{NetError, Span};
 use super::syntax::Item;
 use crate::data::{DataLayout, Format, NumberInput};
 use crate::ops::{ArgumentKind, Arguments, Bounds, Count, NodeClass, NodeKind, Parameter, Value};
+use crate::options::NET_DEFAULTS;
 
 type Statement = fn(&mut Builder, Span, &[Item]) -> Result<(), NetError>;
 
@@ -21,7 +22,6 @@ pub(super) const STATEMENTS: [(&str, Statement); 6] = [
     ("defaults", defaults),
 ];
 
-const MAX_BATCH_SIZE: u64 = 1 << 20;
 const MAX_METRICS: usize = 64;
 
 static DATA: &[Parameter] = &[
@@ -137,28 +137,12 @@ fn metric(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetEr
     Ok(())
 }
 
-const fn count(name: &'static str, min: u64, max: u64) -> Parameter {
-    Parameter::new(name, ArgumentKind::Whole(min, max)).optional()
-}
-
-static DEFAULTS: &[Parameter] = &[
-    count("batch_size", 1, MAX_BATCH_SIZE),
-    count("passes", 0, u64::MAX),
-    count("shuffle_buffer", 0, u64::MAX),
-    count("test_every", 0, u64::MAX),
-    count("log_every", 0, u64::MAX),
-    count("seed", 0, u64::MAX),
-    Parameter::new("holdout", ArgumentKind::Number(Bounds::BelowOne)).optional(),
-    Parameter::new("early_stop", ArgumentKind::Text).optional(),
-    count("patience", 1, u64::MAX),
-];
-
 fn defaults(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetError> {
     once("defaults", builder.statements.defaults.is_some(), span)?;
     if let Some(unnamed) = items.iter().find(|item| item.name.is_none()) {
         return Err(unnamed.value.span.error("each default needs its name, as in defaults(batch_size=1000)"));
     }
-    let bound = builder.bind("defaults", span, DEFAULTS, items)?;
+    let bound = builder.bind("defaults", span, NET_DEFAULTS, items)?;
     builder.early_stop = Some(bound.span("early_stop"));
     builder.statements.defaults = Some(bound.arguments);
     Ok(())

@@ -68,7 +68,7 @@ fn assert_round_trip(graph: &Graph) {
     assert_eq!(again.spec(7), graph.spec(7));
     assert_eq!(again.schema(), graph.schema());
     assert_eq!((again.metrics(), again.outputs()), (graph.metrics(), graph.outputs()));
-    assert_eq!(again.defaults(), graph.defaults());
+    assert_eq!(again.with_defaults(Default::default()), graph.with_defaults(Default::default()));
 }
 
 #[test]

@@ -10,7 +10,6 @@ use crate::error::{Error, Result};
 use crate::math::scan;
 use crate::metrics::{Figures, Meter};
 use crate::model::{ModelFiles, Weights};
-use crate::net::DEFAULT_BATCH_SIZE;
 use crate::team::Team;
 
 /// Writes one line a row. The inner error is that of `out`, which the caller judges.
@@ -74,8 +73,7 @@ pub(crate) fn eval(
     }
     // An in-batch loss depends on which rows meet, so batches are cut as in training, whatever the
     // threads or the pace of a stream. A model's net has no `sample` for `training` to apply.
-    let of_net = graph.defaults().batch_size.map(|rows| rows as usize);
-    let batch_size = batch_size.or(of_net).unwrap_or(DEFAULT_BATCH_SIZE);
+    let batch_size = batch_size.unwrap_or(graph.batch_size());
     let options = ReadOptions { batch_size, training: true, ..ReadOptions::default() };
     let mut reader = BatchReader::alone(graph.schema(), source, options, team)?;
     let mut meter = Meter::new(&graph.metrics());

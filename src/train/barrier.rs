@@ -1,13 +1,14 @@
-//! What happens between steps, while no weight changes: tests, the end of a pass, checkpoints and the end.
+//! What happens at a barrier, while no weight changes: tests, the end of a pass, checkpoints and the end.
 
 use std::time::Instant;
 
 use wire::Codec;
-use wire::protocol::{BarrierRequest, CheckpointId, MetricUpdate};
+use wire::protocol::{BarrierRequest, CheckpointId, Interval, MetricUpdate};
 
-use super::best::Best;
-use super::event::Event;
+use super::early_stop::Best;
 use super::job::Plans;
+use super::progress::Event;
+use super::state::StateUse;
 use super::trainer::Trainer;
 use crate::batch::{Batch, BatchWeights};
 use crate::cluster::{Interrupt, JobDone, Outcome};
@@ -20,57 +21,56 @@ const FAILED_CHECKPOINT_LIMIT: u32 = 3;
 
 impl Trainer<'_> {
     /// `position` is that of this trainer's first batch that is not trained yet.
-    pub(super) async fn meet(
+    pub(super) async fn barrier(
         &mut self,
-        barrier: BarrierRequest,
+        request: BarrierRequest,
         metrics: MetricUpdate,
         position: &Position,
         plans: &Plans,
     ) -> Outcome<()> {
-        let paused = self.client.enter_barrier(metrics, position.to_bytes()).await?;
-        self.is_lead = paused.is_lead;
+        let entered = self.client.enter_barrier(metrics, position.to_bytes()).await?;
+        self.is_lead = entered.is_lead;
         if self.is_lead
-            && paused.absent.len() > self.absent.len()
+            && entered.absent.len() > self.absent.len()
             && (plans.test.is_some() || plans.valid.is_some())
         {
             log::warn!(
                 "tests go on without trainers {:?}, and leave out any rows that only those can read",
-                paused.absent
+                entered.absent
             );
         }
-        self.absent = paused.absent;
-        self.take_report(&paused.report)?;
-        if barrier.pass_over {
-            self.end_pass(&paused.report.unread)?;
+        self.absent = entered.absent;
+        self.take_report(&entered.report)?;
+        if request.pass_over {
+            self.end_pass(&entered.report.unread)?;
         }
         // A job that follows a folder has no other end than a stop.
-        let winds_up = barrier.stopping && self.job.options.follow;
-        let is_due = barrier.test || self.shared.is_over || (barrier.pass_over && self.job.test_every == 0);
-        if is_due || ((barrier.publish || winds_up) && self.job.test_every == 0) {
+        let is_final_stop = request.stopping && self.job.source_kind().is_endless();
+        let is_due =
+            request.test || self.state.is_over || (request.pass_over && self.job.options.test_every() == 0);
+        if is_due || ((request.publish || is_final_stop) && self.job.options.test_every() == 0) {
             // Publishing may go by the clock, so its tests must not choose the model.
-            self.validate(plans, is_due.then_some(paused.checkpoint)).await?;
+            self.validate(plans, is_due.then_some(entered.checkpoint)).await?;
             self.test(plans).await?;
         }
         if self.is_lead {
-            if barrier.publish
-                || (winds_up && self.job.options.export_every != wire::protocol::Interval::Never)
-            {
+            if request.publish || (is_final_stop && self.job.options.export_every != Interval::Never) {
                 self.publish().await?;
             }
-            if winds_up {
+            if is_final_stop {
                 self.export().await?;
             }
-            let is_best = self.best_checkpoint() == Some(paused.checkpoint) && !self.shared.is_over;
-            if barrier.checkpoint || is_best {
-                self.checkpoint(paused.checkpoint, is_best).await?;
+            let is_best = self.best_checkpoint() == Some(entered.checkpoint) && !self.state.is_over;
+            if request.checkpoint || is_best {
+                self.checkpoint(entered.checkpoint, is_best).await?;
             }
         }
         self.client.leave_barrier().await?;
-        if barrier.stopping && self.client.stop_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
+        if request.stopping && self.client.stop_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
     }
 
     fn end_pass(&mut self, unread: &[(u32, Option<f64>)]) -> Outcome<()> {
-        let progress = &mut self.shared.progress;
+        let progress = &mut self.state.progress;
         if let (0, Some((trainer, _))) = (progress.examples, unread.first()) {
             let message = format!(
                 "trainer {trainer} is gone, and no trainer that is left has any rows; start the job again"
@@ -81,7 +81,7 @@ impl Trainer<'_> {
             return Err(Error::input("the training data has no rows; check --train-data").into());
         }
         (progress.passes_done, progress.fraction) = (progress.passes_done + 1, Some(0.0));
-        self.shared.is_over = progress.passes_done >= progress.most_passes;
+        self.state.is_over = progress.passes_done >= progress.most_passes;
         for (trainer, fraction) in unread.iter().filter(|_| self.is_lead) {
             let part =
                 fraction.map_or("some or all".into(), |read| format!("about {:.0}%", 100.0 * (1.0 - read)));
@@ -90,34 +90,34 @@ impl Trainer<'_> {
                 progress.passes_done
             );
         }
-        (self.watcher)(&Event::Pass(progress));
+        (self.on_event)(&Event::Pass(progress));
         Ok(())
     }
 
     /// With a checkpoint's name, the model competes to be the best.
     async fn validate(&mut self, plans: &Plans, checkpoint: Option<CheckpointId>) -> Outcome<()> {
-        let stand_in = self.plans_without_the_absent(plans);
-        let Some((plan, holdout)) = &stand_in.as_ref().unwrap_or(plans).valid else { return Ok(()) };
+        let replanned = self.plans_without_the_absent(plans);
+        let Some((plan, holdout)) = &replanned.as_ref().unwrap_or(plans).valid else { return Ok(()) };
         let (figures, curves) = self.score(plan, *holdout).await?;
-        let shared = &mut self.shared;
+        let state = &mut self.state;
         if let Some((early_stop, checkpoint)) = self.job.early_stop.as_ref().zip(checkpoint) {
             let candidate =
-                Best { checkpoint, step: shared.progress.step, figures: figures.clone(), misses: 0 };
-            shared.is_over |= early_stop.judge(&mut shared.best, candidate);
-            shared.progress.best_step = shared.best.as_ref().map(|best| best.step);
+                Best { checkpoint, step: state.progress.step, figures: figures.clone(), misses: 0 };
+            state.is_over |= early_stop.should_stop(&mut state.best, candidate);
+            state.progress.best_step = state.best.as_ref().map(|best| best.step);
         }
-        (shared.progress.valid, shared.progress.curves) = (Some(figures), curves);
+        (state.progress.valid, state.progress.curves) = (Some(figures), curves);
         Ok(())
     }
 
     async fn test(&mut self, plans: &Plans) -> Outcome<()> {
-        let stand_in = self.plans_without_the_absent(plans);
-        if let Some(plan) = &stand_in.as_ref().unwrap_or(plans).test {
+        let replanned = self.plans_without_the_absent(plans);
+        if let Some(plan) = &replanned.as_ref().unwrap_or(plans).test {
             let (figures, curves) = self.score(plan, Holdout::None).await?;
-            (self.shared.progress.test, self.shared.progress.curves) = (Some(figures), curves);
+            (self.state.progress.test, self.state.progress.curves) = (Some(figures), curves);
         }
         if plans.test.is_some() || plans.valid.is_some() {
-            (self.watcher)(&Event::Test(&self.shared.progress));
+            (self.on_event)(&Event::Test(&self.state.progress));
         }
         Ok(())
     }
@@ -127,28 +127,28 @@ impl Trainer<'_> {
         if self.absent.is_empty() {
             return None;
         }
-        let mut everyone = plans.everyone.clone();
+        let mut manifests = plans.manifests.clone();
         for &trainer in &self.absent {
-            everyone.get_mut(trainer as usize).map(std::mem::take);
+            manifests.get_mut(trainer as usize).map(std::mem::take);
         }
-        self.job.plans(&everyone, self.id).ok()
+        self.job.plans(manifests, self.id).ok()
     }
 
-    /// Scores this trainer's share of some data, and gives the figures of all shares together.
+    /// Scores this trainer's split of some data, and gives the figures of all splits together.
     async fn score(&mut self, plan: &ReadPlan, holdout: Holdout) -> Outcome<(Figures, Option<Curves>)> {
         let options = ReadOptions { shuffle_buffer: 0, training: false, holdout, ..self.job.reading };
         let mut reader =
             BatchReader::open(self.job.schema.clone(), plan, options, &Position::default(), &self.team)?;
         let mut meter = Meter::new(&self.job.graph.metrics());
-        let (mut batch, mut values, mut is_first) = (Batch::default(), BatchWeights::default(), true);
+        let (mut batch, mut weights, mut is_first) = (Batch::default(), BatchWeights::default(), true);
         while reader.next(&mut batch)? != Next::End {
-            let table_rows = self.client.pull(&batch.keys, is_first, &mut values).await?;
+            let table_rows = self.client.pull(&batch.keys, is_first, &mut weights).await?;
             if std::mem::take(&mut is_first) {
-                self.engine.load(&self.team, &values.dense);
-                self.count_rows(&table_rows);
+                self.engine.load(&self.team, &weights.dense);
+                self.take_table_rows(&table_rows);
             }
-            self.engine.forward(&self.team, &batch, &values, Mode::Score);
-            let step = self.shared.progress.step;
+            self.engine.forward(&self.team, &batch, &weights, Mode::Score);
+            let step = self.state.progress.step;
             self.engine
                 .observe(&batch, &mut meter)
                 .map_err(|error| error.at(format_args!("the test at step {step}")))?;
@@ -157,10 +157,12 @@ impl Trainer<'_> {
     }
 
     async fn checkpoint(&mut self, checkpoint: CheckpointId, is_best: bool) -> Outcome<()> {
-        let (began, step) = (Instant::now(), self.shared.progress.step);
-        let failure =
-            self.client.checkpoint(checkpoint, self.best_checkpoint(), self.shared.to_bytes()).await?;
-        self.shared.progress.times.checkpoint += began.elapsed().as_secs_f64();
+        let (began, step) = (Instant::now(), self.state.progress.step);
+        let failure = self
+            .client
+            .checkpoint(checkpoint, self.best_checkpoint(), self.state.encode(StateUse::Checkpoint))
+            .await?;
+        self.state.progress.times.checkpoint += began.elapsed().as_secs_f64();
         let Some(why) = failure else {
             self.failed_checkpoints = 0;
             log::info!("checkpoint of step {step} is saved");
@@ -178,25 +180,29 @@ impl Trainer<'_> {
         Ok(())
     }
 
+    fn best_checkpoint(&self) -> Option<CheckpointId> {
+        self.state.best.as_ref().map(|best| best.checkpoint)
+    }
+
     /// Puts the best model back, writes the files, and ends the job.
-    pub(super) async fn conclude(&mut self, plans: &Plans) -> Outcome<JobDone> {
-        if let Some(best) = self.shared.best.clone().filter(|best| best.misses > 0) {
+    pub(super) async fn finish(&mut self, plans: &Plans) -> Outcome<JobDone> {
+        if let Some(best) = self.state.best.clone().filter(|best| best.misses > 0) {
             if self.is_lead {
                 log::info!("keeping the model of step {}, which validated best", best.step);
                 self.client.restore(best.checkpoint).await?;
             }
             self.client.leave_barrier().await?;
-            self.shared.progress.valid = Some(best.figures);
+            self.state.progress.valid = Some(best.figures);
             self.test(plans).await?;
-        } else if self.job.passes == 0 {
+        } else if self.job.options.passes() == 0 {
             self.test(plans).await?;
         }
         if self.is_lead {
-            if self.job.options.export_every != wire::protocol::Interval::Never {
+            if self.job.options.export_every != Interval::Never {
                 self.publish().await?;
             }
             self.export().await?;
         }
-        self.client.finish(self.shared.progress.to_bytes()).await
+        self.client.finish(self.state.encode(StateUse::Summary)).await
     }
 }

@@ -1,6 +1,6 @@
 //! Moves whole models between files and servers, a piece at a time through the lead trainer.
 
-use super::options::NetSource;
+use super::config::{NetSource, state_file};
 use super::trainer::Trainer;
 use crate::cluster::{Outcome, PendingFile};
 use crate::error::{Error, Result};
@@ -11,7 +11,7 @@ pub(crate) const NET_FILE: &str = "model.net";
 impl Trainer<'_> {
     /// Leaves a net that was guessed from the data where the user can edit it.
     pub(super) fn save_net(&mut self) -> Result<()> {
-        if let (0, NetSource::Text { text, save: true }) = (self.id, &self.job.options.net) {
+        if let (0, NetSource::Text { text, save: true }) = (self.id, &self.job.net) {
             self.out.write(NET_FILE, |file| file.write_all(text.as_bytes()))?;
             log::info!("wrote {}; edit it and pass it as --net", self.out.display_path(NET_FILE));
         }
@@ -19,7 +19,7 @@ impl Trainer<'_> {
     }
 
     pub(super) async fn warm_start(&mut self) -> Outcome<()> {
-        let path = self.job.state_file().filter(|_| self.id == 0);
+        let path = state_file(&self.job.options).filter(|_| self.id == 0);
         let path = path.ok_or_else(|| {
             Error::failure("trainer 0 brings --init-from, and it is missing; start it again")
         })?;

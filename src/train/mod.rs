@@ -1,19 +1,23 @@
-//! The trainer: its loop, its events, and the views of them.
+//! The trainer. `trainer` has the loop, `generation` what surrounds it, and `barrier` what happens between steps.
 
 mod barrier;
-mod best;
-mod event;
+mod config;
+mod early_stop;
+mod exchange;
 mod export;
+mod generation;
 mod job;
-mod options;
+mod progress;
 mod publish;
+mod reporting;
 mod run;
+mod state;
 mod trainer;
 mod views;
 
-pub use event::{Event, Progress};
+pub(crate) use config::{JobConfig, NetSource, require_data};
 pub(crate) use export::NET_FILE;
-pub(crate) use options::{DEFAULT_OUT, DEFAULT_STALENESS, DEFAULT_TIMEOUT, NetSource, Options, require_data};
+pub use progress::{Event, Progress};
 pub(crate) use run::run;
 pub(crate) use views::{StatusView, Views, write_above_bar};
 #[cfg(test)]

@@ -30,7 +30,7 @@ impl Trainer<'_> {
         for draft in self.draft(&[(FRESH, FileKind::Model)]).await? {
             draft.commit().map_err(|error| self.out.cannot_write(FRESH, error))?;
         }
-        if let Some(path) = self.publisher.add(&self.job.options.out, self.shared.progress.step)? {
+        if let Some(path) = self.publisher.add(&self.job.options.out, self.state.progress.step)? {
             log::info!("published {}", path.display());
         }
         Ok(())

@@ -6,9 +6,9 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::event::{Event, EventSource, Progress};
+use super::config::JobConfig;
 use super::job::Job;
-use super::options::Options;
+use super::progress::{Event, Progress};
 use super::trainer::Trainer;
 use crate::cluster::rendezvous::{self, Membership};
 use crate::cluster::role::Role;
@@ -25,14 +25,15 @@ const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86400);
 /// When a process's trainer has failed, its server has this long to tell the others.
 const SERVER_GRACE: Duration = Duration::from_secs(1);
 
-/// Hears the events of this process's lowest trainer.
-pub(crate) type Watcher<'a> = &'a mut dyn FnMut(EventSource<'_>, &Event<'_>);
+/// Gets the events of this process's lowest trainer, with its id.
+pub(crate) type EventHandler<'a> = &'a mut dyn FnMut(usize, &Job, &Event<'_>);
 
 /// Gives the job's result, unless this process only serves.
-pub(crate) fn run(options: Options, role: &Role, watcher: Watcher<'_>) -> Result<Option<Progress>> {
+pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> Result<Option<Progress>> {
+    let options = &config.options;
     let access = || Access::new(options.token_file.as_deref(), options.insecure);
-    let (seating, access) = match role {
-        Role::Local { trainers } => return run_in_process(options, *trainers, watcher).map(Some),
+    let (membership, access) = match role {
+        Role::Local { trainers } => return run_in_process(config, *trainers, handler).map(Some),
         Role::Rendezvous(role) => {
             let access = access()?;
             (rendezvous::join(role, &access, options.timeout, &options.out)?, access)
@@ -58,12 +59,12 @@ pub(crate) fn run(options: Options, role: &Role, watcher: Watcher<'_>) -> Result
             )
         }
     };
-    run_in_cluster(&options, seating, &access, watcher)
+    run_in_cluster(&config, membership, &access, handler)
 }
 
-fn run_in_process(options: Options, trainers: usize, watcher: Watcher<'_>) -> Result<Progress> {
-    let team = Team::new(options.threads);
-    let mut job = Job::new(options, 0)?;
+fn run_in_process(config: JobConfig, trainers: usize, handler: EventHandler<'_>) -> Result<Progress> {
+    let team = Team::new(config.options.threads());
+    let mut job = Job::new(config, 0)?;
     job.reading.saves_memory = trainers > 1;
     let endpoints = [String::new()];
     let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
@@ -71,27 +72,27 @@ fn run_in_process(options: Options, trainers: usize, watcher: Watcher<'_>) -> Re
     let disk = Box::new(Folder::checkpoints(&job.options.out, 0)?);
     let server = Server::new(options, disk, team.clone(), Duration::ZERO)?;
 
-    let mut lead_watcher = |event: &Event<'_>| watcher(EventSource { trainer: 0, job: &job }, event);
-    let mut no_watchers = vec![|_: &Event<'_>| {}; trainers - 1];
-    let others = no_watchers.iter_mut().map(|watcher| watcher as &mut dyn FnMut(&Event<'_>));
-    let watchers = std::iter::once(&mut lead_watcher as &mut dyn FnMut(&Event<'_>)).chain(others);
+    let mut lead_handler = |event: &Event<'_>| handler(0, &job, event);
+    let mut no_handlers = vec![|_: &Event<'_>| {}; trainers - 1];
+    let others = no_handlers.iter_mut().map(|handler| handler as &mut dyn FnMut(&Event<'_>));
+    let handlers = std::iter::once(&mut lead_handler as &mut dyn FnMut(&Event<'_>)).chain(others);
     let mut running = Vec::new();
-    for ((network, join), watcher) in
-        InProcess::connect(server, trainers).into_iter().zip(joins).zip(watchers)
+    for ((network, join), handler) in
+        InProcess::connect(server, trainers).into_iter().zip(joins).zip(handlers)
     {
-        running.push(Box::pin(trainer(&job, Box::new(network), join, NO_TIMEOUT, &team, watcher)?.run()));
+        running.push(Box::pin(trainer(&job, Box::new(network), join, NO_TIMEOUT, &team, handler)?.run()));
     }
-    take_turns(running)
+    run_round_robin(running)
 }
 
 fn run_in_cluster(
-    options: &Options,
-    seating: Membership,
+    config: &JobConfig,
+    membership: Membership,
     access: &Access,
-    watcher: Watcher<'_>,
+    handler: EventHandler<'_>,
 ) -> Result<Option<Progress>> {
-    let Membership { endpoints, endpoint_map, trainers, trainer: id, server } = seating;
-    let team = Team::new(options.threads);
+    let Membership { endpoints, endpoint_map, trainers, trainer: id, server } = membership;
+    let (options, team) = (&config.options, Team::new(config.options.threads()));
     let gave_up_at = OnceLock::<Instant>::new();
     let serve = |serving: TcpServer| {
         let part = Partition { index: serving.index, count: endpoints.len() };
@@ -103,14 +104,14 @@ fn run_in_cluster(
     };
     let Some(id) = id else { return server.map_or(Ok(()), serve).map(|()| None) };
     let train = || {
-        let job = Job::new(options.clone(), id)?;
+        let job = Job::new(config.clone(), id)?;
         let incarnation = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
         let join = job.join(id, trainers, &endpoints, incarnation)?;
         let mut network = Tcp::new(None, access, options.timeout)?;
         network.endpoint_map = endpoint_map;
-        let mut watcher = |event: &Event<'_>| watcher(EventSource { trainer: id, job: &job }, event);
-        take_turns(vec![Box::pin(
-            trainer(&job, Box::new(network), join, options.timeout, &team, &mut watcher)?.run(),
+        let mut handler = |event: &Event<'_>| handler(id, &job, event);
+        run_round_robin(vec![Box::pin(
+            trainer(&job, Box::new(network), join, options.timeout, &team, &mut handler)?.run(),
         )])
     };
     thread::scope(|scope| {
@@ -132,18 +133,18 @@ fn trainer<'a>(
     join: wire::protocol::Join,
     timeout: Duration,
     team: &Team,
-    watcher: &'a mut dyn FnMut(&Event<'_>),
+    handler: &'a mut dyn FnMut(&Event<'_>),
 ) -> Result<Trainer<'a>> {
     let id = join.trainer as usize;
     // In async mode any trainer may become the one that exports.
-    let may_lead = id == 0 || job.options.staleness.is_some();
+    let may_lead = id == 0 || job.options.staleness().is_some();
     let out = Box::new(Folder::output(&job.options.out, may_lead)?);
     let client = Client::new(network, join, job.spec.clone(), job.options.wire == Precision::Bf16, timeout);
-    Ok(Trainer::new(job, id, client, team.clone(), out, watcher))
+    Ok(Trainer::new(job, id, client, team.clone(), out, handler))
 }
 
 /// Runs trainers on this thread, each until it waits for another. Gives the first one's result, or the first error.
-fn take_turns(trainers: Vec<Pin<Box<impl Future<Output = Result<Progress>>>>>) -> Result<Progress> {
+fn run_round_robin(trainers: Vec<Pin<Box<impl Future<Output = Result<Progress>>>>>) -> Result<Progress> {
     let mut running: Vec<_> = trainers.into_iter().map(Some).collect();
     let (mut context, mut result) = (Context::from_waker(Waker::noop()), Progress::default());
     while running.iter().any(Option::is_some) {

@@ -11,9 +11,9 @@ use wire::protocol::{Interval, Join};
 
 use super::rng::Rng;
 use crate::cluster::role::Role;
-use crate::data::DataSource;
 use crate::model::{MODEL_FILE, STATE_FILE};
-use crate::train::{self, Job, NetSource, Options, Progress};
+use crate::options::{InputOptions, Options, UpdateMode};
+use crate::train::{self, Job, JobConfig, NetSource, Progress};
 
 /// Admission, eviction, dropout and Adam all keep state that a rollback must restore.
 ///
@@ -75,6 +75,14 @@ impl PreparedJob {
     }
 }
 
+pub fn config(options: Options) -> JobConfig {
+    JobConfig {
+        net: NetSource::Text { text: NET.into(), save: false },
+        options,
+        input: InputOptions::default(),
+    }
+}
+
 struct DataFolder {
     folder: TempDir,
     rng: Rng,
@@ -82,13 +90,12 @@ struct DataFolder {
 }
 
 impl DataFolder {
-    fn source(&self, pattern: &str) -> DataSource {
-        let patterns = vec![self.folder.path().join(pattern).display().to_string()];
-        DataSource { patterns, ..DataSource::default() }
+    fn source(&self, pattern: &str) -> Vec<String> {
+        vec![self.folder.path().join(pattern).display().to_string()]
     }
 
     /// Rows that are `counted` get an id for `USES_TABLE`.
-    fn write(&mut self, name: &str, rows: usize, counted: bool) -> DataSource {
+    fn write(&mut self, name: &str, rows: usize, counted: bool) -> Vec<String> {
         let row = |_| {
             self.training_rows += u64::from(counted);
             row(&mut self.rng, counted.then_some(self.training_rows))
@@ -141,10 +148,10 @@ impl JobKind {
         let options = self.options(&mut data);
         let local = (!self.follows).then(|| {
             let role = Role::Local { trainers: self.trainers };
-            let progress = train::run(options.clone(), &role, &mut |_, _| {}).unwrap().unwrap();
+            let progress = train::run(config(options.clone()), &role, &mut |_, _, _| {}).unwrap().unwrap();
             (progress, FILES.map(|name| fs::read(options.out.join(name)).unwrap()))
         });
-        let job = Job::new(options.clone(), 0).unwrap();
+        let job = Job::new(config(options.clone()), 0).unwrap();
         let join = |trainer| job.join(trainer, self.trainers, &[String::new()], 0).unwrap();
         let uses_table = job.spec.tables.iter().position(|table| table.name == USES_TABLE).unwrap();
         let joins = (0..self.trainers).map(join).collect();
@@ -153,13 +160,12 @@ impl JobKind {
 
     fn options(self, data: &mut DataFolder) -> Options {
         let mut options = Options {
-            net: NetSource::Text { text: NET.into(), save: false },
             out: data.folder.path().join("out"),
             passes: Some(2),
             batch_size: Some(BATCH_SIZE),
             shuffle_buffer: Some(3 * BATCH_SIZE),
             log_every: Some(3),
-            threads: 1,
+            threads: Some(1),
             ..Options::default()
         };
         let rows = self.trainers * BATCH_SIZE * BATCHES - 1;
@@ -168,7 +174,7 @@ impl JobKind {
                 (data.folder.path().join("earlier"), data.write("earlier.tsv", rows, false));
             let earlier = Options { out, train_data, ..options.clone() };
             options.init_from = Some(earlier.out.clone());
-            train::run(earlier, &Role::Local { trainers: 1 }, &mut |_, _| {}).unwrap();
+            train::run(config(earlier), &Role::Local { trainers: 1 }, &mut |_, _, _| {}).unwrap();
         }
         options.train_data = if self.follows {
             [rows, 1, rows / 2].into_iter().for_each(|rows| data.add_followed_file(rows));
@@ -192,7 +198,7 @@ impl JobKind {
         if self.publishes {
             options.export_every = Interval::Steps(3);
         }
-        Options { staleness: self.staleness, ..options }
+        Options { staleness: self.staleness, mode: self.staleness.map(|_| UpdateMode::Async), ..options }
     }
 }
 

@@ -18,9 +18,10 @@ use super::published::PublishedFiles;
 use super::rng::Rng;
 use crate::cluster::{Client, Outbox, Server, ServerOptions, Time, Transport};
 use crate::error::Result;
+use crate::options::Options;
 use crate::store::Partition;
 use crate::team::Team;
-use crate::train::{Event, Job, Options, Progress, Trainer};
+use crate::train::{Event, Job, Progress, Trainer};
 
 /// Stands for a host that never comes back.
 pub const FOREVER: Duration = Duration::from_secs(1 << 30);
@@ -196,7 +197,7 @@ impl Simulation {
                 let prepared = &self.prepared;
                 let out = self.disks[&host].borrow().folder.as_ref().map(|folder| folder.path().into());
                 let options = Options { out: out.unwrap_or_default(), ..prepared.options.clone() };
-                let job = Job::new(options, id).unwrap();
+                let job = Job::new(super::jobs::config(options), id).unwrap();
                 let endpoints = (0..self.servers).map(|server| server.to_string()).collect();
                 let mut join = Join { incarnation: pid as u64, endpoints, ..prepared.joins[id].clone() };
                 join.schedule.checkpoint = self.checkpoints;

@@ -10,3 +10,4 @@ mod steps;
 
 pub(crate) use connections::{Interrupt, Outcome};
 pub(crate) use session::{Client, JobDone, Joined};
+pub(crate) use steps::StepReply;

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::units::{amount, duration, spaced};
 use crate::os;
-use crate::train::{Event, Progress};
+use crate::train::progress::{Event, Progress};
 
 const REDRAW_SECONDS: f64 = 0.1;
 const TRACK_CELLS: usize = 20;

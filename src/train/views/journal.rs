@@ -6,28 +6,28 @@ use std::path::Path;
 
 use super::recent::RecentLoss;
 use crate::json::Object;
-use crate::train::{Event, Progress};
+use crate::train::progress::{Event, Progress};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum EntryKind {
     Log,
     Pass,
     Test,
     End,
 }
 
-const KINDS: [(Kind, &str); 4] =
-    [(Kind::Log, "log"), (Kind::Pass, "pass"), (Kind::Test, "test"), (Kind::End, "end")];
+const KINDS: [(EntryKind, &str); 4] =
+    [(EntryKind::Log, "log"), (EntryKind::Pass, "pass"), (EntryKind::Test, "test"), (EntryKind::End, "end")];
 
 /// What a line is about. No two lines of a file have the same.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Subject {
-    pub kind: Kind,
+pub(super) struct EntryId {
+    pub kind: EntryKind,
     pub step: u64,
     passes: u64,
 }
 
-impl Subject {
+impl EntryId {
     fn fields(self) -> Object {
         let name = KINDS[self.kind as usize].1;
         Object::default().with("event", name).with("step", self.step).with("passes", self.passes)
@@ -43,24 +43,24 @@ impl Subject {
 }
 
 /// Turns events into lines.
-pub(super) struct Scribe(RecentLoss);
+pub(super) struct LineEncoder(RecentLoss);
 
-impl Scribe {
+impl LineEncoder {
     pub fn new(progress: &Progress) -> Self {
         Self(RecentLoss::starting_at(progress))
     }
 
-    pub fn line(&mut self, event: &Event<'_>) -> Option<(Subject, String)> {
+    pub fn line(&mut self, event: &Event<'_>) -> Option<(EntryId, String)> {
         let kind = match event {
             Event::Start(_) | Event::Step(_) => return None,
-            Event::Log(_) => Kind::Log,
-            Event::Pass(_) => Kind::Pass,
-            Event::Test(_) => Kind::Test,
-            Event::End(_) => Kind::End,
+            Event::Log(_) => EntryKind::Log,
+            Event::Pass(_) => EntryKind::Pass,
+            Event::Test(_) => EntryKind::Test,
+            Event::End(_) => EntryKind::End,
         };
         let progress = event.progress();
-        let subject = Subject { kind, step: progress.step, passes: progress.passes_done };
-        let line = subject.fields().with("examples", progress.examples).with("seconds", progress.seconds);
+        let entry = EntryId { kind, step: progress.step, passes: progress.passes_done };
+        let line = entry.fields().with("examples", progress.examples).with("seconds", progress.seconds);
         let scored = |line: Object| line.with("test", &progress.test).with("valid", &progress.valid);
         let tables =
             progress.table_rows.iter().fold(Object::default(), |all, (name, rows)| all.with(name, rows));
@@ -70,19 +70,19 @@ impl Scribe {
                 .with("time", progress.times.object())
         };
         let line = match kind {
-            Kind::Log | Kind::Pass => trained(line).with("recent", self.recent(progress, kind)),
-            Kind::Test => scored(line),
-            Kind::End => {
+            EntryKind::Log | EntryKind::Pass => trained(line).with("recent", self.recent(progress, kind)),
+            EntryKind::Test => scored(line),
+            EntryKind::End => {
                 scored(trained(line)).with("best_step", progress.best_step).with("stopped", progress.stopped)
             }
         };
-        Some((subject, line.to_string()))
+        Some((entry, line.to_string()))
     }
 
     /// The loss since the last line, and the sliding metrics.
-    fn recent(&mut self, progress: &Progress, kind: Kind) -> Object {
+    fn recent(&mut self, progress: &Progress, kind: EntryKind) -> Object {
         let recent = Object::default().with("loss", self.0.take(progress));
-        if kind == Kind::Pass {
+        if kind == EntryKind::Pass {
             self.0 = RecentLoss::default();
         }
         progress.window.metrics().fold(recent, |recent, (name, value)| recent.with(name, value))
@@ -97,7 +97,7 @@ pub(super) struct Journal {
 
 impl Journal {
     /// Cuts the file after the lines that lead up to `step`, and hands those to `kept`.
-    pub fn open(path: &Path, step: u64, mut kept: impl FnMut(Subject, &str)) -> io::Result<Self> {
+    pub fn open(path: &Path, step: u64, mut kept: impl FnMut(EntryId, &str)) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         if !file.metadata()?.is_file() {
             return Err(io::Error::other("it is not an ordinary file"));
@@ -107,11 +107,12 @@ impl Journal {
             let Some(line) = str::from_utf8(&bytes).ok().and_then(|line| line.strip_suffix('\n')) else {
                 break;
             };
-            let Some(subject) = Subject::of_line(line).filter(|it| it.step <= step && it.kind != Kind::End)
+            let Some(entry) =
+                EntryId::of_line(line).filter(|it| it.step <= step && it.kind != EntryKind::End)
             else {
                 break;
             };
-            kept(subject, line);
+            kept(entry, line);
             length += bytes.len() as u64;
             bytes.clear();
         }

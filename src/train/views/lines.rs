@@ -4,20 +4,20 @@ use log::info;
 
 use super::recent::RecentLoss;
 use super::units::{amount, duration, spaced};
-use crate::train::{Event, Progress};
+use crate::train::progress::{Event, Progress};
 
 /// The figures are new more often than this early in a run, for the sake of the report's curves.
 const LEAST_GAP_SECONDS: f64 = 1.0;
 
 #[derive(Default)]
-pub(super) struct Lines {
+pub(super) struct LogLines {
     /// As of the last line about a step.
     examples: u64,
     seconds: f64,
     loss: RecentLoss,
 }
 
-impl Lines {
+impl LogLines {
     pub fn is_due(&self, event: &Event<'_>) -> bool {
         event.progress().seconds >= self.seconds + LEAST_GAP_SECONDS
     }

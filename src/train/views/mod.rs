@@ -8,33 +8,36 @@ mod recent;
 mod report;
 mod status;
 mod units;
+mod write_warning;
 
-use super::event::{Event, EventSource};
 use super::job::Job;
+use super::progress::Event;
 use bar::Bar;
 pub(crate) use bar::write_above_bar;
-use files::Files;
-use lines::Lines;
+use files::RunFiles;
+use lines::LogLines;
 pub(crate) use status::StatusView;
 
 /// The default leaves the terminal to its program.
 #[derive(Default)]
 pub(crate) struct Views {
     bar: Option<Bar>,
-    lines: Lines,
-    files: Option<Files>,
+    lines: LogLines,
+    /// `launch` merges the logs, in which trainer 0 alone then speaks for the job.
+    is_launched: bool,
+    files: Option<RunFiles>,
 }
 
 impl Views {
-    pub fn with_bar() -> Self {
-        Self { bar: Bar::on_terminal(), ..Self::default() }
+    pub fn for_terminal(is_launched: bool) -> Self {
+        Self { bar: Bar::on_terminal(), is_launched, ..Self::default() }
     }
 
-    pub fn show(&mut self, EventSource { trainer, job }: EventSource<'_>, event: &Event<'_>) {
+    pub fn show(&mut self, trainer: usize, job: &Job, event: &Event<'_>) {
         if let Some(bar) = &mut self.bar {
             bar.show(event);
         }
-        if matches!(event, Event::Step(_)) {
+        if matches!(event, Event::Step(_)) || (self.is_launched && trainer > 0) {
             return;
         }
         let is_asked_for = job.options.log_every.is_some_and(|steps| steps > 0);
@@ -48,19 +51,19 @@ impl Views {
     }
 
     fn record(&mut self, event: &Event<'_>, job: &Job) {
-        let open = |progress| Files::open(&job.options.out, progress, &job.whole.text());
+        let open = |progress| RunFiles::open(&job.options.out, progress, &job.whole.text());
         match event {
             Event::Start(progress) => {
                 // The old report's writer must be gone before the new one begins.
-                self.files.take().into_iter().for_each(Files::abandon);
+                self.files.take().into_iter().for_each(RunFiles::abandon);
                 self.files = Some(open(progress));
             }
             Event::End(progress) => {
-                // A process that was restarted after the job's last step hears nothing but the end.
+                // A process that was restarted after the job's last step gets nothing but the end.
                 let late = || (!progress.stopped).then(|| open(progress));
                 if let Some(files) = self.files.take().or_else(late) {
                     // A followed folder's job writes its model when it is stopped.
-                    files.finish(progress, !progress.stopped || job.options.follow);
+                    files.finish(progress, !progress.stopped || job.source_kind().is_endless());
                 }
             }
             _ => self.files.iter_mut().for_each(|files| files.add(event)),

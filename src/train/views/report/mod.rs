@@ -11,17 +11,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
-use super::files::Complaint;
-use super::journal::Kind;
+use super::journal::EntryKind;
+use super::write_warning::WriteWarning;
 use crate::json::Object;
 use crate::os::AtomicFile;
-use crate::train::Progress;
-use sample::Sample;
+use crate::train::progress::Progress;
+use sample::Downsampled;
 
 const REFRESH: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum RunState {
     Running,
     Finished,
     Stopped,
@@ -29,18 +29,18 @@ pub(super) enum State {
 }
 
 struct Page {
-    state: State,
+    state: RunState,
     net: String,
     progress: Progress,
     /// The journal's lines about steps, passes and tests.
-    samples: [Sample; 3],
+    samples: [Downsampled; 3],
     is_written: bool,
 }
 
-pub(super) struct Report {
+pub(super) struct HtmlReport {
     page: Arc<Mutex<Page>>,
     /// Its lock is held while the file is written.
-    complaint: Arc<Mutex<Complaint>>,
+    warning: Arc<Mutex<WriteWarning>>,
     /// Dropping the sender ends the thread.
     refresher: Option<(Sender<()>, JoinHandle<()>)>,
 }
@@ -49,28 +49,28 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Report {
+impl HtmlReport {
     pub fn new(path: PathBuf, net: &str) -> Self {
         let (progress, samples) = Default::default();
-        let page = Page { state: State::Running, net: net.into(), progress, samples, is_written: false };
+        let page = Page { state: RunState::Running, net: net.into(), progress, samples, is_written: false };
         Self {
             page: Arc::new(page.into()),
-            complaint: Arc::new(Complaint::about(path).into()),
+            warning: Arc::new(WriteWarning::about(path).into()),
             refresher: None,
         }
     }
 
     pub fn keep_fresh(&mut self) {
-        let (page, complaint, (sender, ended)) = (self.page.clone(), self.complaint.clone(), mpsc::channel());
+        let (page, warning, (sender, ended)) = (self.page.clone(), self.warning.clone(), mpsc::channel());
         let thread = thread::Builder::new().name("report".into()).spawn(move || {
             while ended.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
-                write(&page, &complaint);
+                write(&page, &warning);
             }
         });
-        self.refresher = lock(&self.complaint).check(thread).map(|thread| (sender, thread));
+        self.refresher = lock(&self.warning).check(thread).map(|thread| (sender, thread));
     }
 
-    pub fn add(&mut self, kind: Kind, line: &str) {
+    pub fn add(&mut self, kind: EntryKind, line: &str) {
         if let Some(sample) = lock(&self.page).samples.get_mut(kind as usize) {
             sample.add(line);
         }
@@ -82,11 +82,11 @@ impl Report {
     }
 
     /// Tells whether the page was written.
-    pub fn finish(mut self, state: State) -> bool {
+    pub fn finish(mut self, state: RunState) -> bool {
         self.close(state)
     }
 
-    fn close(&mut self, state: State) -> bool {
+    fn close(&mut self, state: RunState) -> bool {
         if let Some((sender, thread)) = self.refresher.take() {
             drop(sender);
             let _ = thread.join();
@@ -94,24 +94,24 @@ impl Report {
         let mut page = lock(&self.page);
         (page.state, page.is_written) = (state, false);
         drop(page);
-        write(&self.page, &self.complaint)
+        write(&self.page, &self.warning)
     }
 }
 
-impl Drop for Report {
+impl Drop for HtmlReport {
     /// A run that fails has no last event.
     fn drop(&mut self) {
         if self.refresher.is_some() {
-            self.close(State::Failed);
+            self.close(RunState::Failed);
         }
     }
 }
 
-fn write(page: &Mutex<Page>, complaint: &Mutex<Complaint>) -> bool {
+fn write(page: &Mutex<Page>, warning: &Mutex<WriteWarning>) -> bool {
     let Some(html) = lock(page).take_news() else { return true };
-    let mut complaint = lock(complaint);
-    let outcome = replace(&complaint.path, &html);
-    complaint.check(outcome).is_some()
+    let mut warning = lock(warning);
+    let outcome = replace(&warning.path, &html);
+    warning.check(outcome).is_some()
 }
 
 fn replace(path: &Path, html: &str) -> io::Result<()> {
@@ -126,8 +126,8 @@ impl Page {
     }
 
     fn html(&self) -> String {
-        let lines: Vec<_> = self.samples.iter().flat_map(Sample::lines).collect();
-        // Lines that were read back from the disk may hold anything.
+        let lines: Vec<_> = self.samples.iter().flat_map(Downsampled::lines).collect();
+        // LogLines that were read back from the disk may hold anything.
         let lines = lines.join("\n").replace('<', "\\u003c");
         format!(
             "{}<script id=\"run\" type=\"application/json\">{}</script>\n\
@@ -141,10 +141,10 @@ impl Page {
 
     fn run(&self) -> Object {
         let state = match self.state {
-            State::Running => "running",
-            State::Finished => "finished",
-            State::Stopped => "stopped",
-            State::Failed => "failed",
+            RunState::Running => "running",
+            RunState::Finished => "finished",
+            RunState::Stopped => "stopped",
+            RunState::Failed => "failed",
         };
         let pairs = |points: &[(f64, f64)]| points.iter().map(|&(x, y)| vec![x, y]).collect::<Vec<_>>();
         let curves = self.progress.curves.as_ref();

@@ -4,14 +4,14 @@ const MOST_LINES: usize = 256;
 
 /// Keeps the first line, every `2^halvings`-th after it, and the latest.
 #[derive(Default)]
-pub(super) struct Sample {
+pub(super) struct Downsampled {
     kept: Vec<String>,
     latest: Option<String>,
     seen: u64,
     halvings: u32,
 }
 
-impl Sample {
+impl Downsampled {
     pub fn add(&mut self, line: &str) {
         if self.kept.len() == MOST_LINES {
             self.kept = self.kept.drain(..).step_by(2).collect();
@@ -35,7 +35,7 @@ mod tests {
 
     #[test]
     fn the_sample_is_bounded_and_even_and_spans_the_series() {
-        let mut sample = Sample::default();
+        let mut sample = Downsampled::default();
         for last in 0..5000 {
             sample.add(&last.to_string());
             let kept: Vec<usize> = sample.lines().map(|line| line.parse().unwrap()).collect();

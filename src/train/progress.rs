@@ -1,8 +1,7 @@
-//! What a trainer tells whoever watches it.
+//! A job's progress, and the events that report it.
 
 use std::time::Duration;
 
-use super::job::Job;
 use crate::json::Object;
 use crate::math;
 use crate::metrics::{Curves, Figures};
@@ -11,7 +10,7 @@ use crate::metrics::{Curves, Figures};
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
-    /// Training begins, or goes on from a checkpoint. Steps past that checkpoint will be told again.
+    /// Training begins, or goes on from a checkpoint. Steps past that checkpoint will be reported again.
     Start(&'a Progress),
     /// A step has ended.
     Step(&'a Progress),
@@ -38,54 +37,45 @@ impl<'a> Event<'a> {
     }
 }
 
-/// The trainer that an event comes from.
-#[derive(Clone, Copy)]
-pub(crate) struct EventSource<'a> {
-    pub trainer: usize,
-    pub job: &'a Job,
+/// How far the whole job has come.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    pub(crate) step: u64,
+    pub(crate) examples: u64,
+    /// Passes that are complete.
+    pub(crate) passes_done: u64,
+    pub(crate) most_passes: u64,
+    /// How much of the current pass this trainer has read, where its input has a known size.
+    pub(crate) fraction: Option<f64>,
+    /// Of training, with its reading and its checkpoints, but without tests and exports.
+    pub(crate) seconds: f64,
+    /// Bad rows in the latest pass.
+    pub(crate) skipped_rows: u64,
+    /// The latest pass so far, and the sliding metrics over the last few steps.
+    pub(crate) train: Figures,
+    pub(crate) window: Figures,
+    pub(crate) test: Option<Figures>,
+    pub(crate) valid: Option<Figures>,
+    /// Of the latest test, or else of the latest validation.
+    pub(crate) curves: Option<Curves>,
+    /// With early stopping, the step of the model that is kept.
+    pub(crate) best_step: Option<u64>,
+    pub(crate) times: Times,
+    pub(crate) table_rows: Vec<(String, u64)>,
+    /// A signal ended the run.
+    pub(crate) stopped: bool,
 }
 
-wire::record! {
-    /// How far the whole job has come.
-    #[derive(Clone, Debug, Default)]
-    pub struct Progress {
-        pub(crate) step: u64,
-        pub(crate) examples: u64,
-        /// Passes that are complete.
-        pub(crate) passes_done: u64,
-        pub(crate) most_passes: u64,
-        /// How much of the pass in hand this trainer has read, where its input has a known size.
-        pub(crate) fraction: Option<f64>,
-        /// Of training, with its reading and its checkpoints, but without tests and exports.
-        pub(crate) seconds: f64,
-        /// Bad rows in the latest pass.
-        pub(crate) skipped_rows: u64,
-        /// The latest pass so far, and the sliding metrics over the last few steps.
-        pub(crate) train: Figures,
-        pub(crate) window: Figures,
-        pub(crate) test: Option<Figures>,
-        pub(crate) valid: Option<Figures>,
-        /// Of the latest test, or else of the latest validation.
-        pub(crate) curves: Option<Curves>,
-        /// With early stopping, the step of the model that is kept.
-        pub(crate) best_step: Option<u64>,
-        pub(crate) times: Times,
-        pub(crate) table_rows: Vec<(String, u64)>,
-        /// A signal ended the run.
-        pub(crate) stopped: bool,
-    }
-
-    /// Where this trainer's seconds went.
-    #[derive(Clone, Debug, Default)]
-    pub(crate) struct Times {
-        pub read: f64,
-        pub compute: f64,
-        /// The servers' own work on its steps: updating weights and looking them up.
-        pub update: f64,
-        /// For the network and for other trainers.
-        pub wait: f64,
-        pub checkpoint: f64,
-    }
+/// Where this trainer's seconds went.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Times {
+    pub read: f64,
+    pub compute: f64,
+    /// The servers' own work on its steps: updating weights and looking them up.
+    pub update: f64,
+    /// For the network and for other trainers.
+    pub wait: f64,
+    pub checkpoint: f64,
 }
 
 impl Progress {
@@ -148,6 +138,13 @@ impl Progress {
 }
 
 impl Times {
+    pub fn add_step(&mut self, step: &Self) {
+        self.read += step.read;
+        self.compute += step.compute;
+        self.update += step.update;
+        self.wait += step.wait;
+    }
+
     pub fn named(&self) -> [(&'static str, f64); 5] {
         let Self { read, compute, update, wait, checkpoint } = *self;
         [("read", read), ("compute", compute), ("update", update), ("wait", wait), ("checkpoint", checkpoint)]

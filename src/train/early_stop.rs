@@ -1,18 +1,15 @@
-//! Early stopping. Every trainer sees the same figures, so all come to the same verdict.
-
-use std::fmt;
+//! Early stopping. Every trainer sees the same figures, so all decide alike.
 
 use wire::protocol::CheckpointId;
 
-use super::options::Options;
+use crate::data::SourceKind;
 use crate::error::{Error, Result};
 use crate::metrics::{Figures, MetricKind};
-use crate::net::{Defaults, Graph};
-
-const DEFAULT_PATIENCE: u64 = 3;
+use crate::net::Graph;
+use crate::options::Options;
 
 pub(super) struct EarlyStop {
-    metric: String,
+    pub metric: String,
     /// Absent for the loss.
     kind: Option<MetricKind>,
     patience: u64,
@@ -31,24 +28,25 @@ wire::record! {
 }
 
 impl EarlyStop {
+    /// `given` are the options before the net's defaults filled them in.
     pub fn new(
+        given: &Options,
         options: &Options,
-        defaults: &Defaults,
         graph: &Graph,
-        validates: bool,
+        source: SourceKind,
     ) -> Result<Option<Self>> {
-        let metric = options.early_stop.clone().or(defaults.early_stop.clone()).unwrap_or("loss".into());
+        let metric = options.early_stop.clone().unwrap_or("loss".into());
         if metric == "none" {
             return Ok(None);
         }
-        let is_asked = options.early_stop.is_some() || options.patience.is_some();
-        if options.follow {
+        let is_asked = given.early_stop.is_some() || given.patience.is_some();
+        if source.is_endless() {
             let error = Error::input(
                 "--follow has no end, so it cannot stop early; drop --early-stop and --patience",
             );
             return if is_asked { Err(error) } else { Ok(None) };
         }
-        if !validates {
+        if options.holdout.is_none() && options.valid_data.is_empty() {
             let error = Error::input("--early-stop and --patience need --valid-data or --holdout");
             return if is_asked { Err(error) } else { Ok(None) };
         }
@@ -60,15 +58,11 @@ impl EarlyStop {
                 "--early-stop {metric}: the net has no such metric; choose from none, loss{names}"
             )));
         }
-        Ok(Some(Self {
-            metric,
-            kind,
-            patience: options.patience.or(defaults.patience).unwrap_or(DEFAULT_PATIENCE),
-        }))
+        Ok(Some(Self { metric, kind, patience: options.patience() }))
     }
 
     /// Takes a validation into account, and tells whether to stop.
-    pub fn judge(&self, best: &mut Option<Best>, candidate: Best) -> bool {
+    pub fn should_stop(&self, best: &mut Option<Best>, candidate: Best) -> bool {
         let is_better = match (
             candidate.figures.get(&self.metric),
             best.as_ref().and_then(|best| best.figures.get(&self.metric)),
@@ -84,11 +78,5 @@ impl EarlyStop {
             }
         }
         best.as_ref().is_some_and(|best| best.misses >= self.patience.max(1))
-    }
-}
-
-impl fmt::Display for EarlyStop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} with patience {}", self.metric, self.patience)
     }
 }

@@ -1,0 +1,56 @@
+//! What a user asks for, before it is checked: a net, and options.
+
+use std::path::PathBuf;
+
+use crate::error::{Error, Result};
+use crate::model;
+use crate::net::{self, Graph};
+use crate::options::{InputOptions, Options};
+
+#[derive(Clone, Debug)]
+pub(crate) struct JobConfig {
+    pub net: NetSource,
+    pub options: Options,
+    pub input: InputOptions,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum NetSource {
+    /// The net of `init_from`, or else the built-in ctr-dnn with these changes.
+    Default {
+        dim: Option<usize>,
+        buckets: Option<u64>,
+    },
+    File(PathBuf),
+    /// With `save`, trainer 0 leaves the text in the output folder.
+    Text {
+        text: String,
+        save: bool,
+    },
+}
+
+/// The file that `--init-from` names.
+pub(super) fn state_file(options: &Options) -> Option<PathBuf> {
+    let path = options.init_from.as_ref()?;
+    Some(if path.is_dir() { path.join(model::STATE_FILE) } else { path.clone() })
+}
+
+pub(super) fn read_net(source: &NetSource, options: &Options) -> Result<Graph> {
+    match (source, state_file(options)) {
+        (NetSource::File(path), _) => Graph::parse(&net::read_text(path)?, &path.display().to_string()),
+        (NetSource::Text { text, .. }, _) => Graph::parse(text, "the net"),
+        (NetSource::Default { dim: None, buckets: None }, Some(state)) => {
+            Graph::parse(&model::stored_net(&state)?, &state.display().to_string())
+        }
+        (&NetSource::Default { dim, buckets }, _) => {
+            Graph::parse(&net::builtin_ctr_dnn(dim, buckets), "the built-in ctr-dnn")
+        }
+    }
+}
+
+pub(crate) fn require_data(patterns: &[String]) -> Result<()> {
+    if patterns.is_empty() {
+        return Err(Error::input("there is nothing to train on; give --train-data"));
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! A trainer's life: one generation after another. Each begins at the last checkpoint, and ends in a rollback or
+//! with the job.
+
+use wire::Codec;
+use wire::protocol::Start;
+
+use super::job::{DataManifest, Plans};
+use super::progress::{Event, Progress};
+use super::state::{JobState, StateUse};
+use super::trainer::Trainer;
+use crate::cluster::{Interrupt, JobDone, Joined, Outcome, malformed};
+use crate::data::{BatchReader, Position, ReadOptions};
+use crate::error::{Error, Result};
+use crate::metrics::Meter;
+use crate::model::MODEL_FILE;
+
+impl Trainer<'_> {
+    /// Takes part in the job until it ends.
+    pub async fn run(mut self) -> Result<Progress> {
+        let (error, reason) = loop {
+            match self.run_generation().await {
+                Ok(done) => return self.leave(&done).await,
+                // A rollback: the next generation replaces all that this trainer knows.
+                Err(Interrupt::Lost) => {}
+                Err(Interrupt::Stopped) => {
+                    log::info!("stopped; the same command resumes the job from its last checkpoint");
+                    self.state.progress.stopped = true;
+                    (self.on_event)(&Event::End(&self.state.progress));
+                    return Ok(self.state.progress);
+                }
+                Err(Interrupt::Refused(error)) => return Err(self.job.explain_refusal(error)),
+                Err(Interrupt::Aborted(error)) => break (error.clone(), error.to_string()),
+                Err(Interrupt::Failed(error)) => {
+                    break (error.clone(), format!("trainer {} failed: {error}", self.id));
+                }
+            }
+        };
+        self.client.abort(reason);
+        Err(error)
+    }
+
+    async fn run_generation(&mut self) -> Outcome<JobDone> {
+        let start = match self.client.join().await? {
+            Joined::Start(start) => start,
+            Joined::Done(done) => return Ok(done),
+        };
+        let (plans, mut position) = self.restore(&start).await?;
+        // A generation opens with a barrier, so that no step is taken before every server has its checkpoint.
+        self.client.leave_barrier().await?;
+        let mut meter = Meter::new(&self.job.graph.metrics());
+        while !self.state.is_over {
+            let options = ReadOptions { pass: self.state.progress.passes_done, ..self.job.reading };
+            let open =
+                || BatchReader::open(self.job.schema.clone(), &plans.train, options, &position, &self.team);
+            let mut reader = self.stream.take().map_or_else(open, Ok)?;
+            let outcome = self.train_pass(&plans, &mut reader, &mut meter).await;
+            self.stream = (!self.job.source_kind().can_rewind()).then_some(reader);
+            position = outcome.map(|()| Position::default())?;
+        }
+        self.finish(&plans).await
+    }
+
+    /// Takes up the state of the generation's checkpoint, and gives what to read and from where.
+    async fn restore(&mut self, start: &Start) -> Outcome<(Plans, Position)> {
+        let manifests = DataManifest::of_all_trainers(start).map_err(malformed)?;
+        let is_warm_start = manifests.first().is_some_and(|first| first.warm_start);
+        let plans = self.job.plans(manifests, self.id)?;
+        let was_started = std::mem::replace(&mut self.has_started, true);
+        if !was_started {
+            log::info!("trainer {} reads {}", self.id, plans.train);
+            self.save_net()?;
+        }
+        self.is_lead = start.lead as usize == self.id;
+        self.state = JobState::new(self.job.options.passes());
+        let mut position = Position::default();
+        if start.checkpoint.is_some() {
+            self.state = JobState::decode(&start.shared, StateUse::Checkpoint).map_err(malformed)?;
+            log::info!(
+                "trainer {} resumes from the checkpoint of step {}",
+                self.id,
+                self.state.progress.step
+            );
+            if !start.position.is_empty() {
+                position = Position::from_bytes(&start.position).map_err(malformed)?;
+            }
+        } else if is_warm_start && self.is_lead {
+            self.warm_start().await?;
+        }
+        if !self.job.source_kind().can_rewind() && (was_started || start.checkpoint.is_some()) {
+            let step = self.state.progress.step;
+            log::warn!(
+                "a stream cannot be read again: the rows that it gave after step {step} are a gap in training"
+            );
+        }
+        (self.on_event)(&Event::Start(&self.state.progress));
+        Ok((plans, position))
+    }
+
+    async fn leave(mut self, done: &JobDone) -> Result<Progress> {
+        self.client.leave(done).await;
+        let progress = JobState::decode(&done.summary, StateUse::Summary).map_err(malformed)?.progress;
+        if done.lead == self.id && self.out.open(MODEL_FILE).is_err() {
+            let model = self.out.display_path(MODEL_FILE);
+            return Err(Error::failure(format!("this job had finished, but {model} is gone; run it again")));
+        }
+        (self.on_event)(&Event::End(&progress));
+        Ok(progress)
+    }
+}

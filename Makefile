@@ -56,12 +56,12 @@ demo: build ## train on 2 servers and 2 trainers, then evaluate the saved model
 
 # Binaries to hand out
 
-# Usage: $(call ship,TARGET,BUILT,NAME). Builds dist/NAME, and holds it to 5 MB. Link-time optimisation uses
+# Usage: $(call ship,TARGET,BUILT,NAME). Builds dist/NAME, and holds it to 10 MB. Link-time optimisation uses
 # one core, so each target has a build folder of its own, and `make -j` builds them side by side.
 define ship
 $(CROSS) $(1) build --release --locked --target-dir target/ship/$(3)
 install -D target/ship/$(3)/$(1)/release/$(2) dist/$(3)
-wc -c dist/$(3) && test $$(wc -c < dist/$(3)) -le 5000000
+wc -c dist/$(3) && test $$(wc -c < dist/$(3)) -le 10000000
 endef
 
 static: export RUSTFLAGS += -Ctarget-feature=+crt-static

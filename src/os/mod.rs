@@ -14,6 +14,8 @@ pub(crate) use arena::{Arena, ArenaSlice};
 pub(crate) use atomic_file::AtomicFile;
 pub(crate) use region::Region;
 pub(crate) use stop::{request_stop, stop_requested};
+#[allow(unused_imports)]
+pub(crate) use system::set_listen_backlog;
 pub(crate) use system::{
     catch_stop_signals, host_name, init, is_open_for_writing, terminal_width, total_memory_bytes,
 };

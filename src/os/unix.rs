@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_int};
 use std::fs::{self, File};
 use std::io;
+use std::net::TcpListener;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::ptr::{self, NonNull};
 
@@ -73,12 +75,18 @@ fn system_value(name: c_int) -> Option<u64> {
     unsafe { libc::sysconf(name) }.try_into().ok()
 }
 
-/// The machine's memory, or the limit of the container or batch job if that is lower.
+/// The most memory that this process may use: the machine's, unless its container, batch job or `ulimit` allows less.
 pub(crate) fn total_memory_bytes() -> Option<u64> {
     let machine = system_value(libc::_SC_PHYS_PAGES)? * system_value(libc::_SC_PAGESIZE)?;
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let limit = groups.lines().filter_map(|line| group_limit(Path::new("/sys/fs/cgroup"), line)).min();
-    Some(limit.map_or(machine, |limit| limit.min(machine)))
+    let of_groups = groups.lines().filter_map(|line| group_limit(Path::new("/sys/fs/cgroup"), line));
+    let of_process = [libc::RLIMIT_AS, libc::RLIMIT_DATA].map(|resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: the call writes one live struct.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        limit.rlim_cur
+    });
+    of_groups.chain(of_process).chain([machine]).min()
 }
 
 /// The lowest memory limit on the control group that a line of /proc/self/cgroup names, or above it.
@@ -86,12 +94,20 @@ fn group_limit(root: &Path, line: &str) -> Option<u64> {
     let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
     let file = match controllers {
         "" => "memory.max",
-        "memory" => "memory.limit_in_bytes",
+        _ if controllers.split(',').any(|name| name == "memory") => "memory.limit_in_bytes",
         _ => return None,
     };
     let limit =
         |group| fs::read_to_string(root.join(controllers).join(group).join(file)).ok()?.trim().parse().ok();
     Path::new(group).ancestors().filter_map(limit).min()
+}
+
+/// Lets so many connections wait to be accepted, up to the system's own limit (`net.core.somaxconn` on Linux).
+#[allow(dead_code)]
+pub(crate) fn set_listen_backlog(listener: &TcpListener, connections: usize) -> io::Result<()> {
+    // SAFETY: the descriptor is an open socket. On one that already listens, the call only sets the queue's length.
+    let status = unsafe { libc::listen(listener.as_raw_fd(), connections.try_into().unwrap_or(c_int::MAX)) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 /// The columns of the terminal on standard error, if there is one.

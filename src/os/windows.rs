@@ -45,11 +45,20 @@ pub(crate) fn catch_stop_signals() {
     });
 }
 
+/// The most memory that this process may use.
 pub(crate) fn total_memory_bytes() -> Option<u64> {
     let mut status = SystemInformation::MEMORYSTATUSEX::default();
     status.dwLength = size_of_val(&status) as u32;
     // SAFETY: the struct is live and states its own size.
-    (unsafe { SystemInformation::GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.ullTotalPhys)
+    let is_known = unsafe { SystemInformation::GlobalMemoryStatusEx(&mut status) } != 0;
+    // The second is the commit limit, of the system or of this process if that is lower.
+    is_known.then_some(status.ullTotalPhys.min(status.ullTotalPageFile))
+}
+
+/// Windows ignores a new length for a socket that already listens, so the queue stays as it is.
+#[allow(dead_code)]
+pub(crate) fn set_listen_backlog(_listener: &std::net::TcpListener, _connections: usize) -> io::Result<()> {
+    Ok(())
 }
 
 /// The columns of the terminal on standard error, if there is one.

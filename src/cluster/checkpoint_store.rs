@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::file;
 use crate::store::{Partition, Spec, Store};
 
-/// Names the last checkpoint that this server knows to be committed. It shows whose files these are,
+/// Names the last checkpoint that this process knows to be committed. It shows whose files these are,
 /// and gives away a server 0 that has lost its record.
 const MARKER: &str = "committed.sculler";
 const PARTITION_PREFIX: &str = "shard-";
@@ -31,7 +31,8 @@ pub(super) fn read_record<T: Codec>(disk: &dyn Disk, name: &str) -> Result<Optio
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Err(error) => Err(Error::failure(error.to_string())),
         Ok(mut input) => file::read_record(&mut input).and_then(|bytes| {
-            T::from_bytes(&bytes).map_err(|why| Error::input(format!("it is damaged: {why}")))
+            T::from_bytes(&bytes)
+                .map_err(|why| Error::input(format!("it is damaged, or from a newer sculler: {why}")))
         }),
     };
     read.map(Some).map_err(|error| unusable(disk, name, &error))
@@ -39,6 +40,16 @@ pub(super) fn read_record<T: Codec>(disk: &dyn Disk, name: &str) -> Result<Optio
 
 pub(super) fn write_record(disk: &mut dyn Disk, name: &str, record: &impl Codec) -> Result<()> {
     disk.write(name, |out| file::write_record(out, &record.to_bytes()))
+}
+
+pub(super) fn read_marker(disk: &dyn Disk) -> Result<Option<(JobId, CheckpointId)>> {
+    read_record(disk, MARKER)
+}
+
+pub(super) fn write_marker(disk: &mut dyn Disk, job: JobId, committed: CheckpointId) {
+    if let Err(error) = write_record(disk, MARKER, &(job, committed)) {
+        log::warn!("{error}");
+    }
 }
 
 fn unusable(disk: &dyn Disk, name: &str, error: &Error) -> Error {
@@ -51,7 +62,7 @@ fn unusable(disk: &dyn Disk, name: &str, error: &Error) -> Error {
 
 /// Checks that the files here belong with this attachment, and drops those that no restart can want.
 pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result<()> {
-    match read_record::<(JobId, CheckpointId)>(disk, MARKER)? {
+    match read_marker(disk)? {
         Some((job, _)) if job != attach.job && (fresh || attach.fresh) => clear(disk),
         Some((job, _)) if job != attach.job => {
             return Err(Error::input(format!(
@@ -89,9 +100,7 @@ pub(super) fn load(disk: &dyn Disk, checkpoint: CheckpointId, spec: &Spec, part:
 }
 
 pub(super) fn prune(disk: &mut dyn Disk, job: JobId, committed: CheckpointId, best: Option<CheckpointId>) {
-    if let Err(error) = write_record(disk, MARKER, &(job, committed)) {
-        log::warn!("{error}");
-    }
+    write_marker(disk, job, committed);
     disk.retain(&|name| checkpoint_of(name).is_none_or(|id| id >= committed || Some(id) == best));
 }
 
@@ -101,7 +110,7 @@ pub(super) fn discard(disk: &mut dyn Disk, checkpoint: CheckpointId) {
 
 /// Drops the files of a job that is done, unless they are another's.
 pub(super) fn release(disk: &mut dyn Disk, job: &JobId) {
-    if !matches!(read_record::<(JobId, CheckpointId)>(disk, MARKER), Ok(Some((owner, _))) if owner != *job) {
+    if !matches!(read_marker(disk), Ok(Some((owner, _))) if owner != *job) {
         clear(disk);
     }
 }

@@ -52,6 +52,8 @@ impl PendingFile for os::AtomicFile {
 pub(crate) struct Folder {
     path: PathBuf,
     lock: Option<File>,
+    /// It exists only while it holds a file.
+    is_transient: bool,
 }
 
 /// Which server has used this output folder, if exactly one has.
@@ -71,7 +73,7 @@ impl Folder {
                 .and_then(|()| os::AtomicFile::create(trial))
                 .map_err(|error| not_writable(out, &error))?;
         }
-        Ok(Self { path: out.into(), lock: None })
+        Ok(Self { path: out.into(), lock: None, is_transient: false })
     }
 
     /// One server's folder. It is locked while in use, and removed once it is empty.
@@ -87,7 +89,21 @@ impl Folder {
                 path.display()
             )));
         }
-        Ok(Self { path, lock: Some(lock) })
+        Ok(Self { path, lock: Some(lock), is_transient: false })
+    }
+
+    /// Where a trainer notes the job's last checkpoint. It has no lock, since a trainer may replace a frozen one.
+    pub fn of_trainer(out: &Path, trainer: usize) -> Self {
+        Self {
+            path: out.join("checkpoints").join(format!("trainer-{trainer}")),
+            lock: None,
+            is_transient: true,
+        }
+    }
+
+    /// Only empty folders go.
+    fn remove_folders(&self) {
+        self.path.ancestors().take(2).for_each(|folder| _ = fs::remove_dir(folder));
     }
 
     fn names(&self) -> impl Iterator<Item = String> {
@@ -102,6 +118,9 @@ fn not_writable(path: &Path, error: &io::Error) -> Error {
 
 impl Disk for Folder {
     fn create(&mut self, name: &str) -> io::Result<Box<dyn PendingFile>> {
+        if self.is_transient {
+            fs::create_dir_all(&self.path)?;
+        }
         Ok(Box::new(os::AtomicFile::create(self.path.join(name))?))
     }
 
@@ -115,6 +134,9 @@ impl Disk for Folder {
         }
         // Windows cannot sync a folder, and journals its changes in order.
         let _ = File::open(&self.path).and_then(|folder| folder.sync_all());
+        if self.is_transient {
+            self.remove_folders();
+        }
     }
 
     fn display_path(&self, name: &str) -> String {
@@ -127,10 +149,7 @@ impl Drop for Folder {
         if self.lock.is_some() && self.names().next().is_none() {
             self.lock = None;
             let _ = fs::remove_file(self.path.join(LOCK));
-            // Only empty folders go.
-            for folder in self.path.ancestors().take(2) {
-                let _ = fs::remove_dir(folder);
-            }
+            self.remove_folders();
         }
     }
 }

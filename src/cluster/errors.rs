@@ -8,7 +8,9 @@ use crate::error::Error;
 pub(super) const STALL_TIMEOUTS: u32 = 10;
 
 pub(crate) fn malformed(why: wire::Malformed) -> Error {
-    Error::failure(format!("a peer sent something malformed: {why}"))
+    Error::failure(format!(
+        "a peer sent something malformed: {why}. It may run a newer sculler than this process"
+    ))
 }
 
 pub(super) fn missing(who: &str, timeout: Duration, why: &str) -> Error {

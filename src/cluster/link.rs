@@ -8,13 +8,14 @@ use wire::protocol::{Decoder, Message, put_message};
 
 use super::access::Access;
 use super::errors::printable;
+use super::limits::{MEMBER_LIMIT, NON_MEMBER_LIMIT};
 use super::transport::{Disconnect, NetEvent, Peer, Time};
 use crate::error::Error;
 
-/// The largest message before the handshake, from a peer that no job has admitted, and from one that is.
+/// The largest message before the handshake.
 const HANDSHAKE_LIMIT: usize = 1 << 10;
-const NON_MEMBER_LIMIT: usize = 32 << 20;
-const MEMBER_LIMIT: usize = 2 << 30;
+/// A member may have two steps open, and other answers besides.
+const MEMBER_BACKLOG_LIMIT: usize = MEMBER_LIMIT.saturating_mul(3);
 /// The most answers that a peer outside any job may leave unread and still ask for more.
 const NON_MEMBER_BACKLOG_LIMIT: usize = 1 << 20;
 
@@ -136,7 +137,9 @@ impl Link {
         if self.is_open() {
             self.heard_at = now;
         }
-        if self.unsent().len() > if self.is_member() { MEMBER_LIMIT } else { NON_MEMBER_BACKLOG_LIMIT } {
+        if self.unsent().len()
+            > if self.is_member() { MEMBER_BACKLOG_LIMIT } else { NON_MEMBER_BACKLOG_LIMIT }
+        {
             return Err(Disconnect::broken("it does not read its answers"));
         }
         while let Some(message) = self.decoder.next(self.limit).map_err(disconnect)? {

@@ -3,10 +3,14 @@
 //! A newcomer that wants a taken id may succeed a holder that died unnoticed. So it waits while the holder is probed.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use wire::protocol::Message;
 
 use super::transport::{Outbox, Peer};
+
+/// How long a holder has to answer, unless half of `--timeout` is less.
+pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One id: the connection of its holder, and what outlasts that connection.
 pub(super) struct Slot<S> {

@@ -6,7 +6,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::time::Duration;
 
 use mio::net::{TcpListener, TcpStream};
-use mio::{Events, Interest, Poll, Token};
+use mio::{Events, Interest, Poll, Registry, Token};
 use wire::protocol::Message;
 
 use super::access::Access;
@@ -33,6 +33,8 @@ struct Connection {
     address: SocketAddr,
     dialed: bool,
     connecting: bool,
+    token: Token,
+    interest: Interest,
     /// Once closed by this end: when to stop draining it.
     lingers_until: Option<Time>,
 }
@@ -112,7 +114,7 @@ impl Sockets {
         };
         connection.link.send(message, self.clock.now());
         // After an error, reading comes first: the peer's last message may say why it left.
-        if connection.write().is_err() {
+        if connection.write(self.poll.registry()).is_err() {
             self.unfinished.push(peer);
         }
         !connection.link.unsent().is_empty()
@@ -121,7 +123,7 @@ impl Sockets {
     pub fn close(&mut self, peer: Peer) {
         let Some(connection) = self.connections.get_mut(&peer) else { return };
         connection.lingers_until.get_or_insert(self.clock.now() + LINGER);
-        if connection.connecting || connection.write().is_err() {
+        if connection.connecting || connection.write(self.poll.registry()).is_err() {
             self.connections.remove(&peer);
         }
     }
@@ -158,8 +160,10 @@ impl Sockets {
             // If it was this process that stood still, the peer's heartbeats are waiting in the socket.
             self.serve(peer);
             let Some(connection) = self.connections.get_mut(&peer) else { continue };
-            if let Err(why) =
-                connection.link.tick(now).and_then(|()| connection.write().map_err(Disconnect::broken))
+            if let Err(why) = connection
+                .link
+                .tick(now)
+                .and_then(|()| connection.write(self.poll.registry()).map_err(Disconnect::broken))
             {
                 self.disconnect(peer, why);
             }
@@ -216,20 +220,31 @@ impl Sockets {
     }
 
     fn add(&mut self, peer: Peer, mut socket: TcpStream, address: SocketAddr, side: Side) -> io::Result<()> {
-        self.poll.registry().register(&mut socket, Token(peer.0), Interest::READABLE | Interest::WRITABLE)?;
+        // A socket becomes writable when it has connected.
+        let (token, interest) = (Token(peer.0), Interest::READABLE | Interest::WRITABLE);
+        self.poll.registry().register(&mut socket, token, interest)?;
         let link =
             Link::new(peer, side, self.access.clone(), os::random_bytes()?, self.timeout, self.clock.now());
         let dialed = side == Side::Dialer;
         self.connections.insert(
             peer,
-            Connection { socket, link, address, dialed, connecting: true, lingers_until: None },
+            Connection {
+                socket,
+                link,
+                address,
+                dialed,
+                connecting: true,
+                token,
+                interest,
+                lingers_until: None,
+            },
         );
         Ok(())
     }
 
     fn serve(&mut self, peer: Peer) {
         let Some(connection) = self.connections.get_mut(&peer) else { return };
-        match connection.serve(self.clock.now(), &mut self.events) {
+        match connection.serve(self.poll.registry(), self.clock.now(), &mut self.events) {
             Ok(true) => {}
             Ok(false) => self.unfinished.push(peer),
             Err(why) => self.disconnect(peer, why),
@@ -244,7 +259,7 @@ impl Sockets {
         let (now, known) = (self.clock.now(), connection.dialed || connection.link.is_open());
         if let Disconnect::Refused(error) = &why {
             // The other end learns why from this end's `Hello`. A flood of connections must not fill the log.
-            let _ = connection.write();
+            let _ = connection.write(self.poll.registry());
             if !known && self.warned_at.is_none_or(|at| now > at + LINGER) {
                 self.warned_at = Some(now);
                 log::warn!("refused {}: {error}", connection.address);
@@ -256,7 +271,12 @@ impl Sockets {
 
 impl Connection {
     /// Reads and writes what it can. Tells whether it has read all there is.
-    fn serve(&mut self, now: Time, events: &mut VecDeque<NetEvent>) -> Result<bool, Disconnect> {
+    fn serve(
+        &mut self,
+        registry: &Registry,
+        now: Time,
+        events: &mut VecDeque<NetEvent>,
+    ) -> Result<bool, Disconnect> {
         if self.connecting && !self.finish_connecting().map_err(Disconnect::broken)? {
             return Ok(true);
         }
@@ -274,7 +294,7 @@ impl Connection {
                 break;
             }
         }
-        match self.write() {
+        match self.write(registry) {
             Err(error) if drained => Err(Disconnect::broken(error)),
             _ => Ok(drained),
         }
@@ -296,16 +316,23 @@ impl Connection {
         }
     }
 
-    fn write(&mut self) -> io::Result<()> {
+    /// Writes what the socket takes, and watches it for room only while more waits. On Windows, mio renews every
+    /// interest after each read that would block, so an idle socket's interest in writing would spin the loop.
+    fn write(&mut self, registry: &Registry) -> io::Result<()> {
         while !self.connecting && !self.link.unsent().is_empty() {
             match self.socket.write(self.link.unsent()) {
                 Ok(count) => self.link.sent(count),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
         }
-        if self.lingers_until.is_some() {
+        let waits = self.connecting || !self.link.unsent().is_empty();
+        let interest = if waits { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+        if std::mem::replace(&mut self.interest, interest) != interest {
+            registry.reregister(&mut self.socket, self.token, interest)?;
+        }
+        if !waits && self.lingers_until.is_some() {
             let _ = self.socket.shutdown(Shutdown::Write);
         }
         Ok(())

@@ -76,7 +76,7 @@ impl Exchange {
                 metrics: take(&mut self.metrics_due).then(|| metric_update(meter, reader)),
             };
             let push = (self.pushed.rows > 0).then_some((&self.pushed, &mut self.gradients));
-            client.send_step(push, (batch.rows > 0).then_some(&batch.keys), progress);
+            client.send_step(push, (batch.rows > 0).then_some(&batch.keys), progress)?;
             self.requested.push_back((batch, position));
             self.times.wait += lap(&mut self.clock);
         }

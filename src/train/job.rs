@@ -7,6 +7,7 @@ use wire::{Codec, Malformed};
 
 use super::config::{JobConfig, NetSource, read_net, require_data, state_file};
 use super::early_stop::EarlyStop;
+use crate::cluster::check_message_sizes;
 use crate::data::{
     Dataset, FileManifest, Holdout, ReadOptions, ReadPlan, Schema, SourceKind, SourceManifest,
 };
@@ -136,7 +137,6 @@ impl Job {
         endpoints: &[String],
         incarnation: u64,
     ) -> Result<Join> {
-        self.check_memory()?;
         let options = &self.options;
         let list = |data: &Dataset, flag: &str| {
             data.manifest(&self.schema, trainer).map_err(|error| self.explain(error, flag))
@@ -168,7 +168,7 @@ impl Job {
             ("the number of servers", Some(endpoints.len().to_string())),
         ];
         let steps = |steps: u64, otherwise| if steps > 0 { Interval::Steps(steps) } else { otherwise };
-        Ok(Join {
+        let join = Join {
             trainer: trainer as u32,
             trainers: trainers as u32,
             incarnation,
@@ -184,7 +184,10 @@ impl Job {
                 publish: options.export_every,
             },
             fresh: options.fresh,
-        })
+            data_version: Vec::new(),
+        };
+        check_message_sizes(&join, &self.spec)?;
+        self.check_memory().map(|()| join)
     }
 
     fn explain(&self, error: Error, flag: &str) -> Error {

@@ -139,7 +139,11 @@ fn trainer<'a>(
     // In async mode any trainer may become the one that exports.
     let may_lead = id == 0 || job.options.staleness().is_some();
     let out = Box::new(Folder::output(&job.options.out, may_lead)?);
-    let client = Client::new(network, join, job.spec.clone(), job.options.wire == Precision::Bf16, timeout);
+    let mut client =
+        Client::new(network, join, job.spec.clone(), job.options.wire == Precision::Bf16, timeout);
+    if !client.is_in_process() {
+        client.note_checkpoints_on(Box::new(Folder::of_trainer(&job.options.out, id)))?;
+    }
     Ok(Trainer::new(job, id, client, team.clone(), out, handler))
 }
 

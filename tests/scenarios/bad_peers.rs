@@ -21,29 +21,45 @@ fn frames(messages: &[Message]) -> Vec<u8> {
     bytes
 }
 
-/// Passes the handshake of a job without a token, as docs/protocol.md gives it.
-fn shake_hands(endpoint: &str) -> TcpStream {
-    let (mut stream, mut decoder, mut opening) = (connect(endpoint), Decoder::default(), Vec::new());
-    let mut receive = |stream: &mut TcpStream| loop {
+fn receive(stream: &mut TcpStream, decoder: &mut Decoder) -> Message {
+    loop {
         if let Some(message) = decoder.next(1 << 10).unwrap() {
             return message;
         }
         let count = stream.read(decoder.space()).unwrap();
         assert!(count > 0, "the server hung up");
         decoder.filled(count);
-    };
+    }
+}
+
+fn shake_hands(endpoint: &str) -> TcpStream {
+    shake_hands_with_decoder(endpoint).0
+}
+
+/// Passes the handshake of a job without a token, as docs/protocol.md gives it.
+fn shake_hands_with_decoder(endpoint: &str) -> (TcpStream, Decoder) {
+    let (mut stream, mut decoder, mut opening) = (connect(endpoint), Decoder::default(), Vec::new());
     let own = [7; 16];
     wire::put_preamble(&mut opening);
     opening.extend(frames(&[Message::Hello { nonce: own, has_token: false, idle_timeout_ms: 60_000 }]));
     stream.write_all(&opening).unwrap();
-    let Message::Hello { nonce, .. } = receive(&mut stream) else { panic!("no greeting") };
+    let Message::Hello { nonce, .. } = receive(&mut stream, &mut decoder) else { panic!("no greeting") };
     let mac = hmac_sha256::HMAC::mac([&[0][..], &own, &nonce].concat(), "");
     stream.write_all(&frames(&[Message::Proof { mac }])).unwrap();
     assert_eq!(
-        receive(&mut stream),
+        receive(&mut stream, &mut decoder),
         Message::Proof { mac: hmac_sha256::HMAC::mac([&[1][..], &nonce, &own].concat(), "") }
     );
-    stream
+    (stream, decoder)
+}
+
+/// Sends these messages on a new connection, and gives the first answer.
+pub fn request(endpoint: &str, messages: &[Message]) -> Message {
+    let (mut stream, mut decoder) = shake_hands_with_decoder(endpoint);
+    stream.write_all(&frames(messages)).unwrap();
+    std::iter::repeat_with(|| receive(&mut stream, &mut decoder))
+        .find(|it| *it != Message::Heartbeat)
+        .unwrap()
 }
 
 /// Returns once the server has closed the connection.

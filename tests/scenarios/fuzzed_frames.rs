@@ -10,7 +10,7 @@ use crate::support::Rng;
 #[test]
 fn the_frame_fuzzer_reaches_the_decoder_of_every_message() {
     let (mut rng, mut decoded) = (Rng::new(0), BTreeSet::new());
-    for tag in (0..128).cycle().take(128 * 100) {
+    for tag in (0..=u8::MAX).cycle().take(256 * 100) {
         // Mostly zeros, since counts and flags must be small for a message to be whole.
         let byte = |_| if rng.below(16) == 0 { rng.below(3) as u8 } else { 0 };
         let fields: Vec<u8> = (0..200).map(byte).collect();

@@ -11,6 +11,7 @@ mod fuzzed_frames;
 mod hangs;
 mod init;
 mod launch;
+mod lost_state;
 mod metrics;
 mod parity;
 mod recovery;

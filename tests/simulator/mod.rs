@@ -99,7 +99,6 @@ fn any_faults_end_in_the_undisturbed_model() {
 }
 
 #[test]
-#[ignore = "a server that is asked to stop leaves after any checkpoint, so the job may write no model"]
 fn a_followed_folder_is_trained_on_once_and_published_whatever_fails() {
     const THREADS: u64 = 10;
     let count = setting("SCULLER_SEEDS").unwrap_or(DEFAULT_SEEDS) / 20;

@@ -8,7 +8,9 @@ const MESSAGE_LIMIT: usize = 1 << 10;
 /// Gives the tags of the messages that came out of sound frames, as a measure of how deep the input went.
 pub fn fuzz(input: &[u8]) -> Vec<u8> {
     if let Ok(message) = Message::from_bytes(input) {
-        assert_eq!(message.to_bytes(), input);
+        // Trailing fields may spell out their defaults, which are zeros.
+        let defaults = input.strip_prefix(&message.to_bytes()[..]).expect("it has another encoding");
+        assert!(defaults.iter().all(|&byte| byte == 0));
     }
     let Some((&cut, rest)) = input.split_first() else { return Vec::new() };
     let [_, messages] = [rest, &framed(rest)].map(|stream| {

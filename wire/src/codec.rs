@@ -162,7 +162,7 @@ impl<const N: usize> Codec for [u8; N] {
 /// A `u32` count, then the items.
 impl<T: Codec> Codec for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
-        const { assert!(!T::CAN_GROW, "a record that can grow cannot be an item of a list") };
+        const { assert!(!T::CAN_GROW, "only a blob can hold what grows") };
         (self.len() as u32).put(out);
         T::put_all(self, out);
     }
@@ -210,9 +210,8 @@ impl<T: Codec> Codec for Arc<T> {
 
 impl<A: Codec, B: Codec> Codec for (A, B) {
     fn put(&self, out: &mut Vec<u8>) {
-        const { assert!(!A::CAN_GROW && !B::CAN_GROW, "a record that can grow cannot be part of a pair") };
-        self.0.put(out);
-        self.1.put(out);
+        put_field(&self.0, out);
+        put_field(&self.1, out);
     }
 
     fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
@@ -225,6 +224,14 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
 /// Fields after a line `..` are trailing fields, which is how a released record grows. One is read as its default
 /// when the bytes have ended, and written only if it or a later one is not the default. Such a record must be the
 /// whole of a message, blob or file: as a field of another record, it does not compile.
+///
+/// ```compile_fail
+/// sculler_wire::record! {
+///     struct Inner { a: u8, .. pub b: u8, }
+///     struct Outer { inner: Inner, c: u8, }
+/// }
+/// sculler_wire::Codec::to_bytes(&Outer { inner: Inner { a: 1, b: 0 }, c: 2 });
+/// ```
 #[macro_export]
 macro_rules! record {
     ($(
@@ -244,8 +251,7 @@ macro_rules! record {
             $(const CAN_GROW: bool = { $(_ = stringify!($new);)* true };)?
 
             fn put(&self, out: &mut Vec<u8>) {
-                $(const { assert!(!<$type as $crate::Codec>::CAN_GROW, "a record that can grow cannot be a field") };)*
-                $($crate::Codec::put(&self.$field, out);)*
+                $($crate::put_field(&self.$field, out);)*
                 $($crate::put_trailing!(out, $(&self.$new),*);)?
             }
 
@@ -263,10 +269,16 @@ macro_rules! put_trailing {
     ($out:expr,) => {};
     ($out:expr, $first:expr $(, $rest:expr)*) => {
         if !($crate::is_default($first) $(&& $crate::is_default($rest))*) {
-            $crate::Codec::put($first, $out);
+            $crate::put_field($first, $out);
             $crate::put_trailing!($out, $($rest),*);
         }
     };
+}
+
+#[doc(hidden)]
+pub fn put_field<T: Codec>(value: &T, out: &mut Vec<u8>) {
+    const { assert!(!T::CAN_GROW, "only a blob can hold what grows") };
+    value.put(out);
 }
 
 #[doc(hidden)]
@@ -276,6 +288,7 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// Defines an enum that is encoded as a tag byte, then the variant's fields in order.
 /// A variant is written `1 => Unit`, `2 => Named { field: Type }` or `3 => Wrapped(name: Type)`.
+/// Named fields after a `;` are trailing fields, as in [`record!`].
 #[macro_export]
 macro_rules! choice {
     (
@@ -283,22 +296,30 @@ macro_rules! choice {
         $vis:vis enum $name:ident {$(
             $(#[$variant_meta:meta])*
             $tag:literal => $variant:ident
-                $({ $($(#[$field_meta:meta])* $field:ident: $type:ty),* $(,)? })?
+                $({ $($(#[$field_meta:meta])* $field:ident: $type:ty),* $(,)? $(; $($new:ident: $new_type:ty),*)? })?
                 $(($inner:ident: $inner_type:ty))?,
         )*}
     ) => {
         $(#[$meta])*
         $vis enum $name {$(
             $(#[$variant_meta])*
-            $variant $({ $($(#[$field_meta])* $field: $type,)* })? $(($inner_type))?,
+            $variant $({ $($(#[$field_meta])* $field: $type,)* $($($new: $new_type,)*)? })? $(($inner_type))?,
         )*}
 
         impl $crate::Codec for $name {
+            const CAN_GROW: bool = false $(
+                $($(|| !stringify!($($new)*).is_empty())?)?
+                $(|| <$inner_type as $crate::Codec>::CAN_GROW)?
+            )*;
+
             fn put(&self, out: &mut Vec<u8>) {
                 match self {$(
-                    Self::$variant $({ $($field,)* })? $(($inner))? => {
+                    Self::$variant $({ $($field,)* $($($new,)*)? })? $(($inner))? => {
                         out.push($tag);
-                        $($($crate::Codec::put($field, out);)*)?
+                        $(
+                            $($crate::put_field($field, out);)*
+                            $($crate::put_trailing!(out, $($new),*);)?
+                        )?
                         $($crate::Codec::put($inner, out);)?
                     }
                 )*}
@@ -307,7 +328,7 @@ macro_rules! choice {
             fn take(reader: &mut $crate::Reader<'_>) -> ::std::result::Result<Self, $crate::Malformed> {
                 match reader.take::<u8>()? {
                     $($tag => Ok(Self::$variant
-                        $({ $($field: reader.take()?,)* })?
+                        $({ $($field: reader.take()?,)* $($($new: reader.take_or_default()?,)*)? })?
                         $((reader.take::<$inner_type>()?))?),)*
                     _ => Err($crate::Malformed(concat!("it has an unknown ", stringify!($name), " tag"))),
                 }

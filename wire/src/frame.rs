@@ -20,7 +20,7 @@ const MAGIC: &[u8; 8] = b"sculler\0";
 const PREAMBLE: usize = MAGIC.len() + 4;
 const HEADER: usize = 12;
 const MORE: u32 = 1 << 31;
-/// Tags from here up are for later releases' messages that an earlier release may skip.
+/// A reader that cannot decode a message with a tag from here up skips it.
 const FIRST_OPTIONAL_TAG: u8 = 128;
 const SMALLEST_BUFFER: usize = 512;
 
@@ -84,10 +84,11 @@ fn seal(frame: &mut [u8], more: bool) {
 
 /// Skips what a later release may add: optional messages, and fields at a message's end.
 fn decode<M: Codec>(payload: &[u8]) -> Result<Option<M>, Fault> {
-    if payload.first().is_some_and(|tag| *tag >= FIRST_OPTIONAL_TAG) {
-        return Ok(None);
+    match Reader::new(payload).take() {
+        Ok(message) => Ok(Some(message)),
+        Err(_) if payload.first().is_some_and(|tag| *tag >= FIRST_OPTIONAL_TAG) => Ok(None),
+        Err(why) => Err(Fault::Malformed(why)),
     }
-    Reader::new(payload).take().map(Some).map_err(Fault::Malformed)
 }
 
 /// Turns a stream's bytes back into messages. Memory follows the bytes that came, never a claimed length.

@@ -6,7 +6,7 @@ mod frame;
 pub mod protocol;
 mod released;
 
-pub use codec::{Codec, Malformed, Reader, is_default};
+pub use codec::{Codec, Malformed, Reader, is_default, put_field};
 pub use frame::{FRAME_LIMIT, Fault, VERSION, put_preamble};
 #[allow(deprecated)]
 pub use released::*;

@@ -1,4 +1,7 @@
 //! Every message of the protocol. docs/protocol.md tells when each is sent, and how the protocol may grow.
+//!
+//! These types grow with it. Code outside sculler keeps compiling if it matches with `_` and `..`, and builds
+//! records with `..Default::default()`.
 
 pub use crate::frame::put_message;
 use crate::{choice, record};
@@ -14,6 +17,7 @@ pub type Settings = Vec<(String, String)>;
 
 choice! {
     #[derive(Clone, Debug, PartialEq)]
+    #[non_exhaustive]
     pub enum Message {
         // The connection itself.
         1 => Hello { nonce: [u8; 16], has_token: bool, idle_timeout_ms: u64 },
@@ -61,13 +65,14 @@ choice! {
         41 => Saved { failure: Option<String> },
         42 => Commit { checkpoint: CheckpointId, best: Option<CheckpointId>, shared: Blob },
         /// Drops the checkpoint files that are older than a committed checkpoint, except for the best.
-        43 => Prune { committed: CheckpointId, best: Option<CheckpointId> },
+        /// Unless `job_continues`, a server that was asked to stop does so now.
+        43 => Prune { committed: CheckpointId, best: Option<CheckpointId>; job_continues: bool },
         44 => Restore { checkpoint: CheckpointId },
         45 => Read { parameter: u32, from: u64, with_state: bool },
         46 => Piece { piece: Blob, next: Option<u64> },
         47 => Write { piece: Blob },
         /// Drops the file of a checkpoint that will never be committed.
-        48 => Discard { checkpoint: CheckpointId },
+        48 => Discard { checkpoint: CheckpointId; job_continues: bool },
 
         // `sculler status`.
         50 => GetStatus,
@@ -77,6 +82,10 @@ choice! {
         60 => Register(member: Member),
         /// Sent when everyone has come, and again whenever one is replaced.
         61 => Assignment(assignment: Assignment),
+
+        // From tag 128 on, messages that a reader may skip.
+        /// From server 0 to every trainer.
+        128 => Committed { job: JobId, checkpoint: CheckpointId },
     }
 }
 
@@ -98,6 +107,12 @@ choice! {
     pub enum Floats {
         0 => F32(values: Vec<f32>),
         1 => Bf16(values: Vec<u16>),
+    }
+}
+
+impl Default for Floats {
+    fn default() -> Self {
+        Self::F32(Vec::new())
     }
 }
 
@@ -134,9 +149,12 @@ record! {
         pub manifest: Blob,
         pub schedule: Schedule,
         pub fresh: bool,
+        ..
+        /// Stands for the contents of this trainer's data. Checkpoints keep it, but it is no part of the job's identity.
+        pub data_version: Blob,
     }
 
-    #[derive(Clone, Debug, PartialEq)]
+    #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Start {
         pub job: JobId,
         pub generation: u64,
@@ -151,9 +169,12 @@ record! {
         pub shared: Blob,
         pub position: Blob,
         pub fresh: bool,
+        ..
+        /// This trainer's `Join::data_version` when the checkpoint was made.
+        pub data_version: Blob,
     }
 
-    #[derive(Clone, Debug, PartialEq)]
+    #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Attach {
         pub job: JobId,
         pub generation: u64,
@@ -168,7 +189,7 @@ record! {
     }
 
     /// One batch's gradients going out, with the keys of a later batch.
-    #[derive(Clone, Debug, PartialEq)]
+    #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Step {
         /// For the oldest keys that have had no gradients yet.
         pub push: Option<Push>,
@@ -180,7 +201,7 @@ record! {
         pub progress: Option<TrainerProgress>,
     }
 
-    #[derive(Clone, Debug, PartialEq)]
+    #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Push {
         pub rows: u32,
         pub dense: Floats,
@@ -211,7 +232,7 @@ record! {
         pub skipped_rows: u64,
     }
 
-    #[derive(Clone, Debug, PartialEq)]
+    #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Values {
         /// Updates that the weights have had.
         pub updates: u64,
@@ -321,7 +342,7 @@ record! {
         pub trainer: Option<u32>,
     }
 
-    #[derive(Clone, Debug, PartialEq)]
+    #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Assignment {
         /// The receiver's.
         pub ids: RoleIds,

@@ -71,19 +71,21 @@ impl Client {
         best: Option<CheckpointId>,
         shared: Blob,
     ) -> Outcome<Option<String>> {
+        let job_continues = !self.barrier_is_for_stop;
         self.servers.broadcast(&Message::Save { checkpoint });
         let mut failure = None;
         for server in 0..self.servers.count() {
             failure = failure.or(self.saved(server).await?);
         }
         if failure.is_some() {
-            return self.request_all(&Message::Discard { checkpoint }).await.map(|()| failure);
+            return self.request_all(&Message::Discard { checkpoint, job_continues }).await.map(|()| failure);
         }
         self.servers.send(0, Message::Commit { checkpoint, best, shared });
         // A commit that failed may have reached the disk all the same, so both checkpoints' files stay.
         let failure = self.saved(0).await?;
         if failure.is_none() {
-            self.request_all(&Message::Prune { committed: checkpoint, best }).await?;
+            self.servers.last_commit.save();
+            self.request_all(&Message::Prune { committed: checkpoint, best, job_continues }).await?;
         }
         Ok(failure)
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use wire::protocol::Message;
 
+use super::committed::LastCommit;
 use crate::cluster::errors::{STALL_TIMEOUTS, missing, printable, stalled};
 use crate::cluster::transport::{Disconnect, NetEvent, Peer, Time, Transport};
 use crate::error::Error;
@@ -74,6 +75,7 @@ pub(super) struct Connections {
     sent_to_coordinator_at: Time,
     /// Probes that server 0 has not answered yet.
     open_probes: usize,
+    pub last_commit: LastCommit,
 }
 
 impl Connections {
@@ -97,6 +99,7 @@ impl Connections {
             stopping_since: None,
             sent_to_coordinator_at: now,
             open_probes: 0,
+            last_commit: LastCommit::default(),
         }
     }
 
@@ -268,6 +271,7 @@ impl Connections {
                 Message::Refused { reason } if !is_attaching => {
                     return Err(Interrupt::Refused(self.refusal(server, &reason)));
                 }
+                Message::Committed { job, checkpoint } => self.last_commit.remember(job, checkpoint),
                 Message::Alive => self.open_probes = self.open_probes.saturating_sub(1),
                 message => self.servers[server].inbox.push_back(message),
             },

@@ -4,6 +4,7 @@
 //! Over TCP a wait simply blocks, and there is no runtime.
 
 mod barrier;
+mod committed;
 mod connections;
 mod session;
 mod steps;

@@ -7,9 +7,11 @@ use std::time::Duration;
 use wire::Codec;
 use wire::protocol::{Attach, Blob, JobId, Join, Message, Start, Values};
 
+use super::committed::LastCommit;
 use super::connections::{Connections, Interrupt, OnDisconnect, Outcome};
+use crate::cluster::disk::Disk;
 use crate::cluster::transport::Transport;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::store::{Partition, Spec};
 
 /// A job that loses this many generations in a row before one step is through will never get anywhere.
@@ -41,6 +43,8 @@ pub(crate) struct Client {
     pub(super) open_steps: usize,
     pub(super) drained: VecDeque<Vec<Values>>,
     pub(super) server_is_stopping: bool,
+    /// Some process leaves after the barrier that was requested last.
+    pub(super) barrier_is_for_stop: bool,
 }
 
 impl Client {
@@ -55,7 +59,17 @@ impl Client {
             open_steps: 0,
             drained: VecDeque::new(),
             server_is_stopping: false,
+            barrier_is_for_stop: false,
         }
+    }
+
+    /// Keeps a note of the job's last checkpoint on this disk, and not only in memory.
+    pub fn note_checkpoints_on(&mut self, disk: Box<dyn Disk>) -> Result<()> {
+        LastCommit::load(disk).map(|note| self.servers.last_commit = note)
+    }
+
+    pub fn is_in_process(&self) -> bool {
+        self.join.endpoints.iter().all(String::is_empty)
     }
 
     pub fn stop_requested(&self) -> bool {
@@ -87,12 +101,15 @@ impl Client {
         }
     }
 
-    fn done(&self, answer: Message) -> Outcome<JobDone> {
+    fn done(&mut self, answer: Message) -> Outcome<JobDone> {
         let Message::Done { job, lead, summary } = answer else { return Err(self.servers.unexpected(0)) };
+        self.servers.last_commit.forget();
         Ok(JobDone { job, lead: lead as usize, summary })
     }
 
     async fn attach(&mut self, start: &Start) -> Outcome<()> {
+        let coordinator = self.servers.name(0);
+        self.servers.last_commit.check(start, &coordinator)?;
         let &Start { job, generation, checkpoint, best, fresh, .. } = start;
         self.attached = Some((job, generation));
         let (Join { trainer, trainers, .. }, sync) = (&self.join, self.join.schedule.staleness.is_none());
@@ -126,6 +143,8 @@ impl Client {
     /// Waits for all trainers to finish. The lead's summary is the job's.
     pub async fn finish(&mut self, summary: Blob) -> Outcome<JobDone> {
         self.servers.on_disconnect(1..self.servers.count(), OnDisconnect::Ignore);
+        // After this, the job may end without this trainer hearing of it.
+        self.servers.last_commit.forget();
         let answer = self.collective(Message::Finish { summary }).await?;
         self.done(answer)
     }

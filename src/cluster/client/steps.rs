@@ -7,7 +7,8 @@ use wire::protocol::{Floats, JobProgress, Message, Push, Step, TrainerProgress, 
 use super::connections::Outcome;
 use super::session::Client;
 use crate::batch::{Batch, BatchWeights, Gradients, Keys};
-use crate::cluster::floats;
+use crate::cluster::{floats, limits};
+use crate::error::Result;
 use crate::store::Partition;
 
 /// What comes with a step's values.
@@ -22,10 +23,6 @@ pub(crate) struct StepReply {
     pub work_seconds: f64,
 }
 
-fn keys_of(keys: &Keys, part: Partition) -> Keys {
-    keys.iter().map(|keys| keys[part.keys(keys)].to_vec()).collect()
-}
-
 impl Client {
     /// Sends a trained batch's gradients, and asks for the values of a later batch's keys.
     pub fn send_step(
@@ -33,17 +30,27 @@ impl Client {
         mut trained: Option<(&Batch, &mut Gradients)>,
         keys: Option<&Keys>,
         progress: TrainerProgress,
-    ) {
+    ) -> Result<()> {
         let wants_table_rows = progress.metrics.is_some() || progress.ended;
         let mut progress =
             Some(TrainerProgress { stopping: self.server_is_stopping || self.stop_requested(), ..progress });
         for part in self.partitions() {
             let push = trained.as_mut().map(|(batch, gradients)| self.push(batch, gradients, part));
-            let keys = keys.map(|keys| keys_of(keys, part));
+            let keys = keys.map(|keys| self.keys_of(keys, part)).transpose()?;
             let step = Step { push, keys, wants_table_rows, progress: progress.take() };
             self.servers.send(part.index, Message::Step(step));
         }
         self.open_steps += 1;
+        Ok(())
+    }
+
+    /// The keys that one server holds.
+    fn keys_of(&self, keys: &Keys, part: Partition) -> Result<Keys> {
+        let keys: Keys = keys.iter().map(|keys| keys[part.keys(keys)].to_vec()).collect();
+        if !self.is_in_process() {
+            limits::check_batch(&self.spec, part, &keys)?;
+        }
+        Ok(keys)
     }
 
     fn push(&self, batch: &Batch, gradients: &mut Gradients, part: Partition) -> Push {
@@ -80,7 +87,9 @@ impl Client {
         if spare.dense.is_empty() && spare.tables.is_empty() {
             BatchWeights { dense: spare.dense, tables: spare.tables } = take(values);
         }
-        self.assemble(answers, keys, true, values)
+        let reply = self.assemble(answers, keys, true, values)?;
+        self.barrier_is_for_stop = reply.job_progress.barrier.is_some_and(|barrier| barrier.stopping);
+        Ok(reply)
     }
 
     async fn next_step(&mut self) -> Outcome<Vec<Values>> {
@@ -111,7 +120,8 @@ impl Client {
         values: &mut BatchWeights,
     ) -> Outcome<Vec<u64>> {
         for part in self.partitions() {
-            self.servers.send(part.index, Message::Pull { keys: keys_of(keys, part), with_dense });
+            let keys = self.keys_of(keys, part)?;
+            self.servers.send(part.index, Message::Pull { keys, with_dense });
         }
         let answers = self.gather(false).await?;
         self.assemble(answers, Some(keys), with_dense, values).map(|answer| answer.table_rows)

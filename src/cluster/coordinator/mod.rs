@@ -15,6 +15,7 @@ use wire::protocol::{BarrierRequest, JobStatus, Join, Message, TrainerStatus};
 use super::checkpoint_store;
 use super::disk::Disk;
 use super::errors::missing;
+use super::membership::PROBE_TIMEOUT;
 use super::role::MAX_TRAINERS;
 use super::transport::{NetEvent, Outbox, Peer, Time};
 use crate::error::Result;
@@ -22,8 +23,6 @@ use generation::{Collective, Generation};
 use metrics::JobMetrics;
 use record::{CommittedCheckpoint, JobRecord};
 use trainers::Trainers;
-
-const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Where the job stands, and the methods that move it on:
 ///
@@ -128,11 +127,27 @@ impl Coordinator {
                 trainers.members.slots[id].state.has_left = true;
                 net.send(peer, Message::Ack);
             }
-            (Message::Commit { checkpoint, best, shared }, _, Phase::Running(generation)) if is_running => {
+            (
+                Message::Commit { checkpoint, best, shared },
+                Some((_, trainers)),
+                Phase::Running(generation),
+            ) if is_running => {
                 let (positions, totals) = generation.cut(now);
-                let commit = CommittedCheckpoint { checkpoint, best, shared, positions, totals };
-                let failure = self.record.update(disk, |record| record.commit = Some(commit)).err();
-                self.committed_at = if failure.is_none() { Some(now) } else { self.committed_at };
+                let failure = self
+                    .record
+                    .update(disk, |record| {
+                        record.commit =
+                            Some(CommittedCheckpoint { checkpoint, best, shared, positions, totals });
+                        record.data_versions = trainers.data_versions(&record.data_versions);
+                    })
+                    .err();
+                if failure.is_none() {
+                    self.committed_at = Some(now);
+                    let job = self.record.identity.id();
+                    trainers
+                        .running()
+                        .for_each(|(_, peer)| net.send(peer, Message::Committed { job, checkpoint }));
+                }
                 net.send(peer, Message::Saved { failure: failure.map(|error| error.to_string()) });
             }
             (body, Some((id, _)), Phase::Running(generation)) if is_running => generation.arrive(id, body)?,

@@ -26,6 +26,8 @@ wire::record! {
         /// The lead trainer and its summary, once the job's files are written.
         pub done: Option<(u32, Blob)>,
         ..
+        /// Each trainer's `Join::data_version` at the commit. Empty if none had one.
+        pub data_versions: Vec<Blob>,
     }
 
     #[derive(Clone, Default, PartialEq)]
@@ -85,12 +87,13 @@ impl JobRecord {
             checkpoint: commit.map(|commit| commit.checkpoint),
             best: commit.and_then(|commit| commit.best),
             shared: commit.map(|commit| commit.shared.clone()).unwrap_or_default(),
-            position: Blob::new(),
             fresh,
+            ..Start::default()
         };
         move |trainer| {
             let position = commit.and_then(|commit| commit.positions.get(trainer)).cloned();
-            Message::Start(Start { position: position.unwrap_or_default(), ..start.clone() })
+            let data_version = self.data_versions.get(trainer).cloned().unwrap_or_default();
+            Message::Start(Start { position: position.unwrap_or_default(), data_version, ..start.clone() })
         }
     }
 

@@ -18,6 +18,7 @@ pub(super) struct TrainerState {
     pub has_left: bool,
     /// Its own settings and manifest.
     identity: Option<(Settings, Blob)>,
+    data_version: Blob,
     incarnation: u64,
     /// The newest incarnation that a later one has replaced.
     fenced: Option<u64>,
@@ -100,6 +101,7 @@ impl Trainers {
         }
         (*holder, state.incarnation, state.heard_at) = (Some(peer), join.incarnation, now);
         state.identity = Some((join.own_settings, join.manifest));
+        state.data_version = join.data_version;
         self.job.fresh |= join.fresh;
         if join.trainer == 0 {
             (self.job.schedule, self.job.endpoints) = (join.schedule, join.endpoints);
@@ -119,6 +121,16 @@ impl Trainers {
         let known = self.members.states().enumerate();
         let trainers = known.map(|(id, state)| state.identity.as_ref().or(earlier.trainers.get(id)).cloned());
         Some(JobIdentity { settings: self.job.settings.clone(), trainers: trainers.collect::<Option<_>>()? })
+    }
+
+    /// Each trainer's data version. One that takes no part in this generation keeps its earlier one.
+    pub fn data_versions(&self, earlier: &[Blob]) -> Vec<Blob> {
+        let version = |(id, state): (usize, &TrainerState)| match state.is_running {
+            true => state.data_version.clone(),
+            false => earlier.get(id).cloned().unwrap_or_default(),
+        };
+        let versions: Vec<_> = self.members.states().enumerate().map(version).collect();
+        if versions.iter().all(Blob::is_empty) { Vec::new() } else { versions }
     }
 
     /// Whether each trainer is here, or has been away for so long that nobody waits for it.

@@ -3,22 +3,25 @@
 
 mod partition;
 mod peers;
+mod takeover;
 
 use std::time::Duration;
 
+use wire::Codec;
 use wire::protocol::{Attach, JobId, Message, Status, Step};
 
 use super::checkpoint_store;
 use super::coordinator::Coordinator;
 use super::disk::Disk;
-use super::errors::{missing, printable, trainer_names};
+use super::errors::{malformed, missing, printable, trainer_names};
 use super::role::MAX_TRAINERS;
 use super::transport::{NetEvent, Outbox, Peer, Time};
 use crate::error::{Error, Result};
-use crate::store::Partition;
+use crate::store::{Partition, Spec};
 use crate::team::Team;
 use partition::PartitionState;
 use peers::{Peers, TrackedOutbox};
+use takeover::{Takeover, Verdict};
 
 const TICK: Duration = Duration::from_millis(100);
 /// After a failure, how long to stay and tell those who are just reconnecting.
@@ -42,6 +45,7 @@ struct ServerState {
     team: Team,
     weights: Option<PartitionState>,
     coordinator: Option<Coordinator>,
+    takeovers: Vec<Takeover>,
     ticked_at: Time,
     /// When a signal asked this process to stop.
     stopping_since: Option<Time>,
@@ -60,6 +64,7 @@ impl Server {
             team,
             weights,
             coordinator,
+            takeovers: Vec::new(),
             ticked_at: now,
             stopping_since,
             outcome,
@@ -81,6 +86,7 @@ impl Server {
                 self.state.coordinate(net, |it, disk, net| it.handle(event, disk, net))
             }
         };
+        self.state.decide_takeovers(net);
         self.state.fail_on_error(handled, net);
     }
 
@@ -96,6 +102,7 @@ impl Server {
         if elapsed < 10 * TICK && state.outcome.is_none() {
             let net = &mut TrackedOutbox { peers: &mut self.peers, outbox: net };
             let ticked = state.tick(stop_requested, elapsed, net);
+            state.decide_takeovers(net);
             state.fail_on_error(ticked, net);
         }
     }
@@ -125,8 +132,13 @@ impl ServerState {
             _ if !net.peers.trainers.contains(&peer) => net.close(peer),
             (Message::Probe, _) => net.send(peer, Message::Alive),
             (Message::Step(step), Some(trainer)) => return self.step(trainer, step, net),
-            (Message::Attach(attach), None) => self.attach(peer, &attach, net),
-            (Message::Abort { job, generation, reason }, _) if self.may_abort(peer, job, generation) => {
+            (Message::Attach(attach), None) => self.request_attach(peer, attach, net),
+            (Message::Alive, Some(_)) if self.coordinator.is_none() => {
+                self.takeovers.iter_mut().for_each(|it| it.holder_answered |= it.holder == peer);
+            }
+            (Message::Abort { job, generation, reason }, _)
+                if self.may_abort(peer, job, generation, net.peers) =>
+            {
                 return Err(Error::failure(printable(&reason)));
             }
             (Message::Leave { job, .. }, _) if self.coordinator.is_none() => self.leave(peer, &job, net),
@@ -153,10 +165,39 @@ impl ServerState {
         net.send_and_close(peer, Message::Refused { reason });
     }
 
-    fn attach(&mut self, peer: Peer, attach: &Attach, net: &mut TrackedOutbox<'_>) {
-        if self.coordinator.as_ref().is_some_and(|coordinator| !coordinator.is_running(peer)) {
+    fn request_attach(&mut self, peer: Peer, attach: Attach, net: &mut TrackedOutbox<'_>) {
+        let is_member = self.coordinator.as_ref().is_none_or(|coordinator| coordinator.is_running(peer));
+        if !is_member || self.takeovers.iter().any(|takeover| takeover.peer == peer) {
             return net.close(peer);
         }
+        let replaced = self
+            .weights
+            .as_ref()
+            .filter(|it| it.agrees_with(&attach) && it.terms.generation < attach.generation);
+        match replaced.and_then(|weights| weights.peer(attach.trainer as usize)) {
+            Some(holder) if net.peers.is_open(holder) && self.coordinator.is_none() => {
+                self.takeovers.push(Takeover::begin(peer, attach, holder, net));
+            }
+            _ => self.attach(peer, &attach, net),
+        }
+    }
+
+    fn decide_takeovers(&mut self, net: &mut TrackedOutbox<'_>) {
+        for takeover in std::mem::take(&mut self.takeovers) {
+            match takeover.verdict(net.peers.is_open(takeover.holder), self.options.timeout, net.now()) {
+                _ if !net.peers.is_open(takeover.peer) || self.outcome.is_some() => {}
+                Verdict::Wait => self.takeovers.push(takeover),
+                Verdict::Admit => self.attach(takeover.peer, &takeover.attach, net),
+                Verdict::Refuse => {
+                    let reason =
+                        "it serves a running copy of this job; give this one servers of its own".into();
+                    net.send(takeover.peer, Message::Refused { reason });
+                }
+            }
+        }
+    }
+
+    fn attach(&mut self, peer: Peer, attach: &Attach, net: &mut TrackedOutbox<'_>) {
         match self.enter_generation(attach, net) {
             Err(error) => net.send(peer, Message::Refused { reason: error.to_string() }),
             Ok(()) if self.weights.as_mut().is_some_and(|it| it.attach(attach, peer)) => {
@@ -167,20 +208,32 @@ impl ServerState {
         }
     }
 
-    /// Loads the weights of the attachment's generation, if that is a new one.
+    /// Loads the weights of the attachment's generation, if that is a new one. Every check comes before any change.
     fn enter_generation(&mut self, attach: &Attach, net: &mut TrackedOutbox<'_>) -> Result<()> {
-        let is_another_job = self.weights.as_ref().is_some_and(|weights| weights.job != attach.job);
-        if is_another_job || attach.trainers as usize > MAX_TRAINERS {
-            return Err(Error::input("it serves another job; give this job servers of its own"));
+        if attach.trainer >= attach.trainers || attach.trainers as usize > MAX_TRAINERS {
+            return Err(Error::input(format!(
+                "there is no trainer {} of {}",
+                attach.trainer, attach.trainers
+            )));
         }
-        let generation = self.weights.as_ref().map(|weights| weights.generation);
+        let spec = Spec::from_bytes(&attach.spec).map_err(malformed)?;
+        spec.check()?;
+        if let Some(weights) = self.weights.as_ref().filter(|weights| !weights.agrees_with(attach)) {
+            if weights.has_stepped || weights.is_in_use(net.peers) {
+                return Err(Error::input("it serves another job; give this job servers of its own"));
+            }
+            // A job that never began, and that nobody waits for, makes way.
+            self.weights = None;
+        }
+        let generation = self.weights.as_ref().map(|weights| weights.terms.generation);
         if generation != Some(attach.generation) {
             checkpoint_store::claim(self.disk.as_mut(), attach, self.options.fresh)?;
         }
         if generation < Some(attach.generation) {
             let (old, disk) = (self.weights.take(), self.disk.as_ref());
             old.iter().flat_map(PartitionState::peers).for_each(|peer| net.close(peer));
-            self.weights = Some(PartitionState::open(attach, self.options.part, old, disk, &self.team)?);
+            self.weights =
+                Some(PartitionState::open(attach, spec, self.options.part, old, disk, &self.team)?);
             log::debug!("generation {} begins", attach.generation);
         }
         Ok(())
@@ -219,12 +272,15 @@ impl ServerState {
 
     fn serve(&mut self, peer: Peer, request: Message, net: &mut TrackedOutbox<'_>) -> Result<()> {
         let Some(weights) = &mut self.weights else { return Ok(()) };
-        let ends_checkpoint = matches!(request, Message::Prune { .. } | Message::Discard { .. });
+        let may_stop = matches!(
+            request,
+            Message::Prune { job_continues: false, .. } | Message::Discard { job_continues: false, .. }
+        );
         match weights.serve(request, self.disk.as_mut()).map_err(|error| error.at(self.name()))? {
             Some(answer) => net.send(peer, answer),
             None => net.close(peer),
         }
-        if ends_checkpoint && self.stopping_since.is_some() && self.coordinator.is_none() {
+        if may_stop && self.stopping_since.is_some() && self.coordinator.is_none() {
             self.stop(net.now());
         }
         Ok(())
@@ -254,15 +310,17 @@ impl ServerState {
     }
 
     /// Only a member of the running job may end it.
-    fn may_abort(&self, peer: Peer, job: Option<JobId>, generation: u64) -> bool {
-        match &self.coordinator {
-            Some(coordinator) => coordinator.trainer(peer).is_some(),
-            None => self.weights.as_ref().is_none_or(|it| Some(it.job) == job && generation >= it.generation),
+    fn may_abort(&self, peer: Peer, job: Option<JobId>, generation: u64, peers: &Peers) -> bool {
+        match (&self.coordinator, &self.weights) {
+            (Some(coordinator), _) => coordinator.trainer(peer).is_some(),
+            (None, Some(weights)) if weights.is_in_use(peers) => weights.trainer(peer).is_some(),
+            (None, Some(weights)) => Some(weights.terms.job) == job && generation >= weights.terms.generation,
+            (None, None) => true,
         }
     }
 
     fn leave(&mut self, peer: Peer, job: &JobId, net: &mut TrackedOutbox<'_>) {
-        if self.weights.as_ref().is_none_or(|it| it.job == *job) {
+        if self.weights.as_ref().is_none_or(|it| it.terms.job == *job) {
             checkpoint_store::release(self.disk.as_mut(), job);
             self.outcome = Some((Ok(()), net.now()));
         }
@@ -273,8 +331,7 @@ impl ServerState {
         let (now, timeout) = (net.now(), self.options.timeout);
         if stop_requested {
             let since = *self.stopping_since.get_or_insert(now);
-            let in_use =
-                self.weights.iter().flat_map(PartitionState::peers).any(|peer| net.peers.is_open(peer));
+            let in_use = self.weights.as_ref().is_some_and(|weights| weights.is_in_use(net.peers));
             if !in_use || now >= since + timeout {
                 self.stop(now);
                 return Ok(());
@@ -305,7 +362,8 @@ impl ServerState {
     }
 
     fn abort(&self, error: &Error) -> Message {
-        let (job, generation) = self.weights.as_ref().map_or((None, 0), |it| (Some(it.job), it.generation));
+        let (job, generation) =
+            self.weights.as_ref().map_or((None, 0), |it| (Some(it.terms.job), it.terms.generation));
         Message::Abort { job, generation, reason: error.to_string() }
     }
 

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use wire::Codec;
-use wire::protocol::{Attach, CheckpointId, JobId, JobProgress, Message, Push, Step, Values};
+use wire::protocol::{Attach, CheckpointId, JobProgress, Message, Push, Step, Values};
 
+use super::peers::Peers;
 use crate::batch::{BatchWeights, Gradients, Keys};
 use crate::cluster::disk::Disk;
 use crate::cluster::errors::malformed;
@@ -32,10 +33,10 @@ struct TrainerSlot {
 }
 
 pub(super) struct PartitionState {
-    pub job: JobId,
-    pub generation: u64,
-    sync: bool,
-    bf16: bool,
+    /// The first `Attach` of this generation.
+    pub terms: Attach,
+    /// Whether any trainer has sent a step for this job.
+    pub has_stepped: bool,
     spec: Spec,
     part: Partition,
     store: Store,
@@ -50,12 +51,13 @@ impl PartitionState {
     /// Begins a generation at its checkpoint, or at the first values.
     pub fn open(
         attach: &Attach,
+        spec: Spec,
         part: Partition,
         old: Option<Self>,
         disk: &dyn Disk,
         team: &Team,
     ) -> Result<Self> {
-        let spec = Spec::from_bytes(&attach.spec).map_err(malformed)?;
+        let has_stepped = old.as_ref().is_some_and(|old| old.has_stepped);
         // The old store goes first, so that two never take memory at once.
         let old = old.filter(|old| old.saved_as.is_some() && old.saved_as == attach.checkpoint);
         let store = match (old, attach.checkpoint) {
@@ -63,21 +65,37 @@ impl PartitionState {
             (None, Some(checkpoint)) => checkpoint_store::load(disk, checkpoint, &spec, part)?,
             (None, None) => Store::new(&spec, part)?,
         };
-        let &Attach { job, generation, sync, bf16, checkpoint: saved_as, .. } = attach;
+        let (terms, saved_as) = (attach.clone(), attach.checkpoint);
         let slots = (0..attach.trainers).map(|_| TrainerSlot::default()).collect();
         let (team, update_time) = (team.clone(), Duration::ZERO);
-        Ok(Self { job, generation, sync, bf16, spec, part, store, team, saved_as, slots, update_time })
+        Ok(Self { terms, has_stepped, spec, part, store, team, saved_as, slots, update_time })
+    }
+
+    /// Whether an `Attach` describes this job alike, and within one generation also the same checkpoints.
+    pub fn agrees_with(&self, attach: &Attach) -> bool {
+        let job = |it: &Attach| (it.job, it.trainers, it.sync, it.bf16);
+        let checkpoints = |it: &Attach| (it.checkpoint, it.best);
+        (job(attach), &attach.spec) == (job(&self.terms), &self.terms.spec)
+            && (attach.generation != self.terms.generation || checkpoints(attach) == checkpoints(&self.terms))
+    }
+
+    pub fn peer(&self, trainer: usize) -> Option<Peer> {
+        self.slots.get(trainer)?.peer
     }
 
     /// Attaches a trainer, which it may do once in a generation.
     pub fn attach(&mut self, attach: &Attach, peer: Peer) -> bool {
-        let is_new = attach.generation == self.generation && self.trainer(peer).is_none();
+        let is_new = attach.generation == self.terms.generation && self.trainer(peer).is_none();
         let free = self.slots.get_mut(attach.trainer as usize).filter(|slot| is_new && slot.peer.is_none());
         free.map(|slot| slot.peer = Some(peer)).is_some()
     }
 
     pub fn peers(&self) -> impl Iterator<Item = Peer> {
         self.slots.iter().filter_map(|slot| slot.peer)
+    }
+
+    pub fn is_in_use(&self, peers: &Peers) -> bool {
+        self.peers().any(|peer| peers.is_open(peer))
     }
 
     pub fn trainers(&self) -> usize {
@@ -90,9 +108,13 @@ impl PartitionState {
 
     /// Takes a step in. Tells whether an update followed: at once in async mode, or else with the last trainer's step.
     pub fn step(&mut self, trainer: usize, step: Step, net: &dyn Outbox) -> Result<bool> {
+        self.has_stepped = true;
         let slot = &mut self.slots[trainer];
-        let in_turn =
-            if self.sync { slot.open_steps.is_empty() } else { slot.open_steps.len() < OPEN_STEP_LIMIT };
+        let in_turn = if self.terms.sync {
+            slot.open_steps.is_empty()
+        } else {
+            slot.open_steps.len() < OPEN_STEP_LIMIT
+        };
         if !in_turn || slot.pulled.len() > OPEN_STEP_LIMIT || (step.push.is_some() && slot.pulled.is_empty())
         {
             return Err(Error::failure(format!("trainer {trainer} sent a step out of turn")));
@@ -102,7 +124,7 @@ impl PartitionState {
             let tables = tables.into_iter().map(floats::unpack).collect();
             (rows, Gradients { dense: floats::unpack(dense), tables, counts })
         });
-        if self.sync && self.slots.iter().any(|slot| slot.open_steps.is_empty()) {
+        if self.terms.sync && self.slots.iter().any(|slot| slot.open_steps.is_empty()) {
             return Ok(false);
         }
         let began = net.now();
@@ -159,7 +181,7 @@ impl PartitionState {
         }
         let table_rows = if wants_table_rows { self.store.sizes().rows } else { Vec::new() };
         let work_seconds = (self.update_time + (net.now() - began)).as_secs_f64();
-        let values = self.pack(values, self.bf16);
+        let values = self.pack(values, self.terms.bf16);
         net.send(
             peer,
             Message::Values(Values { table_rows, work_seconds, stopping, job_progress, ..values }),
@@ -209,8 +231,10 @@ impl PartitionState {
                 self.saved_as = None;
                 self.store = checkpoint_store::load(disk, checkpoint, &self.spec, self.part)?;
             }
-            Message::Prune { committed, best } => checkpoint_store::prune(disk, self.job, committed, best),
-            Message::Discard { checkpoint } => checkpoint_store::discard(disk, checkpoint),
+            Message::Prune { committed, best, .. } => {
+                checkpoint_store::prune(disk, self.terms.job, committed, best)
+            }
+            Message::Discard { checkpoint, .. } => checkpoint_store::discard(disk, checkpoint),
             _ => return Ok(None),
         }
         Ok(Some(Message::Ack))

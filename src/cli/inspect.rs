@@ -8,7 +8,7 @@ use crate::model;
 /// Verifies and describes a model, state, delta or checkpoint file.
 #[derive(argh::FromArgs, argh::ArgsInfo)]
 pub(super) struct Args {
-    /// the file
+    /// the file, or the --out folder of a finished run for its model
     #[argh(positional)]
     file: PathBuf,
     /// print one line of JSON

@@ -34,6 +34,7 @@ impl Engine {
         }
         self.require_finite(totals, batch)?;
         meter.add_losses(totals);
+        meter.add_sample_weights(&batch.sample_weights);
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use super::bins::{Area, Bin, Bins, PackedRow, SCORE_KEY_BITS, score_of};
 use super::definition::Definition;
 
 pub(super) const AUC: Definition<Auc> = Definition {
-    add: |_, scores, pending| pending.rows.extend(scores.rows().map(PackedRow::new)),
+    add: |_, scores, pending| scores.each_binary(|_, row| pending.rows.push(row)),
     value: Auc::value,
     better: |a, b| a > b,
 };

@@ -2,20 +2,22 @@
 
 use std::mem::{Discriminant, discriminant};
 
+use wire::{Codec, Malformed, Reader};
+
 use super::auc::Curves;
 use super::figures::{Figure, Figures};
 use super::kinds::Counts;
 use super::sum::Sum;
 use crate::error::{Error, Result};
 
-wire::record! {
-    /// The counts behind the loss and every metric, for some set of rows.
-    #[derive(Clone, Debug, Default, PartialEq)]
-    pub(crate) struct MetricCounts {
-        pub(super) examples: u64,
-        pub(super) loss: Sum,
-        pub(super) metrics: Vec<(String, Counts)>,
-    }
+/// The counts behind the loss and every metric, for some set of rows.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct MetricCounts {
+    pub(super) examples: u64,
+    /// How many more rows those stand for, since `sample` kept only some.
+    pub(super) left_out: Sum,
+    pub(super) loss: Sum,
+    pub(super) metrics: Vec<(String, Counts)>,
 }
 
 impl MetricCounts {
@@ -34,12 +36,14 @@ impl MetricCounts {
             }
         }
         self.examples = self.examples.saturating_add(other.examples);
+        self.left_out.merge(&other.left_out);
         self.loss.merge(&other.loss);
         Ok(())
     }
 
     pub fn figures(&self) -> Figures {
-        let loss = (self.examples > 0).then(|| self.loss.value() / self.examples as f64);
+        let rows = self.examples as f64 + self.left_out.value();
+        let loss = (self.examples > 0).then(|| self.loss.value() / rows);
         let figure = |(name, counts): &(String, Counts)| {
             let sampled = if let Counts::Gauc(gauc) = counts { gauc.note() } else { None };
             let value = counts.value();
@@ -58,3 +62,32 @@ impl MetricCounts {
         self.metrics.iter().map(|(name, counts)| (name.as_str(), discriminant(counts)))
     }
 }
+
+/// These counts lie inside other records, so they cannot grow at their end. `left_out` therefore travels
+/// in the list of metrics, unless it is zero, under a key that no metric may have and a tag that none has.
+impl Codec for MetricCounts {
+    fn put(&self, out: &mut Vec<u8>) {
+        let is_sampled = self.left_out != Sum::default();
+        self.examples.put(out);
+        self.loss.put(out);
+        (self.metrics.len() as u32 + u32::from(is_sampled)).put(out);
+        self.metrics.iter().for_each(|metric| metric.put(out));
+        if is_sampled {
+            (LEFT_OUT_KEY.to_owned(), (LEFT_OUT_TAG, self.left_out.clone())).put(out);
+        }
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let mut counts = Self { examples: reader.take()?, loss: reader.take()?, ..Self::default() };
+        for _ in 0..reader.take::<u32>()? {
+            match reader.take::<String>()? {
+                key if key == LEFT_OUT_KEY => counts.left_out = reader.take::<(u8, Sum)>()?.1,
+                key => counts.metrics.push((key, reader.take()?)),
+            }
+        }
+        Ok(counts)
+    }
+}
+
+const LEFT_OUT_KEY: &str = "examples";
+const LEFT_OUT_TAG: u8 = u8::MAX;

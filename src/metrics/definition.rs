@@ -36,4 +36,23 @@ impl Scores<'_> {
         let pairs = self.scores.iter().zip(self.labels).enumerate();
         pairs.map(move |(row, (&score, &label))| (score, label, weight(row)))
     }
+
+    /// Gives `add` the rows with labels of 0 or 1, each with its number. A row whose label is a rate becomes
+    /// a positive and a negative row, which share its weight.
+    pub(super) fn each_binary(self, mut add: impl FnMut(usize, PackedRow)) {
+        for (row, (score, label, weight)) in self.rows().enumerate() {
+            if is_rate(label) {
+                add(row, PackedRow::new((score, 1.0, weight * label)));
+                add(row, PackedRow::new((score, 0.0, weight * (1.0 - label))));
+            } else {
+                add(row, PackedRow::new((score, label, weight)));
+            }
+        }
+    }
+}
+
+/// Whether a label is a share of positives, rather than a class.
+pub(super) fn is_rate(label: f32) -> bool {
+    // No short cut, which would branch on the class.
+    (label > 0.0) & (label < 1.0)
 }

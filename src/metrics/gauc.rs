@@ -8,8 +8,8 @@ use super::definition::Definition;
 
 pub(super) const GAUC: Definition<Gauc> = Definition {
     add: |_, scores, pending| {
-        let groups = scores.groups.unwrap_or_default().iter().copied();
-        pending.grouped.extend(groups.zip(scores.rows().map(PackedRow::new)));
+        let groups = scores.groups.unwrap_or_default();
+        scores.each_binary(|number, row| pending.grouped.push((groups[number], row)));
     },
     value: Gauc::value,
     better: |a, b| a > b,

@@ -27,6 +27,7 @@ pub(crate) struct Metric {
 
 pub(crate) struct Meter {
     examples: u64,
+    left_out: Sum,
     loss: Sum,
     metrics: Vec<RunningMetric>,
 }
@@ -44,13 +45,23 @@ struct RunningMetric {
 
 impl Meter {
     pub fn new(metrics: &[Metric]) -> Self {
-        Self { examples: 0, loss: Sum::default(), metrics: metrics.iter().map(RunningMetric::new).collect() }
+        Self {
+            examples: 0,
+            left_out: Sum::default(),
+            loss: Sum::default(),
+            metrics: metrics.iter().map(RunningMetric::new).collect(),
+        }
     }
 
     /// Takes one weighted loss for each row, and counts the rows.
     pub fn add_losses(&mut self, losses: &[f32]) {
         self.examples += losses.len() as u64;
         losses.iter().for_each(|&loss| self.loss.add(loss));
+    }
+
+    /// Takes the weights that `sample` gave those rows, so that the loss is a mean over all rows.
+    pub fn add_sample_weights(&mut self, weights: &[f32]) {
+        weights.iter().for_each(|&weight| self.left_out.add(weight - 1.0));
     }
 
     /// Adds rows to the metric at `index`.
@@ -75,7 +86,7 @@ impl Meter {
             (running.metric.name.clone(), mem::replace(&mut running.counts, Counts::new(running.metric.kind)))
         });
         let (examples, loss) = (mem::take(&mut self.examples), mem::take(&mut self.loss));
-        MetricCounts { examples, loss, metrics: metrics.collect() }
+        MetricCounts { examples, left_out: mem::take(&mut self.left_out), loss, metrics: metrics.collect() }
     }
 
     /// The sliding metrics alone, over their latest steps.

@@ -1,10 +1,10 @@
 //! The metrics that are one weighted sum over another.
 
-use super::definition::{Definition, Scores};
+use super::definition::{Definition, Scores, is_rate};
 use super::sum::Sum;
 
 pub(super) const ACCURACY: Definition<Ratio> = Definition {
-    add: |ratio, scores, _| ratio.add(scores, |score, label| ((class_of(score) == label).into(), 1.0)),
+    add: |ratio, scores, _| ratio.add(scores, |score, label| (share_right(score, label), 1.0)),
     value: |ratio| ratio.value("no rows"),
     better: |a, b| a > b,
 };
@@ -47,6 +47,15 @@ impl Ratio {
     fn value(&self, why_not: &str) -> Result<f64, String> {
         let below = self.denominator.value();
         if below == 0.0 { Err(why_not.into()) } else { Ok(self.numerator.value() / below) }
+    }
+}
+
+/// How much of a row is of the predicted class.
+fn share_right(score: f32, label: f32) -> f32 {
+    match class_of(score) {
+        class if !is_rate(label) => (class == label).into(),
+        0.0 => 1.0 - label,
+        _ => label,
     }
 }
 

@@ -195,6 +195,30 @@ fn weighted_means_match_their_definitions() {
 }
 
 #[test]
+fn a_rate_counts_as_a_positive_and_a_negative_row() {
+    let kinds = [MetricKind::Auc, MetricKind::Gauc, MetricKind::Accuracy, MetricKind::Calibration];
+    let rates = Rows::of(&[0.25, 0.75, 0.625], &[0.25, 0.5, 1.0], &[4.0, 2.0, 1.0]).counts(&kinds).figures();
+    let apart =
+        Rows::of(&[0.25, 0.25, 0.75, 0.75, 0.625], &[1.0, 0.0, 1.0, 0.0, 1.0], &[1.0, 3.0, 1.0, 1.0, 1.0]);
+    assert!(rates.metrics().eq(apart.counts(&kinds).figures().metrics()));
+    assert_eq!(rates.get("auc"), Some(apart.exact_auc((0..5).collect()).0));
+    assert_eq!(rates.get("accuracy"), Some(5.0 / 7.0));
+}
+
+#[test]
+fn the_loss_of_sampled_rows_is_a_mean_over_the_rows_that_they_stand_for() {
+    let counts = |losses: &[f32], weights: &[f32]| {
+        let mut meter = Meter::new(&[Metric { name: "auc".into(), kind: MetricKind::Auc, slide_steps: 0 }]);
+        meter.add_losses(losses);
+        meter.add_sample_weights(weights);
+        meter.take()
+    };
+    let parts = [counts(&[3.0, 4.0 * 0.5], &[1.0, 4.0]), counts(&[1.0], &[1.0])];
+    let figures = merged(parts.iter()).figures();
+    assert_eq!((figures.examples(), figures.get("loss")), (3, Some(1.0)));
+}
+
+#[test]
 fn the_loss_is_summed_exactly() {
     let rows = Rows::of(&[1e30, 1e-40, -1e30, 1e-40], &[0.0; 4], &[1.0; 4]);
     assert_eq!(rows.counts(&[]).figures().get("loss"), Some(f64::from(1e-40f32) / 2.0));

@@ -18,6 +18,7 @@ pub(crate) fn export(
     targets: &[String],
     since: Option<&Path>,
 ) -> Result<Vec<String>> {
+    refuse_other_format(out)?;
     let reader = ModelReader::open_run(from)?;
     let since = since.map(|old| if old.is_dir() { old.join(MODEL_FILE) } else { old.into() });
     refuse_overwriting(out, [Some(&*reader.path), since.as_deref()])?;
@@ -51,6 +52,20 @@ pub(crate) fn export(
         }
     }
     Ok(notes)
+}
+
+/// A name such as `model.onnx` asks for what would not be in the file.
+fn refuse_other_format(out: &Path) -> Result<()> {
+    const OTHERS: &str = "onnx ort pb pbtxt pt pth ckpt safetensors h5 hdf5 keras tflite pdmodel pdparams pdiparams \
+                          pmml mlmodel gguf pkl pickle joblib npy npz json txt csv tsv parquet gz zst zip tar";
+    let ending = out.extension().unwrap_or_default();
+    match OTHERS.split(' ').find(|other| ending.eq_ignore_ascii_case(other)) {
+        None => Ok(()),
+        Some(other) => Err(Error::input(format!(
+            "export writes only sculler's own format, not {other}; end --out in .sculler. \
+             For the weights as NumPy arrays, use inspect --dump"
+        ))),
+    }
 }
 
 fn refuse_overwriting(out: &Path, inputs: [Option<&Path>; 2]) -> Result<()> {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::delta::Lineage;
 use super::dump::dump;
-use super::reader::{self, ModelReader};
+use super::reader::{self, MODEL_FILE, ModelReader};
 use crate::error::Result;
 use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, VERSION, damaged};
 use crate::json::{Json, Object};
@@ -39,6 +39,8 @@ struct ArrayStats {
 
 /// With `dump_to`, also writes the weights to that folder, once the whole file has proved sound.
 pub(crate) fn inspect(path: &Path, dump_to: Option<&Path>) -> Result<Description> {
+    let of_run = Some(path.join(MODEL_FILE)).filter(|model| model.exists());
+    let path = of_run.as_deref().unwrap_or(path);
     let (mut input, fingerprint) = reader::open(path)?;
     let kind = file::kind_of(&mut input).map_err(|error| error.at(path.display()))?;
     if kind == FileKind::Record {

@@ -1,5 +1,6 @@
 //! A net with its weights, in files: saving, loading, exporting and describing it.
 
+mod changed_inputs;
 mod delta;
 mod dump;
 mod export;

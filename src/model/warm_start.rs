@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use super::changed_inputs::changed_inputs;
 use super::reader::{ModelReader, places_among, state_arrays};
 use crate::error::{Error, Result};
 use crate::file::{Array, ArrayRole, Block};
+use crate::net::{Graph, listed};
 use crate::store::{Piece, Spec};
 
 pub(crate) struct WarmStart {
@@ -12,8 +14,8 @@ pub(crate) struct WarmStart {
     parameters: Vec<Array>,
     /// For each of the file's arrays, the parameter that takes it.
     places: Vec<Option<usize>>,
-    /// For each parameter, how many items it has taken.
-    loaded: Vec<usize>,
+    /// For each of the file's arrays, how many items have been read.
+    items: Vec<usize>,
     has_begun: bool,
 }
 
@@ -46,7 +48,7 @@ impl WarmStart {
         let wanted = places_among(&parameters, &state_arrays(trained));
         let places = places_among(arrays, &parameters).into_iter();
         let places = places.map(|place| place.filter(|&place| wanted[place].is_some())).collect();
-        Ok(Self { loaded: vec![0; parameters.len()], reader, parameters, places, has_begun: false })
+        Ok(Self { items: vec![0; arrays.len()], reader, parameters, places, has_begun: false })
     }
 
     /// The first piece is empty, so that every server learns the step.
@@ -57,6 +59,7 @@ impl WarmStart {
             return Ok(Some(Piece { step, block: Block::default() }));
         }
         while let Some(mut block) = self.reader.next()? {
+            self.items[block.array] += block.items();
             let Some(place) = self.places[block.array] else { continue };
             let (parameter, items) = (&self.parameters[place], block.items());
             if !keeps_state(&self.reader.head().arrays[block.array], parameter) {
@@ -64,17 +67,49 @@ impl WarmStart {
             }
             block.ages.resize(if parameter.has_ages { items } else { 0 }, 0);
             block.array = place;
-            self.loaded[place] += items;
             return Ok(Some(Piece { step, block }));
         }
         Ok(None)
+    }
+
+    /// Each of the file's arrays in a role, with its items so far, and whether a parameter takes it.
+    fn arrays(&self, role: ArrayRole) -> impl Iterator<Item = (&Array, usize, bool)> {
+        let all = self.reader.head().arrays.iter().zip(&self.items).zip(&self.places);
+        let all = all.map(|((array, &items), place)| (array, items, place.is_some()));
+        all.filter(move |(array, ..)| array.role == role)
+    }
+
+    /// What the net that is `trained` loses of the file, once all has been loaded.
+    pub fn warnings(&self, trained: &Graph) -> Result<Vec<String>> {
+        let whole = self.reader.graph()?;
+        let rows = |name: &str| {
+            self.arrays(ArrayRole::Table)
+                .find(|(table, ..)| table.name == name)
+                .map_or(0, |(_, rows, _)| rows)
+        };
+        let mut warnings = changed_inputs(&whole.for_training().unwrap_or(whole), trained, rows);
+        for (table, rows, _) in
+            self.arrays(ArrayRole::Table).filter(|&(_, rows, is_taken)| rows > 0 && !is_taken)
+        {
+            warnings.push(format!("this net does not train {table}, so its {rows} rows are left out"));
+        }
+        for table in trained.spec(0).tables {
+            let (name, rows) = (&table.name, rows(&table.name));
+            if let Some(most) = table.max_rows.filter(|&most| most < rows as u64) {
+                warnings.push(format!(
+                    "table {name:?} has {rows} rows there, and max_rows={most} evicts the rest"
+                ));
+            }
+        }
+        Ok(warnings)
     }
 
     /// One line for the log, on what has been loaded so far.
     pub fn describe(&self) -> String {
         let head = self.reader.head();
         let loaded = |role| {
-            self.parameters.iter().zip(&self.loaded).filter(move |(parameter, _)| parameter.role == role)
+            let taken = self.arrays(role).filter(|&(_, _, is_taken)| is_taken);
+            taken.map(|(array, items, _)| (array, items))
         };
         let weights: usize = loaded(ArrayRole::Tensor).map(|(_, items)| items).sum();
         let path = self.reader.path.display();
@@ -109,13 +144,4 @@ fn offered(arrays: &[Array], role: ArrayRole) -> String {
         names if names.is_empty() => "It has none at all".into(),
         names => format!("It has {}", listed(names)),
     }
-}
-
-fn listed(mut names: Vec<String>) -> String {
-    const SHOWN: usize = 8;
-    if names.len() > SHOWN {
-        let more = format!("and {} more", names.len() - SHOWN);
-        names.splice(SHOWN.., [more]);
-    }
-    names.join(", ")
 }

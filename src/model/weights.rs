@@ -1,6 +1,5 @@
 //! A model in memory, for scoring.
 
-use std::cell::RefCell;
 use std::path::Path;
 
 use super::delta::Delta;
@@ -91,15 +90,10 @@ impl Weights {
         team: &Team,
         keys: &Keys,
         values: &mut BatchWeights,
+        handles: &mut Handles,
     ) -> Result<()> {
-        thread_local! {
-            static HANDLES: RefCell<Handles> = RefCell::default();
-        }
-        let mut handles = HANDLES.take();
         let tables = selection.tables.iter().map(|&table| &self.tables[table]);
-        store::look_up(team, tables, keys, values, &mut handles, |_, _, _, _| {})?;
-        HANDLES.set(handles);
-        Ok(())
+        store::look_up(team, tables, keys, values, handles, |_, _, _, _| {})
     }
 
     /// A delta that was made for another model changes nothing.

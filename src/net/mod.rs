@@ -5,6 +5,7 @@ mod builtin;
 mod calls;
 mod describe;
 mod graph;
+mod id_columns;
 mod lexer;
 mod names;
 mod parse;
@@ -18,6 +19,7 @@ mod text;
 
 pub(crate) use builtin::builtin_ctr_dnn;
 pub(crate) use graph::Graph;
-pub(crate) use names::{expand_names, suggest};
+pub(crate) use id_columns::IdColumn;
+pub(crate) use names::{expand_names, listed, suggest};
 pub(crate) use source::{aligned, read_text};
 pub(crate) use text::{spell, spell_each};

@@ -121,3 +121,13 @@ fn edit_distance(a: &[char], b: &[char]) -> usize {
     }
     above[b.len()]
 }
+
+/// The first few names, for a message.
+pub(crate) fn listed(mut names: Vec<String>) -> String {
+    const SHOWN: usize = 8;
+    if names.len() > SHOWN {
+        let more = format!("and {} more", names.len() - SHOWN);
+        names.splice(SHOWN.., [more]);
+    }
+    names.join(", ")
+}

@@ -33,6 +33,14 @@ impl Graph {
         lines.join("\n") + "\n"
     }
 
+    /// One node's call, shortened for a message.
+    pub fn call_text(&self, node: usize) -> String {
+        const MAX_SHOWN_BYTES: usize = 160;
+        let text = self.call(self.nodes[node].call, &self.nodes[node].arguments);
+        let shown = &text[..text.floor_char_boundary(MAX_SHOWN_BYTES)];
+        if shown.len() < text.len() { format!("{shown}...") } else { text }
+    }
+
     fn call(&self, call: &str, arguments: &Arguments) -> String {
         let mut spelled = Vec::new();
         for (parameter, value) in arguments.parameters.iter().zip(&arguments.values) {

@@ -17,7 +17,7 @@ pub(crate) use stop::{request_stop, stop_requested};
 #[allow(unused_imports)]
 pub(crate) use system::set_listen_backlog;
 pub(crate) use system::{
-    catch_stop_signals, host_name, init, is_open_for_writing, terminal_width, total_memory_bytes,
+    catch_stop_signals, host_name, init, is_open_for_writing, set_backlog, terminal_width, total_memory_bytes,
 };
 
 /// Bytes that are fit for secrets.

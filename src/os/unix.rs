@@ -126,6 +126,15 @@ pub(crate) fn host_name() -> String {
     CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// Lets so many connections wait to be accepted, in place of the standard library's 128.
+pub(crate) fn set_backlog(listener: &TcpListener, connections: usize) -> io::Result<()> {
+    // SAFETY: the descriptor is open, and a socket that listens may be told to listen again.
+    match unsafe { libc::listen(listener.as_raw_fd(), connections as c_int) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
 /// Needs no /dev, which an empty container lacks.
 pub(super) fn fill_random(bytes: &mut [u8]) -> io::Result<()> {
     for chunk in bytes.chunks_mut(256) {

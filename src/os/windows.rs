@@ -81,6 +81,11 @@ pub(crate) fn host_name() -> String {
     String::from_utf16_lossy(&name[..if known { len as usize } else { 0 }])
 }
 
+/// Windows keeps the backlog that a socket first listened with.
+pub(crate) fn set_backlog(_: &std::net::TcpListener, _: usize) -> io::Result<()> {
+    Ok(())
+}
+
 pub(super) fn fill_random(bytes: &mut [u8]) -> io::Result<()> {
     let len = bytes.len().try_into().map_err(io::Error::other)?;
     // SAFETY: the call writes exactly `len` bytes.

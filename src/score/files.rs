@@ -3,13 +3,17 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::scorer::{Scorer, TargetValues, graph_of_targets};
+use super::scorer::{Scorer, graph_of_targets};
+use super::targets::TargetValues;
+use super::unknown_ids::SAMPLED_ROWS;
 use crate::batch::Batch;
 use crate::data::{BatchReader, DataSource, ReadOptions, Schema};
 use crate::error::{Error, Result};
 use crate::math::scan;
 use crate::metrics::{Figures, Meter};
 use crate::model::{ModelFiles, Weights};
+use crate::os;
+use crate::store::size_text;
 use crate::team::Team;
 
 /// Writes one line a row. The inner error is that of `out`, which the caller judges.
@@ -28,25 +32,44 @@ pub(crate) fn predict(
     let mut reader = BatchReader::alone(Schema { keep, ..graph.schema() }, source, options, team)?;
     let mut batch = Batch::default();
     let mut texts = vec![Vec::new(); team.threads()];
-    while next(&mut reader, &mut batch)? {
-        scorer.forward(&weights, &batch)?;
-        print(&batch, &scorer.scores(), team, &mut texts);
+    let (mut rows_before, mut unscored) = (0, 0);
+    while reader.next_rows(&mut batch)? {
+        scorer.forward(&weights, &batch, SAMPLED_ROWS)?;
+        let scores = scorer.scores();
+        let (mut end, mut outcome) = (batch.rows, Ok(()));
+        for row in
+            (0..if scores.are_finite() { 0 } else { batch.rows }).filter(|&row| scores.check(row).is_err())
+        {
+            unscored += 1;
+            if unscored + reader.position().skipped_rows() > source.max_bad_rows {
+                let place = format!("row {} of the data", rows_before + row + 1);
+                (end, outcome) = (row, scores.check(row).map_err(|error| error.at(place)));
+                break;
+            }
+        }
+        print(&batch, end, &scores, team, &mut texts);
         if let Err(error) = texts.iter().try_for_each(|text| out.write_all(text)) {
             return Ok(Err(error));
         }
+        outcome?;
+        rows_before += batch.rows;
     }
+    warn(&mut scorer, unscored + reader.position().skipped_rows());
     Ok(out.flush())
 }
 
-/// Each text gets an equal run of the rows.
-fn print(batch: &Batch, scores: &TargetValues<'_>, team: &Team, texts: &mut [Vec<u8>]) {
+/// Each text gets an equal run of the first `rows`. A row whose score is not finite has no line.
+fn print(batch: &Batch, rows: usize, scores: &TargetValues<'_>, team: &Team, texts: &mut [Vec<u8>]) {
     let kept_ends: Vec<usize> = scan::positions(&batch.kept, *b"\n").collect();
-    let share = batch.rows.div_ceil(texts.len());
+    let (share, are_finite) = (rows.div_ceil(texts.len()), scores.are_finite());
     team.each(texts, |part, slot| {
         // The slots share a cache line, so each thread works on a vector of its own.
         let mut text = std::mem::take(slot);
         text.clear();
-        for row in part * share..batch.rows.min((part + 1) * share) {
+        for row in part * share..rows.min((part + 1) * share) {
+            if !are_finite && scores.check(row).is_err() {
+                continue;
+            }
             if let Some(&end) = kept_ends.get(row) {
                 let start = row.checked_sub(1).map_or(0, |before| kept_ends[before] + 1);
                 text.extend_from_slice(&batch.kept[start..end]);
@@ -71,18 +94,23 @@ pub(crate) fn eval(
                        evaluate the run's model.sculler, or export without --target";
         return Err(Error::input(message).at(model.display()));
     }
-    // An in-batch loss depends on which rows meet, so batches are cut as in training, whatever the
+    let mut scorer = Scorer::new(&weights, &graph, team)?;
+    // An in-batch loss depends on which rows meet, so its batches are cut as in training, whatever the
     // threads or the pace of a stream. A model's net has no `sample` for `training` to apply.
-    let batch_size = batch_size.unwrap_or(graph.batch_size());
+    let batch_size = if graph.nodes().any(|(_, node)| node.call == "in_batch_softmax") {
+        check_fits(&scorer, batch_size.unwrap_or(graph.batch_size()))?
+    } else {
+        scorer.batch_rows()
+    };
     let options = ReadOptions { batch_size, training: true, ..ReadOptions::default() };
     let mut reader = BatchReader::alone(graph.schema(), source, options, team)?;
     let mut meter = Meter::new(&graph.metrics());
-    let mut scorer = Scorer::new(&weights, &graph, team)?;
     let mut batch = Batch::default();
-    while next(&mut reader, &mut batch)? {
-        scorer.forward(&weights, &batch)?;
+    while reader.next_rows(&mut batch)? {
+        scorer.forward(&weights, &batch, SAMPLED_ROWS)?;
         scorer.observe(&batch, &mut meter)?;
     }
+    warn(&mut scorer, reader.position().skipped_rows());
     let figures = meter.take().figures();
     if figures.examples() == 0 {
         return Err(Error::input("the data has no rows; check --data"));
@@ -97,14 +125,21 @@ fn load(model: &Path, source: &DataSource) -> Result<Weights> {
     Ok(ModelFiles::load(model)?.1)
 }
 
-/// `BatchReader::next_rows`, with a warning of the bad rows at the end.
-fn next(reader: &mut BatchReader, batch: &mut Batch) -> Result<bool> {
-    if reader.next_rows(batch)? {
-        return Ok(true);
+fn check_fits(scorer: &Scorer, rows: usize) -> Result<usize> {
+    let needed = scorer.memory_bytes(rows);
+    match os::total_memory_bytes().filter(|&memory| needed > memory / 2) {
+        None => Ok(rows),
+        Some(memory) => Err(Error::input(format!(
+            "a batch of {rows} rows takes {}, which is over half of the {} of memory; use a smaller --batch-size",
+            size_text(needed),
+            size_text(memory)
+        ))),
     }
-    let skipped = reader.position().skipped_rows();
-    if skipped > 0 {
-        log::warn!("left out {skipped} bad rows");
+}
+
+fn warn(scorer: &mut Scorer, bad_rows: u64) {
+    if bad_rows > 0 {
+        log::warn!("left out {bad_rows} bad rows");
     }
-    Ok(false)
+    scorer.checks.warnings().iter().for_each(|warning| log::warn!("{warning}"));
 }

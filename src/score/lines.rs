@@ -1,8 +1,10 @@
-//! TargetValues lines that come one at a time, rather than from a file.
+//! Scores lines that come one at a time, rather than from a file.
 
 use std::sync::Arc;
 
-use super::scorer::{Scorer, TargetValues};
+use super::checks::ScoreChecks;
+use super::scorer::Scorer;
+use super::targets::TargetValues;
 use crate::batch::Batch;
 use crate::data::LineParser;
 use crate::error::Result;
@@ -14,6 +16,7 @@ pub(super) struct LineScorer {
     scorer: Scorer,
     parser: LineParser,
     batch: Batch,
+    batch_rows: usize,
 }
 
 impl LineScorer {
@@ -21,12 +24,23 @@ impl LineScorer {
     pub fn new(weights: &Weights, graph: &Graph, columns: &[String], team: &Team) -> Result<Self> {
         let columns = Some(columns).filter(|columns| !columns.is_empty());
         let parser = LineParser::new(Arc::new(graph.schema()), columns)?;
-        Ok(Self { scorer: Scorer::new(weights, graph, team)?, parser, batch: Batch::default() })
+        let scorer = Scorer::new(weights, graph, team)?;
+        Ok(Self { batch_rows: scorer.batch_rows(), scorer, parser, batch: Batch::default() })
     }
 
     /// The most lines that a batch should have.
     pub fn batch_rows(&self) -> usize {
-        self.scorer.batch_rows()
+        self.batch_rows
+    }
+
+    /// Whether the batch should be scored before it takes another row.
+    pub fn is_full(&self) -> bool {
+        let ids: usize = self.batch.ids.iter().map(|bags| bags.keys.len()).sum();
+        self.batch.rows >= self.batch_rows || ids >= self.scorer.batch_ids()
+    }
+
+    pub fn checks(&mut self) -> &mut ScoreChecks {
+        &mut self.scorer.checks
     }
 
     /// Starts a batch.
@@ -42,7 +56,7 @@ impl LineScorer {
     /// `weights` are those that this was made with.
     pub fn score(&mut self, weights: &Weights) -> Result<TargetValues<'_>> {
         self.parser.finish(&mut self.batch);
-        self.scorer.forward(weights, &self.batch)?;
+        self.scorer.forward(weights, &self.batch, usize::MAX)?;
         Ok(self.scorer.scores())
     }
 }

@@ -69,7 +69,7 @@ impl Model {
     }
 
     /// For each line, the numbers that `sculler predict` prints: those of every target, end to end.
-    /// A bad line fails the call, with an error that gives its number.
+    /// A bad line fails the call, with an error that gives its number. So does a score that is not finite.
     pub fn score(&mut self, lines: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<Vec<f32>>, Error> {
         let scorer = match &mut self.scorer {
             Some(scorer) => scorer,
@@ -77,17 +77,20 @@ impl Model {
         };
         let mut lines = lines.into_iter().peekable();
         let mut rows = Vec::new();
+        let at_line = |index: usize| move |error: Error| error.at(format_args!("line {}", index + 1));
         while lines.peek().is_some() {
             scorer.begin();
             let mut count = 0;
-            for line in lines.by_ref().take(scorer.batch_rows()) {
+            while let (false, Some(line)) = (scorer.is_full(), lines.peek()) {
+                scorer.push(line.as_ref()).map_err(at_line(rows.len() + count))?;
+                lines.next();
                 count += 1;
-                scorer
-                    .push(line.as_ref())
-                    .map_err(|error| error.at(format_args!("line {}", rows.len() + count)))?;
             }
             let scores = scorer.score(&self.loaded.weights)?;
-            rows.extend((0..count).map(|row| scores.of_row(row).flatten().copied().collect()));
+            for row in 0..count {
+                scores.check(row).map_err(at_line(rows.len()))?;
+                rows.push(scores.of_row(row).flatten().copied().collect());
+            }
         }
         Ok(rows)
     }

@@ -1,6 +1,7 @@
 //! Runs a saved model over batches. Every way of scoring goes through here, so all give the same digits.
 
-use super::decimal;
+use super::checks::ScoreChecks;
+use super::targets::TargetValues;
 use crate::batch::{Batch, BatchWeights};
 use crate::engine::{Engine, Mode};
 use crate::error::{Error, Result};
@@ -8,12 +9,16 @@ use crate::math::Precision;
 use crate::metrics::Meter;
 use crate::model::{Selection, Weights};
 use crate::net::Graph;
+use crate::ops::NodeClass;
+use crate::store::Handles;
 use crate::team::Team;
 
 /// A row's score does not depend on its batch, so these affect only speed and memory.
 const ROWS_A_THREAD: u64 = 512;
 const BYTES_A_THREAD: u64 = 16 << 20;
 const MAX_BATCH_ROWS: usize = 8192;
+/// A key, its value, and its places in the lookup.
+const ID_BYTES: usize = 32;
 
 /// What these layers need of the model's net, or what its outputs need if there are none.
 pub(super) fn graph_of_targets(weights: &Weights, targets: &[String]) -> Result<Graph> {
@@ -29,8 +34,14 @@ pub(super) struct Scorer {
     selection: Selection,
     engine: Engine,
     values: BatchWeights,
-    outputs: usize,
+    handles: Handles,
+    outputs: Vec<String>,
+    /// What one row's inputs take at least.
+    input_bytes: u64,
+    /// What an id takes at most, with its row.
+    id_bytes: u64,
     team: Team,
+    pub checks: ScoreChecks,
 }
 
 impl Scorer {
@@ -40,20 +51,47 @@ impl Scorer {
         let values = BatchWeights { dense: weights.dense(&selection), tables: Vec::new() };
         let mut engine = Engine::new(graph, Precision::F32);
         engine.load(team, &values.dense);
-        Ok(Self { outputs: graph.outputs().len(), selection, engine, values, team: team.clone() })
+        let input_bytes = graph.nodes().map(|(_, node)| match node.class() {
+            NodeClass::Ids => node.width() * ID_BYTES,
+            NodeClass::Dense if node.layer().is_none() => node.width() * size_of::<f32>(),
+            _ => 0,
+        });
+        let dim = graph.spec(0).tables.iter().map(|table| table.dim).max().unwrap_or(0);
+        Ok(Self {
+            selection,
+            engine,
+            values,
+            handles: Handles::default(),
+            outputs: graph.outputs(),
+            input_bytes: input_bytes.sum::<usize>() as u64,
+            id_bytes: (ID_BYTES + dim * size_of::<f32>()) as u64,
+            team: team.clone(),
+            checks: ScoreChecks::new(graph),
+        })
     }
 
-    /// Enough rows to keep the team busy, or fewer if the layers are very wide.
+    /// About what the inputs and layers of a batch take.
+    pub fn memory_bytes(&self, rows: usize) -> u64 {
+        self.engine.memory_bytes(rows, false).saturating_add(self.input_bytes.saturating_mul(rows as u64))
+    }
+
+    /// Enough rows to keep the team busy, or fewer if the rows are very wide.
     pub fn batch_rows(&self) -> usize {
-        let fitting =
-            ROWS_A_THREAD * BYTES_A_THREAD / self.engine.memory_bytes(ROWS_A_THREAD as usize, false).max(1);
-        (fitting.clamp(16, ROWS_A_THREAD) as usize * self.team.threads()).min(MAX_BATCH_ROWS)
+        let fitting = ROWS_A_THREAD * BYTES_A_THREAD / self.memory_bytes(ROWS_A_THREAD as usize).max(1);
+        (fitting.min(ROWS_A_THREAD) as usize * self.team.threads()).clamp(1, MAX_BATCH_ROWS)
     }
 
-    /// `weights` are those that this was made with.
-    pub fn forward(&mut self, weights: &Weights, batch: &Batch) -> Result<()> {
-        weights.fill(&self.selection, &self.team, &batch.keys, &mut self.values)?;
+    /// A batch with this many ids should take no further row.
+    pub fn batch_ids(&self) -> usize {
+        (BYTES_A_THREAD / self.id_bytes) as usize * self.team.threads()
+    }
+
+    /// `weights` are those that this was made with. The ids of up to `checked_rows` rows are counted.
+    pub fn forward(&mut self, weights: &Weights, batch: &Batch, checked_rows: usize) -> Result<()> {
+        weights.fill(&self.selection, &self.team, &batch.keys, &mut self.values, &mut self.handles)?;
         self.engine.forward(&self.team, batch, &self.values, Mode::Score);
+        self.checks.unknown_ids.count(batch, checked_rows, |table, key| self.handles.is_absent(table, key));
+        self.checks.add_scores(&target_values(&self.engine, &self.outputs), batch.rows);
         Ok(())
     }
 
@@ -63,29 +101,10 @@ impl Scorer {
 
     /// What the last `forward` gave.
     pub fn scores(&self) -> TargetValues<'_> {
-        TargetValues((0..self.outputs).map(|index| self.engine.output(index)).collect())
+        target_values(&self.engine, &self.outputs)
     }
 }
 
-/// For each target, its values and how many of them each row has.
-pub(super) struct TargetValues<'a>(Vec<(&'a [f32], usize)>);
-
-impl TargetValues<'_> {
-    pub fn of_row(&self, row: usize) -> impl Iterator<Item = &[f32]> {
-        self.0.iter().map(move |&(values, width)| &values[row * width..][..width])
-    }
-
-    /// Appends the row's line: tabs between targets, and commas within a vector.
-    pub fn print(&self, row: usize, out: &mut Vec<u8>) {
-        for target in self.of_row(row) {
-            for &value in target {
-                decimal::print(value, out);
-                out.push(b',');
-            }
-            out.pop();
-            out.push(b'\t');
-        }
-        out.pop();
-        out.push(b'\n');
-    }
+fn target_values<'a>(engine: &'a Engine, names: &'a [String]) -> TargetValues<'a> {
+    TargetValues { names, values: (0..names.len()).map(|index| engine.output(index)).collect() }
 }

@@ -16,6 +16,7 @@ use crate::data::{BatchReader, Holdout, Next, Position, ReadOptions, ReadPlan};
 use crate::engine::Mode;
 use crate::error::Error;
 use crate::metrics::{Curves, Figures, Meter};
+use crate::score::UnknownIds;
 
 const FAILED_CHECKPOINT_LIMIT: u32 = 3;
 
@@ -98,7 +99,7 @@ impl Trainer<'_> {
     async fn validate(&mut self, plans: &Plans, checkpoint: Option<CheckpointId>) -> Outcome<()> {
         let replanned = self.plans_without_the_absent(plans);
         let Some((plan, holdout)) = &replanned.as_ref().unwrap_or(plans).valid else { return Ok(()) };
-        let (figures, curves) = self.score(plan, *holdout).await?;
+        let (figures, curves) = self.score(plan, *holdout, "the validation data").await?;
         let state = &mut self.state;
         if let Some((early_stop, checkpoint)) = self.job.early_stop.as_ref().zip(checkpoint) {
             let candidate =
@@ -113,7 +114,7 @@ impl Trainer<'_> {
     async fn test(&mut self, plans: &Plans) -> Outcome<()> {
         let replanned = self.plans_without_the_absent(plans);
         if let Some(plan) = &replanned.as_ref().unwrap_or(plans).test {
-            let (figures, curves) = self.score(plan, Holdout::None).await?;
+            let (figures, curves) = self.score(plan, Holdout::None, "the test data").await?;
             (self.state.progress.test, self.state.progress.curves) = (Some(figures), curves);
         }
         if plans.test.is_some() || plans.valid.is_some() {
@@ -135,23 +136,35 @@ impl Trainer<'_> {
     }
 
     /// Scores this trainer's split of some data, and gives the figures of all splits together.
-    async fn score(&mut self, plan: &ReadPlan, holdout: Holdout) -> Outcome<(Figures, Option<Curves>)> {
+    async fn score(
+        &mut self,
+        plan: &ReadPlan,
+        holdout: Holdout,
+        what: &str,
+    ) -> Outcome<(Figures, Option<Curves>)> {
         let options = ReadOptions { shuffle_buffer: 0, training: false, holdout, ..self.job.reading };
         let mut reader =
             BatchReader::open(self.job.schema.clone(), plan, options, &Position::default(), &self.team)?;
         let mut meter = Meter::new(&self.job.graph.metrics());
         let (mut batch, mut weights, mut is_first) = (Batch::default(), BatchWeights::default(), true);
+        // Until the last test, training may yet come to the ids. Held-out rows are spelled as the others are.
+        let is_checked = self.is_lead && self.state.is_over && matches!(holdout, Holdout::None);
+        let mut unknown_ids = is_checked.then(|| UnknownIds::in_training(&self.job.graph));
         while reader.next(&mut batch)? != Next::End {
             let table_rows = self.client.pull(&batch.keys, is_first, &mut weights).await?;
             if std::mem::take(&mut is_first) {
                 self.engine.load(&self.team, &weights.dense);
                 self.take_table_rows(&table_rows);
             }
+            unknown_ids.iter_mut().for_each(|ids| ids.count_zero_rows(&batch, &weights));
             self.engine.forward(&self.team, &batch, &weights, Mode::Score);
             let step = self.state.progress.step;
             self.engine
                 .observe(&batch, &mut meter)
                 .map_err(|error| error.at(format_args!("the test at step {step}")))?;
+        }
+        if let Some(warning) = unknown_ids.as_mut().and_then(UnknownIds::warning) {
+            log::warn!("in {what}, {warning}");
         }
         self.client.merge_test_counts(&meter.take()).await
     }

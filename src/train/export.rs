@@ -28,6 +28,7 @@ impl Trainer<'_> {
             self.client.upload(&piece).await?;
         }
         log::info!("{}", state.describe());
+        state.warnings(&self.job.graph)?.iter().for_each(|warning| log::warn!("--init-from: {warning}"));
         Ok(())
     }
 

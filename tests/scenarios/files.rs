@@ -110,7 +110,7 @@ fn a_file_of_the_wrong_kind_is_named() {
     folder.run("eval --model delta --data rows.csv").refused("this is a delta file");
     folder.run("export --from out --since out/state.sculler --out made").refused("this is a state file");
     folder.run("inspect rows.csv").refused("rows.csv: this is not a file that sculler wrote");
-    folder.run("inspect out").refused("this is a folder");
+    folder.run("inspect .").refused("this is a folder");
     folder.run("inspect absent").refused("absent: cannot open it");
     folder.run("export --from . --out made").refused("there is no state.sculler");
 }

@@ -20,6 +20,7 @@ mod refusals;
 mod roles;
 mod same_bytes;
 mod scoring;
+mod scoring_checks;
 mod serving;
 mod streaming;
 mod warm_start;

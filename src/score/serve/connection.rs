@@ -6,6 +6,7 @@ use std::net::Shutdown;
 use std::time::{Duration, Instant};
 
 use mio::net::TcpStream;
+use mio::{Interest, Registry, Token};
 
 use crate::error::{Error, Result};
 
@@ -45,6 +46,9 @@ pub(super) struct ServedClient {
     /// The rest of a line that was refused for its length is still arriving.
     is_skipping: bool,
     may_read: bool,
+    /// The socket is full, and is registered for writing until it has room.
+    is_blocked: bool,
+    may_write: bool,
     needs_input: bool,
     replies: VecDeque<u8>,
 }
@@ -61,6 +65,8 @@ impl ServedClient {
             filled: 0,
             is_skipping: false,
             may_read: true,
+            is_blocked: false,
+            may_write: true,
             needs_input: true,
             replies: VecDeque::new(),
         }
@@ -68,6 +74,10 @@ impl ServedClient {
 
     pub fn mark_readable(&mut self) {
         self.may_read = true;
+    }
+
+    pub fn mark_writable(&mut self) {
+        self.may_write = true;
     }
 
     pub fn awaits_token(&self) -> bool {
@@ -172,19 +182,29 @@ impl ServedClient {
     }
 
     /// Sends what the socket takes. Call it only when every line taken has had its reply.
-    pub fn flush(&mut self) {
-        while !self.replies.is_empty() && self.phase != Phase::Closed {
+    pub fn flush(&mut self, registry: &Registry, token: Token) {
+        while self.may_write && !self.replies.is_empty() && self.phase != Phase::Closed {
             match self.stream.write(self.replies.as_slices().0) {
                 Ok(count @ 1..) => {
                     self.replies.drain(..count);
                     self.since = Instant::now();
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.may_write = false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Ok(0) | Err(_) => self.phase = Phase::Closed,
             }
         }
-        if self.phase == Phase::Finishing && self.needs_input {
+        // On Windows each call that would block arms all of a socket's interests anew. So that no event
+        // repeats without end, nothing is tried again before its event, and writing is watched only if due.
+        if self.is_blocked == self.may_write {
+            self.is_blocked = !self.may_write;
+            let interest =
+                if self.is_blocked { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+            if registry.reregister(&mut self.stream, token, interest).is_err() {
+                self.phase = Phase::Closed;
+            }
+        }
+        if self.phase == Phase::Finishing && self.needs_input && self.replies.is_empty() {
             let _ = self.stream.shutdown(Shutdown::Write);
             (self.phase, self.since) = (Phase::Lingering, Instant::now());
             (self.taken, self.searched, self.filled) = (0, 0, 0);

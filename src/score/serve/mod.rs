@@ -33,6 +33,7 @@ const MISSES_A_TURN: usize = 128;
 const TICK: Duration = Duration::from_millis(100);
 /// How long slow readers may hold up the exit.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+const WARN_EVERY: Duration = Duration::from_secs(60);
 const LISTENER: Token = Token(MAX_CONNECTIONS);
 
 /// Serves until a stop signal. With `reload`, follows the models that appear in that folder.
@@ -79,10 +80,13 @@ struct ScoringServer {
     /// Who sent the batch's lines, and how many each.
     senders: Vec<(usize, usize)>,
     answered: u64,
+    /// When the log last said that a client could not be accepted.
+    accept_warning: Option<Instant>,
 }
 
 impl ScoringServer {
     fn new(pool: WorkerPool, access: Access, listener: std::net::TcpListener) -> io::Result<Self> {
+        os::set_backlog(&listener, MAX_CONNECTIONS)?;
         listener.set_nonblocking(true)?;
         let mut listener = TcpListener::from_std(listener);
         let poll = Poll::new()?;
@@ -99,6 +103,7 @@ impl ScoringServer {
             batch: LineBatch::default(),
             senders: Vec::new(),
             answered: 0,
+            accept_warning: None,
         })
     }
 
@@ -140,6 +145,9 @@ impl ScoringServer {
                 if event.is_readable() || event.is_read_closed() || event.is_error() {
                     connection.mark_readable();
                 }
+                if event.is_writable() || event.is_write_closed() || event.is_error() {
+                    connection.mark_writable();
+                }
                 self.enqueue(id);
             }
         }
@@ -152,13 +160,34 @@ impl ScoringServer {
         }
     }
 
-    /// After an error, such as too many open files, the next tick tries again.
+    /// After an error, the next tick tries again.
     fn accept(&mut self) {
-        while let Some(Ok((stream, _))) = self.listener.as_ref().map(TcpListener::accept) {
-            if let Err(error) = self.register(stream) {
-                log::debug!("lost a new client: {error}");
+        while let Some(listener) = &self.listener {
+            match listener.accept() {
+                Ok((stream, _)) => {
+                    if let Err(error) = self.register(stream) {
+                        log::debug!("lost a new client: {error}");
+                    }
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
+                Err(error) => return self.cannot_accept(&error),
             }
         }
+    }
+
+    /// The cause is nearly always a lack of file descriptors.
+    fn cannot_accept(&mut self, error: &io::Error) {
+        if self.accept_warning.is_none_or(|when| when.elapsed() > WARN_EVERY) {
+            self.accept_warning = Some(Instant::now());
+            let open = self.connections.iter().flatten().count();
+            log::warn!(
+                "cannot accept a client beside the {open} that are connected: {error}. \
+                 New clients wait; raise the limit on open files (ulimit -n) above {MAX_CONNECTIONS}"
+            );
+        }
+        self.make_room();
     }
 
     fn register(&mut self, mut stream: TcpStream) -> io::Result<()> {
@@ -166,7 +195,7 @@ impl ScoringServer {
             return stream.write_all(&error_line(&format!("all {MAX_CONNECTIONS} connections are in use")));
         };
         stream.set_nodelay(true)?;
-        self.poll.registry().register(&mut stream, Token(id), Interest::READABLE | Interest::WRITABLE)?;
+        self.poll.registry().register(&mut stream, Token(id), Interest::READABLE)?;
         self.connections[id] = Some(ServedClient::new(stream, self.access.has_token()));
         self.enqueue(id);
         Ok(())
@@ -233,7 +262,7 @@ impl ScoringServer {
         let Some(id) = self.queue.pop_front() else { return };
         self.is_queued[id] = false;
         let Some(connection) = &mut self.connections[id] else { return };
-        connection.flush();
+        connection.flush(self.poll.registry(), Token(id));
         if connection.is_closed() {
             self.connections[id] = None;
         } else if connection.has_work() {
@@ -243,6 +272,7 @@ impl ScoringServer {
 
     fn tick(&mut self) {
         self.accept();
+        self.pool.warn();
         for id in 0..MAX_CONNECTIONS {
             if self.connections[id].as_mut().is_some_and(ServedClient::expire) {
                 self.enqueue(id);

@@ -3,6 +3,7 @@
 use super::connection::error_line;
 use crate::error::{Error, Result};
 use crate::model::Weights;
+use crate::score::checks::ScoreChecks;
 use crate::score::lines::LineScorer;
 use crate::score::scorer::graph_of_targets;
 use crate::team::Team;
@@ -11,6 +12,8 @@ use crate::team::Team;
 const MAX_COPIED_WEIGHTS: usize = 2 << 20;
 /// Fewer lines are scored sooner than another thread wakes.
 const MIN_WORKER_LINES: usize = 32;
+/// The first few rows are often a probe, or one new user's.
+const MIN_CHECKED_ROWS: u64 = 100;
 
 #[derive(Clone)]
 pub(crate) struct ServeOptions {
@@ -93,16 +96,28 @@ struct ScoringWorker {
 
 impl ScoringWorker {
     fn answer<'a>(&mut self, weights: &Weights, lines: impl Iterator<Item = Result<&'a [u8]>>) {
-        self.scorer.begin();
-        self.errors.extend(lines.map(|line| line.and_then(|line| self.scorer.push(line)).err()));
-        let (scores, mut row) = (self.scorer.score(weights), 0);
         self.replies.clear();
+        self.scorer.begin();
+        for line in lines {
+            if self.scorer.is_full() {
+                self.score(weights);
+                self.scorer.begin();
+            }
+            self.errors.push(line.and_then(|line| self.scorer.push(line)).err());
+        }
+        self.score(weights);
+    }
+
+    fn score(&mut self, weights: &Weights) {
+        let (scores, mut rows) = (self.scorer.score(weights), 0..);
         for error in self.errors.drain(..) {
-            self.replies.push(|reply| match (&error, &scores) {
-                (Some(error), _) | (None, Err(error)) => reply.extend(error_line(&error.to_string())),
-                (None, Ok(scores)) => {
-                    scores.print(row, reply);
-                    row += 1;
+            self.replies.push(|reply| {
+                let printed = error.map_or(Ok(()), Err).and_then(|()| {
+                    let (scores, row) = (scores.as_ref().map_err(Error::clone)?, rows.next().unwrap_or(0));
+                    scores.check(row).map(|()| scores.print(row, reply))
+                });
+                if let Err(error) = printed {
+                    reply.extend(error_line(&error.to_string()));
                 }
             });
         }
@@ -114,6 +129,8 @@ pub(super) struct WorkerPool {
     pub weights: Weights,
     workers: Vec<ScoringWorker>,
     team: Team,
+    /// What all workers had seen at the last `warn`.
+    checks: ScoreChecks,
     /// The most lines that a batch should have.
     pub batch_lines: usize,
 }
@@ -130,7 +147,15 @@ impl WorkerPool {
         };
         let workers = (0..count).map(worker).collect::<Result<Vec<_>>>()?;
         let batch_lines = count * workers[0].scorer.batch_rows();
-        Ok(Self { weights, workers, team: team.clone(), batch_lines })
+        Ok(Self { weights, workers, team: team.clone(), checks: ScoreChecks::new(&graph), batch_lines })
+    }
+
+    /// Logs what looks wrong in the rows that this model has scored, each thing once.
+    pub fn warn(&mut self) {
+        self.workers.iter_mut().for_each(|worker| self.checks.take_from(worker.scorer.checks()));
+        if self.checks.rows() >= MIN_CHECKED_ROWS {
+            self.checks.warnings().iter().for_each(|warning| log::warn!("{warning}"));
+        }
     }
 
     /// A reply for each line of the batch, which must have some.

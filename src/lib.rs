@@ -4,8 +4,6 @@
 
 mod error;
 
-mod json;
-
 mod os;
 
 mod math;

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use super::flags::And;
 use super::{terminal, values};
 use crate::error::Result;
-use crate::json::Json;
 use crate::options::InputOptions;
 use crate::score;
 use crate::team::Team;
+use crate::train::json_line;
 
 /// Prints a model's loss and metrics on labelled rows.
 #[derive(argh::FromArgs, argh::ArgsInfo)]
@@ -32,7 +32,7 @@ pub(super) fn run(And(args, input): And<Args, InputOptions>) -> Result<()> {
     let source = input.source(&args.data);
     let figures = score::eval(&args.model, &source, args.batch_size, &Team::new(args.threads))?;
     terminal::print(if args.json {
-        figures.json()
+        json_line(&figures.json())
     } else {
         format!("examples {}  {figures}", figures.examples())
     })

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use super::terminal::print;
 use crate::error::Result;
-use crate::json::Json;
 use crate::model;
+use crate::train::json_line;
 
 /// Verifies and describes a model, state, delta or checkpoint file.
 #[derive(argh::FromArgs, argh::ArgsInfo)]
@@ -21,5 +21,5 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Result<()> {
     let description = model::inspect(&args.file, args.dump.as_deref())?;
-    if args.json { print(description.json()) } else { print(description) }
+    if args.json { print(json_line(&description.json())) } else { print(description) }
 }

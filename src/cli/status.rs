@@ -9,7 +9,7 @@ use super::{terminal, values};
 use crate::cluster::status::StatusClient;
 use crate::cluster::{Access, role};
 use crate::error::Result;
-use crate::train::StatusView;
+use crate::train::{StatusView, json_line};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
@@ -43,7 +43,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     loop {
         let view = StatusView(snapshot);
         let text = match (args.json, args.watch) {
-            (true, _) => format!("{}\n", view.object()),
+            (true, _) => json_line(&view.json()) + "\n",
             (false, true) if io::stdout().is_terminal() => format!("{CLEAR_SCREEN}{view}"),
             (false, true) => format!("{view}\n"),
             (false, false) => view.to_string(),

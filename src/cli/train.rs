@@ -110,7 +110,7 @@ pub(super) fn run(And(And(args, guess), And(mut options, input)): TrainFlags) ->
     let mut views = Views::for_terminal(args.launched.is_some());
     let config = JobConfig { net, options, input };
     match train::run(config, &role, &mut |trainer, job, event| views.show(trainer, job, event))? {
-        Some(progress) if args.json => super::terminal::print(progress.summary()),
+        Some(progress) if args.json => super::terminal::print(train::json_line(&progress.summary())),
         _ => Ok(()),
     }
 }

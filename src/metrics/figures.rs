@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::json::{Json, Object};
+use serde_json::Value;
 
 wire::record! {
     /// The loss and the net's metrics over some set of rows.
@@ -39,16 +39,9 @@ impl Figures {
         self.metrics.iter().map(|figure| (figure.name.as_str(), figure.value))
     }
 
-    pub(crate) fn object(&self, with_examples: bool) -> Object {
-        let start =
-            if with_examples { Object::default().with("examples", self.examples) } else { Object::default() };
-        self.metrics().fold(start.with("loss", self.loss), |object, (name, value)| object.with(name, value))
-    }
-}
-
-impl Json for Figures {
-    fn json(&self) -> String {
-        self.object(true).json()
+    pub(crate) fn json(&self) -> Value {
+        let first = [("examples", Value::from(self.examples)), ("loss", self.loss.into())];
+        first.into_iter().chain(self.metrics().map(|(name, value)| (name, value.into()))).collect()
     }
 }
 

@@ -3,7 +3,6 @@ use rand_xoshiro::rand_core::{Rng, SeedableRng};
 use wire::Codec;
 
 use super::*;
-use crate::json::Json;
 
 #[derive(Clone, Default)]
 struct Rows {
@@ -180,7 +179,7 @@ fn an_undefined_metric_says_why() {
         "loss 0.50000  auc undefined (0 positive and 2 negative rows)  \
          gauc undefined (none of 1 groups has both classes)"
     );
-    assert_eq!(figures.json(), r#"{"examples": 2, "loss": 0.5, "auc": null, "gauc": null}"#);
+    assert_eq!(figures.json().to_string(), r#"{"examples":2,"loss":0.5,"auc":null,"gauc":null}"#);
 }
 
 #[test]

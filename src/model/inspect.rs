@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::Path;
 
+use serde_json::{Value, json};
+
 use super::delta::Lineage;
 use super::dump::dump;
 use super::reader::{self, MODEL_FILE, ModelReader};
 use crate::error::Result;
 use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, VERSION, damaged};
-use crate::json::{Json, Object};
 use crate::store::{Partition, size_text};
 
 /// What `inspect` found. It has a form for people and one in JSON.
@@ -120,22 +121,23 @@ impl ParameterStats<'_> {
         self.stats.files.iter().chain(self.beside.iter().flat_map(|(_, stats)| &stats.files)).collect()
     }
 
-    fn object(&self) -> Object {
+    fn json(&self) -> Value {
         let Self { array, stats, beside } = *self;
-        let mut object = Object::default().with("name", &array.name);
-        object = match array.role {
-            ArrayRole::Tensor => object.with("shape", &array.shape),
-            _ => object.with("dim", array.dim()).with("rows", stats.items),
+        let mut object = match array.role {
+            ArrayRole::Tensor => json!({"name": array.name, "shape": array.shape}),
+            _ => json!({"name": array.name, "dim": array.dim(), "rows": stats.items}),
         };
         if let Some((word, stats)) = beside {
-            object = object.with(word, stats.items);
+            object[word] = json!(stats.items);
         }
-        object = object
-            .with("weights", stats.weights)
-            .with("rms", stats.rms())
-            .with("max_abs", f64::from(stats.largest))
-            .with("optimizer", Some(&array.optimizer).filter(|name| !name.is_empty()));
-        if stats.files.is_empty() { object } else { object.with("files", self.files()) }
+        object["weights"] = json!(stats.weights);
+        object["rms"] = json!(stats.rms());
+        object["max_abs"] = json!(f64::from(stats.largest));
+        object["optimizer"] = json!(Some(&array.optimizer).filter(|name| !name.is_empty()));
+        if !stats.files.is_empty() {
+            object["files"] = json!(self.files());
+        }
+        object
     }
 
     fn cells(&self) -> [String; 6] {
@@ -158,27 +160,33 @@ impl ParameterStats<'_> {
     }
 }
 
-impl Json for Description {
-    fn json(&self) -> String {
-        let mut object = Object::default()
-            .with("kind", self.kind.name())
-            .with("version", VERSION)
-            .with("bytes", self.fingerprint.bytes)
-            .with("fingerprint", self.fingerprint.to_string());
-        let Some(contents) = &self.contents else { return object.json() };
-        object = object.with("step", contents.head.step);
+impl Description {
+    pub fn json(&self) -> Value {
+        let mut object = json!({
+            "kind": self.kind.name(),
+            "version": VERSION,
+            "bytes": self.fingerprint.bytes,
+            "fingerprint": self.fingerprint.to_string(),
+        });
+        let Some(contents) = &self.contents else { return object };
+        object["step"] = json!(contents.head.step);
         if let Some(Lineage { parent_step, parent, result }) = contents.lineage {
-            object = object.with("parent_step", parent_step).with("parent", parent.to_string());
-            object = object.with("result", result.to_string());
+            object["parent_step"] = json!(parent_step);
+            object["parent"] = json!(parent.to_string());
+            object["result"] = json!(result.to_string());
         }
-        object = match contents.part {
-            Some(part) => object.with("server", part.index).with("servers", part.count),
-            None => object.with("outputs", &contents.outputs).with("net", &contents.head.net),
-        };
-        let objects =
-            |role| contents.parameters(role).map(|parameter| parameter.object()).collect::<Vec<_>>();
-        let object = object.with("weights", contents.weights());
-        object.with("tensors", objects(ArrayRole::Tensor)).with("tables", objects(ArrayRole::Table)).json()
+        if let Some(part) = contents.part {
+            object["server"] = json!(part.index);
+            object["servers"] = json!(part.count);
+        } else {
+            object["outputs"] = json!(contents.outputs);
+            object["net"] = json!(contents.head.net);
+        }
+        object["weights"] = json!(contents.weights());
+        for (key, role) in [("tensors", ArrayRole::Tensor), ("tables", ArrayRole::Table)] {
+            object[key] = contents.parameters(role).map(|parameter| parameter.json()).collect();
+        }
+        object
     }
 }
 

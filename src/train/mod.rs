@@ -19,6 +19,6 @@ pub(crate) use config::{JobConfig, NetSource, require_data};
 pub(crate) use export::NET_FILE;
 pub use progress::{Event, Progress};
 pub(crate) use run::run;
-pub(crate) use views::{StatusView, Views, write_above_bar};
+pub(crate) use views::{StatusView, Views, json_line, write_above_bar};
 #[cfg(test)]
 pub(crate) use {job::Job, trainer::Trainer};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::json::Object;
+use serde_json::{Value, json};
+
 use crate::math;
 use crate::metrics::{Curves, Figures};
 
@@ -119,21 +120,26 @@ impl Progress {
     }
 
     /// The line that `--json` prints.
-    pub(crate) fn summary(&self) -> Object {
-        let mut object = Object::default()
-            .with("examples", self.examples)
-            .with("steps", self.step)
-            .with("passes", self.passes_done)
-            .with("seconds", self.seconds)
-            .with("examples_per_s", self.examples_per_s())
-            .with("skipped_rows", self.skipped_rows)
-            .with("kernel", math::kernel().name())
-            .with("train", self.train.object(false))
-            .with("test", &self.test);
+    pub(crate) fn summary(&self) -> Value {
+        let train = [("loss", self.train.get("loss"))].into_iter().chain(self.train.metrics());
+        let mut summary = json!({
+            "examples": self.examples,
+            "steps": self.step,
+            "passes": self.passes_done,
+            "seconds": self.seconds,
+            "examples_per_s": self.examples_per_s(),
+            "skipped_rows": self.skipped_rows,
+            "kernel": math::kernel().name(),
+            "train": Value::from_iter(train),
+            "test": self.test.as_ref().map(Figures::json),
+        });
         if let Some(valid) = &self.valid {
-            object = object.with("valid", valid).with("best_step", self.best_step);
+            summary["valid"] = valid.json();
+            summary["best_step"] = json!(self.best_step);
         }
-        object.with("time", self.times.object()).with("stopped", self.stopped)
+        summary["time"] = Value::from_iter(self.times.named());
+        summary["stopped"] = json!(self.stopped);
+        summary
     }
 }
 
@@ -148,9 +154,5 @@ impl Times {
     pub fn named(&self) -> [(&'static str, f64); 5] {
         let Self { read, compute, update, wait, checkpoint } = *self;
         [("read", read), ("compute", compute), ("update", update), ("wait", wait), ("checkpoint", checkpoint)]
-    }
-
-    pub fn object(&self) -> Object {
-        self.named().into_iter().fold(Object::default(), |object, (name, seconds)| object.with(name, seconds))
     }
 }

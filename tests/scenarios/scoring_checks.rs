@@ -156,6 +156,15 @@ fn export_writes_no_other_format_and_inspect_takes_a_runs_folder() {
     assert_eq!(folder.inspect("old"), folder.inspect("old/model.sculler"));
 }
 
+#[test]
+fn json_is_one_line_with_spaces_and_its_keys_in_order() {
+    let folder = trained(&format!("{SHOP_AND_TAGS}\nmetric(\"a,\\n \\\"b\"=rmse(p, y))"));
+    let output = folder.run("eval --model old --data rows.csv --json").ok();
+    let [loss, rmse, auc] = ["loss", "a,\n \"b", "auc"].map(|key| output.json()[key].to_string());
+    let expected = format!(r#"{{"examples": 600, "loss": {loss}, "a,\n \"b": {rmse}, "auc": {auc}}}"#);
+    assert_eq!(output.stdout, expected + "\n");
+}
+
 #[cfg(target_os = "linux")]
 mod limits {
     use std::io::{BufRead, BufReader, Write};

@@ -15,8 +15,6 @@ mod data;
 mod error;
 #[path = "../../src/file/mod.rs"]
 mod file;
-#[path = "../../src/json.rs"]
-mod json;
 #[path = "../../src/math/mod.rs"]
 mod math;
 #[path = "../../src/metrics/mod.rs"]

@@ -4,8 +4,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::Path;
 
+use serde_json::{Value, json};
+
+use super::json_line::json_line;
 use super::recent::RecentLoss;
-use crate::json::Object;
+use crate::metrics::Figures;
 use crate::train::progress::{Event, Progress};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,17 +31,15 @@ pub(super) struct EntryId {
 }
 
 impl EntryId {
-    fn fields(self) -> Object {
-        let name = KINDS[self.kind as usize].1;
-        Object::default().with("event", name).with("step", self.step).with("passes", self.passes)
+    fn fields(self) -> Value {
+        json!({"event": KINDS[self.kind as usize].1, "step": self.step, "passes": self.passes})
     }
 
     /// Reads back what `fields` wrote.
     fn of_line(line: &str) -> Option<Self> {
-        let (name, rest) = line.strip_prefix("{\"event\": \"")?.split_once("\", \"step\": ")?;
-        let (step, rest) = rest.split_once(", \"passes\": ")?;
-        let kind = KINDS.iter().find(|known| known.1 == name)?.0;
-        Some(Self { kind, step: step.parse().ok()?, passes: rest.split_once(',')?.0.parse().ok()? })
+        let line: Value = serde_json::from_str(line).ok()?;
+        let kind = KINDS.iter().find(|known| line["event"] == known.1)?.0;
+        Some(Self { kind, step: line["step"].as_u64()?, passes: line["passes"].as_u64()? })
     }
 }
 
@@ -60,32 +61,34 @@ impl LineEncoder {
         };
         let progress = event.progress();
         let entry = EntryId { kind, step: progress.step, passes: progress.passes_done };
-        let line = entry.fields().with("examples", progress.examples).with("seconds", progress.seconds);
-        let scored = |line: Object| line.with("test", &progress.test).with("valid", &progress.valid);
-        let tables =
-            progress.table_rows.iter().fold(Object::default(), |all, (name, rows)| all.with(name, rows));
-        let trained = |line: Object| {
-            line.with("train", &progress.train)
-                .with("table_rows", tables)
-                .with("time", progress.times.object())
-        };
-        let line = match kind {
-            EntryKind::Log | EntryKind::Pass => trained(line).with("recent", self.recent(progress, kind)),
-            EntryKind::Test => scored(line),
-            EntryKind::End => {
-                scored(trained(line)).with("best_step", progress.best_step).with("stopped", progress.stopped)
-            }
-        };
-        Some((entry, line.to_string()))
+        let mut line = entry.fields();
+        line["examples"] = json!(progress.examples);
+        line["seconds"] = json!(progress.seconds);
+        if kind != EntryKind::Test {
+            line["train"] = progress.train.json();
+            line["table_rows"] = progress.table_rows.iter().cloned().collect();
+            line["time"] = Value::from_iter(progress.times.named());
+        }
+        if matches!(kind, EntryKind::Log | EntryKind::Pass) {
+            line["recent"] = self.recent(progress, kind);
+        } else {
+            line["test"] = progress.test.as_ref().map(Figures::json).into();
+            line["valid"] = progress.valid.as_ref().map(Figures::json).into();
+        }
+        if kind == EntryKind::End {
+            line["best_step"] = json!(progress.best_step);
+            line["stopped"] = json!(progress.stopped);
+        }
+        Some((entry, json_line(&line)))
     }
 
     /// The loss since the last line, and the sliding metrics.
-    fn recent(&mut self, progress: &Progress, kind: EntryKind) -> Object {
-        let recent = Object::default().with("loss", self.0.take(progress));
+    fn recent(&mut self, progress: &Progress, kind: EntryKind) -> Value {
+        let loss = ("loss", self.0.take(progress));
         if kind == EntryKind::Pass {
             self.0 = RecentLoss::default();
         }
-        progress.window.metrics().fold(recent, |recent, (name, value)| recent.with(name, value))
+        [loss].into_iter().chain(progress.window.metrics()).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 mod bar;
 mod files;
 mod journal;
+mod json_line;
 mod lines;
 mod recent;
 mod report;
@@ -15,6 +16,7 @@ use super::progress::Event;
 use bar::Bar;
 pub(crate) use bar::write_above_bar;
 use files::RunFiles;
+pub(crate) use json_line::json_line;
 use lines::LogLines;
 pub(crate) use status::StatusView;
 

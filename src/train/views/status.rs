@@ -3,12 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use wire::Codec;
 use wire::protocol::{JobStatus, TrainerStatus};
 
 use super::units::{amount, duration, spaced};
 use crate::cluster::status::{JobSnapshot, ServerReply, ServerStatus};
-use crate::json::Object;
 use crate::metrics::Figures;
 use crate::net::aligned;
 use crate::store::size_text;
@@ -30,48 +30,46 @@ impl StatusView {
         }
     }
 
-    pub fn object(&self) -> Object {
+    pub fn json(&self) -> Value {
         let job = self.0.job();
-        let checkpoint = |(step, age)| Object::default().with("step", step).with("age_seconds", age);
-        let sliding =
-            |figures: Figures| figures.metrics().fold(Object::default(), |all, it| all.with(it.0, it.1));
+        let checkpoint = |(step, age)| json!({"step": step, "age_seconds": age});
         let trainer = |(id, (trainer, state)): (usize, (&TrainerStatus, &str))| {
-            Object::default()
-                .with("trainer", id)
-                .with("state", state)
-                .with("batches", trainer.batches)
-                .with("quiet_seconds", trainer.quiet_seconds)
-                .with("awaited_share", trainer.awaited_share)
+            json!({
+                "trainer": id,
+                "state": state,
+                "batches": trainer.batches,
+                "quiet_seconds": trainer.quiet_seconds,
+                "awaited_share": trainer.awaited_share,
+            })
         };
-        Object::default()
-            .with("phase", self.phase())
-            .with("step", job.map(|job| job.report.step))
-            .with("examples", job.map(|job| job.report.examples))
-            .with("seconds", job.map(|job| job.report.seconds))
-            .with("steps_per_s", job.map(|job| job.steps_per_s))
-            .with("examples_per_s", job.map(|job| job.examples_per_s))
-            .with("train", job.and_then(|job| figures(&job.report.figures)))
-            .with("recent", job.and_then(|job| figures(&job.report.window)).map(sliding))
-            .with("checkpoint", job.and_then(|job| job.checkpoint).map(checkpoint))
-            .with("servers", (0..self.0.0.len()).map(|place| self.server_object(place)).collect::<Vec<_>>())
-            .with("trainers", job.into_iter().flat_map(trainers).enumerate().map(trainer).collect::<Vec<_>>())
+        json!({
+            "phase": self.phase(),
+            "step": job.map(|job| job.report.step),
+            "examples": job.map(|job| job.report.examples),
+            "seconds": job.map(|job| job.report.seconds),
+            "steps_per_s": job.map(|job| job.steps_per_s),
+            "examples_per_s": job.map(|job| job.examples_per_s),
+            "train": job.and_then(|job| figures(&job.report.figures)).map(|it| it.json()),
+            "recent": job.and_then(|job| figures(&job.report.window)).map(|it| Value::from_iter(it.metrics())),
+            "checkpoint": job.and_then(|job| job.checkpoint).map(checkpoint),
+            "servers": Value::from_iter((0..self.0.0.len()).map(|place| self.server_json(place))),
+            "trainers": Value::from_iter(job.into_iter().flat_map(trainers).enumerate().map(trainer)),
+        })
     }
 
-    fn server_object(&self, place: usize) -> Object {
+    fn server_json(&self, place: usize) -> Value {
         let asked = &self.0.0[place];
         let answer = asked.answer.as_ref().ok();
-        let tables = |it: &ServerStatus| {
-            it.status.table_rows.iter().fold(Object::default(), |all, it| all.with(&it.0, it.1))
-        };
-        Object::default()
-            .with("server", self.0.index(place))
-            .with("endpoint", &asked.endpoint)
-            .with("state", server_state(asked))
-            .with("error", asked.answer.as_ref().err().map(ToString::to_string))
-            .with("answer_seconds", answer.map(|it| it.delay.as_secs_f64()))
-            .with("rows", answer.map(rows))
-            .with("memory_bytes", answer.map(|it| it.status.store_bytes))
-            .with("table_rows", answer.map(tables))
+        json!({
+            "server": self.0.index(place),
+            "endpoint": asked.endpoint,
+            "state": server_state(asked),
+            "error": asked.answer.as_ref().err().map(ToString::to_string),
+            "answer_seconds": answer.map(|it| it.delay.as_secs_f64()),
+            "rows": answer.map(rows),
+            "memory_bytes": answer.map(|it| it.status.store_bytes),
+            "table_rows": answer.map(|it| Value::from_iter(it.status.table_rows.iter().cloned())),
+        })
     }
 
     fn server_cells(&self, place: usize) -> Vec<String> {

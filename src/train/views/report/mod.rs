@@ -11,9 +11,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
+use serde_json::{Value, json};
+
 use super::journal::EntryKind;
 use super::write_warning::WriteWarning;
-use crate::json::Object;
 use crate::os::AtomicFile;
 use crate::train::progress::Progress;
 use sample::Downsampled;
@@ -127,35 +128,35 @@ impl Page {
 
     fn html(&self) -> String {
         let lines: Vec<_> = self.samples.iter().flat_map(Downsampled::lines).collect();
-        // LogLines that were read back from the disk may hold anything.
-        let lines = lines.join("\n").replace('<', "\\u003c");
+        // A `<` in a name could end the script that the JSON stands in.
+        let [run, lines] =
+            [self.run().to_string(), lines.join("\n")].map(|json| json.replace('<', "\\u003c"));
         format!(
-            "{}<script id=\"run\" type=\"application/json\">{}</script>\n\
+            "{}<script id=\"run\" type=\"application/json\">{run}</script>\n\
              <script id=\"lines\" type=\"application/jsonl\">\n{lines}\n</script>\n<script>\n{}\n{}</script>\n",
             include_str!("page.html"),
-            self.run(),
             include_str!("charts.js"),
             include_str!("page.js"),
         )
     }
 
-    fn run(&self) -> Object {
+    fn run(&self) -> Value {
         let state = match self.state {
             RunState::Running => "running",
             RunState::Finished => "finished",
             RunState::Stopped => "stopped",
             RunState::Failed => "failed",
         };
-        let pairs = |points: &[(f64, f64)]| points.iter().map(|&(x, y)| vec![x, y]).collect::<Vec<_>>();
         let curves = self.progress.curves.as_ref();
-        Object::default()
-            .with("state", state)
-            .with("written", SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()))
-            .with("version", env!("CARGO_PKG_VERSION"))
-            .with("net", &self.net)
-            .with("passes", self.progress.most_passes)
-            .with("summary", self.progress.summary())
-            .with("roc", curves.map(|curves| pairs(&curves.roc)))
-            .with("calibration", curves.map(|curves| pairs(&curves.calibration)))
+        json!({
+            "state": state,
+            "written": SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
+            "version": env!("CARGO_PKG_VERSION"),
+            "net": self.net,
+            "passes": self.progress.most_passes,
+            "summary": self.progress.summary(),
+            "roc": curves.map(|curves| &curves.roc),
+            "calibration": curves.map(|curves| &curves.calibration),
+        })
     }
 }

@@ -14,10 +14,9 @@ pub(crate) use arena::{Arena, ArenaSlice};
 pub(crate) use atomic_file::AtomicFile;
 pub(crate) use region::Region;
 pub(crate) use stop::{request_stop, stop_requested};
-#[allow(unused_imports)]
-pub(crate) use system::set_listen_backlog;
 pub(crate) use system::{
-    catch_stop_signals, host_name, init, is_open_for_writing, set_backlog, terminal_width, total_memory_bytes,
+    catch_stop_signals, host_name, init, is_open_for_writing, set_listen_backlog, terminal_width,
+    total_memory_bytes,
 };
 
 /// Bytes that are fit for secrets.

@@ -103,7 +103,6 @@ fn group_limit(root: &Path, line: &str) -> Option<u64> {
 }
 
 /// Lets so many connections wait to be accepted, up to the system's own limit (`net.core.somaxconn` on Linux).
-#[allow(dead_code)]
 pub(crate) fn set_listen_backlog(listener: &TcpListener, connections: usize) -> io::Result<()> {
     // SAFETY: the descriptor is an open socket. On one that already listens, the call only sets the queue's length.
     let status = unsafe { libc::listen(listener.as_raw_fd(), connections.try_into().unwrap_or(c_int::MAX)) };
@@ -124,15 +123,6 @@ pub(crate) fn host_name() -> String {
     // SAFETY: the call writes at most the given length, which leaves the last zero in place.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// Lets so many connections wait to be accepted, in place of the standard library's 128.
-pub(crate) fn set_backlog(listener: &TcpListener, connections: usize) -> io::Result<()> {
-    // SAFETY: the descriptor is open, and a socket that listens may be told to listen again.
-    match unsafe { libc::listen(listener.as_raw_fd(), connections as c_int) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
 }
 
 /// Needs no /dev, which an empty container lacks.

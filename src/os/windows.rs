@@ -56,7 +56,6 @@ pub(crate) fn total_memory_bytes() -> Option<u64> {
 }
 
 /// Windows ignores a new length for a socket that already listens, so the queue stays as it is.
-#[allow(dead_code)]
 pub(crate) fn set_listen_backlog(_listener: &std::net::TcpListener, _connections: usize) -> io::Result<()> {
     Ok(())
 }
@@ -79,11 +78,6 @@ pub(crate) fn host_name() -> String {
     // SAFETY: the call writes at most `len` units.
     let known = unsafe { SystemInformation::GetComputerNameExW(kind, name.as_mut_ptr(), &mut len) } != 0;
     String::from_utf16_lossy(&name[..if known { len as usize } else { 0 }])
-}
-
-/// Windows keeps the backlog that a socket first listened with.
-pub(crate) fn set_backlog(_: &std::net::TcpListener, _: usize) -> io::Result<()> {
-    Ok(())
 }
 
 pub(super) fn fill_random(bytes: &mut [u8]) -> io::Result<()> {

@@ -86,7 +86,7 @@ struct ScoringServer {
 
 impl ScoringServer {
     fn new(pool: WorkerPool, access: Access, listener: std::net::TcpListener) -> io::Result<Self> {
-        os::set_backlog(&listener, MAX_CONNECTIONS)?;
+        os::set_listen_backlog(&listener, MAX_CONNECTIONS)?;
         listener.set_nonblocking(true)?;
         let mut listener = TcpListener::from_std(listener);
         let poll = Poll::new()?;

@@ -54,10 +54,11 @@ const ROLE_FLAGS: [&str; 9] = [
 ];
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let And(And(train, _), And(options, _)) = match flags::parse::<TrainFlags>("train", &args.train_flags)? {
-        flags::ParsedFlags::Args(train) => train,
-        flags::ParsedFlags::Help(text) => return super::print(text.trim_end()),
-    };
+    let And(And(train, _), And(And(options, _), _)) =
+        match flags::parse::<TrainFlags>("train", &args.train_flags)? {
+            flags::ParsedFlags::Args(train) => train,
+            flags::ParsedFlags::Help(text) => return super::print(text.trim_end()),
+        };
     if [&options.train_data, &options.test_data, &options.valid_data]
         .into_iter()
         .flatten()

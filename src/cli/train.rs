@@ -13,7 +13,7 @@ use crate::init;
 use crate::options::{InputOptions, Options, UpdateMode};
 use crate::train::{self, JobConfig, NET_FILE, NetSource, Views, require_data};
 
-pub(super) type TrainFlags = And<And<Args, GuessFlags>, And<Options, InputOptions>>;
+pub(super) type TrainFlags = And<And<Args, GuessFlags>, And<And<Options, InputOptions>, ProcessFlags>>;
 
 /// Trains a model, alone or as one process of a cluster.
 #[derive(argh::FromArgs, argh::ArgsInfo)]
@@ -29,6 +29,11 @@ pub(super) struct Args {
     /// the net file (default: that of --init-from, or the built-in ctr-dnn for data in Criteo's layout)
     #[argh(option, arg_name = "FILE")]
     pub net: Option<PathBuf>,
+}
+
+/// What one process does in the job, and Paddle's flags.
+#[derive(argh::FromArgs, argh::ArgsInfo)]
+pub(super) struct ProcessFlags {
     /// end stdout with the summary as a line of JSON (default: off)
     #[argh(switch)]
     json: bool,
@@ -89,7 +94,8 @@ fn bit(text: &str) -> Result<bool, String> {
     values::one_of(text, &[("0", false), ("1", true)])
 }
 
-pub(super) fn run(And(And(args, guess), And(mut options, input)): TrainFlags) -> Result<()> {
+pub(super) fn run(flags: TrainFlags) -> Result<()> {
+    let And(And(Args { net }, guess), And(And(mut options, input), args)) = flags;
     if args.launched.is_some() {
         crate::launch::obey_control_pipe()?;
     }
@@ -100,7 +106,7 @@ pub(super) fn run(And(And(args, guess), And(mut options, input)): TrainFlags) ->
         }
     }
     let request = guess.request()?;
-    let mut net = args.net(request.is_some())?;
+    let mut net = args.net(net, request.is_some())?;
     if let Some(request) = request.filter(|_| role.trains()) {
         net = guess_net(&request, &options, &input)?;
     }
@@ -115,7 +121,7 @@ pub(super) fn run(And(And(args, guess), And(mut options, input)): TrainFlags) ->
     }
 }
 
-impl Args {
+impl ProcessFlags {
     fn role(&self) -> Result<Role> {
         let flags = RoleFlags {
             role: self.role,
@@ -156,17 +162,17 @@ impl Args {
     }
 
     /// The net that the flags name, unless it is to be guessed.
-    fn net(&self, is_guessed: bool) -> Result<NetSource> {
+    fn net(&self, file: Option<PathBuf>, is_guessed: bool) -> Result<NetSource> {
         let (dim, buckets) = (self.embedding_size, self.sparse_feature_dim);
-        if (dim.is_some() || buckets.is_some()) && (self.net.is_some() || is_guessed) {
+        if (dim.is_some() || buckets.is_some()) && (file.is_some() || is_guessed) {
             return Err(Error::input(
                 "--embedding_size and --sparse_feature_dim shape only the built-in net; in a net file, set dim= and buckets=",
             ));
         }
-        if self.net.is_some() && is_guessed {
+        if file.is_some() && is_guessed {
             return Err(Error::input("--net and --label are two ways to give the model; drop one of them"));
         }
-        Ok(self.net.clone().map_or(NetSource::Default { dim, buckets }, NetSource::File))
+        Ok(file.map_or(NetSource::Default { dim, buckets }, NetSource::File))
     }
 }
 

@@ -13,8 +13,9 @@ use super::trainer::Trainer;
 use crate::batch::{Batch, BatchWeights};
 use crate::cluster::{Interrupt, JobDone, Outcome};
 use crate::data::{BatchReader, Holdout, Next, Position, ReadOptions, ReadPlan};
-use crate::engine::Mode;
+use crate::engine::{Engine, Mode};
 use crate::error::Error;
+use crate::math::Precision;
 use crate::metrics::{Curves, Figures, Meter};
 use crate::score::UnknownIds;
 
@@ -146,20 +147,24 @@ impl Trainer<'_> {
         let mut reader =
             BatchReader::open(self.job.schema.clone(), plan, options, &Position::default(), &self.team)?;
         let mut meter = Meter::new(&self.job.graph.metrics());
+        // A model is scored in f32 wherever it is used, so its figures must not come from bf16 products.
+        let mut in_f32 =
+            (self.job.precision != Precision::F32).then(|| Engine::new(&self.job.graph, Precision::F32));
         let (mut batch, mut weights, mut is_first) = (Batch::default(), BatchWeights::default(), true);
         // Until the last test, training may yet come to the ids. Held-out rows are spelled as the others are.
         let is_checked = self.is_lead && self.state.is_over && matches!(holdout, Holdout::None);
         let mut unknown_ids = is_checked.then(|| UnknownIds::in_training(&self.job.graph));
         while reader.next(&mut batch)? != Next::End {
             let table_rows = self.client.pull(&batch.keys, is_first, &mut weights).await?;
+            self.take_table_rows(&table_rows);
+            let (engine, step) =
+                (in_f32.as_mut().unwrap_or(&mut self.engine), self.state.progress.tested_step());
             if std::mem::take(&mut is_first) {
-                self.engine.load(&self.team, &weights.dense);
-                self.take_table_rows(&table_rows);
+                engine.load(&self.team, &weights.dense);
             }
             unknown_ids.iter_mut().for_each(|ids| ids.count_zero_rows(&batch, &weights));
-            self.engine.forward(&self.team, &batch, &weights, Mode::Score);
-            let step = self.state.progress.step;
-            self.engine
+            engine.forward(&self.team, &batch, &weights, Mode::Score);
+            engine
                 .observe(&batch, &mut meter)
                 .map_err(|error| error.at(format_args!("the test at step {step}")))?;
         }
@@ -205,7 +210,7 @@ impl Trainer<'_> {
                 self.client.restore(best.checkpoint).await?;
             }
             self.client.leave_barrier().await?;
-            self.state.progress.valid = Some(best.figures);
+            (self.state.progress.valid, self.state.progress.is_best_restored) = (Some(best.figures), true);
             self.test(plans).await?;
         } else if self.job.options.passes() == 0 {
             self.test(plans).await?;

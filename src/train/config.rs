@@ -29,10 +29,25 @@ pub(crate) enum NetSource {
     },
 }
 
-/// The file that `--init-from` names.
+/// In `--out`: the source of a run that continues in its own folder, from just before the run replaces that file
+/// until the job is done. Without it, a restart in between would start from the result, and train twice.
+pub(super) const SOURCE_COPY: &str = ".init-from.sculler";
+
+/// The file that holds the weights of `--init-from`.
 pub(super) fn state_file(options: &Options) -> Option<PathBuf> {
+    let copy = options.out.join(SOURCE_COPY);
+    if replaces_its_source(options) && copy.exists() { Some(copy) } else { named_state_file(options) }
+}
+
+fn named_state_file(options: &Options) -> Option<PathBuf> {
     let path = options.init_from.as_ref()?;
     Some(if path.is_dir() { path.join(model::STATE_FILE) } else { path.clone() })
+}
+
+pub(super) fn replaces_its_source(options: &Options) -> bool {
+    let source = named_state_file(options).and_then(|path| path.canonicalize().ok());
+    let is_source = |name| options.out.join(name).canonicalize().ok() == source;
+    source.is_some() && (is_source(model::STATE_FILE) || is_source(model::MODEL_FILE))
 }
 
 pub(super) fn read_net(source: &NetSource, options: &Options) -> Result<Graph> {

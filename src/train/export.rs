@@ -1,10 +1,10 @@
-//! Moves whole models between files and servers, a piece at a time through the lead trainer.
+//! Writes the servers' weights to files, a piece at a time through the lead trainer.
 
-use super::config::{NetSource, state_file};
+use super::config::NetSource;
 use super::trainer::Trainer;
 use crate::cluster::{Outcome, PendingFile};
-use crate::error::{Error, Result};
-use crate::model::{FileKind, MODEL_FILE, ModelWriter, STATE_FILE, WarmStart};
+use crate::error::Result;
+use crate::model::{FileKind, MODEL_FILE, ModelWriter, STATE_FILE};
 
 pub(crate) const NET_FILE: &str = "model.net";
 
@@ -18,24 +18,12 @@ impl Trainer<'_> {
         Ok(())
     }
 
-    pub(super) async fn warm_start(&mut self) -> Outcome<()> {
-        let path = state_file(&self.job.options).filter(|_| self.id == 0);
-        let path = path.ok_or_else(|| {
-            Error::failure("trainer 0 brings --init-from, and it is missing; start it again")
-        })?;
-        let mut state = WarmStart::open(&path, &self.job.spec)?;
-        while let Some(piece) = state.next()? {
-            self.client.upload(&piece).await?;
-        }
-        log::info!("{}", state.describe());
-        state.warnings(&self.job.graph)?.iter().for_each(|warning| log::warn!("--init-from: {warning}"));
-        Ok(())
-    }
-
     /// Neither file replaces an older one until both are whole.
     pub(super) async fn export(&mut self) -> Outcome<()> {
         let files = [(STATE_FILE, FileKind::State), (MODEL_FILE, FileKind::Model)];
-        for ((name, _), draft) in files.into_iter().zip(self.draft(&files).await?) {
+        let drafts = self.draft(&files).await?;
+        self.keep_source()?;
+        for ((name, _), draft) in files.into_iter().zip(drafts) {
             draft.commit().map_err(|error| self.out.cannot_write(name, error))?;
         }
         log::info!("saved {}", self.out.display_path(MODEL_FILE));

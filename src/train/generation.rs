@@ -104,6 +104,9 @@ impl Trainer<'_> {
             return Err(Error::failure(format!("this job had finished, but {model} is gone; run it again")));
         }
         (self.on_event)(&Event::End(&progress));
+        if done.lead == self.id {
+            self.release_source()?;
+        }
         Ok(progress)
     }
 }

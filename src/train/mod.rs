@@ -14,6 +14,7 @@ mod run;
 mod state;
 mod trainer;
 mod views;
+mod warm_start;
 
 pub(crate) use config::{JobConfig, NetSource, require_data};
 pub(crate) use export::NET_FILE;

@@ -61,6 +61,8 @@ pub struct Progress {
     pub(crate) curves: Option<Curves>,
     /// With early stopping, the step of the model that is kept.
     pub(crate) best_step: Option<u64>,
+    /// The weights are back at `best_step`, for the last test and the export.
+    pub(crate) is_best_restored: bool,
     pub(crate) times: Times,
     pub(crate) table_rows: Vec<(String, u64)>,
     /// A signal ended the run.
@@ -113,6 +115,12 @@ impl Progress {
     /// The loss and metrics of the latest validation, if there was one. At the end, those of the model that is kept.
     pub fn valid(&self) -> Option<&Figures> {
         self.valid.as_ref()
+    }
+
+    /// The step of the weights that [`test`](Self::test) and [`valid`](Self::valid) describe, at an [`Event::Test`].
+    /// It is below [`steps`](Self::steps) when a run that validates has gone back to its best model.
+    pub fn tested_step(&self) -> u64 {
+        self.best_step.filter(|_| self.is_best_restored).unwrap_or(self.step)
     }
 
     pub(crate) fn examples_per_s(&self) -> f64 {

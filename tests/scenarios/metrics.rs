@@ -191,3 +191,25 @@ fn a_holdout_is_the_same_rows_for_any_number_of_trainers_and_is_never_trained_on
     });
     assert!(held_out[0] == held_out[1] && (250.0..350.0).contains(&held_out[0]), "{held_out:?}");
 }
+
+#[test]
+fn the_last_figures_name_the_step_of_the_model_that_is_kept() {
+    let folder = overfitting_folder();
+    let flags = "--valid-data valid.tsv --early-stop auc --passes 30 --batch-size 50";
+    let run = folder.run(&format!("train --net ctr-lr.net {DATA} {flags}")).ok();
+    let (kept, last) = (number(&run.json()["best_step"]), number(&run.json()["steps"]));
+    assert!(kept < last);
+    for name in ["validation", "test"] {
+        let line = run.stderr.lines().rfind(|line| line.starts_with(&format!("{name} at step"))).unwrap();
+        assert!(line.starts_with(&format!("{name} at step {kept} ")), "{line}");
+    }
+}
+
+/// Without AVX-512 BF16 the products are f32's, and only the wire is in bf16.
+#[test]
+fn a_run_in_bf16_tests_as_eval_does() {
+    let folder = folder_for("ctr-dnn.net", "criteo", 500);
+    let flags = "--precision bf16 --wire bf16 --passes 1 --batch-size 100";
+    let summary = folder.run(&format!("train --net ctr-dnn.net {DATA} {flags}")).ok().json();
+    assert_eq!(summary["test"], eval(&folder, "sculler-out", "test.tsv"));
+}

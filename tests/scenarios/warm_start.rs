@@ -1,5 +1,8 @@
 //! `--init-from` continues another run, on any topology, as if it had never stopped.
 
+use std::fs;
+use std::io::Write;
+
 use crate::support::{Cluster, Folder, number};
 
 /// Adam counts steps, dropout draws by step, and the second table admits and evicts: all must carry over.
@@ -86,6 +89,33 @@ fn a_run_may_continue_in_its_own_folder() {
     folder.run("train --init-from sculler-out --train-data day-2.tsv --out elsewhere").ok();
     folder.run("train --init-from sculler-out --train-data day-2.tsv").ok();
     folder.assert_same("elsewhere/state.sculler", "sculler-out/state.sculler");
+}
+
+#[test]
+fn a_run_in_its_own_folder_that_fails_after_replacing_its_source_does_not_train_twice() {
+    let folder = two_days();
+    folder.run("train --net net --train-data day-1.tsv --out run").ok();
+    folder.run("train --init-from run --train-data day-2.tsv --out calm").ok();
+    folder.run("train --init-from calm --train-data day-2.tsv --out again").ok();
+    let (line, rows) = ("train --init-from run --train-data - --out run", folder.read("day-2.tsv"));
+
+    // While the job waits for the end of its input, a folder takes the name of the record that would say it is done.
+    let mut job = folder.start(line);
+    let mut input = job.take_stdin();
+    input.write_all(&rows).unwrap();
+    job.wait_for_log("trainer 0 reads");
+    let record = folder.path("run/checkpoints/server-0/job.sculler");
+    fs::remove_file(&record).and_then(|()| fs::create_dir(&record)).unwrap();
+    drop(input);
+    job.wait().failed("job.sculler");
+    folder.assert_same("calm/state.sculler", "run/state.sculler");
+
+    fs::remove_dir(&record).unwrap();
+    folder.sculler(line).stdin(rows.clone()).run().ok();
+    folder.assert_same("calm/model.sculler", "run/model.sculler");
+    // Once the job is done, the same command is a new job that starts from its result.
+    folder.sculler(line).stdin(rows).run().ok();
+    folder.assert_same("again/model.sculler", "run/model.sculler");
 }
 
 #[test]

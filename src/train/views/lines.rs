@@ -46,6 +46,7 @@ impl LogLines {
                 info!("pass {passes_done}/{passes} ended at step {step}  {}", spaced(figures()))
             }
             Event::Test(_) => {
+                let step = progress.tested_step();
                 for (name, figures) in [("validation", &progress.valid), ("test", &progress.test)] {
                     if let Some(figures) = figures {
                         let size = format!("{name} at step {step}  {} examples", figures.examples());

@@ -4,14 +4,16 @@ mod endpoint;
 mod environment;
 #[cfg(test)]
 mod tests;
+mod tf_config;
 mod types;
 
 use std::collections::BTreeMap;
 
 use crate::error::{Error, Result};
 use endpoint::{address, endpoint};
-pub(crate) use endpoint::{endpoints, join, split};
+pub(crate) use endpoint::{endpoints, join, listen_address, split};
 use environment::{Environment, incomplete};
+use tf_config::TfTask;
 pub(crate) use types::{ListedServer, MAX_SERVERS, MAX_TRAINERS, Rendezvous, Role, RoleKind, count};
 
 /// The flags of `train` that bear on the role.
@@ -56,6 +58,16 @@ pub(crate) fn resolve(flags: &RoleFlags, variables: &BTreeMap<String, String>) -
     Ok((role, sources.join(", ")))
 }
 
+/// The variable by which a launcher shows that it has started several processes like this one.
+pub(crate) fn launcher_variable(variables: &BTreeMap<String, String>) -> Option<&'static str> {
+    let environment = Environment::new(variables);
+    environment
+        .tf_task()
+        .is_ok_and(|task| task.is_some())
+        .then_some("TF_CONFIG")
+        .or(environment.cluster_variable())
+}
+
 fn choose(flags: &RoleFlags, environment: &Environment) -> Result<Role> {
     let local =
         || Ok(Role::Local { trainers: count("trainers", flags.trainers.unwrap_or(1), MAX_TRAINERS)? });
@@ -72,13 +84,24 @@ fn choose(flags: &RoleFlags, environment: &Environment) -> Result<Role> {
         return listed(flags, environment, endpoints(list).map_err(|e| e.at("--endpoints"))?);
     }
     if let Some(at) = &flags.coordinator {
-        return rendezvous(flags, environment, endpoint(at).map_err(|e| e.at("--coordinator"))?);
+        // Flags that number the processes win, and so does any other launcher but one that started torchrun.
+        let has_no_other = environment.rank()?.is_none() && environment.pods()?.is_none();
+        let is_by_hand = flags.trainers.is_some() && (flags.trainer_id.is_some() || flags.role.is_some());
+        let asks_torch = !is_by_hand && (has_no_other || environment.is_under_torchrun());
+        let rank = if asks_torch { environment.torch_rank()? } else { None };
+        return rendezvous(flags, environment, endpoint(at).map_err(|e| e.at("--coordinator"))?, rank);
     }
     if let Some(endpoints) = environment.endpoints()? {
         return listed(flags, environment, endpoints);
     }
     if let Some(coordinator) = environment.coordinator()? {
-        return rendezvous(flags, environment, coordinator);
+        return rendezvous(flags, environment, coordinator, None);
+    }
+    if let Some(task) = environment.tf_task()? {
+        return tf_job(flags, environment, task);
+    }
+    if let Some(rank) = environment.torch_rank()? {
+        return rendezvous(flags, environment, environment.torch_coordinator()?, Some(rank));
     }
     let asks = (flags.local == Some(false)).then_some("--is_local 0 or --cloud_train 1");
     match flags.cluster_flag().or(asks).or(environment.cluster_variable()) {
@@ -121,6 +144,25 @@ fn listed(flags: &RoleFlags, environment: &Environment, endpoints: Vec<String>) 
     let own_index = trainer.filter(|_| trainers == endpoints.len());
     let server = kind.serves().then(|| listen(flags, environment, &endpoints, own_index)).transpose()?;
     Ok(Role::Listed { endpoints, trainers, server, trainer })
+}
+
+/// A TFJob's task is a listed process whose flags come from `TF_CONFIG`.
+fn tf_job(flags: &RoleFlags, environment: &Environment, task: TfTask) -> Result<Role> {
+    if flags.trainers.is_some_and(|trainers| trainers != task.trainers) {
+        let message =
+            format!("--trainers differs from the {} that TF_CONFIG lists; leave it out", task.trainers);
+        return Err(Error::input(message));
+    }
+    let current_endpoint = flags.current_endpoint.clone().or(task.own_endpoint);
+    let flags = RoleFlags {
+        role: flags.role.or(Some(task.kind)),
+        trainers: Some(task.trainers),
+        trainer_id: flags.trainer_id.or(task.trainer),
+        listen: flags.listen.clone().or(current_endpoint.as_deref().map(listen_address)),
+        current_endpoint,
+        ..flags.clone()
+    };
+    listed(&flags, environment, task.endpoints)
 }
 
 fn trainer_id(flags: &RoleFlags, environment: &Environment, trainers: usize) -> Result<usize> {
@@ -171,14 +213,20 @@ fn listen(
     Ok(ListedServer { index, address: address.map_err(|error| error.at("--listen"))? })
 }
 
-fn rendezvous(flags: &RoleFlags, environment: &Environment, coordinator: String) -> Result<Role> {
+fn rendezvous(
+    flags: &RoleFlags,
+    environment: &Environment,
+    coordinator: String,
+    torch_rank: Option<(usize, usize)>,
+) -> Result<Role> {
     let kind = flags.role.map_or_else(|| environment.role_kind(), |kind| Ok(Some(kind)))?;
     let servers = flags.servers.map(|servers| count("servers", servers, MAX_SERVERS)).transpose()?;
-    let (rank, ranks) = match (environment.rank()?, environment.pods()?) {
-        (Some((rank, ranks)), _) => (Some(rank), ranks),
-        (None, Some(pods)) => (environment.pod_rank(), pods),
-        (None, None) => ranks_from_flags(flags, kind)?,
-    };
+    let (rank, ranks) =
+        match (torch_rank.map_or_else(|| environment.rank(), |it| Ok(Some(it)))?, environment.pods()?) {
+            (Some((rank, ranks)), _) => (Some(rank), ranks),
+            (None, Some(pods)) => (environment.pod_rank(), pods),
+            (None, None) => ranks_from_flags(flags, kind)?,
+        };
     count("processes", ranks, MAX_TRAINERS + MAX_SERVERS)?;
     if rank.is_some_and(|rank| rank >= ranks) || servers.is_some_and(|servers| servers > ranks) {
         return Err(Error::input(format!(

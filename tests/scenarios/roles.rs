@@ -2,6 +2,7 @@
 
 mod access;
 mod addresses;
+mod frameworks;
 mod paddle;
 mod rendezvous;
 

@@ -29,8 +29,22 @@ pub use rng::Rng;
 pub const DEADLINE: Duration = Duration::from_secs(180);
 
 /// Variables of these families would give the binary a role that the test did not ask for.
-const ROLE_VARIABLES: [&str; 9] =
-    ["PADDLE_", "TRAINING_ROLE", "OMPI_", "PMI_", "MPI_", "SLURM_", "CPU_NUM", "SCULLER_TOKEN", "RUST_LOG"];
+const ROLE_VARIABLES: [&str; 14] = [
+    "TF_CONFIG",
+    "WORLD_SIZE",
+    "RANK",
+    "PET_",
+    "DMLC_",
+    "PADDLE_",
+    "TRAINING_ROLE",
+    "OMPI_",
+    "PMI_",
+    "MPI_",
+    "SLURM_",
+    "CPU_NUM",
+    "SCULLER_TOKEN",
+    "RUST_LOG",
+];
 
 /// A scratch folder, which is the working folder of the commands that it runs.
 pub struct Folder(tempfile::TempDir);

@@ -1,6 +1,7 @@
 //! Endpoints as text.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use super::types::{MAX_SERVERS, count};
 use crate::error::{Error, Result};
@@ -49,6 +50,14 @@ pub(crate) fn join(host: &str, port: impl fmt::Display) -> String {
     } else {
         format!("{host}:{port}")
     }
+}
+
+/// The address for a server to bind. A name often means a loopback address on its own host, or the address of a
+/// gateway, or nothing yet, so a server that goes by name listens on every interface.
+pub(crate) fn listen_address(endpoint: &str) -> String {
+    let (host, port) = split(endpoint);
+    let is_address = host.starts_with('[') || host.parse::<IpAddr>().is_ok();
+    if is_address || host == "localhost" { endpoint.into() } else { join("0.0.0.0", port) }
 }
 
 /// The host and the port of an endpoint.

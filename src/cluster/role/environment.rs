@@ -1,9 +1,10 @@
-//! The variables that Paddle's scripts, Kubeflow, MPI and Slurm set.
+//! The variables that Paddle's scripts, Kubeflow, torchrun, MPI and Slurm set.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use super::endpoint::{endpoint, endpoints, items, join};
+use super::tf_config::{self, TfTask};
 use super::types::RoleKind;
 use crate::error::{Error, Result};
 
@@ -20,7 +21,7 @@ const RANKS: [(&str, &str); 3] = [
 ];
 
 /// Besides the role, the variables that are set only for a process of a cluster.
-const CLUSTER_VARIABLES: [&str; 10] = [
+const CLUSTER_VARIABLES: [&str; 11] = [
     "PADDLE_TRAINER_ID",
     "PADDLE_TRAINERS",
     "PADDLE_TRAINERS_NUM",
@@ -31,6 +32,7 @@ const CLUSTER_VARIABLES: [&str; 10] = [
     "PADDLE_PSERVER_PORT",
     "PADDLE_CURRENT_IP",
     "CURRENT_ENDPOINT",
+    "DMLC_ROLE",
 ];
 
 pub(super) fn incomplete(what: impl std::fmt::Display) -> Error {
@@ -171,13 +173,54 @@ impl<'a> Environment<'a> {
         self.peek("PADDLE_JOB_ID").map(String::from)
     }
 
+    pub fn tf_task(&self) -> Result<Option<TfTask>> {
+        let Some((name, text)) = self.first(&["TF_CONFIG"]) else { return Ok(None) };
+        tf_config::parse(text)
+            .map_err(|error| Error::input(format!("{error}. `--is_local 1` trains alone")).at(name))
+    }
+
+    /// The rank and the number of ranks that torchrun or a PyTorchJob gives, if there are several.
+    pub fn torch_rank(&self) -> Result<Option<(usize, usize)>> {
+        if matches!(self.peek("WORLD_SIZE"), None | Some("1")) {
+            return Ok(None);
+        }
+        let size = self.number("WORLD_SIZE")?.unwrap_or(1);
+        // Under MPI and Slurm, scripts often export the size once, and leave the rank to the launcher.
+        let inherited = || Ok(self.rank()?.filter(|(_, ranks)| *ranks == size).map(|(rank, _)| rank));
+        let rank = self.number("RANK")?.map_or_else(inherited, |rank| Ok(Some(rank)))?;
+        let missing = || incomplete("WORLD_SIZE is set, but RANK is not; `--is_local 1` trains alone");
+        Ok(Some((rank.ok_or_else(missing)?, size)))
+    }
+
+    /// Whether torchrun started this process. It may itself be one rank of another launcher.
+    pub fn is_under_torchrun(&self) -> bool {
+        self.peek("TORCHELASTIC_RUN_ID").is_some()
+    }
+
+    pub fn torch_coordinator(&self) -> Result<String> {
+        let (Some((name, host)), Some(port)) = (self.first(&["MASTER_ADDR"]), self.number("MASTER_PORT")?)
+        else {
+            return Err(incomplete(
+                "WORLD_SIZE is set, but MASTER_ADDR or MASTER_PORT is not. Set them, or give --coordinator; \
+                 `--is_local 1` trains alone",
+            ));
+        };
+        // torchrun's own store then listens on that port.
+        let is_taken = self.peek("TORCHELASTIC_USE_AGENT_STORE") == Some("True");
+        endpoint(&join(host, port.saturating_add(is_taken.into()))).map_err(|error| error.at(name))
+    }
+
     /// A variable which shows that this process was not meant to run alone.
     pub fn cluster_variable(&self) -> Option<&'static str> {
         if let Some(name) = ROLE.into_iter().chain(CLUSTER_VARIABLES).find(|name| self.peek(name).is_some()) {
             return Some(name);
         }
-        let size = RANKS.into_iter().map(|(_, size)| size).find(|size| self.peek(size).is_some());
-        size.filter(|size| self.peek(size) != Some("1"))
+        // An elastic PyTorchJob sets only `PET_NNODES`, for torchrun to read.
+        let mut sizes = RANKS.into_iter().map(|(_, size)| size).chain(["WORLD_SIZE", "PET_NNODES"]);
+        let size = sizes.find(|size| self.peek(size).is_some());
+        let is_later_rank =
+            self.peek("RANK").is_some_and(|rank| rank.parse().is_ok_and(|rank: usize| rank > 0));
+        size.filter(|size| !matches!(self.peek(size), Some("1" | "1:1"))).or(is_later_rank.then_some("RANK"))
     }
 
     fn port(&self) -> &'a str {

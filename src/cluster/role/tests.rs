@@ -168,6 +168,71 @@ fn mpi_and_slurm_give_ranks() {
     );
 }
 
+fn tf_config(cluster: &str, kind: &str, index: impl std::fmt::Display) -> String {
+    format!(r#"TF_CONFIG={{"cluster":{{{cluster}}},"task":{{"type":"{kind}","index":{index}}}}}"#)
+}
+
+#[test]
+fn a_tfjob_lists_servers_and_trainers() {
+    let (whole, workers) =
+        (r#""worker":["w:1","w:2"],"chief":["c:1"],"ps":["p:1","10.0.0.2:2"]"#, r#""worker":["a:1","b:1"]"#);
+    assert_roles(
+        "",
+        &[
+            (&tf_config(whole, "ps", 0), "server 0 of 2 p:1,10.0.0.2:2 on 0.0.0.0:1"),
+            (&tf_config(whole, "ps", 1), "server 1 of 2 p:1,10.0.0.2:2 on 10.0.0.2:2"),
+            (&tf_config(whole, "chief", 0), "trainer 0 of 3 p:1,10.0.0.2:2"),
+            (&tf_config(whole, "worker", r#""1""#), "trainer 2 of 3 p:1,10.0.0.2:2"),
+            (&tf_config(workers, "worker", 1), "server 1 of 2 and trainer 1 of 2 a:1,b:1 on 0.0.0.0:1"),
+            (&(tf_config(workers, "worker", 1) + " --endpoints x:1 --role trainer"), "trainer 0 of 1 x:1"),
+            (&(tf_config(workers, "worker", 1) + " --is_local 1"), "local"),
+            (&tf_config(r#""chief":["c:1"]"#, "chief", 0), "local"),
+            ("TF_CONFIG={}", "local"),
+        ],
+    );
+    for (line, cause) in [
+        (tf_config(workers, "evaluator", 0), "evaluator"),
+        (tf_config(workers, "worker", 2), "not among"),
+        (tf_config(workers, "ps", 0), "not among"),
+        (tf_config("", "worker", 1), "not among"),
+        (tf_config(r#""Worker":["a:1","b:1"]"#, "Worker", 0), "no role for"),
+        (tf_config(r#""worker":{"1":"a:1"}"#, "worker", 1), "not a list"),
+        (tf_config(workers, "worker", 0) + " --trainers 3", "--trainers"),
+        (tf_config(workers, "worker", 0).replace("cluster", "sparseCluster"), "enableDynamicWorker"),
+        ("TF_CONFIG={'cluster':1}".into(), "not JSON"),
+    ] {
+        let error = resolve_line(&line).expect_err(&line).to_string();
+        assert!(error.contains("TF_CONFIG") && error.contains(cause), "{line}: {error}");
+    }
+}
+
+#[test]
+fn torchrun_and_a_pytorchjob_give_ranks() {
+    let torchrun = "TORCHELASTIC_RUN_ID=none SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2";
+    assert_roles(
+        "MASTER_ADDR=m MASTER_PORT=29500 WORLD_SIZE=4 RANK=3",
+        &[
+            ("", "server and trainer, rank 3 of 4 that meet at m:29500"),
+            ("--servers 1 MASTER_ADDR=fd00::1", "trainer, rank 3 of 4 that meet at [fd00::1]:29500"),
+            ("TORCHELASTIC_USE_AGENT_STORE=True", "server and trainer, rank 3 of 4 that meet at m:29501"),
+            ("--coordinator c:1", "server and trainer, rank 3 of 4 that meet at c:1"),
+            (torchrun, "server and trainer, rank 3 of 4 that meet at m:29500"),
+            (&format!("{torchrun} --coordinator c:1"), "server and trainer, rank 3 of 4 that meet at c:1"),
+            (
+                "RANK= SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4",
+                "server and trainer, rank 1 of 4 that meet at m:29500",
+            ),
+            ("--coordinator c:1 PMI_RANK=1 PMI_SIZE=2", "server and trainer, rank 1 of 2 that meet at c:1"),
+            (
+                "--coordinator c:1 --trainers 2 --trainer-id 1",
+                "server and trainer, rank 1 of 2 that meet at c:1",
+            ),
+            ("WORLD_SIZE=1 RANK=0 PET_NNODES=1:4", "local"),
+            ("--is_local 1", "local"),
+        ],
+    );
+}
+
 #[test]
 fn half_a_configuration_is_refused_by_name() {
     for (line, name) in [
@@ -194,6 +259,12 @@ fn half_a_configuration_is_refused_by_name() {
         ("PADDLE_MASTER=m:1", "PADDLE_NNODES"),
         ("PADDLE_NNODES=2", "PADDLE_NNODES"),
         ("PMI_RANK=0 PMI_SIZE=2", "--coordinator"),
+        ("WORLD_SIZE=2", "RANK"),
+        ("WORLD_SIZE=2 RANK=0", "MASTER_ADDR"),
+        ("WORLD_SIZE=2 RANK=2 MASTER_ADDR=m MASTER_PORT=1", "too few"),
+        ("RANK=1", "RANK"),
+        ("PET_NNODES=2:4", "PET_NNODES"),
+        ("DMLC_ROLE=worker", "DMLC_ROLE"),
         ("--coordinator c:1", "mpirun"),
         ("--coordinator c:1 PMI_SIZE=2", "PMI_RANK"),
         ("--coordinator c:1 PMI_RANK=0 PMI_SIZE=2 --role trainer", "rank 0"),

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use super::flags::{self, And};
 use super::train::TrainFlags;
 use super::values;
-use crate::cluster::Access;
+use crate::cluster::{Access, role};
 use crate::error::{Error, Result};
 use crate::launch::{self, LaunchOptions, Remote};
 
@@ -53,11 +54,13 @@ const ROLE_FLAGS: [&str; 9] = [
     "--launched",
 ];
 
-pub(super) fn run(args: Args) -> Result<()> {
-    let And(And(train, _), And(And(options, _), _)) =
+pub(super) fn run(args: Args) -> Result<ExitCode> {
+    let And(And(train, _), And(And(options, _), process)) =
         match flags::parse::<TrainFlags>("train", &args.train_flags)? {
             flags::ParsedFlags::Args(train) => train,
-            flags::ParsedFlags::Help(text) => return super::print(text.trim_end()),
+            flags::ParsedFlags::Help(text) => {
+                return super::print(text.trim_end()).map(|()| ExitCode::SUCCESS);
+            }
         };
     if [&options.train_data, &options.test_data, &options.valid_data]
         .into_iter()
@@ -74,10 +77,19 @@ pub(super) fn run(args: Args) -> Result<()> {
         None if ssh_config.is_none() && binary.is_none() && workdir.is_none() => None,
         None => return Err(Error::input("--ssh-config, --binary and --workdir need --hosts")),
     };
-    let train_args = passed_on(&args.train_flags)?;
+    let mut train_args = passed_on(&args.train_flags)?;
+    if process.stop_status != 0 {
+        // The user's status may be one that means an error, or a lost ssh connection.
+        train_args.push(format!("--stop-status={}", launch::STOPPED_STATUS));
+    }
+    if let Some(name) = role::launcher_variable(&super::train::variables()) {
+        log::warn!(
+            "{name} is set, but each `launch` starts a whole job of its own. To train together, run `train` itself"
+        );
+    }
     let token = Access::new(options.token_file.as_deref(), options.insecure)?.token().map(String::from);
     let (net, out, insecure) = (train.net, options.out, options.insecure);
-    launch::run(&LaunchOptions {
+    let is_stopped = launch::run(&LaunchOptions {
         servers,
         trainers,
         port,
@@ -88,10 +100,11 @@ pub(super) fn run(args: Args) -> Result<()> {
         out,
         token,
         insecure,
-    })
+    })?;
+    Ok(if is_stopped { process.stop_status.into() } else { ExitCode::SUCCESS })
 }
 
-/// The words that every process gets. The net and the token travel in other ways.
+/// The words that every process gets. The net, the token and the stop status travel in other ways.
 fn passed_on(words: &[String]) -> Result<Vec<String>> {
     let mut kept = Vec::new();
     for (name, value) in flags::sort_out::<TrainFlags>("train", words)?.flags {
@@ -101,7 +114,7 @@ fn passed_on(words: &[String]) -> Result<Vec<String>> {
                     "launch gives each process its role; drop {name} after `--`"
                 )));
             }
-            _ if matches!(name, "--net" | "--token-file") => {}
+            _ if matches!(name, "--net" | "--token-file" | "--stop-status") => {}
             Some(value) => kept.push(format!("{name}={value}")),
             None => kept.push(name.into()),
         }

@@ -15,7 +15,7 @@ mod terminal;
 mod train;
 mod values;
 
-use std::process::ExitCode;
+use std::process::{ExitCode, Termination};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::{math, os};
@@ -38,7 +38,7 @@ fn commands() -> Vec<Command> {
     ]
 }
 
-type RunCommand = Box<dyn Fn(&[String]) -> Result<()>>;
+type RunCommand = Box<dyn Fn(&[String]) -> Result<ExitCode>>;
 
 struct Command {
     name: &'static str,
@@ -47,10 +47,13 @@ struct Command {
 }
 
 /// A command's `Args` derive both `argh::FromArgs` and `argh::ArgsInfo`.
-fn command<A: flags::FlagGroups + 'static>(name: &'static str, run: fn(A) -> Result<()>) -> Command {
+fn command<A: flags::FlagGroups + 'static, T: Termination + 'static>(
+    name: &'static str,
+    run: fn(A) -> Result<T>,
+) -> Command {
     let run = move |words: &[String]| match flags::parse(name, words)? {
-        flags::ParsedFlags::Args(args) => run(args),
-        flags::ParsedFlags::Help(text) => print(text.trim_end()),
+        flags::ParsedFlags::Args(args) => run(args).map(T::report),
+        flags::ParsedFlags::Help(text) => print(text.trim_end()).map(Termination::report),
     };
     Command { name, description: A::infos()[0].description, run: Box::new(run) }
 }
@@ -61,7 +64,7 @@ pub fn run_command_line() -> ExitCode {
     os::init();
     terminal::start_logging();
     match math::select_kernel().and_then(|_| arguments()).and_then(|words| dispatch(&words)) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             terminal::report(&error);
             ExitCode::from(if error.kind() == ErrorKind::Input { 2 } else { 1 })
@@ -76,14 +79,16 @@ fn arguments() -> Result<Vec<String>> {
     std::env::args_os().skip(1).map(|word| word.into_string().map_err(refuse)).collect()
 }
 
-fn dispatch(words: &[String]) -> Result<()> {
+fn dispatch(words: &[String]) -> Result<ExitCode> {
     let commands = commands();
     let Some((first, rest)) = words.split_first() else {
         return Err(Error::input(format!("a command is needed\n\n{}", overview(&commands))));
     };
     match (first.as_str(), rest) {
-        ("--version" | "-V", _) => print(concat!("sculler ", env!("CARGO_PKG_VERSION"))),
-        ("--help" | "-h" | "help", []) => print(overview(&commands)),
+        ("--version" | "-V", _) => {
+            print(concat!("sculler ", env!("CARGO_PKG_VERSION"))).map(Termination::report)
+        }
+        ("--help" | "-h" | "help", []) => print(overview(&commands)).map(Termination::report),
         ("--help" | "-h" | "help", [name, ..]) => (find(&commands, name)?.run)(&["--help".into()]),
         (name, _) => (find(&commands, name)?.run)(rest),
     }

@@ -1,6 +1,8 @@
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use log::info;
 
@@ -37,6 +39,9 @@ pub(super) struct ProcessFlags {
     /// end stdout with the summary as a line of JSON (default: off)
     #[argh(switch)]
     json: bool,
+    /// the exit status after a stop by a signal, for schedulers that read 0 as done (default: 0)
+    #[argh(option, default = "0", arg_name = "N")]
+    pub stop_status: u8,
 
     /// how many trainers the job has; without a role, they all run in this process (default: 1)
     #[argh(option, arg_name = "N")]
@@ -56,7 +61,7 @@ pub(super) struct ProcessFlags {
     /// the address that this server binds (default: its endpoint)
     #[argh(option, arg_name = "H:P")]
     listen: Option<String>,
-    /// instead of --endpoints: where rank 0 listens for the others (default: PADDLE_MASTER)
+    /// instead of --endpoints: where rank 0 listens for the others (default: from the environment)
     #[argh(option, arg_name = "H:P")]
     coordinator: Option<String>,
     /// with --coordinator: the first N ranks serve and the others train (default: every rank does both)
@@ -94,7 +99,7 @@ fn bit(text: &str) -> Result<bool, String> {
     values::one_of(text, &[("0", false), ("1", true)])
 }
 
-pub(super) fn run(flags: TrainFlags) -> Result<()> {
+pub(super) fn run(flags: TrainFlags) -> Result<ExitCode> {
     let And(And(Args { net }, guess), And(And(mut options, input), args)) = flags;
     if args.launched.is_some() {
         crate::launch::obey_control_pipe()?;
@@ -115,10 +120,17 @@ pub(super) fn run(flags: TrainFlags) -> Result<()> {
     crate::os::catch_stop_signals();
     let mut views = Views::for_terminal(args.launched.is_some());
     let config = JobConfig { net, options, input };
-    match train::run(config, &role, &mut |trainer, job, event| views.show(trainer, job, event))? {
-        Some(progress) if args.json => super::terminal::print(train::json_line(&progress.summary())),
-        _ => Ok(()),
+    let progress = train::run(config, &role, &mut |trainer, job, event| views.show(trainer, job, event))?;
+    if let Some(progress) = progress.as_ref().filter(|_| args.json) {
+        super::terminal::print(train::json_line(&progress.summary()))?;
     }
+    let is_stopped = progress.map_or_else(crate::os::stop_requested, |progress| progress.stopped);
+    Ok(if is_stopped { args.stop_status.into() } else { ExitCode::SUCCESS })
+}
+
+pub(super) fn variables() -> BTreeMap<String, String> {
+    let text = |word: OsString| word.to_string_lossy().into_owned();
+    env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
 }
 
 impl ProcessFlags {
@@ -134,9 +146,7 @@ impl ProcessFlags {
             servers: self.servers,
             local: if self.cloud_train { Some(false) } else { self.is_local },
         };
-        let text = |word: OsString| word.to_string_lossy().into_owned();
-        let (role, origin) =
-            role::resolve(&flags, &env::vars_os().map(|(name, value)| (text(name), text(value))).collect())?;
+        let (role, origin) = role::resolve(&flags, &variables())?;
         info!("role: {role}, from {origin}");
         Ok(role)
     }

@@ -3,12 +3,14 @@
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::Path;
 use std::sync::OnceLock;
-use std::{env, fs, io};
+use std::{env, io};
 
 use hmac_sha256::HMAC;
 
 use crate::error::{Error, Result};
+use crate::os;
 
+const MAX_TOKEN_BYTES: usize = 16 << 10;
 static INHERITED_TOKEN: OnceLock<String> = OnceLock::new();
 
 #[derive(Clone, Default)]
@@ -23,7 +25,8 @@ impl Access {
         let token = match token_file {
             Some(path) => {
                 let at = |why: String| Error::input(why).at(format_args!("--token-file {}", path.display()));
-                let token = read_text(path).map_err(|error| at(error.to_string()))?;
+                let token =
+                    os::read_small_text(path, MAX_TOKEN_BYTES).map_err(|error| at(error.to_string()))?;
                 if token.trim().is_empty() {
                     return Err(at("the file is empty; put a long random secret in it".into()));
                 }
@@ -96,8 +99,4 @@ impl Access {
             "cannot listen on {address}: {failure}. If that is not an address of this host, give one with --listen"
         )))
     }
-}
-
-fn read_text(path: &Path) -> io::Result<String> {
-    io::read_to_string(encoding_rs_io::DecodeReaderBytes::new(fs::File::open(path)?))
 }

@@ -26,6 +26,11 @@ pub(crate) trait Disk {
 
     /// How to name a file, or with "" the folder, to a person.
     fn display_path(&self, name: &str) -> String;
+
+    /// Gives a disk that has failed some time to recover.
+    fn wait_before_retry(&self, pause: std::time::Duration) {
+        std::thread::sleep(pause);
+    }
 }
 
 impl dyn Disk + '_ {
@@ -69,7 +74,7 @@ impl Folder {
     pub fn output(out: &Path, is_needed: bool) -> Result<Self> {
         if is_needed {
             let trial = out.join(format!("trial-{}", std::process::id()));
-            fs::create_dir_all(out)
+            os::create_folders(out)
                 .and_then(|()| os::AtomicFile::create(trial))
                 .map_err(|error| not_writable(out, &error))?;
         }
@@ -79,7 +84,7 @@ impl Folder {
     /// One server's folder. It is locked while in use, and removed once it is empty.
     pub fn checkpoints(out: &Path, server: usize) -> Result<Self> {
         let path = out.join("checkpoints").join(format!("server-{server}"));
-        let create = || fs::create_dir_all(&path).and_then(|()| File::create(path.join(LOCK)));
+        let create = || os::create_folders(&path).and_then(|()| File::create(path.join(LOCK)));
         // Another server may just have removed the empty parent folder.
         let lock = create().or_else(|_| create()).map_err(|error| not_writable(&path, &error))?;
         // Some network file systems have no locks, and work without.

@@ -1,16 +1,13 @@
 //! The hosts file, and which process runs on which of its hosts.
 
-use std::fs::File;
-use std::io::Read;
 use std::net::IpAddr;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytes;
-
 use crate::cluster::role::{self, MAX_SERVERS, MAX_TRAINERS, RoleKind};
 use crate::error::{Error, Result};
+use crate::os;
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Host {
@@ -24,16 +21,6 @@ impl Host {
     pub fn name(&self) -> &str {
         self.login.rsplit('@').next().unwrap_or_default()
     }
-
-    /// A name often means a loopback address on its own host, or an address of a gateway, so a server
-    /// that goes by name listens on every interface.
-    pub fn listen_address(&self, endpoint: &str) -> String {
-        if self.name().parse::<IpAddr>().is_ok() || self.name() == "localhost" {
-            endpoint.into()
-        } else {
-            endpoint.replacen(self.name(), "0.0.0.0", 1)
-        }
-    }
 }
 
 /// The host of each process; `None` is this machine.
@@ -43,14 +30,9 @@ pub(super) struct Placement<'a> {
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Host>> {
-    let mut text = String::new();
-    let read = File::open(path)
-        .and_then(|file| DecodeReaderBytes::new(file).take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-    let hosts = match read {
-        Err(error) => Err(Error::input(format!("cannot read the hosts file: {error}"))),
-        Ok(size) if size as u64 > MAX_FILE_BYTES => Err(Error::input("a hosts file is at most 1 MiB")),
-        Ok(_) => parse(text.trim_start_matches('\u{feff}')),
-    };
+    let text = os::read_small_text(path, MAX_FILE_BYTES);
+    let text = text.map_err(|error| Error::input(format!("cannot read the hosts file: {error}")));
+    let hosts = text.and_then(|text| parse(&text));
     hosts.map_err(|error| error.at(path.display()))
 }
 
@@ -117,8 +99,8 @@ mod tests {
             ("a b a".into(), "b fd00::1".into())
         );
         assert!(place(&hosts[..1], None, None).is_err_and(|error| error.to_string().contains("trainers")));
-        assert_eq!(hosts[0].listen_address("a:7"), "0.0.0.0:7");
-        assert_eq!(hosts[2].listen_address("[fd00::1]:7"), "[fd00::1]:7");
+        assert_eq!(role::listen_address("a:7"), "0.0.0.0:7");
+        assert_eq!(role::listen_address("[fd00::1]:7"), "[fd00::1]:7");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod control;
 mod hosts;
+mod logins;
 mod process;
 mod ssh;
 mod supervisor;
@@ -10,16 +11,17 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, io};
 
 use log::info;
 
 use crate::cluster::role::{self, MAX_SERVERS, MAX_TRAINERS};
 use crate::error::{Error, Result};
-use crate::os;
+use crate::os::{self, AtomicFile, FolderLock};
 pub(crate) use control::obey_control_pipe;
 use hosts::{Host, Placement};
 use process::Process;
+pub(crate) use process::STOPPED_STATUS;
 pub(crate) use ssh::Remote;
 
 /// Paddle's default port, which firewalls of its users already let through.
@@ -48,10 +50,12 @@ struct ProcessSpec<'a> {
     args: Vec<String>,
 }
 
-pub(crate) fn run(options: &LaunchOptions) -> Result<()> {
+/// Tells whether the job was stopped before its end.
+pub(crate) fn run(options: &LaunchOptions) -> Result<bool> {
+    let mut token_lock = None;
     let (processes, servers) = match &options.remote {
         None => local(options)?,
-        Some(remote) => over_ssh(options, remote)?,
+        Some(remote) => over_ssh(options, remote, &mut token_lock)?,
     };
     os::catch_stop_signals();
     supervisor::run(processes, servers, options.max_restarts)
@@ -74,12 +78,16 @@ fn local(options: &LaunchOptions) -> Result<(Vec<Process>, usize)> {
         if let Some(net) = &options.net {
             command.arg("--net").arg(net);
         }
-        Process::new(spec.name, command, options.token.clone())
+        Process::new(spec.name, None, command, options.token.clone())
     };
     Ok((plan(&placement, &endpoints).into_iter().map(start).collect(), servers))
 }
 
-fn over_ssh(options: &LaunchOptions, remote: &Remote) -> Result<(Vec<Process>, usize)> {
+fn over_ssh(
+    options: &LaunchOptions,
+    remote: &Remote,
+    token_lock: &mut Option<FolderLock>,
+) -> Result<(Vec<Process>, usize)> {
     let hosts = hosts::read(&remote.hosts)?;
     let placement = hosts::place(&hosts, options.servers, options.trainers)?;
     let servers: Vec<&str> = placement.servers.iter().flatten().map(|host| host.name()).collect();
@@ -93,7 +101,11 @@ fn over_ssh(options: &LaunchOptions, remote: &Remote) -> Result<(Vec<Process>, u
     let uploads =
         remote.copy_to(specs.iter().filter_map(|spec| spec.host), &binary, options.net.as_deref())?;
     let token = match &options.token {
-        None if !options.insecure => Some(new_token(&options.out)?),
+        None if !options.insecure => {
+            let (token, lock) = new_token(&options.out)?;
+            *token_lock = Some(lock);
+            Some(token)
+        }
         token => token.clone(),
     };
     if let Some(host) = placement.trainers[0] {
@@ -101,7 +113,13 @@ fn over_ssh(options: &LaunchOptions, remote: &Remote) -> Result<(Vec<Process>, u
     }
     let start = |spec: ProcessSpec| {
         let args = [spec.args, options.train_args.clone()].concat();
-        Some(Process::new(spec.name, remote.train(spec.host?, &uploads, &args), token.clone()))
+        let host = spec.host?;
+        Some(Process::new(
+            spec.name,
+            Some(host.name().into()),
+            remote.train(host, &uploads, &args),
+            token.clone(),
+        ))
     };
     Ok((specs.into_iter().filter_map(start).collect(), endpoints.len()))
 }
@@ -121,7 +139,7 @@ fn plan<'a>(placement: &Placement<'a>, endpoints: &[String]) -> Vec<ProcessSpec<
     };
     let mut specs = Vec::new();
     for (index, endpoint) in endpoints.iter().enumerate() {
-        let listen = placement.servers[index].map_or(endpoint.clone(), |host| host.listen_address(endpoint));
+        let listen = role::listen_address(endpoint);
         let own = ["--role", "pserver", "--current-endpoint", endpoint, "--listen", &listen];
         specs.push(spec("server", index, &placement.servers, &own));
     }
@@ -139,7 +157,7 @@ fn port_after(first: u16, offset: usize) -> Result<u16> {
 
 fn free_ports(count: usize) -> Result<Vec<u16>> {
     // All are held at once, so that they differ.
-    let held: std::io::Result<Vec<_>> = (0..count).map(|_| TcpListener::bind("127.0.0.1:0")).collect();
+    let held: io::Result<Vec<_>> = (0..count).map(|_| TcpListener::bind("127.0.0.1:0")).collect();
     let ports = held.and_then(|held| held.iter().map(|listener| Ok(listener.local_addr()?.port())).collect());
     ports.map_err(|error| Error::failure(format!("cannot find a free port on 127.0.0.1: {error}")))
 }
@@ -149,20 +167,24 @@ fn own_binary() -> Result<PathBuf> {
 }
 
 /// Makes a token, and leaves it where its owner alone can read it, for `status`.
-fn new_token(out: &Path) -> Result<String> {
+/// The lock keeps a second `launch` from replacing the token of a job that runs.
+fn new_token(out: &Path) -> Result<(String, FolderLock)> {
+    // The hosts take `~` for their home, and so must this machine.
+    let in_home = out.strip_prefix("~").ok().zip(env::home_dir()).map(|(rest, home)| home.join(rest));
+    let out = in_home.as_deref().unwrap_or(out);
     let path = out.join("token");
-    let make = || -> std::io::Result<String> {
-        let token = ssh::hex(&os::random_bytes::<32>()?);
-        fs::create_dir_all(out)?;
-        let _ = fs::remove_file(&path);
-        let mut file = fs::File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
-        writeln!(file.write(true).create_new(true).open(&path)?, "{token}")?;
-        Ok(token)
-    };
-    let token =
-        make().map_err(|error| Error::failure(format!("cannot write {}: {error}", path.display())))?;
+    let failed = |error| Error::failure(format!("cannot write {}: {error}", path.display()));
+    let token = ssh::hex(&os::random_bytes::<32>().map_err(failed)?);
+    os::create_folders(out).map_err(failed)?;
+    let holder = os::random_bytes::<8>().map_err(failed)?;
+    let lock = FolderLock::take(out, "launch", &holder).map_err(failed)?.ok_or_else(|| {
+        Error::input(format!(
+            "another running job keeps its token in {}; wait for it, or give another --out",
+            out.display()
+        ))
+    })?;
+    let mut file = AtomicFile::create_private(&path).map_err(failed)?;
+    writeln!(file, "{token}").and_then(|()| file.commit()).map_err(failed)?;
     info!("the job's token is in {}", path.display());
-    Ok(token)
+    Ok((token, lock))
 }

@@ -2,13 +2,19 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStderr, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::control::ControlPipe;
 use crate::error::{Error, Result};
 
+/// The `--stop-status` of the children, when a stop must be told from an end.
+pub(crate) const STOPPED_STATUS: u8 = 3;
+/// The line that a remote shell prints first, to say that ssh has logged in.
+pub(super) const LOGGED_IN: &str = "sculler-logged-in";
 /// A longer line is relayed in pieces.
 const MAX_LINE_BYTES: u64 = 1 << 16;
 /// A grandchild may hold the log open after the process has gone.
@@ -16,15 +22,22 @@ const LOG_LINGER: Duration = Duration::from_secs(1);
 
 pub(super) enum ProcessExit {
     Done,
+    Stopped,
     /// It failed with an error message. Starting it again would not help.
     Failed(Error),
     /// It was killed, crashed, or lost its ssh connection.
     Died(ExitStatus),
+    /// ssh never logged in.
+    LoginFailed(ExitStatus),
 }
 
 pub(super) struct Process {
     pub name: String,
+    /// Absent on this machine.
+    pub host: Option<String>,
     pub restarts: u32,
+    /// When to start it, while it waits for that.
+    pub start_at: Option<Instant>,
     command: Command,
     token: Option<String>,
     running: Option<RunningChild>,
@@ -35,10 +48,11 @@ struct RunningChild {
     control: Option<ControlPipe>,
     /// The `error:` lines of its log.
     errors: Receiver<String>,
+    is_logging_in: Arc<AtomicBool>,
 }
 
 impl Process {
-    pub fn new(name: String, mut command: Command, token: Option<String>) -> Self {
+    pub fn new(name: String, host: Option<String>, mut command: Command, token: Option<String>) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
         // Ctrl-C must reach launch alone: it would kill ssh before the job could checkpoint.
         #[cfg(unix)]
@@ -48,7 +62,7 @@ impl Process {
             const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
             std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NEW_PROCESS_GROUP);
         }
-        Self { name, restarts: 0, command, token, running: None }
+        Self { name, host, restarts: 0, start_at: Some(Instant::now()), command, token, running: None }
     }
 
     pub fn share_stdout(&mut self) {
@@ -63,16 +77,22 @@ impl Process {
         log::debug!("{} is process {}", self.name, child.id());
         let control = child.stdin.take().map(|pipe| ControlPipe::new(pipe, self.token.as_deref()));
         let (sender, errors) = mpsc::channel();
+        let is_logging_in = Arc::new(AtomicBool::new(self.host.is_some()));
         if let Some(log) = child.stderr.take() {
-            let name = self.name.clone();
-            thread::spawn(move || relay(log, &name, &sender));
+            let (name, is_logging_in) = (self.name.clone(), is_logging_in.clone());
+            thread::spawn(move || relay(log, &name, &sender, &is_logging_in));
         }
-        self.running = Some(RunningChild { child, control, errors });
+        self.running = Some(RunningChild { child, control, errors, is_logging_in });
+        self.start_at = None;
         Ok(())
     }
 
     pub fn is_running(&self) -> bool {
         self.running.is_some()
+    }
+
+    pub fn is_logging_in(&self) -> bool {
+        self.running.as_ref().is_some_and(|running| running.is_logging_in.load(Ordering::Relaxed))
     }
 
     pub fn ask_to_stop(&mut self) {
@@ -86,15 +106,17 @@ impl Process {
     /// How it ended, once, when it has.
     pub fn poll(&mut self) -> Option<ProcessExit> {
         let status = self.running.as_mut()?.child.try_wait().ok()??;
-        let errors = self.running.take()?.errors;
+        let RunningChild { errors, is_logging_in, .. } = self.running.take()?;
         let last_error = std::iter::from_fn(|| errors.recv_timeout(LOG_LINGER).ok()).last();
         // Windows gives status 1 to a killed process too, so only its `error:` line tells the two apart.
         Some(match (status.code(), last_error) {
             (Some(0), _) => ProcessExit::Done,
+            (Some(code), _) if code == i32::from(STOPPED_STATUS) => ProcessExit::Stopped,
             (Some(1), Some(why)) => ProcessExit::Failed(Error::failure(why).at(&self.name)),
             (Some(2), why) => {
                 ProcessExit::Failed(Error::input(why.unwrap_or(status.to_string())).at(&self.name))
             }
+            _ if is_logging_in.load(Ordering::Relaxed) => ProcessExit::LoginFailed(status),
             _ => ProcessExit::Died(status),
         })
     }
@@ -109,13 +131,18 @@ impl Drop for Process {
     }
 }
 
-fn relay(log: ChildStderr, name: &str, errors: &Sender<String>) {
+fn relay(log: ChildStderr, name: &str, errors: &Sender<String>, is_logging_in: &AtomicBool) {
     let mut log = BufReader::new(log);
     let mut bytes = Vec::new();
     while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).is_ok_and(|count| count > 0) {
         let text = String::from_utf8_lossy(&bytes);
         let line = text.trim_end();
-        let _ = io::stderr().write_all(format!("[{name}] {line}\n").as_bytes());
+        // A login script may have printed something without a line end.
+        if line.ends_with(LOGGED_IN) {
+            is_logging_in.store(false, Ordering::Relaxed);
+        } else {
+            let _ = io::stderr().write_all(format!("[{name}] {line}\n").as_bytes());
+        }
         if let Some(why) = line.strip_prefix("error: ") {
             let _ = errors.send(why.to_owned());
         }

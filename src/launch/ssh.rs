@@ -1,6 +1,7 @@
 //! Copies files to hosts and runs `train` there, with the system's ssh and scp.
 
 use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader};
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, thread};
@@ -8,6 +9,7 @@ use std::{env, fs, thread};
 use log::info;
 
 use super::hosts::Host;
+use super::process::LOGGED_IN;
 use crate::error::{Error, Result};
 use crate::os;
 
@@ -41,12 +43,24 @@ struct Upload {
 impl Upload {
     fn new(source: &Path, name: &str) -> Result<Self> {
         let refuse = |error| Error::input(format!("cannot read {}: {error}", source.display()));
-        let folder =
-            format!(".sculler/{}", hex(&hmac_sha256::Hash::hash(&fs::read(source).map_err(refuse)?)[..8]));
+        let folder = format!(".sculler/{}", hex(&digest(source).map_err(refuse)?[..8]));
         // scp would take a relative path with a colon for a host.
         let source = path::absolute(source).map_err(refuse)?;
         Ok(Self { source, target: format!("{folder}/{name}"), folder })
     }
+}
+
+fn digest(path: &Path) -> io::Result<[u8; 32]> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("only an ordinary file can be copied to the hosts"));
+    }
+    let (mut file, mut hash) = (BufReader::new(fs::File::open(path)?), hmac_sha256::Hash::new());
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        let count = bytes.len();
+        hash.update(bytes);
+        file.consume(count);
+    }
+    Ok(hash.finalize())
 }
 
 impl Remote {
@@ -104,12 +118,13 @@ impl Remote {
 
     /// The command that runs `sculler train ARGS` on the host.
     pub(super) fn train(&self, host: &Host, uploads: &Uploads, args: &[String]) -> Command {
-        let mut script = format!("login=$PWD && {} && exec env", self.enter_workdir());
+        let mut script =
+            format!("echo {LOGGED_IN} >&2 && login=$PWD && {} && exec env", self.enter_workdir());
         for name in FORWARDED_VARIABLES {
             script.extend(env::var(name).map(|value| format!(" {name}={}", quote(&value))));
         }
         script += &format!(" \"$login\"/{} train", uploads.binary.target);
-        script.extend(args.iter().map(|word| format!(" {}", quote(word))));
+        script.extend(args.iter().map(|word| format!(" {}", quote_flag(word))));
         script.extend(uploads.net.iter().map(|net| format!(" --net \"$login\"/{}", net.target)));
         self.ssh(host, &script)
     }
@@ -117,7 +132,7 @@ impl Remote {
     /// As under mpirun, a host works in the folder that `launch` is in, or else in its login folder.
     fn enter_workdir(&self) -> String {
         match (&self.workdir, env::current_dir()) {
-            (Some(folder), _) => format!("mkdir -p -- {0} && cd -- {0}", quote(folder)),
+            (Some(folder), _) => format!("mkdir -p -- {0} && cd -- {0}", quote_path(folder)),
             (None, Ok(here)) => {
                 format!("{{ cd -- {} 2>/dev/null || true; }}", quote(&here.to_string_lossy()))
             }
@@ -160,6 +175,26 @@ fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// Like `quote`, but a leading `~` or `~USER` is that home on the host.
+fn quote_path(path: &str) -> String {
+    let (first, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+    let is_name = |user: &str| user.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    match first.strip_prefix('~') {
+        // A shell expands `~` only at the start of a word.
+        Some(user) if is_name(user) => format!("\"$(printf %s {first})\"{}", quote(rest)),
+        _ => quote(path),
+    }
+}
+
+/// Quotes `--flag=VALUE`, where the value may be a path, or `NAME=PATH`.
+fn quote_flag(word: &str) -> String {
+    let Some(at) = word.find("=~") else { return quote(word) };
+    let (head, value) = word.split_at(at + 1);
+    // A command is for a shell of its own, and a lone `~` may be a column's name or a cell's text.
+    let is_path = !head.starts_with("--pipe-command=") && (value.contains('/') || head == "--out=");
+    if is_path { quote(head) + &quote_path(value) } else { quote(word) }
+}
+
 pub(super) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
@@ -176,6 +211,24 @@ mod tests {
             let output =
                 Command::new("sh").arg("-c").arg(format!("printf %s {}", quote(word))).output().unwrap();
             assert_eq!(output.stdout, word.as_bytes());
+        }
+    }
+
+    #[test]
+    fn a_leading_tilde_in_a_path_is_the_hosts_home_and_the_rest_stays_text() {
+        for (word, expected) in [
+            ("--out=~", "--out=/my home"),
+            ("--train-data=~/$(a) b/*", "--train-data=/my home/$(a) b/*"),
+            ("--join=item=~/items.csv", "--join=item=/my home/items.csv"),
+            ("--out=~no-such-user/a", "--out=~no-such-user/a"),
+            ("--out=~$(a)/b", "--out=~$(a)/b"),
+            ("--out=a/~/b", "--out=a/~/b"),
+            ("--label=~", "--label=~"),
+            ("--pipe-command=~/bin/cut", "--pipe-command=~/bin/cut"),
+        ] {
+            let script = format!("printf '%s|' {}", quote_flag(word));
+            let output = Command::new("sh").args(["-c", &script]).env("HOME", "/my home").output().unwrap();
+            assert_eq!(String::from_utf8_lossy(&output.stdout), format!("{expected}|"));
         }
     }
 }

@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
+use super::logins::LoginLimit;
 use super::process::{Process, ProcessExit};
 use crate::error::{Error, ErrorKind, Result};
 use crate::os;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const RESTART_DELAY: Duration = Duration::from_millis(100);
 /// For the servers to remove their checkpoints once the job is done.
 const AFTER_SUCCESS: Duration = Duration::from_secs(30);
 /// For the process that caused a failure to say so, when another one exits first.
@@ -17,13 +19,13 @@ const AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// For a closed control pipe to be noticed, before the process is killed.
 const AFTER_CLOSE: Duration = Duration::from_secs(5);
 
-/// Trainer 0 is `processes[lead]`.
-pub(super) fn run(mut processes: Vec<Process>, lead: usize, max_restarts: u32) -> Result<()> {
+/// Trainer 0 is `processes[lead]`. Tells whether the job was stopped before its end.
+pub(super) fn run(mut processes: Vec<Process>, lead: usize, max_restarts: u32) -> Result<bool> {
     processes[lead].share_stdout();
     let result = match supervise(&mut processes, lead, max_restarts) {
-        Ok(()) => {
+        Ok(is_stopped) => {
             wait_for_all(&mut processes, AFTER_SUCCESS).iter().for_each(|error| warn!("{error}"));
-            Ok(())
+            Ok(is_stopped)
         }
         Err(first) => {
             // The others fail because of a wrong input, never the other way round.
@@ -38,10 +40,9 @@ pub(super) fn run(mut processes: Vec<Process>, lead: usize, max_restarts: u32) -
     result
 }
 
-/// Returns when trainer 0 has finished, or with the reason why it never will.
-fn supervise(processes: &mut [Process], lead: usize, max_restarts: u32) -> Result<()> {
-    processes.iter_mut().try_for_each(Process::start)?;
-    let mut stopping = false;
+/// Returns when trainer 0 has finished or stopped, or with the reason why it never will.
+fn supervise(processes: &mut [Process], lead: usize, max_restarts: u32) -> Result<bool> {
+    let (mut logins, mut stopping) = (LoginLimit::new(), false);
     loop {
         if !stopping && os::stop_requested() {
             stopping = true;
@@ -50,23 +51,34 @@ fn supervise(processes: &mut [Process], lead: usize, max_restarts: u32) -> Resul
             );
             processes.iter_mut().for_each(Process::ask_to_stop);
         }
+        let is_due = |index: &usize| processes[*index].start_at.is_some_and(|at| at <= Instant::now());
+        for index in logins.admit(processes, (0..processes.len()).filter(is_due).collect()) {
+            processes[index].start()?;
+            if stopping {
+                processes[index].ask_to_stop();
+            }
+        }
         for (index, process) in processes.iter_mut().enumerate() {
             match process.poll() {
-                Some(ProcessExit::Done) if index == lead => return Ok(()),
-                None | Some(ProcessExit::Done) => {}
+                Some(ProcessExit::Done) if index == lead => return Ok(false),
+                Some(ProcessExit::Stopped) if index == lead => return Ok(true),
+                None | Some(ProcessExit::Done | ProcessExit::Stopped) => {}
                 Some(ProcessExit::Failed(error)) => return Err(error),
-                Some(ProcessExit::Died(status)) if stopping || process.restarts == max_restarts => {
-                    return Err(Error::failure(format!(
-                        "{} died ({status}) after {} restarts; the same command resumes from the last checkpoint",
-                        process.name, process.restarts
-                    )));
+                Some(ProcessExit::LoginFailed(_)) if !stopping && logins.blames_others(index) => {
+                    info!("{} could not log in; trying again, with fewer logins at once", process.name);
+                    process.start_at = Some(Instant::now() + RESTART_DELAY);
                 }
-                Some(ProcessExit::Died(status)) => {
+                Some(ProcessExit::Died(status) | ProcessExit::LoginFailed(status)) => {
+                    if stopping || process.restarts == max_restarts {
+                        return Err(Error::failure(format!(
+                            "{} died ({status}) after {} restarts; the same command resumes from the last checkpoint",
+                            process.name, process.restarts
+                        )));
+                    }
                     process.restarts += 1;
                     warn!("{} died ({status}); restart {} of {max_restarts}", process.name, process.restarts);
                     // A host that is rebooting needs time, and a lone crash does not.
-                    thread::sleep(Duration::from_millis(100) * process.restarts.min(10).pow(2));
-                    process.start()?;
+                    process.start_at = Some(Instant::now() + RESTART_DELAY * process.restarts.min(10).pow(2));
                 }
             }
         }

@@ -1,7 +1,6 @@
 //! Writes a file's tensors and tables in NumPy's `.npy` format, version 1.0.
 
 use std::collections::HashSet;
-use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +16,7 @@ const MAX_STEM_BYTES: usize = 120;
 
 /// `items` says how many each array has. Returns the names of each array's files.
 pub(super) fn dump(mut reader: ModelReader, items: &[usize], folder: &Path) -> Result<Vec<Vec<String>>> {
-    fs::create_dir_all(folder).map_err(unwritable(folder))?;
+    crate::os::create_folders(folder).map_err(unwritable(folder))?;
     let mut dump = Dump { folder, taken: HashSet::new(), names: vec![Vec::new(); items.len()] };
     let arrays = reader.head().arrays.clone();
     let (mut first, mut block, mut bytes) = (0, reader.next()?, Vec::new());

@@ -28,7 +28,7 @@ pub(crate) fn export(
         _ => whole.for_targets(targets, feeds)?,
     };
     let mut model = Pruned::new(reader, &graph);
-    let made = out.parent().map_or(Ok(()), std::fs::create_dir_all);
+    let made = out.parent().map_or(Ok(()), crate::os::create_folders);
     made.map_err(|error| {
         Error::input(format!("cannot write {}: {error}; choose another --out", out.display()))
     })?;

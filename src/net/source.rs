@@ -1,25 +1,19 @@
 //! A net file's text, and errors that point into it.
 
-use std::fs::File;
-use std::io::Read;
+use std::io;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
 use crate::error::{Error, Result};
+use crate::os;
 
 pub(super) const MAX_TEXT_BYTES: usize = 16 << 20;
 
 /// Reads a net file saved as UTF-8, with or without a byte-order mark, or as UTF-16 with one.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let unreadable = |why| Error::input(format!("cannot read the net file {}: {why}", path.display()));
-    let file = File::open(path).map_err(unreadable)?;
-    let mut bytes = Vec::new();
-    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    decoder.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() > MAX_TEXT_BYTES {
-        return Err(too_long().at(path.display()));
-    }
+    let bytes = os::read_small_file(path, MAX_TEXT_BYTES).map_err(|why| match why.kind() {
+        io::ErrorKind::FileTooLarge => too_long().at(path.display()),
+        _ => Error::input(format!("cannot read the net file {}: {why}", path.display())),
+    })?;
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = 1 + valid.iter().filter(|&&byte| byte == b'\n').count();

@@ -2,7 +2,9 @@
 
 mod arena;
 mod atomic_file;
+mod folder_lock;
 mod region;
+mod small_file;
 mod stop;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
@@ -11,8 +13,10 @@ mod system;
 use std::io;
 
 pub(crate) use arena::{Arena, ArenaSlice};
-pub(crate) use atomic_file::AtomicFile;
+pub(crate) use atomic_file::{AtomicFile, create_folders, move_file};
+pub(crate) use folder_lock::FolderLock;
 pub(crate) use region::Region;
+pub(crate) use small_file::{read_small_file, read_small_text};
 pub(crate) use stop::{request_stop, stop_requested};
 pub(crate) use system::{
     catch_stop_signals, host_name, init, is_open_for_writing, set_listen_backlog, terminal_width,

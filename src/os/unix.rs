@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::net::TcpListener;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::ptr::{self, NonNull};
 
@@ -50,16 +51,16 @@ fn tune_glibc() {
     }
 }
 
-/// From now on SIGINT, SIGTERM and SIGHUP only set `stop_requested`. A second one ends the process.
+/// From now on SIGINT, SIGTERM and SIGHUP only set `stop_requested`. A later, separate one ends the process.
 pub(crate) fn catch_stop_signals() {
     extern "C" fn on_signal(signal: c_int) {
-        if !super::stop::note_signal() {
+        if super::stop::note_signal() {
             // SAFETY: _exit may be called from a signal handler.
             unsafe { libc::_exit(128 + signal) }
         }
     }
     let handler = on_signal as extern "C" fn(c_int) as libc::sighandler_t;
-    // SAFETY: the handler touches only an atomic and _exit.
+    // SAFETY: the handler uses only atomics, the clock and _exit.
     unsafe {
         libc::signal(libc::SIGINT, handler);
         libc::signal(libc::SIGTERM, handler);
@@ -171,17 +172,39 @@ pub(super) unsafe fn unmap_pages(start: NonNull<u8>, bytes: usize) {
     unsafe { libc::munmap(start.as_ptr().cast(), bytes) };
 }
 
-/// Renames, and makes the new name survive a power cut.
-pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
+/// Renames a synced file, and makes the new name survive a power cut.
+pub(super) fn replace(_file: File, from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)?;
-    let folder = to.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    sync_name(to)
+}
+
+/// Syncs the folder that holds this name.
+pub(super) fn sync_name(path: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     match File::open(folder).and_then(|folder| folder.sync_all()) {
-        // Some network and user-space file systems cannot sync a folder.
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {
-            Ok(())
-        }
+        // Some network and user-space file systems cannot sync a folder, and a drop box cannot be opened.
+        Err(error) if matches!(error.kind(), InvalidInput | Unsupported | PermissionDenied) => Ok(()),
         result => result,
     }
+}
+
+/// Gives a new file the owner and the mode of the one that it will replace, as far as the system allows:
+/// only root may give a file away, and some file systems have no modes.
+pub(super) fn inherit_access(file: &File, old: &fs::Metadata, stays_writable: bool) {
+    let _ = fchown(file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(file, None, Some(old.gid())));
+    let _ =
+        file.set_permissions(fs::Permissions::from_mode(old.mode() | if stays_writable { 0o200 } else { 0 }));
+}
+
+pub(super) fn make_private(options: &mut fs::OpenOptions) {
+    std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
+}
+
+/// Whether the path still names this open file.
+pub(super) fn has_name(file: &File, path: &Path) -> bool {
+    let identity = |found: fs::Metadata| (found.dev(), found.ino());
+    fs::metadata(path).is_ok_and(|named| file.metadata().is_ok_and(|open| identity(open) == identity(named)))
 }
 
 /// Whether a process on this machine is known to be writing the file. Only Linux tells, and only its owner.
@@ -190,7 +213,7 @@ pub(crate) fn is_open_for_writing(path: &Path) -> bool {
     if let Ok(file) = File::open(path) {
         const F_SETSIG: c_int = 10;
         const NFS_AND_SMB: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
-        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&file);
+        let descriptor = file.as_raw_fd();
         // A read lease is refused while there is a writer, and ends when the file is closed.
         // A writer that comes in between raises a signal, so that is set to one that is ignored.
         // SAFETY: the descriptor is open, and `statfs` is plain data that the call fills in.
@@ -219,6 +242,7 @@ mod tests {
             ("job/memory.max", "5000\n"),
             ("job/step/memory.max", "max\n"),
             ("memory/old/memory.limit_in_bytes", "700\n"),
+            ("cpu,memory/memory.limit_in_bytes", "800\n"),
         ];
         for (file, text) in files {
             let path = root.path().join(file);
@@ -228,6 +252,7 @@ mod tests {
         assert_eq!(group_limit(root.path(), "0::/job/step"), Some(5000));
         assert_eq!(group_limit(root.path(), "0::/"), Some(9000));
         assert_eq!(group_limit(root.path(), "4:memory:/old"), Some(700));
+        assert_eq!(group_limit(root.path(), "4:cpu,memory:/hidden/by/the/container"), Some(800));
         assert_eq!(group_limit(root.path(), "3:cpu:/old"), None);
     }
 }

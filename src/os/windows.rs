@@ -1,11 +1,12 @@
 //! The Windows side of `os`.
 
+use std::fs::{self, File};
 use std::io::{self, IsTerminal};
 use std::os::windows::io::AsRawHandle;
 use std::path::Path;
 use std::ptr::{self, NonNull};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use windows_sys::Win32::Security::Authentication::Identity::RtlGenRandom;
 use windows_sys::Win32::System::{Console, Memory, SystemInformation};
@@ -27,15 +28,15 @@ pub(crate) fn init() {
     }
 }
 
-/// From now on Ctrl-C and Ctrl-Break only set `stop_requested`. A second one ends the process.
+/// From now on Ctrl-C and Ctrl-Break only set `stop_requested`. A later, separate one ends the process.
 pub(crate) fn catch_stop_signals() {
     extern "system" fn on_event(event: u32) -> BOOL {
-        let first = super::stop::note_signal();
+        let insists = super::stop::note_signal();
         // When the console closes, Windows ends the process as soon as this handler returns.
         if event >= Console::CTRL_CLOSE_EVENT {
             thread::sleep(Duration::from_secs(20));
         }
-        first.into()
+        (!insists).into()
     }
     // A handler that is added twice is also called twice.
     static ADDED: std::sync::Once = std::sync::Once::new();
@@ -101,8 +102,32 @@ pub(super) unsafe fn unmap_pages(start: NonNull<u8>, _bytes: usize) {
     unsafe { Memory::VirtualFree(start.as_ptr().cast(), 0, Memory::MEM_RELEASE) };
 }
 
-/// Renames. Windows refuses while a reader or a virus scanner holds either file, so try for two seconds.
-pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
+/// Renames a synced file, and makes the new name survive a power cut.
+pub(super) fn replace(file: File, from: &Path, to: &Path) -> io::Result<()> {
+    // Here a lock keeps readers out too.
+    let _ = file.unlock();
+    rename(from, to)?;
+    // A folder cannot be synced. Flushing the file writes out the journal, which holds its new name.
+    file.sync_all()
+}
+
+/// The journal is written in order, so a new folder is on disk once a file in it is.
+pub(super) fn sync_name(_path: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// Windows has no modes: a new file gets the access list of its folder.
+pub(super) fn inherit_access(_file: &File, _old: &fs::Metadata, _stays_writable: bool) {}
+
+pub(super) fn make_private(_options: &mut fs::OpenOptions) {}
+
+/// Whether the path still names this open file. The standard library gives no file's identity here.
+pub(super) fn has_name(_file: &File, path: &Path) -> bool {
+    path.exists()
+}
+
+/// Windows refuses while a reader or a virus scanner holds either file, so try for two seconds.
+fn rename(from: &Path, to: &Path) -> io::Result<()> {
     let is_held = |error: &io::Error| {
         error.kind() == io::ErrorKind::PermissionDenied || error.raw_os_error() == Some(SHARING_VIOLATION)
     };

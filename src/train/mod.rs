@@ -7,6 +7,7 @@ mod exchange;
 mod export;
 mod generation;
 mod job;
+mod output_lock;
 mod progress;
 mod publish;
 mod reporting;

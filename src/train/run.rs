@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::config::JobConfig;
 use super::job::Job;
+use super::output_lock::lock_output;
 use super::progress::{Event, Progress};
 use super::trainer::Trainer;
 use crate::cluster::rendezvous::{self, Membership};
@@ -59,7 +60,7 @@ pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> 
             )
         }
     };
-    run_in_cluster(&config, membership, &access, handler)
+    run_in_cluster(&config, role, membership, &access, handler)
 }
 
 fn run_in_process(config: JobConfig, trainers: usize, handler: EventHandler<'_>) -> Result<Progress> {
@@ -70,6 +71,7 @@ fn run_in_process(config: JobConfig, trainers: usize, handler: EventHandler<'_>)
     let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
     let options = ServerOptions { part: Partition::WHOLE, timeout: NO_TIMEOUT, fresh: false };
     let disk = Box::new(Folder::checkpoints(&job.options.out, 0)?);
+    let _lock = lock_output(&job.options.out, &Role::Local { trainers })?;
     let server = Server::new(options, disk, team.clone(), Duration::ZERO)?;
 
     let mut lead_handler = |event: &Event<'_>| handler(0, &job, event);
@@ -87,6 +89,7 @@ fn run_in_process(config: JobConfig, trainers: usize, handler: EventHandler<'_>)
 
 fn run_in_cluster(
     config: &JobConfig,
+    role: &Role,
     membership: Membership,
     access: &Access,
     handler: EventHandler<'_>,
@@ -107,6 +110,7 @@ fn run_in_cluster(
         let job = Job::new(config.clone(), id)?;
         let incarnation = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
         let join = job.join(id, trainers, &endpoints, incarnation)?;
+        let _lock = may_lead(&job, id).then(|| lock_output(&options.out, role)).transpose()?;
         let mut network = Tcp::new(None, access, options.timeout)?;
         network.endpoint_map = endpoint_map;
         let mut handler = |event: &Event<'_>| handler(id, &job, event);
@@ -136,15 +140,18 @@ fn trainer<'a>(
     handler: &'a mut dyn FnMut(&Event<'_>),
 ) -> Result<Trainer<'a>> {
     let id = join.trainer as usize;
-    // In async mode any trainer may become the one that exports.
-    let may_lead = id == 0 || job.options.staleness().is_some();
-    let out = Box::new(Folder::output(&job.options.out, may_lead)?);
+    let out = Box::new(Folder::output(&job.options.out, may_lead(job, id))?);
     let mut client =
         Client::new(network, join, job.spec.clone(), job.options.wire == Precision::Bf16, timeout);
     if !client.is_in_process() {
         client.note_checkpoints_on(Box::new(Folder::of_trainer(&job.options.out, id)))?;
     }
     Ok(Trainer::new(job, id, client, team.clone(), out, handler))
+}
+
+/// In async mode any trainer may become the one that exports.
+fn may_lead(job: &Job, trainer: usize) -> bool {
+    trainer == 0 || job.options.staleness().is_some()
 }
 
 /// Runs trainers on this thread, each until it waits for another. Gives the first one's result, or the first error.

@@ -84,6 +84,8 @@ impl Disk for SimulatedDisk {
     fn display_path(&self, name: &str) -> String {
         name.into()
     }
+
+    fn wait_before_retry(&self, _pause: std::time::Duration) {}
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -99,6 +99,14 @@ eventually none_is_left
 [[ ! -e ../home-2/killed/model.sculler ]] || fail "the job outlived launch"
 pass "kill -9 of launch leaves no process"
 
+# The tilde is for the host.
+# shellcheck disable=SC2088
+"$sculler" launch --hosts <(echo 10.77.0.2) --trainers 30 --max-restarts 0 --ssh-config ../ssh-config --workdir '~/work' -- \
+    --net "my net.net" --train-data "~/$data/0.tsv" --out many &> ../many.log
+[[ -s ../home-2/work/many/model.sculler ]] || fail "the tilde was not the host's home"
+if grep -q MaxStartups ../sshd-2.log; then fail "sshd dropped a login"; fi
+pass "31 processes start on one host, in its home"
+
 rm "../home-3/$data/1.tsv"
 if "${launch[@]}" --out failed &> ../failed.log; then fail "a missing file went unnoticed"; fi
 grep -q '^error: trainer 1 on 10.77.0.3' ../failed.log || fail "the failure was not named"
@@ -107,7 +115,7 @@ pass "a failure is named, and leaves no process"
 
 printf '#!/bin/sh\nexec %s -F %s "$@"\n' "$(command -v ssh)" "$scratch/ssh-config" > ../bin/ssh
 chmod +x ../bin/ssh
-PATH=$scratch/bin:$PATH make -C "$repository" --assume-old=static deploy HOSTS="$PWD/hosts" DEST="my bin" &> ../deploy.log
+PATH=$scratch/bin:$PATH make -C "$repository" --assume-old=static deploy HOSTS="$PWD/hosts" DEST="~/my bin" &> ../deploy.log
 for host in "${hosts[@]}"; do cmp "$repository/dist/sculler" "../home-$host/my bin/sculler"; done
 pass "make deploy copies the binary to each host"
 

@@ -73,7 +73,7 @@ impl RunFiles {
         if self.uses_new_names && has_model {
             // The journal goes last, since a restart looks for it to learn that this is left to do.
             for [name, new_name] in [REPORT, JOURNAL].map(|names| names.map(|name| self.out.join(name))) {
-                WriteWarning::about(name.clone()).check(fs::rename(new_name, name));
+                WriteWarning::about(name.clone()).check(crate::os::move_file(&new_name, &name));
             }
         }
         if has_report {

@@ -1,12 +1,130 @@
-//! Runs a graph over a batch. Buffers are kept between steps.
+//! Runs a graph over a batch. A training step is three parallel loops:
+//!
+//! 1. `packing`: the weight matrices are laid out for the products.
+//! 2. `chunks`: each task takes some rows forward through all layers and back, within its core's cache.
+//! 3. `gradients`: each task sums part of a tensor's or a table's gradient over all rows.
+//!
+//! How the work is cut depends on the number of threads, but no sum's order does.
 
-mod layers;
+mod chunks;
+mod gradients;
 mod observe;
+mod packing;
 mod plan;
+mod planner;
 mod sparse;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use layers::Engine;
-
+use crate::batch::{Batch, BatchWeights, Gradients};
+use crate::error::Result;
+use crate::math::Precision;
+use crate::metrics::Meter;
+use crate::net::Graph;
 pub(crate) use crate::ops::Mode;
+use crate::ops::{BatchInputs, PackedTensor, ValueSource};
+use crate::team::Team;
+use chunks::LayerBuffers;
+use observe::{MetricScratch, Observer, last_column};
+use plan::{NetOutput, NetPlan};
+use sparse::SortedIds;
+
+/// Its buffers are kept between steps.
+#[derive(Default)]
+pub(crate) struct Engine {
+    plan: NetPlan,
+    precision: Precision,
+    /// For each tensor.
+    packed: Vec<PackedTensor>,
+    /// For each layer.
+    buffers: Vec<LayerBuffers>,
+    sorted_ids: SortedIds,
+    /// For each output, its values, unless they can be lent from their layer.
+    output_copies: Vec<Vec<f32>>,
+    scratch: MetricScratch,
+}
+
+impl Engine {
+    /// Batches must be read with `graph.schema()`, and weights laid out as `graph.spec()`.
+    pub fn new(graph: &Graph, precision: Precision) -> Self {
+        let plan = NetPlan::new(graph);
+        Self {
+            precision,
+            packed: plan.tensors.iter().map(|_| PackedTensor::default()).collect(),
+            buffers: plan.layers.iter().map(|_| LayerBuffers::default()).collect(),
+            sorted_ids: SortedIds::default(),
+            output_copies: vec![Vec::new(); plan.outputs.len()],
+            scratch: MetricScratch::default(),
+            plan,
+        }
+    }
+
+    /// Runs the batch forward and backward, adds it to `meter`, and gives the gradients of its summed loss.
+    /// After an error, such as a value that is not finite, the gradients must not be used.
+    pub fn train(
+        &mut self,
+        team: &Team,
+        batch: &Batch,
+        weights: &BatchWeights,
+        mode: Mode,
+        meter: &mut Meter,
+        gradients: &mut Gradients,
+    ) -> Result<()> {
+        let Self { plan, precision, packed, buffers, sorted_ids, scratch, .. } = self;
+        packing::pack(team, plan, *precision, &weights.dense, packed, true);
+        let inputs = BatchInputs { batch, weights, packed, precision: *precision, mode };
+        chunks::run(team, plan, &inputs, buffers, Some(sorted_ids));
+        let whole = chunks::whole_batch(buffers);
+        let mut outcome = Ok(());
+        let mut observe =
+            || outcome = Observer { plan, batch, values: &whole.values }.observe(meter, scratch);
+        gradients::sum(team, plan, &inputs, &whole, sorted_ids, gradients, &mut observe);
+        outcome
+    }
+
+    /// Call whenever the dense weights have changed, before `forward`.
+    pub fn load(&mut self, team: &Team, dense: &[f32]) {
+        packing::pack(team, &self.plan, self.precision, dense, &mut self.packed, false);
+    }
+
+    pub fn forward(&mut self, team: &Team, batch: &Batch, weights: &BatchWeights, mode: Mode) {
+        let inputs = BatchInputs { batch, weights, packed: &self.packed, precision: self.precision, mode };
+        chunks::run(team, &self.plan, &inputs, &mut self.buffers, None);
+        for (output, copy) in self.plan.outputs.iter().zip(&mut self.output_copies) {
+            match output.source {
+                _ if batch.rows == 0 => copy.clear(),
+                ValueSource::Numbers(input) => copy.clone_from(&batch.numbers[input]),
+                ValueSource::Layer(layer) if output.is_pair => {
+                    last_column(&self.buffers[layer].values, 2, copy)
+                }
+                ValueSource::Layer(_) => {}
+            }
+        }
+    }
+
+    /// The values of output number `index` in the last `forward`, and how many there are a row.
+    pub fn output(&self, index: usize) -> (&[f32], usize) {
+        match self.plan.outputs[index] {
+            NetOutput { is_pair: true, .. } => (&self.output_copies[index], 1),
+            NetOutput { source: ValueSource::Numbers(_), width, .. } => (&self.output_copies[index], width),
+            NetOutput { source: ValueSource::Layer(layer), width, .. } => {
+                (&self.buffers[layer].values, width)
+            }
+        }
+    }
+
+    /// Adds the last `forward` to `meter`, which was made from the graph's metrics.
+    pub fn observe(&mut self, batch: &Batch, meter: &mut Meter) -> Result<()> {
+        let values = chunks::whole_batch(&mut self.buffers).values;
+        Observer { plan: &self.plan, batch, values: &values }.observe(meter, &mut self.scratch)
+    }
+
+    /// About how many bytes the engine comes to hold for batches of `rows`, besides the caller's buffers.
+    pub fn memory_bytes(&self, rows: usize, is_training: bool) -> u64 {
+        let widths = self.plan.layers.iter().flat_map(|layer| chunks::widths(layer, rows, is_training));
+        let values = widths.map(|width| (width as u64).saturating_mul(rows as u64));
+        let matrices = self.plan.tensors.iter().filter(|tensor| tensor.matrix.is_some());
+        let floats = values.chain(matrices.map(|tensor| 2 * tensor.range.len() as u64));
+        floats.fold(0, u64::saturating_add).saturating_mul(size_of::<f32>() as u64)
+    }
+}

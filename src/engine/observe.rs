@@ -1,47 +1,83 @@
 //! Hands a forward pass's losses and scores to the meter, and finds where a bad number came from.
 
-use super::layers::{Engine, MetricScratch, last_column, read, row_weights};
+use super::plan::NetPlan;
 use crate::batch::{Bags, Batch};
 use crate::error::{Error, Result};
 use crate::metrics::{Meter, MetricKind, Scores};
 use crate::ops::{ValueSource, index_of_largest};
+use crate::team::name_task;
 
-impl Engine {
-    /// Adds the last forward pass to `meter`, which was made from the graph's metrics.
-    /// Call it before the gradients are sent: an error keeps a value that is not finite out of the weights.
-    pub fn observe(&mut self, batch: &Batch, meter: &mut Meter) -> Result<()> {
-        if batch.rows == 0 {
+#[derive(Default)]
+pub(super) struct MetricScratch {
+    weights: Vec<f32>,
+    scores: Vec<f32>,
+    groups: Vec<u64>,
+}
+
+/// A batch after its forward pass.
+pub(super) struct Observer<'a> {
+    pub plan: &'a NetPlan,
+    pub batch: &'a Batch,
+    /// For each layer.
+    pub values: &'a [&'a mut [f32]],
+}
+
+impl<'a> Observer<'a> {
+    /// An error keeps a value that is not finite out of the weights.
+    pub fn observe(&self, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
+        name_task("metrics");
+        if self.batch.rows == 0 {
             return Ok(());
         }
-        self.check_weights(batch)?;
-        let mut scratch = std::mem::take(&mut self.scratch);
-        let result = self
-            .add_losses(batch, meter, &mut scratch)
-            .and_then(|()| self.add_scores(batch, meter, &mut scratch));
-        self.scratch = scratch;
-        result
+        self.check_weights()?;
+        self.add_losses(meter, scratch)?;
+        self.add_scores(meter, scratch)
     }
 
-    fn add_losses(&self, batch: &Batch, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
+    fn read(&self, source: ValueSource) -> &'a [f32] {
+        match source {
+            ValueSource::Numbers(input) => &self.batch.numbers[input],
+            ValueSource::Layer(layer) => self.values[layer],
+        }
+    }
+
+    /// Each row's `weight=` times its weight from `sample`. None if that is 1 for every row.
+    fn row_weights<'b>(
+        &'b self,
+        weight: Option<ValueSource>,
+        product: &'b mut Vec<f32>,
+    ) -> Option<&'b [f32]> {
+        let sampled = Some(&self.batch.sample_weights[..]).filter(|weights| !weights.is_empty());
+        match (weight.map(|weight| self.read(weight)), sampled) {
+            (Some(own), Some(sampled)) => {
+                product.clear();
+                product.extend(own.iter().zip(sampled).map(|(own, sampled)| own * sampled));
+                Some(product)
+            }
+            (own, sampled) => own.or(sampled),
+        }
+    }
+
+    fn add_losses(&self, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
         let totals = &mut scratch.scores;
         totals.clear();
-        totals.resize(batch.rows, 0.0);
-        for loss in &self.losses {
-            let weights = row_weights(loss.weight, batch, &self.values, &mut scratch.weights);
+        totals.resize(self.batch.rows, 0.0);
+        for loss in &self.plan.losses {
+            let weights = self.row_weights(loss.weight, &mut scratch.weights);
             for (row, (total, value)) in totals.iter_mut().zip(&*self.values[loss.layer]).enumerate() {
                 *total += weights.map_or(loss.factor, |weights| loss.factor * weights[row]) * value;
             }
         }
-        self.require_finite(totals, batch)?;
+        self.require_finite(totals)?;
         meter.add_losses(totals);
-        meter.add_sample_weights(&batch.sample_weights);
+        meter.add_sample_weights(&self.batch.sample_weights);
         Ok(())
     }
 
-    fn add_scores(&self, batch: &Batch, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
-        for (index, metric) in self.metrics.iter().enumerate() {
-            let mut scores = read(metric.score, batch, &self.values);
-            self.require_finite(scores, batch)?;
+    fn add_scores(&self, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
+        for (index, metric) in self.plan.metrics.iter().enumerate() {
+            let mut scores = self.read(metric.score);
+            self.require_finite(scores)?;
             if metric.width > 1 {
                 if metric.kind == MetricKind::Accuracy {
                     scratch.scores.clear();
@@ -53,24 +89,28 @@ impl Engine {
                 }
                 scores = &scratch.scores;
             }
-            let labels = read(metric.label, batch, &self.values);
-            let weights = row_weights(metric.weight, batch, &self.values, &mut scratch.weights);
-            let groups = metric.group.map(|input| first_ids(&batch.ids[input], &mut scratch.groups));
+            let labels = self.read(metric.label);
+            let weights = self.row_weights(metric.weight, &mut scratch.weights);
+            let groups = metric.group.map(|input| first_ids(&self.batch.ids[input], &mut scratch.groups));
             meter.add(index, Scores { scores, labels, weights, groups });
         }
         Ok(())
     }
 
-    fn check_weights(&self, batch: &Batch) -> Result<()> {
-        let weights =
-            self.losses.iter().map(|loss| loss.weight).chain(self.metrics.iter().map(|metric| metric.weight));
+    fn check_weights(&self) -> Result<()> {
+        let weights = self
+            .plan
+            .losses
+            .iter()
+            .map(|loss| loss.weight)
+            .chain(self.plan.metrics.iter().map(|metric| metric.weight));
         for source in weights.flatten() {
-            let weights = read(source, batch, &self.values);
-            self.require_finite(weights, batch)?;
+            let weights = self.read(source);
+            self.require_finite(weights)?;
             if let Some(weight) = weights.iter().find(|&&weight| weight < 0.0) {
                 let name = match source {
-                    ValueSource::Numbers(input) => &self.inputs[input],
-                    ValueSource::Layer(layer) => &self.layers[layer].name,
+                    ValueSource::Numbers(input) => &self.plan.inputs[input],
+                    ValueSource::Layer(layer) => &self.plan.layers[layer].name,
                 };
                 return Err(Error::input(format!(
                     "`{name}` gives a row the weight {weight}; weight= must be 0 or more"
@@ -80,13 +120,17 @@ impl Engine {
         Ok(())
     }
 
-    fn require_finite(&self, values: &[f32], batch: &Batch) -> Result<()> {
+    fn require_finite(&self, values: &[f32]) -> Result<()> {
         if is_finite(values) {
             return Ok(());
         }
-        let inputs = self.inputs.iter().zip(batch.numbers.iter().map(|numbers| &numbers[..]));
-        let layers =
-            self.layers.iter().map(|layer| &layer.name).zip(self.values.iter().map(|values| &values[..]));
+        let inputs = self.plan.inputs.iter().zip(self.batch.numbers.iter().map(|numbers| &numbers[..]));
+        let layers = self
+            .plan
+            .layers
+            .iter()
+            .map(|layer| &layer.name)
+            .zip(self.values.iter().map(|values| &values[..]));
         let first = inputs
             .chain(layers)
             .find_map(|(name, values)| Some((name, values.iter().find(|value| !value.is_finite())?)));
@@ -116,4 +160,9 @@ fn first_ids<'a>(bags: &'a Bags, firsts: &'a mut Vec<u64>) -> &'a [u64] {
         Some(bag.first().copied().unwrap_or(0))
     }));
     firsts
+}
+
+pub(super) fn last_column(matrix: &[f32], width: usize, column: &mut Vec<f32>) {
+    column.clear();
+    column.extend(matrix.chunks_exact(width).map(|row| row[width - 1]));
 }

@@ -1,10 +1,7 @@
 use super::*;
-use crate::batch::{Bags, Batch, BatchWeights, Gradients};
+use crate::batch::Bags;
 use crate::data::{IdInput, LabelRole, NumberInput};
-use crate::math::{EMULATES_AVX512, Precision, hash, random};
-use crate::metrics::Meter;
-use crate::net::Graph;
-use crate::team::Team;
+use crate::math::{EMULATES_AVX512, hash, random};
 
 const INPUTS: &str = r#"
 y = label(y)
@@ -83,7 +80,13 @@ impl Case {
         let tables =
             spec.tables.iter().zip(&batch.keys).map(|(table, keys)| weights(2, table.dim * keys.len()));
         let values = BatchWeights { dense: weights(1, spec.dense_len()), tables: tables.collect() };
-        Self { engine: Engine::new(&graph, Precision::F32), graph, batch, values, team: Team::new(threads) }
+        Self {
+            engine: Engine::new(&graph, Precision::F32),
+            graph,
+            batch,
+            values,
+            team: if threads > 8 { Team::modelled(threads) } else { Team::new(threads) },
+        }
     }
 
     fn forward(&mut self, mode: Mode) {
@@ -96,17 +99,23 @@ impl Case {
         self.engine.observe(&self.batch, &mut meter).map(|()| meter.take().figures())
     }
 
+    fn train(&mut self, gradients: &mut Gradients) {
+        let mut meter = Meter::new(&self.graph.metrics());
+        self.engine.train(&self.team, &self.batch, &self.values, TRAIN, &mut meter, gradients).unwrap();
+    }
+
     fn summed_loss(&mut self) -> f64 {
         self.forward(TRAIN);
-        self.observe().unwrap().get("loss").unwrap() * self.batch.rows as f64
+        // A sampled row stands for as many as its weight.
+        let rows = self.batch.sample_weights.iter().sum::<f32>().max(self.batch.rows as f32);
+        self.observe().unwrap().get("loss").unwrap() * f64::from(rows)
     }
 
     /// Dense ones first. The buffers start full of junk, which must be overwritten.
     fn gradients(&mut self) -> Vec<Vec<f32>> {
         let junk = vec![f32::NAN; 999];
         let mut gradients = Gradients { dense: junk.clone(), tables: vec![junk], counts: Vec::new() };
-        self.forward(TRAIN);
-        self.engine.backward(&self.team, &self.batch, &self.values, &mut gradients);
+        self.train(&mut gradients);
         [gradients.dense].into_iter().chain(gradients.tables).collect()
     }
 
@@ -209,7 +218,8 @@ fn the_number_of_threads_changes_no_bit() {
         (gradients, case.summed_loss().to_bits())
     };
     for text in nets() {
-        assert!(bits(&text, 1) == bits(&text, 5), "{text}");
+        let alone = bits(&text, 1);
+        assert!(bits(&text, 5) == alone && bits(&text, 64) == alone, "{text}");
     }
 }
 
@@ -303,7 +313,7 @@ fn sparse_ops_give_their_formulas() {
     assert_close(case.engine.output(1).0, &[2.0 * 11.0 - 0.5 * 5.0 - 11.0]);
     assert_close(case.engine.output(2).0, &[145.0]);
     let mut gradients = Gradients::default();
-    case.engine.backward(&case.team, &case.batch, &case.values, &mut gradients);
+    case.train(&mut gradients);
     assert_eq!(gradients.counts, [vec![2, 1], vec![]]);
 }
 

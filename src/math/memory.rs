@@ -25,6 +25,29 @@ pub(crate) fn copy_row<T: Copy>(from: &[T], to: &mut [T]) {
     }
 }
 
+/// `to += factor × from`, for a loop over rows of one length. Both ends are summed before either is stored,
+/// so where they overlap, they store the same values.
+#[inline(always)]
+pub(crate) fn add_to_row(to: &mut [f32], factor: f32, from: &[f32]) {
+    #[inline(always)]
+    fn both_ends<const LEN: usize>(to: &mut [f32], factor: f32, from: &[f32]) {
+        let tail = from.len() - LEN;
+        let (mut first, mut last) = ([0.0; LEN], [0.0; LEN]);
+        for (start, sums) in [(0, &mut first), (tail, &mut last)] {
+            let (to, from) = (&to[start..][..LEN], &from[start..][..LEN]);
+            (0..LEN).for_each(|at| sums[at] = to[at] + factor * from[at]);
+        }
+        to[..LEN].copy_from_slice(&first);
+        to[tail..][..LEN].copy_from_slice(&last);
+    }
+    assert_eq!(from.len(), to.len());
+    match from.len() {
+        5..=7 => both_ends::<4>(to, factor, from),
+        9..=15 => both_ends::<8>(to, factor, from),
+        _ => to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from),
+    }
+}
+
 /// Starts fetching the cache line that holds `item`.
 #[inline(always)]
 pub(crate) fn prefetch<T>(item: &T) {
@@ -79,6 +102,15 @@ mod tests {
             let (from, mut to) = ((1..=len).collect::<Vec<_>>(), vec![0; len]);
             super::copy_row(&from, &mut to);
             assert_eq!(to, from);
+        }
+    }
+
+    #[test]
+    fn each_item_of_a_row_is_added_once() {
+        for len in 0..40u8 {
+            let (from, mut to) = ((0..len).map(f32::from).collect::<Vec<_>>(), vec![1.0; len.into()]);
+            super::add_to_row(&mut to, 2.0, &from);
+            assert!(to.iter().zip(&from).all(|(&to, from)| to == 1.0 + 2.0 * from));
         }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) use counts::counts_to_starts;
 #[cfg(test)]
 pub(crate) use kernel::EMULATES_AVX512;
 pub(crate) use kernel::{Kernel, bf16_available, kernel, select_kernel, with_avx2};
-pub(crate) use memory::{copy_row, prefetch, prefetch_row};
+pub(crate) use memory::{add_to_row, copy_row, prefetch, prefetch_row};
 pub(crate) use optimizer::{Optimizer, Rule, TouchedRows, Update};
 pub(crate) use parallel::Parallel;
 pub(crate) use vector::{Activation, exp_each};

@@ -12,35 +12,23 @@ fn build(site: CallSite) -> Built {
     site.layer(layer.probability_if(is_mixture))
 }
 
-#[derive(Clone)]
 struct Add;
 
 impl Op for Add {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        layer.blocks(out, layer.inputs().len() * layer.width(), |rows, out| {
-            combine(out, layer.input_rows(0, &rows), |_, first| first);
-            for input in layer.inputs().skip(1) {
-                combine(out, layer.input_rows(input, &rows), |sum, term| sum + term);
-            }
-        });
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        combine(out, layer.input(0), |_, first| first);
+        for input in layer.inputs().skip(1) {
+            combine(out, layer.input(input), |sum, term| sum + term);
+        }
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
-        let width = layer.width();
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
         for input in layer.inputs() {
-            writer.input(input, |to| {
-                if layer.input_width(input) == width {
-                    layer.blocks(to, width, |rows, to| {
-                        to.copy_from_slice(&gradient[rows.start * width..rows.end * width])
-                    });
+            inputs.write(input, |to| {
+                if to.len() == gradient.len() {
+                    to.copy_from_slice(gradient)
                 } else {
-                    layer.each_row(to, width, |at, to| to[0] = sum(row(gradient, at, width)));
+                    sum_each_row(to, gradient)
                 }
             });
         }

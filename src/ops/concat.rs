@@ -1,6 +1,7 @@
 //! `concat(a, b, ...)`: the inputs side by side.
 
 use super::prelude::*;
+use crate::math::copy_row;
 
 pub(super) static CALL: Signature =
     Signature { name: "concat", parameters: &[Parameter::dense("inputs").count(Count::Variadic)], build };
@@ -20,36 +21,29 @@ pub(super) fn joined(site: &mut CallSite) -> Built {
     }
 }
 
-#[derive(Clone)]
 struct Concat;
 
 impl Op for Concat {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        layer.each_row(out, layer.width(), |at, mut out| {
-            for input in layer.inputs() {
-                let part;
-                (part, out) = out.split_at_mut(layer.input_width(input));
-                if !layer.input(input).is_empty() {
-                    part.copy_from_slice(row(layer.input(input), at, part.len()));
-                }
-            }
-        });
-    }
-
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
         let mut start = 0;
         for input in layer.inputs() {
             let width = layer.input_width(input);
-            writer.input(input, |to| {
-                layer.each_row(to, width, |at, to| {
-                    to.copy_from_slice(&row(gradient, at, layer.width())[start..][..width])
-                });
+            for (from, out) in layer.input(input).chunks_exact(width).zip(out.chunks_exact_mut(layer.width()))
+            {
+                copy_row(from, &mut out[start..][..width]);
+            }
+            start += width;
+        }
+    }
+
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
+        let mut start = 0;
+        for input in layer.inputs() {
+            let width = layer.input_width(input);
+            inputs.write(input, |to| {
+                for (at, to) in rows_mut(to, width) {
+                    copy_row(&row(gradient, at, layer.width())[start..][..width], to);
+                }
             });
             start += width;
         }

@@ -14,37 +14,30 @@ fn build(site: CallSite) -> Built {
     site.layer(layer)
 }
 
-#[derive(Clone)]
 struct CosSim {
     scale: f32,
 }
 
 impl Op for CosSim {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        let (a, b, width) = (layer.input(0), layer.input(1), layer.input_width(0));
-        layer.each_row(out, 6 * width, |at, out| {
-            let (a, b) = (row(a, at, width), row(b, at, width));
-            out[0] = self.scale * (dot(a, b) * inverse_length(a) * inverse_length(b));
-        });
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        let width = layer.input_width(0);
+        for (at, out) in out.iter_mut().enumerate() {
+            let (a, b) = (row(layer.input(0), at, width), row(layer.input(1), at, width));
+            *out = self.scale * (dot(a, b) * inverse_length(a) * inverse_length(b));
+        }
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
-        let width = layer.input_width(0);
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
+        let (out, width) = (layer.output(), layer.input_width(0));
         for input in 0..2 {
-            let (own, other) = (layer.input(input), layer.input(1 - input));
-            writer.input(input, |to| {
-                layer.each_row(to, 6 * width, |at, to| {
-                    let (own, other) = (row(own, at, width), row(other, at, width));
+            inputs.write(input, |to| {
+                for (at, to) in rows_mut(to, width) {
+                    let (own, other) =
+                        (row(layer.input(input), at, width), row(layer.input(1 - input), at, width));
                     let inverse = inverse_length(own);
                     set_scaled(to, gradient[at] * self.scale * inverse * inverse_length(other), other);
                     add_scaled(to, -gradient[at] * out[at] * inverse * inverse, own);
-                });
+                }
             });
         }
     }

@@ -1,6 +1,6 @@
 //! `cross_entropy(p, y)`: −ln of the probability that `p` gives to the label's class.
 
-use super::log_loss::{LN_COST, MIN_PROBABILITY};
+use super::log_loss::MIN_PROBABILITY;
 use super::prelude::*;
 use super::softmax;
 use crate::math::scalar::ln;
@@ -35,61 +35,47 @@ fn build(mut site: CallSite) -> Built {
     site.layer(layer)
 }
 
-#[derive(Clone)]
 struct FromLogits;
 
 impl Op for FromLogits {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
         let (p, y, logits, classes) = (layer.input(0), layer.input(1), layer.input(2), layer.input_width(0));
-        layer.each_row(out, LN_COST + classes, |at, out| {
+        for (at, out) in out.iter_mut().enumerate() {
             // The likeliest class's probability never rounds to 0, and the logits give the rest exactly.
             let logits = row(logits, at, classes);
             let likeliest = index_of_largest(logits);
-            out[0] = (logits[likeliest] - logits[y[at] as usize]) - ln(p[at * classes + likeliest]);
-        });
+            *out = (logits[likeliest] - logits[y[at] as usize]) - ln(p[at * classes + likeliest]);
+        }
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
         let (p, y, classes) = (layer.input(0), layer.input(1), layer.input_width(0));
-        writer.input(2, |to| {
-            layer.each_row(to, 4 + classes, |at, to| {
+        inputs.write(2, |to| {
+            for (at, to) in rows_mut(to, classes) {
                 set_scaled(to, gradient[at], row(p, at, classes));
                 to[y[at] as usize] -= gradient[at];
-            });
+            }
         });
     }
 }
 
-#[derive(Clone)]
 struct FromProbabilities;
 
 impl Op for FromProbabilities {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        layer.each_row(out, LN_COST, |at, out| out[0] = -ln(likelihood(layer, at)));
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        out.iter_mut().enumerate().for_each(|(at, out)| *out = -ln(likelihood(layer, at)));
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
-        writer.input(0, |to| {
-            layer.each_row(to, 8 + layer.input_width(0), |at, to| {
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
+        inputs.write(0, |to| {
+            for (at, to) in rows_mut(to, layer.input_width(0)) {
                 to.fill(0.0);
                 to[layer.input(1)[at] as usize] = -gradient[at] / likelihood(layer, at);
-            });
+            }
         });
     }
 }
 
-fn likelihood(layer: &LayerContext, at: usize) -> f32 {
+fn likelihood(layer: &LayerRows, at: usize) -> f32 {
     row(layer.input(0), at, layer.input_width(0))[layer.input(1)[at] as usize].clamp(MIN_PROBABILITY, 1.0)
 }

@@ -11,27 +11,20 @@ fn build(site: CallSite) -> Built {
     site.layer(layer)
 }
 
-#[derive(Clone)]
 struct Dot;
 
 impl Op for Dot {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
         let (a, b, width) = (layer.input(0), layer.input(1), layer.input_width(0));
-        layer.each_row(out, 2 * width, |at, out| out[0] = dot(row(a, at, width), row(b, at, width)));
+        out.iter_mut().enumerate().for_each(|(at, out)| *out = dot(row(a, at, width), row(b, at, width)));
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
         let width = layer.input_width(0);
         for input in 0..2 {
             let other = layer.input(1 - input);
-            writer.input(input, |to| {
-                layer.each_row(to, width, |at, to| set_scaled(to, gradient[at], row(other, at, width)));
+            inputs.write(input, |to| {
+                rows_mut(to, width).for_each(|(at, to)| set_scaled(to, gradient[at], row(other, at, width)));
             });
         }
     }

@@ -1,7 +1,5 @@
 //! `dropout(x, rate=)`: in training, zeroes each item with chance `rate` and scales up the rest.
 
-use std::ops::Range;
-
 use super::prelude::*;
 use crate::math::{hash, random};
 
@@ -20,39 +18,31 @@ fn build(site: CallSite) -> Built {
     site.layer_of_x(op, false)
 }
 
-#[derive(Clone)]
 struct Dropout {
     threshold: u16,
     scale: f32,
 }
 
 impl Op for Dropout {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        layer.blocks(out, 4 * layer.width(), |rows, out| self.mask(layer, rows, layer.input(0), out));
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        self.mask(layer, layer.input(0), out);
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
-        writer.input(0, |to| {
-            layer.blocks(to, 4 * layer.width(), |rows, to| self.mask(layer, rows, gradient, to))
-        });
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
+        inputs.write(0, |to| self.mask(layer, gradient, to));
     }
 }
 
 impl Dropout {
     /// The mask is drawn again on the way back, which is cheaper than keeping it.
-    fn mask(&self, layer: &LayerContext, rows: Range<usize>, whole: &[f32], to: &mut [f32]) {
+    fn mask(&self, layer: &LayerRows, from: &[f32], to: &mut [f32]) {
         let width = layer.width();
-        let from = &whole[rows.start * width..rows.end * width];
-        let Mode::Train { seed, step, trainer } = layer.mode else { return to.copy_from_slice(from) };
+        let Mode::Train { seed, step, trainer } = layer.shared.mode else { return to.copy_from_slice(from) };
         let draws = [seed, step, trainer as u64].into_iter().fold(layer.plan.seed, hash::combine);
         let factors = [0.0, self.scale];
-        for (row, (from, to)) in rows.zip(from.chunks_exact(width).zip(to.chunks_exact_mut(width))) {
+        for (row, (from, to)) in
+            layer.rows.clone().zip(from.chunks_exact(width).zip(to.chunks_exact_mut(width)))
+        {
             let first_draw = row * width.div_ceil(4);
             for (draw, (from, to)) in from.chunks(4).zip(to.chunks_mut(4)).enumerate() {
                 let bits = random::bits(draws, (first_draw + draw) as u64);

@@ -4,9 +4,8 @@
 use super::prelude::*;
 use super::table::INIT;
 use super::{concat, sigmoid, softmax};
-use crate::math::gemm::{self, Finish, Matrix, MatrixMut, Packed, SumStart};
-use crate::math::{Activation, Precision};
-use crate::team::Team;
+use crate::math::Activation;
+use crate::math::gemm::{self, Finish, Matrix, MatrixMut, SumStart};
 
 pub(super) static CALL: Signature = Signature {
     name: "fc",
@@ -45,86 +44,49 @@ fn build(mut site: CallSite) -> Built {
     };
     let weight = site.tensor(&owner, "weight", &[inputs, size], first)?;
     let bias = site.tensor(&owner, "bias", &[size], Init::Constant(0.0))?;
-    let make = move || Fc {
-        activation,
-        weights: inputs * size,
-        precision: Precision::F32,
-        packed: Packed::default(),
-        transposed: Packed::default(),
-        is_transposed_fresh: false,
-    };
-    site.layer(Layer::made_by(size, vec![x], make).with_tensors(vec![weight, bias]))
+    site.layer(Layer::new(size, vec![x], Fc { activation }).with_tensors(vec![weight, bias]))
 }
 
 struct Fc {
     activation: Activation,
-    weights: usize,
-    precision: Precision,
-    packed: Packed,
-    /// Packed on first use after each `load`, since scoring and a net's first layer never need it.
-    transposed: Packed,
-    is_transposed_fresh: bool,
 }
 
 impl Op for Fc {
-    fn load(&mut self, team: &Team, precision: Precision, plan: &LayerPlan, dense: &[f32]) {
-        self.packed.pack(team, precision, weights(plan, dense));
-        (self.precision, self.is_transposed_fresh) = (precision, false);
-    }
-
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
         let (start, finish) = (SumStart::Bias(layer.tensor(BIAS)), Finish::Apply(self.activation));
-        let out = MatrixMut::new(out, layer.rows(), layer.width());
-        gemm::multiply(layer.team, layer.input_matrix(0), &self.packed, start, finish, out);
+        let out = MatrixMut::new(out, layer.len(), layer.width());
+        gemm::multiply(layer.team, layer.input_matrix(0), &layer.packed(WEIGHT).plain, start, finish, out);
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
-        let (team, rows, inputs, size) = (layer.team, layer.rows(), layer.input_width(0), layer.width());
-        if self.activation != Activation::None && !writer.is_before_activation {
-            layer.blocks(gradient, size, |rows, gradient| {
-                self.activation.derive(&out[rows.start * size..rows.end * size], gradient);
-            });
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
+        if !inputs.is_before_activation {
+            self.activation.derive(layer.output(), gradient);
         }
-        let (x, gradient) = (layer.input_matrix(0), Matrix::new(gradient, rows, size));
-        let ([weight, bias], accumulate) = writer.tensors([WEIGHT, BIAS]);
-        let weight = MatrixMut::new(weight, inputs, size);
-        gemm::weight_gradients(team, self.precision, x, gradient, accumulate, weight, Some(bias));
-        writer.input_before_activation(0, |activation, to| {
-            if !std::mem::replace(&mut self.is_transposed_fresh, true) {
-                self.transposed.pack_transposed(
-                    team,
-                    self.precision,
-                    weights(layer.plan, &layer.values.dense),
-                );
-            }
+        let (x, gradient) = (layer.input_matrix(0), Matrix::new(gradient, layer.len(), layer.width()));
+        inputs.write_before_activation(0, |activation, to| {
             let finish =
                 if activation == Activation::None { Finish::NONE } else { Finish::Derive(activation, x) };
+            let to = MatrixMut::new(to, layer.len(), layer.input_width(0));
             gemm::multiply(
-                team,
+                layer.team,
                 gradient,
-                &self.transposed,
+                &layer.packed(WEIGHT).transposed,
                 SumStart::Zero,
                 finish,
-                MatrixMut::new(to, rows, inputs),
+                to,
             );
         });
+    }
+
+    fn tensor_gradient<'a>(&self, result: &LayerResult<'a>, tensor: usize) -> Option<TensorGradient<'a>> {
+        let (inputs, gradients) = (result.layer.input_matrix(0), result.gradient_matrix());
+        Some(match tensor {
+            WEIGHT => TensorGradient::Product { inputs, gradients },
+            _ => TensorGradient::RowSum(gradients),
+        })
     }
 
     fn activation(&self) -> Activation {
         self.activation
     }
-
-    fn scratch_floats(&self, _rows: u64) -> u64 {
-        2 * self.weights as u64
-    }
-}
-
-fn weights<'a>(plan: &LayerPlan, dense: &'a [f32]) -> Matrix<'a> {
-    Matrix::new(&dense[plan.tensors[WEIGHT].1.clone()], plan.inputs[0].1, plan.width)
 }

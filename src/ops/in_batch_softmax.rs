@@ -1,12 +1,13 @@
 //! `in_batch_softmax(u, v, scale=)`: the cross-entropy of picking each row's own `v` out of all those in
 //! its batch, with the logits `scale × u·v`. The one op whose rows depend on each other.
 
+use std::ops::Range;
+
 use super::prelude::*;
 use super::softmax::largest;
+use crate::math::exp_each;
 use crate::math::gemm::{self, Finish, Matrix, MatrixMut, Packed, SumStart};
 use crate::math::scalar::ln;
-use crate::math::{Precision, exp_each};
-use crate::team::Team;
 
 pub(super) static CALL: Signature = Signature {
     name: "in_batch_softmax",
@@ -23,44 +24,31 @@ pub(super) static CALL: Signature = Signature {
 const GROUP_ROWS: usize = 8192;
 /// After a row's exponentials stand their sum, and its own logit less the largest.
 const EXTRA: usize = 2;
+/// Enough to be worth handing to another thread.
+const TASK_FLOATS: usize = 16 << 10;
 
 fn build(site: CallSite) -> Built {
     site.same_width("u", "v")?;
-    let scale = site.number("scale");
-    let make = move || InBatchSoftmax {
-        scale,
-        precision: Precision::F32,
-        groups: Vec::new(),
-        packed: Packed::default(),
-    };
-    let layer = Layer::made_by(1, vec![site.node("u"), site.node("v")], make);
-    site.layer(layer.into_loss())
+    let op = InBatchSoftmax { scale: site.number("scale") };
+    let layer = Layer::loss(vec![site.node("u"), site.node("v")], op);
+    site.layer(layer)
 }
 
 struct InBatchSoftmax {
     scale: f32,
-    precision: Precision,
-    /// For each group, a square of logits that turn into exponentials, and then into gradients.
-    groups: Vec<Vec<f32>>,
-    packed: Packed,
 }
 
 impl Op for InBatchSoftmax {
-    fn load(&mut self, _team: &Team, precision: Precision, _plan: &LayerPlan, _dense: &[f32]) {
-        self.precision = precision;
-    }
-
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        self.groups.resize_with(layer.rows().div_ceil(GROUP_ROWS), Vec::new);
-        for (group, (square, out)) in self.groups.iter_mut().zip(out.chunks_mut(GROUP_ROWS)).enumerate() {
-            let (rows, stride) = (out.len(), out.len() + EXTRA);
-            square.resize(rows * stride, 0.0);
-            self.packed.pack_transposed(layer.team, self.precision, side(layer, 1, group));
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], saved: &mut [f32]) {
+        let mut packed = Packed::default();
+        for ((group, square), out) in squares(layer, saved).zip(out.chunks_mut(GROUP_ROWS)) {
+            let (rows, stride) = (group.len(), group.len() + EXTRA);
+            packed.pack_transposed(layer.team, layer.shared.precision, side(layer, 1, &group));
             let products = MatrixMut::new(square, rows, stride).columns(0..rows);
             gemm::multiply(
                 layer.team,
-                side(layer, 0, group),
-                &self.packed,
+                side(layer, 0, &group),
+                &packed,
                 SumStart::Zero,
                 Finish::NONE,
                 products,
@@ -80,61 +68,77 @@ impl Op for InBatchSoftmax {
     }
 
     fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
+        &self,
+        layer: &LayerRows,
         gradient: &mut [f32],
-        writer: &mut GradientWriter,
+        saved: &mut [f32],
+        inputs: &mut InputGradients,
     ) {
-        for (square, gradient) in self.groups.iter_mut().zip(gradient.chunks(GROUP_ROWS)) {
-            each_row(layer, square, gradient.len() + EXTRA, |own, exponentials, extra| {
-                let factor = self.scale * gradient[own];
+        for (group, square) in squares(layer, saved) {
+            each_row(layer, square, group.len() + EXTRA, |own, exponentials, extra| {
+                let factor = self.scale * gradient[group.start + own];
                 let share = factor / extra[0];
                 exponentials.iter_mut().for_each(|item| *item *= share);
                 exponentials[own] -= factor;
             });
         }
-        let width = layer.input_width(0);
+        let (team, precision, width) = (layer.team, layer.shared.precision, layer.input_width(0));
+        let mut packed = Packed::default();
         for input in 0..2 {
-            writer.input(input, |to| {
-                for (group, (square, to)) in
-                    self.groups.iter().zip(to.chunks_mut(GROUP_ROWS * width)).enumerate()
-                {
-                    let rows = to.len() / width;
+            inputs.write(input, |to| {
+                for ((group, square), to) in squares(layer, saved).zip(to.chunks_mut(GROUP_ROWS * width)) {
+                    let rows = group.len();
                     let square = Matrix::new(square, rows, rows + EXTRA).columns(0..rows);
-                    let (other, to) = (side(layer, 1 - input, group), MatrixMut::new(to, rows, width));
+                    let (other, to) = (side(layer, 1 - input, &group), MatrixMut::new(to, rows, width));
                     if input == 0 {
-                        self.packed.pack(layer.team, self.precision, other);
-                        gemm::multiply(layer.team, square, &self.packed, SumStart::Zero, Finish::NONE, to);
+                        packed.pack(team, precision, other);
+                        gemm::multiply(team, square, &packed, SumStart::Zero, Finish::NONE, to);
                     } else {
-                        gemm::weight_gradients(layer.team, self.precision, square, other, false, to, None);
+                        gemm::multiply_transposed(team, precision, [square, other], to);
                     }
                 }
             });
         }
     }
 
-    fn scratch_floats(&self, rows: u64) -> u64 {
-        rows.saturating_mul(rows.min(GROUP_ROWS as u64))
+    /// For each group, a square of logits that turn into exponentials, and then into gradients.
+    fn saved_width(&self, batch_rows: usize) -> usize {
+        batch_rows.min(GROUP_ROWS) + EXTRA
+    }
+
+    fn crosses_rows(&self) -> bool {
+        true
     }
 }
 
+/// Each group's rows, and its part of the saved values.
+fn squares<'a>(
+    layer: &LayerRows,
+    mut saved: &'a mut [f32],
+) -> impl Iterator<Item = (Range<usize>, &'a mut [f32])> {
+    let rows = layer.len();
+    (0..rows).step_by(GROUP_ROWS).map_while(move |start| {
+        let group = start..rows.min(start + GROUP_ROWS);
+        saved.split_off_mut(..group.len() * (group.len() + EXTRA)).map(|square| (group, square))
+    })
+}
+
 /// One group's rows of `u` or `v`.
-fn side<'a>(layer: &LayerContext<'a>, input: usize, group: usize) -> Matrix<'a> {
-    let rows = group * GROUP_ROWS..layer.rows().min((group + 1) * GROUP_ROWS);
-    Matrix::new(layer.input_rows(input, &rows), rows.len(), layer.input_width(input))
+fn side<'a>(layer: &LayerRows<'a>, input: usize, group: &Range<usize>) -> Matrix<'a> {
+    layer.input_matrix(input).rows(group.clone())
 }
 
 fn each_row(
-    layer: &LayerContext,
+    layer: &LayerRows,
     square: &mut [f32],
     stride: usize,
     change: impl Fn(usize, &mut [f32], &mut [f32]) + Sync,
 ) {
-    super::op::fill_in_parallel(layer.team, square, stride, 4 * stride, |rows, block| {
-        for (own, row) in rows.zip(block.chunks_exact_mut(stride)) {
+    let task_rows = TASK_FLOATS.div_ceil(stride);
+    layer.team.chunks(square, task_rows * stride, |task, block| {
+        for (at, row) in rows_mut(block, stride) {
             let (items, extra) = row.split_at_mut(stride - EXTRA);
-            change(own, items, extra);
+            change(task * task_rows + at, items, extra);
         }
     });
 }

@@ -19,36 +19,23 @@ fn build(mut site: CallSite) -> Built {
     site.total_width("ids", 1)?;
     let table = table::declare(&mut site, size, 0.0)?;
     let bias = site.tensor(&table.table.name, "bias", &[size], Init::Constant(0.0))?;
-    let op = Linear { pooling: Pooling { dim: size, column_stride: 0 }, partials: Vec::new() };
+    let op = Linear(Pooling { dim: size, column_stride: 0 });
     site.layer(Layer::new(size, Vec::new(), op).with_table(table).with_tensors(vec![bias]))
 }
 
-#[derive(Clone)]
-struct Linear {
-    pooling: Pooling,
-    partials: Vec<f32>,
-}
+struct Linear(Pooling);
 
 impl Op for Linear {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        let (size, bias) = (layer.width(), layer.tensor(BIAS));
-        layer.blocks(out, layer.ids_per_row() * (size + 3), |rows, out| {
-            out.iter_mut().zip(bias.iter().cycle()).for_each(|(out, &bias)| *out = bias);
-            self.pooling.add(layer, rows, out);
-        });
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        out.iter_mut().zip(layer.tensor(BIAS).iter().cycle()).for_each(|(out, &bias)| *out = bias);
+        self.0.add(layer, out);
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
-        writer.tensor(BIAS, |to| layer.sum_columns(&mut self.partials, to, gradient));
+    fn tensor_gradient<'a>(&self, result: &LayerResult<'a>, _: usize) -> Option<TensorGradient<'a>> {
+        Some(TensorGradient::BlockedRowSum(result.gradient_matrix()))
     }
 
-    fn scatter(&self, layer: &LayerContext, gradient: &[f32], occurrences: Occurrences, keys: KeyGradients) {
-        self.pooling.scatter(layer, gradient, occurrences, keys);
+    fn scatter(&self, result: &LayerResult, ids: Occurrences, keys: KeyGradients) {
+        self.0.scatter(result, ids, keys);
     }
 }

@@ -12,8 +12,6 @@ pub(super) static CALL: Signature = Signature {
 
 /// Without logits, a probability counts as at least this, which bounds the loss and its gradient.
 pub(super) const MIN_PROBABILITY: f32 = 1e-7;
-/// What a logarithm costs, in simple operations.
-pub(super) const LN_COST: usize = 64;
 
 fn build(mut site: CallSite) -> Built {
     let (p, y) = (site.node("p"), site.node("y"));
@@ -32,64 +30,46 @@ fn build(mut site: CallSite) -> Built {
     site.layer(layer)
 }
 
-#[derive(Clone)]
 struct FromLogit;
 
 impl Op for FromLogit {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        layer.blocks(out, LN_COST, |rows, out| {
-            let [p, y, logit] = [0, 1, 2].map(|input| layer.input_rows(input, &rows));
-            for (((out, &p), &y), &logit) in out.iter_mut().zip(p).zip(y).zip(logit) {
-                // ln(1 + e^−|logit|) is −ln of the likelier class's probability, which never rounds to 0.
-                let (likelier, excess) = if logit > 0.0 { (p, logit) } else { (1.0 - p, 0.0) };
-                *out = (excess - y * logit) - ln(likelier);
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        let [p, y, logit] = [0, 1, 2].map(|input| layer.input(input));
+        for (((out, &p), &y), &logit) in out.iter_mut().zip(p).zip(y).zip(logit) {
+            // ln(1 + e^−|logit|) is −ln of the likelier class's probability, which never rounds to 0.
+            let (likelier, excess) = if logit > 0.0 { (p, logit) } else { (1.0 - p, 0.0) };
+            *out = (excess - y * logit) - ln(likelier);
+        }
+    }
+
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
+        inputs.write(2, |to| {
+            let errors = layer.input(0).iter().zip(layer.input(1)).map(|(p, y)| p - y);
+            for ((to, gradient), error) in to.iter_mut().zip(&*gradient).zip(errors) {
+                *to = gradient * error;
             }
         });
     }
-
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
-        writer.input(2, |to| {
-            layer.blocks(to, 3, |rows, to| {
-                let errors =
-                    layer.input_rows(0, &rows).iter().zip(layer.input_rows(1, &rows)).map(|(p, y)| p - y);
-                for ((to, gradient), error) in to.iter_mut().zip(&gradient[rows]).zip(errors) {
-                    *to = gradient * error;
-                }
-            });
-        });
-    }
 }
 
-#[derive(Clone)]
 struct FromProbability;
 
 impl Op for FromProbability {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        layer.each_row(out, LN_COST, |at, out| out[0] = -ln(likelihood(layer, at)));
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        out.iter_mut().enumerate().for_each(|(at, out)| *out = -ln(likelihood(layer, at)));
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
         let y = layer.input(1);
-        writer.input(0, |to| {
-            layer
-                .each_row(to, 8, |at, to| to[0] = gradient[at] * (1.0 - 2.0 * y[at]) / likelihood(layer, at));
+        inputs.write(0, |to| {
+            for (at, to) in to.iter_mut().enumerate() {
+                *to = gradient[at] * (1.0 - 2.0 * y[at]) / likelihood(layer, at);
+            }
         });
     }
 }
 
-fn likelihood(layer: &LayerContext, row: usize) -> f32 {
+fn likelihood(layer: &LayerRows, row: usize) -> f32 {
     let p = layer.input(0)[row];
     (if layer.input(1)[row] == 0.0 { 1.0 - p } else { p }).clamp(MIN_PROBABILITY, 1.0)
 }

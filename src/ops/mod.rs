@@ -1,6 +1,8 @@
 //! The calls of the net language. An op is one file, with its signature, shape rule, forward and
 //! backward pass, and one line in `calls!`.
 
+mod input_gradients;
+mod layer_rows;
 mod lookup;
 mod node;
 mod op;
@@ -11,15 +13,16 @@ mod site;
 mod table;
 mod vector;
 
+pub(crate) use input_gradients::{BackwardRows, GradientState, InputGradients};
+pub(crate) use layer_rows::{
+    BatchInputs, LayerPlan, LayerRows, Mode, PackedTensor, TableInputs, ValueLayout, ValueSource,
+};
 pub(crate) use lookup::{KeyGradients, LayerIds, Occurrence, Occurrences};
 pub(crate) use node::{DeclaredTable, Layer, MetricNode, Node, NodeKind, TableUse};
-pub(crate) use op::{
-    GradientWriter, LayerContext, LayerGradient, LayerPlan, Mode, Op, TableInputs, ValueLayout, ValueSource,
-    task_len,
-};
+pub(crate) use op::{LayerResult, Op, TensorGradient};
 pub(crate) use parameter::{ArgumentKind, Arguments, Bounds, Count, Fallback, NodeClass, Parameter, Value};
 pub(crate) use site::{Nodes, Problem, Signature};
-pub(crate) use vector::index_of_largest;
+pub(crate) use vector::{add_scaled, index_of_largest, sum};
 
 /// Declares each file as a module, and lists its calls. `cargo fmt` does not look in here, but `make format` does.
 macro_rules! calls {

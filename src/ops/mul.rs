@@ -8,49 +8,50 @@ pub(super) static CALL: Signature =
 fn build(site: CallSite) -> Built {
     let inputs = site.get("inputs").nodes();
     let is_probability = site.may_be_probabilities(&inputs);
-    let layer = Layer::new(site.common_width("inputs")?, inputs, Mul::default());
+    let width = site.common_width("inputs")?;
+    let broadcasts = inputs.iter().any(|&input| site.nodes[input].width() < width);
+    let layer = Layer::new(width, inputs, Mul { broadcast_width: if broadcasts { width } else { 0 } });
     site.layer(layer.probability_if(is_probability))
 }
 
-#[derive(Clone, Default)]
 struct Mul {
-    /// The gradient of an input of width 1, before it is summed over each row.
-    unsummed: Vec<f32>,
+    /// 0 unless a narrower input multiplies every item.
+    broadcast_width: usize,
 }
 
 impl Op for Mul {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
         multiply(layer, layer.input(0), 0, out);
     }
 
     fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
+        &self,
+        layer: &LayerRows,
         gradient: &mut [f32],
-        writer: &mut GradientWriter,
+        saved: &mut [f32],
+        inputs: &mut InputGradients,
     ) {
-        let width = layer.width();
         for input in layer.inputs() {
-            writer.input(input, |to| {
-                if layer.input_width(input) == width {
+            inputs.write(input, |to| {
+                if to.len() == gradient.len() {
                     return multiply(layer, gradient, input, to);
                 }
-                self.unsummed.resize(gradient.len(), 0.0);
-                multiply(layer, gradient, input, &mut self.unsummed);
-                layer.each_row(to, width, |at, to| to[0] = sum(row(&self.unsummed, at, width)));
+                multiply(layer, gradient, input, saved);
+                sum_each_row(to, saved);
             });
         }
+    }
+
+    /// The gradient of an input of width 1, before it is summed over the row.
+    fn saved_width(&self, _: usize) -> usize {
+        self.broadcast_width
     }
 }
 
 /// `out` becomes `first` times every input but `skipped`.
-fn multiply(layer: &LayerContext, first: &[f32], skipped: usize, out: &mut [f32]) {
-    let first_width = first.len() / layer.rows();
-    layer.blocks(out, layer.inputs().len() * layer.width(), |rows, out| {
-        combine(out, &first[rows.start * first_width..rows.end * first_width], |_, first| first);
-        for input in layer.inputs().filter(|&input| input != skipped) {
-            combine(out, layer.input_rows(input, &rows), |product, factor| product * factor);
-        }
-    });
+fn multiply(layer: &LayerRows, first: &[f32], skipped: usize, out: &mut [f32]) {
+    combine(out, first, |_, first| first);
+    for input in layer.inputs().filter(|&input| input != skipped) {
+        combine(out, layer.input(input), |product, factor| product * factor);
+    }
 }

@@ -1,5 +1,7 @@
 //! A checked call, and what it means.
 
+use std::sync::Arc;
+
 use super::op::Op;
 use super::parameter::{Arguments, NodeClass};
 use crate::data::{IdInput, NumberInput};
@@ -78,20 +80,12 @@ pub(crate) struct Layer {
     pub table: Option<TableUse>,
     pub is_loss: bool,
     pub(super) may_be_probability: bool,
-    make: Box<dyn Fn() -> Box<dyn Op> + Send + Sync>,
+    pub op: Arc<dyn Op>,
 }
 
 impl Layer {
-    pub(super) fn new(width: usize, inputs: Vec<usize>, op: impl Op + Clone + 'static) -> Self {
-        Self::made_by(width, inputs, move || op.clone())
-    }
-
-    pub(super) fn made_by<O: Op + 'static>(
-        width: usize,
-        inputs: Vec<usize>,
-        make: impl Fn() -> O + Send + Sync + 'static,
-    ) -> Self {
-        let make = Box::new(move || Box::new(make()) as Box<dyn Op>);
+    pub(super) fn new(width: usize, inputs: Vec<usize>, op: impl Op + 'static) -> Self {
+        let op = Arc::new(op);
         Self {
             width,
             inputs,
@@ -99,16 +93,12 @@ impl Layer {
             table: None,
             is_loss: false,
             may_be_probability: false,
-            make,
+            op,
         }
     }
 
-    pub(super) fn loss(inputs: Vec<usize>, op: impl Op + Clone + 'static) -> Self {
-        Self::new(1, inputs, op).into_loss()
-    }
-
-    pub(super) fn into_loss(self) -> Self {
-        Self { is_loss: true, ..self }
+    pub(super) fn loss(inputs: Vec<usize>, op: impl Op + 'static) -> Self {
+        Self { is_loss: true, ..Self::new(1, inputs, op) }
     }
 
     pub(super) fn with_tensors(self, tensors: Vec<Tensor>) -> Self {
@@ -125,11 +115,6 @@ impl Layer {
 
     pub fn has_weights(&self) -> bool {
         !self.tensors.is_empty() || self.table.is_some()
-    }
-
-    /// A fresh op, with scratch memory of its own.
-    pub fn op(&self) -> Box<dyn Op> {
-        (self.make)()
     }
 }
 

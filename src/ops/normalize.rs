@@ -8,32 +8,24 @@ pub(super) static CALL: Signature = Signature {
     build: |site| site.layer_of_x(Normalize, false),
 };
 
-#[derive(Clone)]
 struct Normalize;
 
 impl Op for Normalize {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        let (x, width) = (layer.input(0), layer.width());
-        layer.each_row(out, 3 * width, |at, out| {
-            set_scaled(out, inverse_length(row(x, at, width)), row(x, at, width))
-        });
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        for (x, out) in layer.input(0).chunks_exact(layer.width()).zip(out.chunks_exact_mut(layer.width())) {
+            set_scaled(out, inverse_length(x), x);
+        }
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
         let (x, width) = (layer.input(0), layer.width());
-        writer.input(0, |to| {
-            layer.each_row(to, 6 * width, |at, to| {
-                let (unit, gradient) = (row(out, at, width), row(gradient, at, width));
+        inputs.write(0, |to| {
+            for (at, to) in rows_mut(to, width) {
+                let (unit, gradient) = (row(layer.output(), at, width), row(gradient, at, width));
                 let inverse = inverse_length(row(x, at, width));
                 set_scaled(to, inverse, gradient);
                 add_scaled(to, -inverse * dot(unit, gradient), unit);
-            });
+            }
         });
     }
 }

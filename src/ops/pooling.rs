@@ -1,10 +1,10 @@
 //! Sums of table rows, which is what both `embedding` and `linear` give.
 
-use std::ops::Range;
-
+use super::layer_rows::{LayerRows, ValueLayout};
 use super::lookup::{KeyGradients, Occurrences};
-use super::op::{LayerContext, ValueLayout};
-use super::vector::{add_scaled, row};
+use super::op::LayerResult;
+use super::vector::row;
+use crate::math::{add_to_row, copy_row};
 
 #[derive(Clone, Copy)]
 pub(super) struct Pooling {
@@ -14,12 +14,12 @@ pub(super) struct Pooling {
 }
 
 impl Pooling {
-    /// Adds the table row of each id in `rows` to its sum.
-    pub fn add(self, layer: &LayerContext, rows: Range<usize>, out: &mut [f32]) {
-        let (dim, table, ValueLayout { stride, first_column, .. }) =
-            (self.dim, layer.table(), layer.plan.layout);
+    /// Adds the table row of each id to its sum.
+    pub fn add(self, layer: &LayerRows, out: &mut [f32]) {
+        let (dim, table) = (self.dim, layer.table());
+        let ValueLayout { stride, first_column, .. } = layer.plan.layout;
         for ids in layer.ids() {
-            for (at, out) in rows.clone().zip(out.chunks_exact_mut(stride)) {
+            for (at, out) in layer.rows.clone().zip(out.chunks_exact_mut(stride)) {
                 if (dim, self.column_stride) == (1, 0) {
                     // A local sum stays in a register.
                     let mut sum = out[first_column];
@@ -28,26 +28,34 @@ impl Pooling {
                 } else {
                     ids.for_each(at..at + 1, |id| {
                         let to = &mut out[first_column + id.column as usize * self.column_stride..][..dim];
-                        add_scaled(to, id.weight, row(table, id.key as usize, dim));
+                        add_to_row(to, id.weight, row(table, id.key as usize, dim));
                     });
                 }
             }
         }
     }
 
-    pub fn scatter(
-        self,
-        layer: &LayerContext,
-        gradient: &[f32],
-        occurrences: Occurrences,
-        mut keys: KeyGradients,
-    ) {
+    /// For plain ids, whose sums each have one term.
+    pub fn copy(self, layer: &LayerRows, out: &mut [f32]) {
+        let (dim, table) = (self.dim, layer.table());
         let ValueLayout { stride, first_column, .. } = layer.plan.layout;
+        for ids in layer.ids() {
+            let keys = ids.key_indices_of(layer.rows.clone()).chunks_exact(ids.columns);
+            for (keys, out) in keys.zip(out.chunks_exact_mut(stride)) {
+                let sums = out[first_column + ids.first_column * dim..].chunks_exact_mut(dim);
+                keys.iter().zip(sums).for_each(|(&key, to)| copy_row(row(table, key as usize, dim), to));
+            }
+        }
+    }
+
+    pub fn scatter(self, result: &LayerResult, ids: Occurrences, mut keys: KeyGradients) {
+        let (gradient, ValueLayout { stride, first_column, .. }) =
+            (result.gradient, result.layer.plan.layout);
         let start = |row, column| first_column + row as usize * stride + column as usize * self.column_stride;
-        match self.dim {
-            1 => occurrences.for_each(|id| *keys.only(id) += id.weight * gradient[start(id.row, id.column)]),
-            dim => occurrences.for_each(|id| {
-                add_scaled(keys.row(id, dim), id.weight, &gradient[start(id.row, id.column)..][..dim]);
+        match (self.dim, self.column_stride) {
+            (1, 0) => ids.for_each(|id| *keys.only(id) += id.weight * gradient[start(id.row, 0)]),
+            (dim, _) => ids.for_each(|id| {
+                add_to_row(keys.row(id, dim), id.weight, &gradient[start(id.row, id.column)..][..dim]);
             }),
         }
     }

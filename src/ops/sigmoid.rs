@@ -9,31 +9,18 @@ pub(super) static CALL: Signature = Signature {
     build: |site| site.layer_of_x(Sigmoid, true),
 };
 
-#[derive(Clone)]
 struct Sigmoid;
 
 impl Op for Sigmoid {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        layer.blocks(out, 6 * layer.width(), |rows, out| {
-            out.copy_from_slice(layer.input_rows(0, &rows));
-            Activation::Sigmoid.apply(out);
-        });
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        out.copy_from_slice(layer.input(0));
+        Activation::Sigmoid.apply(out);
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
-        let width = layer.width();
-        writer.input(0, |to| {
-            layer.blocks(to, 2 * width, |rows, to| {
-                let items = rows.start * width..rows.end * width;
-                to.copy_from_slice(&gradient[items.clone()]);
-                Activation::Sigmoid.derive(&out[items], to);
-            });
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
+        inputs.write(0, |to| {
+            to.copy_from_slice(gradient);
+            Activation::Sigmoid.derive(layer.output(), to);
         });
     }
 }

@@ -246,7 +246,7 @@ impl CallSite<'_> {
     }
 
     /// Adds a layer that reads `x` alone, and is as wide.
-    pub(super) fn layer_of_x(self, op: impl Op + Clone + 'static, may_be_probability: bool) -> Built {
+    pub(super) fn layer_of_x(self, op: impl Op + 'static, may_be_probability: bool) -> Built {
         let layer = Layer::new(self.width("x"), vec![self.node("x")], op);
         self.layer(layer.probability_if(may_be_probability))
     }

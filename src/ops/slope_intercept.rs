@@ -17,30 +17,17 @@ fn build(site: CallSite) -> Built {
     site.layer_of_x(op, true)
 }
 
-#[derive(Clone)]
 struct SlopeIntercept {
     slope: f32,
     intercept: f32,
 }
 
 impl Op for SlopeIntercept {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        let Self { slope, intercept } = *self;
-        layer.blocks(out, layer.width(), |rows, out| {
-            combine(out, layer.input_rows(0, &rows), |_, x| slope * x + intercept)
-        });
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
+        combine(out, layer.input(0), |_, x| self.slope * x + self.intercept);
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
-        let width = layer.width();
-        writer.input(0, |to| {
-            layer.blocks(to, width, |rows, to| set_scaled(to, self.slope, &gradient[rows.start * width..]))
-        });
+    fn backward(&self, _: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
+        inputs.write(0, |to| set_scaled(to, self.slope, gradient));
     }
 }

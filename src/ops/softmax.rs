@@ -13,45 +13,33 @@ fn build(site: CallSite) -> Built {
     site.layer_of_x(Softmax, true)
 }
 
-#[derive(Clone)]
 struct Softmax;
 
 impl Op for Softmax {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
-        layer.blocks(out, 8 * layer.width() + 16, |rows, out| {
-            softmax(layer.input_rows(0, &rows), layer.width(), out)
-        });
-    }
-
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
         let width = layer.width();
-        writer.input(0, |to| {
-            layer.each_row(to, 4 * width, |at, to| {
-                let (p, gradient) = (row(out, at, width), row(gradient, at, width));
-                let mean = dot(p, gradient);
-                to.iter_mut()
-                    .zip(p.iter().zip(gradient))
-                    .for_each(|(to, (p, gradient))| *to = p * (gradient - mean));
-            });
-        });
+        for (logits, out) in layer.input(0).chunks_exact(width).zip(out.chunks_exact_mut(width)) {
+            let largest = largest(logits);
+            out.iter_mut().zip(logits).for_each(|(out, logit)| *out = logit - largest);
+        }
+        exp_each(out);
+        for out in out.chunks_exact_mut(width) {
+            let total = sum(out);
+            out.iter_mut().for_each(|out| *out /= total);
+        }
     }
-}
 
-fn softmax(logits: &[f32], width: usize, out: &mut [f32]) {
-    for (logits, out) in logits.chunks_exact(width).zip(out.chunks_exact_mut(width)) {
-        let largest = largest(logits);
-        out.iter_mut().zip(logits).for_each(|(out, logit)| *out = logit - largest);
-    }
-    exp_each(out);
-    for out in out.chunks_exact_mut(width) {
-        let total = sum(out);
-        out.iter_mut().for_each(|out| *out /= total);
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
+        let width = layer.width();
+        inputs.write(0, |to| {
+            for (at, to) in rows_mut(to, width) {
+                let (p, gradient) = (row(layer.output(), at, width), row(gradient, at, width));
+                let mean = dot(p, gradient);
+                for (to, (p, gradient)) in to.iter_mut().zip(p.iter().zip(gradient)) {
+                    *to = p * (gradient - mean);
+                }
+            }
+        });
     }
 }
 

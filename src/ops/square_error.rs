@@ -14,35 +14,27 @@ fn build(site: CallSite) -> Built {
     site.layer(layer)
 }
 
-#[derive(Clone)]
 struct SquareError;
 
 impl Op for SquareError {
-    fn forward(&mut self, layer: &LayerContext, out: &mut [f32]) {
+    fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
         let (p, y, width) = (layer.input(0), layer.input(1), layer.input_width(0));
-        layer.each_row(out, 3 * width, |at, out| {
-            out[0] = sum_pairs(row(p, at, width), row(y, at, width), |p, y| (p - y) * (p - y));
-        });
+        for (at, out) in out.iter_mut().enumerate() {
+            *out = sum_pairs(row(p, at, width), row(y, at, width), |p, y| (p - y) * (p - y));
+        }
     }
 
-    fn backward(
-        &mut self,
-        layer: &LayerContext,
-        _out: &[f32],
-        gradient: &mut [f32],
-        writer: &mut GradientWriter,
-    ) {
+    fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
         let width = layer.input_width(0);
         for input in 0..2 {
-            let (own, other) = (layer.input(input), layer.input(1 - input));
-            writer.input(input, |to| {
-                layer.each_row(to, 3 * width, |at, to| {
-                    for (to, (own, other)) in
-                        to.iter_mut().zip(row(own, at, width).iter().zip(row(other, at, width)))
-                    {
+            inputs.write(input, |to| {
+                for (at, to) in rows_mut(to, width) {
+                    let (own, other) =
+                        (row(layer.input(input), at, width), row(layer.input(1 - input), at, width));
+                    for (to, (own, other)) in to.iter_mut().zip(own.iter().zip(other)) {
                         *to = 2.0 * gradient[at] * (own - other);
                     }
-                });
+                }
             });
         }
     }

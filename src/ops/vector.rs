@@ -6,9 +6,15 @@ pub(super) fn row(matrix: &[f32], index: usize, width: usize) -> &[f32] {
     &matrix[index * width..][..width]
 }
 
+/// The rows of a row-major matrix, each with its index.
+#[inline(always)]
+pub(super) fn rows_mut(matrix: &mut [f32], width: usize) -> impl Iterator<Item = (usize, &mut [f32])> {
+    matrix.chunks_exact_mut(width).enumerate()
+}
+
 /// `target += factor × source`.
 #[inline(always)]
-pub(super) fn add_scaled(target: &mut [f32], factor: f32, source: &[f32]) {
+pub(crate) fn add_scaled(target: &mut [f32], factor: f32, source: &[f32]) {
     target.iter_mut().zip(source).for_each(|(target, source)| *target += factor * source);
 }
 
@@ -24,8 +30,14 @@ pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
 }
 
 #[inline(always)]
-pub(super) fn sum(values: &[f32]) -> f32 {
+pub(crate) fn sum(values: &[f32]) -> f32 {
     sum_pairs(values, values, |value, _| value)
+}
+
+/// Sets each of `sums` to the sum of one row of `matrix`.
+pub(super) fn sum_each_row(sums: &mut [f32], matrix: &[f32]) {
+    let rows = matrix.chunks_exact(matrix.len() / sums.len());
+    sums.iter_mut().zip(rows).for_each(|(to, row)| *to = sum(row));
 }
 
 /// The sum of `term` over pairs of items, in eight interleaved partial sums.

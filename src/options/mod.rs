@@ -63,6 +63,9 @@ pub(crate) struct Options {
     /// changes speed, never results (default: CPU_NUM, or all cores)
     #[argh(option, arg_name = "N", from_str_fn(values::positive))]
     pub threads: Option<usize>,
+    /// write each thread's tasks in the first 250 steps, for Perfetto
+    #[argh(option, arg_name = "FILE")]
+    pub trace: Option<PathBuf>,
     /// of the products in dense layers: f32 or bf16 (default: f32)
     #[argh(option, arg_name = "TYPE", default = "Precision::F32", from_str_fn(values::precision))]
     pub precision: Precision,

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::spec::{Partition, Spec, size_text};
-use super::step::{PushedGradients, TASK_FLOATS, not_finite, run_tasks};
+use super::step::{PushedGradients, TASK_FLOATS, not_finite};
 use crate::error::{Error, Result};
 use crate::file::Block;
 use crate::math::Update;
 use crate::os::{self, Region};
-use crate::team::Team;
+use crate::team::{Team, name_task};
 
 /// Anything smaller fits any machine, so the system is not asked.
 const SMALL_BYTES: u64 = 64 << 20;
@@ -31,13 +31,13 @@ struct TensorSlice {
     slots: usize,
 }
 
-struct DenseTask<'a> {
-    tensor: usize,
+pub(super) struct DenseTask<'a> {
+    name: &'a str,
     update: Update,
     start: usize,
     weights: &'a mut [f32],
     state: [&'a mut [f32]; 2],
-    finite: bool,
+    copies: Vec<&'a mut [f32]>,
 }
 
 /// For each tensor, the range of its weights that a partition holds.
@@ -93,38 +93,28 @@ impl DenseSlice {
         });
     }
 
-    pub fn apply(
-        &mut self,
-        team: &Team,
-        spec: &Spec,
-        pushes: &[PushedGradients],
+    /// The tasks of update number `step`. Each also copies its new weights into all of `copies`.
+    pub fn tasks<'a>(
+        &'a mut self,
+        spec: &'a Spec,
         step: u64,
         scale: f32,
-    ) -> Result<()> {
-        let is_small = self.len() <= TASK_FLOATS;
+        mut copies: Vec<&'a mut [f32]>,
+    ) -> Vec<DenseTask<'a>> {
         let mut weights = &mut self.weights[..];
         let mut state = self.state.each_mut().map(|slot| &mut slot[..]);
         let mut tasks = Vec::new();
-        for (tensor, TensorSlice { here, .. }) in self.slices.iter().enumerate() {
-            let update = spec.tensors[tensor].optimizer.prepare(step, scale);
+        for (tensor, TensorSlice { here, .. }) in spec.tensors.iter().zip(&self.slices) {
+            let update = tensor.optimizer.prepare(step, scale);
             for start in here.clone().step_by(TASK_FLOATS) {
                 let len = TASK_FLOATS.min(here.end - start);
-                let state = state.each_mut().map(|slot| take(slot, len));
-                tasks.push(DenseTask {
-                    tensor,
-                    update,
-                    start,
-                    weights: take(&mut weights, len),
-                    state,
-                    finite: true,
-                });
+                let (weights, state) =
+                    (take(&mut weights, len), state.each_mut().map(|slot| take(slot, len)));
+                let copies = copies.iter_mut().map(|copy| take(copy, len)).collect();
+                tasks.push(DenseTask { name: &tensor.name, update, start, weights, state, copies });
             }
         }
-        run_tasks(team, is_small, &mut tasks, |task| task.run(pushes));
-        match tasks.iter().find(|task| !task.finite) {
-            Some(task) => Err(not_finite("tensor", &spec.tensors[task.tensor].name, step)),
-            None => Ok(()),
-        }
+        tasks
     }
 
     /// Up to `limit` of a tensor's weights, after skipping `from` of those here. Tells whether more follow.
@@ -166,22 +156,32 @@ fn take<'a>(floats: &mut &'a mut [f32], len: usize) -> &'a mut [f32] {
 }
 
 impl DenseTask<'_> {
-    fn run(&mut self, pushes: &[PushedGradients]) {
+    pub fn run(&mut self, pushes: &[PushedGradients], step: u64) -> Result<()> {
+        name_task("update tensor");
+        if !pushes.is_empty() && !self.update(pushes) {
+            return Err(not_finite("tensor", self.name, step));
+        }
+        self.copies.iter_mut().for_each(|copy| copy.copy_from_slice(self.weights));
+        Ok(())
+    }
+
+    /// Tells whether everything was finite.
+    fn update(&mut self, pushes: &[PushedGradients]) -> bool {
         let mut state = self.state.each_mut().map(|slot| &mut slot[..]);
         if let [only] = pushes {
-            let gradients = &only.gradients.dense[self.start..][..self.weights.len()];
-            self.finite = self.update.dense(self.weights, state, gradients);
-            return;
+            let gradients = &only.dense[self.start..][..self.weights.len()];
+            return self.update.dense(self.weights, state, gradients);
         }
-        let mut sums = [0.0; SUM_FLOATS];
+        let (mut sums, mut finite) = ([0.0; SUM_FLOATS], true);
         for (start, weights) in (self.start..).step_by(SUM_FLOATS).zip(self.weights.chunks_mut(SUM_FLOATS)) {
             let sums = &mut sums[..weights.len()];
-            sums.copy_from_slice(&pushes[0].gradients.dense[start..][..weights.len()]);
+            sums.copy_from_slice(&pushes[0].dense[start..][..weights.len()]);
             for push in &pushes[1..] {
-                sums.iter_mut().zip(&push.gradients.dense[start..]).for_each(|(sum, term)| *sum += term);
+                sums.iter_mut().zip(&push.dense[start..]).for_each(|(sum, term)| *sum += term);
             }
             let state = state.each_mut().map(|slot| take(slot, sums.len()));
-            self.finite &= self.update.dense(weights, state, sums);
+            finite &= self.update.dense(weights, state, sums);
         }
+        finite
     }
 }

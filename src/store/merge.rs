@@ -22,8 +22,8 @@ impl<'a> TablePush<'a> {
         Self {
             keys: &push.keys[table],
             handles: &push.handles.rows[table],
-            gradients: &push.gradients.tables[table],
-            counts: push.gradients.counts.get(table).map_or(&[], |counts| counts),
+            gradients: push.tables[table],
+            counts: push.counts.get(table).map_or(&[], |counts| counts),
         }
     }
 

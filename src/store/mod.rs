@@ -1,6 +1,6 @@
 //! One server's partition of the parameters, with their optimizer state. It knows nothing of the cluster.
 //!
-//! A step is a `pull` and then an `apply`.
+//! A step is a `pull` and then an `apply`, which can serve the next pulls in the same parallel loop.
 
 mod bounds;
 mod dense;
@@ -21,5 +21,5 @@ mod tests;
 pub(crate) use parameters::{PullMode, Store, look_up};
 pub(crate) use piece::Piece;
 pub(crate) use spec::{Init, Partition, Spec, TableSpec, TensorSpec, size_text};
-pub(crate) use step::{Handles, PushedGradients};
+pub(crate) use step::{Handles, Pull, PushedGradients};
 pub(crate) use table::EmbeddingTable;

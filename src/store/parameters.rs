@@ -3,12 +3,15 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use super::dense::DenseSlice;
-use super::sparse::TrainedTable;
-use super::spec::{Partition, Spec, TableSpec, size_text};
-use super::step::{Handles, PushedGradients, keys_per_task, run_tasks};
+use super::dense::{DenseSlice, DenseTask};
+use super::sparse::{TableTask, TrainedTable, fill_unseen};
+use super::spec::{Partition, Spec, TableSpec};
+use super::step::{
+    Handles, Pull, PulledRows, PushedGradients, TASK_FLOATS, check_order, foreign_keys, keys_per_task,
+    run_tasks,
+};
 use super::table::{EmbeddingTable, SortedKeys};
-use crate::batch::{BatchWeights, Gradients, Keys, SHARDS, shard_of};
+use crate::batch::{BatchWeights, Keys, SHARDS};
 use crate::error::{Error, Result};
 use crate::team::Team;
 
@@ -38,6 +41,11 @@ wire::record! {
         /// The memory of everything in the store.
         pub bytes: u64,
     }
+}
+
+enum UpdateTask<'a> {
+    Table(TableTask<'a>),
+    Dense(DenseTask<'a>),
 }
 
 impl Store {
@@ -75,44 +83,70 @@ impl Store {
     }
 
     /// Gives this partition's dense weights, and a row for each key. Changes nothing.
-    pub fn pull(
-        &self,
-        team: &Team,
-        keys: &Keys,
-        purpose: PullMode,
-        values: &mut BatchWeights,
-        handles: &mut Handles,
-    ) -> Result<()> {
-        self.check_keys(keys)?;
-        handles.version = self.version;
-        self.dense.pull(team, &mut values.dense);
+    pub fn pull(&self, team: &Team, pull: &mut Pull, mode: PullMode) -> Result<()> {
+        self.check_keys(pull.keys)?;
+        pull.handles.version = self.version;
+        if pull.with_dense {
+            self.dense.pull(team, &mut pull.weights.dense);
+        }
         let tables = self.tables.iter().map(|table| &table.rows);
-        look_up(team, tables, keys, values, handles, |table, keys, weights, rows| {
-            if purpose == PullMode::Train {
-                self.tables[table].fill_unseen(keys, weights, rows);
+        look_up(team, tables, pull.keys, pull.weights, pull.handles, |table, keys, weights, rows| {
+            if mode == PullMode::Train {
+                fill_unseen(&self.tables[table].spec, self.tables[table].first, keys, weights, rows);
             }
         })
     }
 
-    /// Takes one step with the pushes' sum, added in slice order and divided by `rows`.
+    /// Takes one step with the pushes' sum, added in slice order and divided by `rows`, and then serves `pulls`
+    /// as `pull` does in training. With no rows it takes no step.
     /// After an error other than a misshapen push, the step is half done, though every weight is finite.
-    pub fn apply(&mut self, team: &Team, pushes: &[PushedGradients], rows: u64) -> Result<()> {
+    pub fn apply(
+        &mut self,
+        team: &Team,
+        pushes: &[PushedGradients],
+        rows: u64,
+        pulls: &mut [Pull],
+    ) -> Result<()> {
+        if rows == 0 {
+            return pulls.iter_mut().try_for_each(|pull| self.pull(team, pull, PullMode::Train));
+        }
         pushes.iter().try_for_each(|push| self.check_push(push))?;
         let are_fresh = pushes.iter().all(|push| push.handles.version == self.version);
         self.changed();
-        let (now, scale) = (self.step.wrapping_add(1), 1.0 / rows.max(1) as f32);
-        if !pushes.is_empty() {
-            self.dense.apply(team, &self.spec, pushes, now, scale)?;
+        let (now, scale) = (self.step.wrapping_add(1), 1.0 / rows as f32);
+        let (mut copies, mut pulled) = (Vec::new(), Vec::new());
+        for Pull { keys, weights, handles, with_dense } in pulls {
+            if keys.len() != self.tables.len() {
+                return Err(foreign_keys());
+            }
+            handles.version = self.version;
+            if *with_dense {
+                weights.dense.resize(self.dense.len(), 0.0);
+                copies.push(&mut weights.dense[..]);
+            }
+            let dims = self.spec.tables.iter().map(|table| table.dim);
+            pulled.push(make_room(dims, keys, &mut weights.tables, handles)?.into_iter());
         }
-        let (mut tasks, mut work) = (Vec::new(), 0.0);
+        let (mut tasks, mut work) = (Vec::new(), self.dense.len() as f32 / TASK_FLOATS as f32);
         for (index, table) in self.tables.iter_mut().enumerate() {
-            let keys = pushes.iter().map(|push| push.keys[index].len()).sum();
+            let pulls: Vec<_> = pulled.iter_mut().filter_map(Iterator::next).collect();
+            let pushed_keys: usize = pushes.iter().map(|push| push.keys[index].len()).sum();
+            let keys = pushed_keys.max(pulls.iter().map(|pull| pull.keys.len()).sum());
             work += keys as f32 / keys_per_task(table.spec.dim) as f32;
             let update = table.spec.optimizer.prepare(now, scale);
-            tasks.extend(table.tasks(index, keys, update));
+            tasks.extend(table.tasks(index, keys, update, pulls).map(UpdateTask::Table));
         }
-        run_tasks(team, work <= 1.0, &mut tasks, |task| task.run(pushes, are_fresh, now));
-        tasks.into_iter().try_for_each(|task| task.outcome)?;
+        let table_tasks = tasks.len();
+        tasks.extend(self.dense.tasks(&self.spec, now, scale, copies).into_iter().map(UpdateTask::Dense));
+        let mut tasks: Vec<_> = tasks.into_iter().map(|task| (task, Ok(()))).collect();
+        run_tasks(team, work <= 1.0, &mut tasks, |(task, outcome)| {
+            *outcome = match task {
+                UpdateTask::Table(task) => task.run(pushes, are_fresh, now),
+                UpdateTask::Dense(task) => task.run(pushes, now),
+            };
+        });
+        // A tensor is named before a table, whose fault it is more often the cause of.
+        tasks[table_tasks..].iter().chain(&tasks).try_for_each(|(_, outcome)| outcome.clone())?;
         self.step = now;
         Ok(())
     }
@@ -123,24 +157,17 @@ impl Store {
     }
 
     fn check_keys(&self, keys: &Keys) -> Result<()> {
-        let own = self.part.shards();
-        let are_sound = |keys: &Vec<u64>| {
-            let pairs = keys.iter().zip(keys.get(1..).unwrap_or_default());
-            // Without a branch or a 64-bit comparison, this vectorizes on every processor.
-            let falls = pairs.fold(0, |falls, (&a, &b)| falls | (b >> 56).wrapping_sub(a >> 56)) >> 63;
-            falls == 0 && keys.first().into_iter().chain(keys.last()).all(|&key| own.contains(&shard_of(key)))
-        };
-        if keys.len() == self.tables.len() && keys.iter().all(are_sound) {
-            return Ok(());
+        if keys.len() != self.tables.len() {
+            return Err(foreign_keys());
         }
-        Err(Error::failure("a trainer's keys are not this server's, or not in the order of their shards"))
+        keys.iter().try_for_each(|keys| check_order(keys, &self.part.shards()))
     }
 
     fn check_push(&self, push: &PushedGradients) -> Result<()> {
         self.check_keys(push.keys)?;
-        let Gradients { dense, tables, counts } = push.gradients;
+        let PushedGradients { dense, tables, counts, .. } = push;
         let fits = |(index, (table, keys)): (usize, (&TableSpec, &Vec<u64>))| {
-            tables.get(index).map(Vec::len) == keys.len().checked_mul(table.dim)
+            tables.get(index).map(|rows| rows.len()) == keys.len().checked_mul(table.dim)
                 && push.handles.rows.get(index).map(Vec::len) == Some(keys.len())
                 && counts.get(index).map_or(0, Vec::len) == if table.counts_ids() { keys.len() } else { 0 }
         };
@@ -155,33 +182,39 @@ impl Store {
 /// weights and rows while they are still in its cache.
 pub(crate) fn look_up<'a>(
     team: &Team,
-    tables: impl ExactSizeIterator<Item = &'a EmbeddingTable>,
+    tables: impl ExactSizeIterator<Item = &'a EmbeddingTable> + Clone,
     keys: &Keys,
     values: &mut BatchWeights,
     handles: &mut Handles,
     then: impl Fn(usize, &[u64], &mut [f32], &[u32]) + Sync,
 ) -> Result<()> {
-    values.tables.resize_with(tables.len(), Vec::new);
-    handles.rows.resize_with(tables.len(), Vec::new);
+    let pulled = make_room(tables.clone().map(|table| table.dim), keys, &mut values.tables, handles)?;
     let (mut tasks, mut work) = (Vec::new(), 0.0);
-    let outputs = values.tables.iter_mut().zip(&mut handles.rows);
-    for (index, ((table, keys), (weights, rows))) in tables.zip(keys).zip(outputs).enumerate() {
-        let (floats, len) = (keys.len().saturating_mul(table.dim), keys_per_task(table.dim));
-        weights.try_reserve(floats.saturating_sub(weights.len())).map_err(|_| {
-            let size = size_text((floats as u64).saturating_mul(4));
-            Error::failure(format!("out of memory: one batch's rows take {size}. Use a smaller --batch-size"))
-        })?;
-        weights.resize(floats, 0.0);
-        rows.resize(keys.len(), 0);
-        work += keys.len() as f32 / len as f32;
-        let runs = keys.chunks(len).zip(weights.chunks_mut(len * table.dim)).zip(rows.chunks_mut(len));
-        tasks.extend(runs.map(|((keys, weights), rows)| (index, table, keys, weights, rows)));
+    for (index, (table, mut rest)) in tables.zip(pulled).enumerate() {
+        let len = keys_per_task(table.dim);
+        work += rest.keys.len() as f32 / len as f32;
+        while !rest.keys.is_empty() {
+            tasks.push((index, table, rest.split_off(len.min(rest.keys.len()), table.dim)));
+        }
     }
-    run_tasks(team, work <= 1.0, &mut tasks, |(index, table, keys, weights, rows)| {
-        table.look_up(keys, weights, rows);
-        then(*index, keys, weights, rows);
+    run_tasks(team, work <= 1.0, &mut tasks, |(index, table, PulledRows { keys, weights, handles })| {
+        table.look_up(keys, weights, handles);
+        then(*index, keys, weights, handles);
     });
     Ok(())
+}
+
+/// Sizes a pull's buffers, for tables with rows of these lengths.
+fn make_room<'a>(
+    dims: impl ExactSizeIterator<Item = usize>,
+    keys: &'a Keys,
+    weights: &'a mut Vec<Vec<f32>>,
+    handles: &'a mut Handles,
+) -> Result<Vec<PulledRows<'a>>> {
+    weights.resize_with(dims.len(), Vec::new);
+    handles.rows.resize_with(dims.len(), Vec::new);
+    let tables = keys.iter().zip(dims).zip(weights.iter_mut().zip(&mut handles.rows));
+    tables.map(|((keys, dim), (weights, handles))| PulledRows::new(keys, dim, weights, handles)).collect()
 }
 
 /// Never zero, and never the same twice, even for another store.

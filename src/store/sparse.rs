@@ -9,11 +9,12 @@ use super::initial::RowInitializer;
 use super::merge::{PushMerger, TablePush};
 use super::rows::{Rows, TableMemory};
 use super::spec::{TableSpec, keys_in};
-use super::step::{PushedGradients, keys_per_task, not_finite};
-use super::table::{AHEAD, EmbeddingTable};
+use super::step::{PulledRows, PushedGradients, check_order, keys_per_task, not_finite};
+use super::table::{AHEAD, EmbeddingTable, look_up_in};
 use crate::batch::shard_of;
 use crate::error::Result;
 use crate::math::{self, Update, with_avx2};
+use crate::team::name_task;
 
 pub(super) struct TrainedTable {
     pub spec: TableSpec,
@@ -37,7 +38,8 @@ pub(super) struct TableTask<'a> {
     queues: &'a mut [ShardQueues],
     row_memory: &'a TableMemory,
     counter_memory: &'a TableMemory,
-    pub outcome: Result<()>,
+    /// For each pull, its keys of these shards.
+    pulls: Vec<PulledRows<'a>>,
 }
 
 #[derive(Default)]
@@ -67,31 +69,25 @@ impl TrainedTable {
         }
     }
 
-    /// Gives the keys that have no row the values that they would start from.
-    pub fn fill_unseen(&self, keys: &[u64], weights: &mut [f32], rows: &[u32]) {
-        if self.spec.counts_ids() || self.first.are_zeros() {
-            return;
-        }
-        for ((&key, &row), weights) in keys.iter().zip(rows).zip(weights.chunks_exact_mut(self.spec.dim)) {
-            if row == ABSENT {
-                self.first.fill(key, weights);
-            }
-        }
-    }
-
     /// The tasks of a step that has this many keys for the table, which is number `table` in a push.
-    pub fn tasks(
-        &mut self,
+    pub fn tasks<'a>(
+        &'a mut self,
         table: usize,
         keys: usize,
         update: Update,
-    ) -> impl Iterator<Item = TableTask<'_>> {
+        mut pulls: Vec<PulledRows<'a>>,
+    ) -> impl Iterator<Item = TableTask<'a>> {
         let Self { spec, rows, counters, queues, first } = self;
         let (spec, first, first_shard) = (&*spec, *first, rows.first_shard);
         let (row_memory, counter_memory) = (&rows.memory, &counters.memory);
+        let end = first_shard + rows.shards.len();
         let len = rows.shards.len().div_ceil(keys.div_ceil(keys_per_task(spec.dim)).max(1));
         let (mut counters, mut queues) = (counters.shards.chunks_mut(len), queues.chunks_mut(len));
         (first_shard..).step_by(len).zip(rows.shards.chunks_mut(len)).map(move |(start, rows)| TableTask {
+            pulls: pulls
+                .iter_mut()
+                .map(|pull| pull.split_off(count_below(pull.keys, start..start + rows.len(), end), spec.dim))
+                .collect(),
             table,
             spec,
             first,
@@ -102,7 +98,6 @@ impl TrainedTable {
             queues: queues.next().unwrap_or_default(),
             row_memory,
             counter_memory,
-            outcome: Ok(()),
         })
     }
 
@@ -118,35 +113,46 @@ impl TrainedTable {
 }
 
 impl TableTask<'_> {
-    pub fn run(&mut self, pushes: &[PushedGradients], are_fresh: bool, now: u64) {
-        self.outcome =
-            SCRATCH.with_borrow_mut(|UpdateScratch { merger, found, unseen, new_ids, discarded }| {
-                let dim = self.spec.dim;
-                let part = |push| TablePush::of(push, self.table).within(self.shards.clone(), dim);
-                let pushed = match pushes {
-                    [only] => part(only),
-                    _ => merger.merge(pushes.iter().map(part), dim),
-                };
-                found.clear();
-                // Bounds touch the rows one by one, and need them fetched ahead.
-                if are_fresh && self.queues.is_empty() {
-                    found.extend_from_slice(pushed.handles);
-                } else {
-                    self.find(pushed, found);
-                }
-                let admitted = match self.queues {
-                    [] => self.admit_all(pushed.keys, found, unseen),
-                    _ => self.admit_within_bounds(now, pushed, found, new_ids),
-                };
-                admitted.map_err(|error| error.at(format_args!("table {:?}", self.spec.name)))?;
-                discarded.clear();
-                discarded.resize(dim * (1 + self.spec.optimizer.slots()), 0.0);
-                let first_shard = self.shards.start;
-                let mut targets =
-                    UpdatedRows { shards: self.rows, first_shard, keys: pushed.keys, found, discarded };
-                let finite = self.update.sparse(dim, &mut targets, pushed.gradients);
-                if finite { Ok(()) } else { Err(not_finite("table", &self.spec.name, now)) }
-            });
+    /// The pulls come right after the update, while the rows that both use are in the cache.
+    pub fn run(&mut self, pushes: &[PushedGradients], are_fresh: bool, now: u64) -> Result<()> {
+        name_task("update and look up rows");
+        self.update(pushes, are_fresh, now)?;
+        for PulledRows { keys, weights, handles } in &mut self.pulls {
+            check_order(keys, &self.shards)?;
+            look_up_in(self.rows, self.shards.start, self.spec.dim, keys, weights, handles);
+            fill_unseen(self.spec, self.first, keys, weights, handles);
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, pushes: &[PushedGradients], are_fresh: bool, now: u64) -> Result<()> {
+        SCRATCH.with_borrow_mut(|UpdateScratch { merger, found, unseen, new_ids, discarded }| {
+            let dim = self.spec.dim;
+            let part = |push| TablePush::of(push, self.table).within(self.shards.clone(), dim);
+            let pushed = match pushes {
+                [only] => part(only),
+                _ => merger.merge(pushes.iter().map(part), dim),
+            };
+            found.clear();
+            // Bounds touch the rows one by one, and need them fetched ahead.
+            if are_fresh && self.queues.is_empty() {
+                found.extend_from_slice(pushed.handles);
+            } else {
+                self.find(pushed, found);
+            }
+            let admitted = match self.queues {
+                [] => self.admit_all(pushed.keys, found, unseen),
+                _ => self.admit_within_bounds(now, pushed, found, new_ids),
+            };
+            admitted.map_err(|error| error.at(format_args!("table {:?}", self.spec.name)))?;
+            discarded.clear();
+            discarded.resize(dim * (1 + self.spec.optimizer.slots()), 0.0);
+            let first_shard = self.shards.start;
+            let mut targets =
+                UpdatedRows { shards: self.rows, first_shard, keys: pushed.keys, found, discarded };
+            let finite = self.update.sparse(dim, &mut targets, pushed.gradients);
+            if finite { Ok(()) } else { Err(not_finite("table", &self.spec.name, now)) }
+        })
     }
 
     /// A handle may be stale: other steps may have added or evicted its key since the pull.
@@ -218,6 +224,38 @@ impl TableTask<'_> {
             }
         }
         Ok(row)
+    }
+}
+
+/// Gives the keys that have no row the values that they would start from.
+pub(super) fn fill_unseen(
+    spec: &TableSpec,
+    first: RowInitializer,
+    keys: &[u64],
+    weights: &mut [f32],
+    rows: &[u32],
+) {
+    if spec.counts_ids() || first.are_zeros() {
+        return;
+    }
+    for ((&key, &row), weights) in keys.iter().zip(rows).zip(weights.chunks_exact_mut(spec.dim)) {
+        if row == ABSENT {
+            first.fill(key, weights);
+        }
+    }
+}
+
+/// How many of `keys`, which are of the shards from `shards.start` to `end`, belong to `shards`.
+/// Keys are hashes, so the search starts from their even share. The last shards get all that are left.
+fn count_below(keys: &[u64], shards: Range<usize>, end: usize) -> usize {
+    const NEAR: usize = 32;
+    let (is_own, guess) =
+        (|key: &u64| shard_of(*key) < shards.end, keys.len() * shards.len() / (end - shards.start));
+    let (low, high) = (guess.saturating_sub(NEAR), keys.len().min(guess + NEAR));
+    match keys[low..high].partition_point(is_own) {
+        _ if shards.end == end => keys.len(),
+        count if 0 < count && count < high - low => low + count,
+        _ => keys.partition_point(is_own),
     }
 }
 

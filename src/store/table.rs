@@ -47,46 +47,8 @@ impl EmbeddingTable {
         self.shards.iter().map(|rows| rows.bytes() as u64).sum()
     }
 
-    /// Writes each key's weights and its row number, or zeros and `ABSENT`. The keys must be of its shards.
     pub fn look_up(&self, keys: &[u64], weights: &mut [f32], rows: &mut [u32]) {
-        with_avx2(
-            #[inline(always)]
-            || match self.dim {
-                1 => self.look_up_with(1, keys, weights, rows),
-                dim => self.look_up_with(dim, keys, weights, rows),
-            },
-        );
-    }
-
-    /// A key costs two cache misses, its bucket and then its row. Three stages keep many of both in flight.
-    #[inline(always)]
-    fn look_up_with(&self, dim: usize, keys: &[u64], weights: &mut [f32], rows: &mut [u32]) {
-        let shard = |key| &self.shards[shard_of(key) - self.first_shard];
-        let rows = &mut rows[..keys.len()];
-        for at in 0..keys.len() + 2 * AHEAD {
-            if let Some(&key) = keys.get(at) {
-                shard(key).index().prefetch(key);
-            }
-            let second = at.wrapping_sub(AHEAD);
-            if let Some(&key) = keys.get(second) {
-                rows[second] = shard(key).index().guess(key);
-                shard(key).prefetch(rows[second], dim);
-            }
-            let third = at.wrapping_sub(2 * AHEAD);
-            if let Some(&key) = keys.get(third) {
-                let (shard, row) = (shard(key), &mut rows[third]);
-                let mut cells = shard.cells_if(*row, key);
-                if cells.is_none() && *row != ABSENT {
-                    *row = shard.find(key);
-                    cells = shard.cells_if(*row, key);
-                }
-                let weights = &mut weights[third * dim..][..dim];
-                match cells {
-                    Some(cells) => copy_row(&cells[..dim], weights),
-                    None => weights.fill(0.0),
-                }
-            }
-        }
+        look_up_in(&self.shards, self.first_shard, self.dim, keys, weights, rows);
     }
 
     /// Adds or replaces the rows of a sound block that has the table's own columns. `now` dates its ages.
@@ -127,6 +89,62 @@ impl EmbeddingTable {
             match rows.find(key) {
                 ABSENT => {}
                 row => rows.remove(row),
+            }
+        }
+    }
+}
+
+/// Writes each key's weights and its row number, or zeros and `ABSENT`. The keys must be of these shards.
+pub(super) fn look_up_in(
+    shards: &[Rows],
+    first_shard: usize,
+    dim: usize,
+    keys: &[u64],
+    weights: &mut [f32],
+    rows: &mut [u32],
+) {
+    with_avx2(
+        #[inline(always)]
+        || match dim {
+            1 => look_up_with(shards, first_shard, 1, keys, weights, rows),
+            dim => look_up_with(shards, first_shard, dim, keys, weights, rows),
+        },
+    );
+}
+
+/// A key costs two cache misses, its bucket and then its row. Three stages keep many of both in flight.
+#[inline(always)]
+fn look_up_with(
+    shards: &[Rows],
+    first_shard: usize,
+    dim: usize,
+    keys: &[u64],
+    weights: &mut [f32],
+    rows: &mut [u32],
+) {
+    let shard = |key| &shards[shard_of(key) - first_shard];
+    let rows = &mut rows[..keys.len()];
+    for at in 0..keys.len() + 2 * AHEAD {
+        if let Some(&key) = keys.get(at) {
+            shard(key).index().prefetch(key);
+        }
+        let second = at.wrapping_sub(AHEAD);
+        if let Some(&key) = keys.get(second) {
+            rows[second] = shard(key).index().guess(key);
+            shard(key).prefetch(rows[second], dim);
+        }
+        let third = at.wrapping_sub(2 * AHEAD);
+        if let Some(&key) = keys.get(third) {
+            let (shard, row) = (shard(key), &mut rows[third]);
+            let mut cells = shard.cells_if(*row, key);
+            if cells.is_none() && *row != ABSENT {
+                *row = shard.find(key);
+                cells = shard.cells_if(*row, key);
+            }
+            let weights = &mut weights[third * dim..][..dim];
+            match cells {
+                Some(cells) => copy_row(&cells[..dim], weights),
+                None => weights.fill(0.0),
             }
         }
     }

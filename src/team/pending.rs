@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::time::Instant;
 
 use super::pool::{Pool, QueuedJob};
 use super::signal::lock;
 use super::sync::{AtomicBool, Mutex, thread_local};
+use super::trace::{SpanKind, Trace};
 
 type JobClosure<T> = Box<dyn FnOnce() -> T + Send>;
 
@@ -21,6 +21,8 @@ thread_local! {
 pub(crate) struct Pending<T> {
     job: Arc<JobState<T>>,
     pool: Option<Arc<Pool>>,
+    /// The trace that knows the job, and by which id.
+    pub(super) traced: Option<(Arc<Trace>, u64)>,
 }
 
 struct JobState<T> {
@@ -41,25 +43,25 @@ impl<T: Send> QueuedJob for JobState<T> {
 }
 
 impl<T: Send + 'static> Pending<T> {
-    pub(super) fn new(pool: Option<Arc<Pool>>, work: JobClosure<T>) -> Self {
+    pub(super) fn new(pool: Option<Arc<Pool>>, work: JobClosure<T>, is_urgent: bool) -> Self {
         let job =
             Arc::new(JobState { work: Mutex::new(Some(work)), result: Mutex::new(None), done: false.into() });
         if let Some(pool) = &pool {
-            pool.queue(job.clone());
+            pool.queue(job.clone(), is_urgent);
         }
-        Self { job, pool }
+        Self { job, pool, traced: None }
     }
 
-    /// Runs the job here if nobody has begun it. While another thread is at it, runs later jobs.
+    /// Runs the job here if nobody has begun it. While another thread is at it, does other work.
     pub(crate) fn wait(self) -> T {
-        let began = Instant::now();
+        let _span = self.traced.as_ref().map(|(trace, id)| trace.span(SpanKind::Wait, *id, ""));
         self.job.run();
-        if let Some(pool) = &self.pool {
-            let done = || self.job.done.load(Acquire);
+        let done = || self.job.done.load(Acquire);
+        match &self.pool {
             // A job takes up no other, which might in turn wait for the one beneath it on this stack.
-            while !done() && !INSIDE_JOB.with(Cell::get) && pool.run_a_job() {}
-            pool.work_ended.wait_until(done);
-            pool.count_shared_time(began);
+            Some(pool) if INSIDE_JOB.with(Cell::get) => pool.work_ended.wait_until(done),
+            Some(pool) => pool.work_until(done),
+            None => {}
         }
         let result = lock(&self.job.result).take().expect("a job that is done has a result");
         result.unwrap_or_else(|payload| panic::resume_unwind(payload))

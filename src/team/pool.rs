@@ -1,22 +1,14 @@
 //! The workers, and how they find work. Joining a loop takes no lock.
 
 use std::any::Any;
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
 
 use super::signal::{Signal, lock};
 use super::sync::{AtomicBool, AtomicIsize, AtomicPtr, AtomicUsize, MAX_LOOPS, Mutex, thread};
-
-thread_local! {
-    /// Whether this thread is inside a task, whose time its loop has counted.
-    static IS_NESTED: Cell<bool> = const { Cell::new(false) };
-}
 
 pub(super) trait QueuedJob: Send + Sync {
     /// Does nothing if the job was already taken or given up.
@@ -30,9 +22,8 @@ pub(super) struct Pool {
     /// The length of `jobs`, for idle workers to watch without the lock.
     queued: AtomicUsize,
     closed: AtomicBool,
-    /// How long callers have been inside loops, or waiting for jobs.
-    shared_ns: AtomicU64,
     work_arrived: Signal,
+    /// Callers sleep on it. A new loop wakes them too, since one that waits for a job can help.
     pub work_ended: Signal,
 }
 
@@ -80,42 +71,48 @@ impl Pool {
         let Some(slot) = self.slots.iter().find(take) else {
             return (0..tasks).for_each(task);
         };
-        let began = Instant::now();
         let current = ParallelLoop { tasks, task, panics: Mutex::default() };
         slot.current.store(ptr::from_ref(&current).cast_mut().cast(), Relaxed);
         slot.unfinished.store(tasks, Relaxed);
         // A swap, since loom does not order a plain store with the late claims that race with it.
         slot.unclaimed.swap(unclaimed, Release);
         self.work_arrived.wake(tasks.saturating_sub(1));
+        self.work_ended.wake(usize::MAX);
         self.help(slot);
         self.work_ended.wait_until(|| slot.unfinished.load(Acquire) == 0);
         slot.taken.store(false, Release);
-        self.count_shared_time(began);
         if let Some(payload) = lock(&current.panics).drain(..).next() {
             panic::resume_unwind(payload);
         }
     }
 
-    pub fn count_shared_time(&self, began: Instant) {
-        if !IS_NESTED.get() {
-            self.shared_ns.fetch_add(began.elapsed().as_nanos() as u64, Relaxed);
-        }
-    }
-
-    pub fn shared_time(&self) -> Duration {
-        Duration::from_nanos(self.shared_ns.load(Relaxed))
-    }
-
-    pub fn queue(&self, job: Arc<dyn QueuedJob>) {
+    pub fn queue(&self, job: Arc<dyn QueuedJob>, is_urgent: bool) {
         let mut jobs = lock(&self.jobs);
-        jobs.push_back(job);
+        if is_urgent {
+            jobs.push_front(job)
+        } else {
+            jobs.push_back(job)
+        }
         self.queued.store(jobs.len(), Relaxed);
         drop(jobs);
         self.work_arrived.wake(1);
     }
 
-    /// Runs the oldest queued job, and tells whether there was one.
-    pub fn run_a_job(&self) -> bool {
+    /// Does other work until `done` holds: loops first, since their callers are waiting too.
+    pub fn work_until(&self, done: impl Fn() -> bool) {
+        while !done() {
+            if !self.work_once() {
+                self.work_ended.wait_until(|| done() || self.open_slot().is_some());
+            }
+        }
+    }
+
+    /// Helps with a loop, or else runs a job. False if there was neither.
+    fn work_once(&self) -> bool {
+        self.open_slot().map(|slot| self.help(slot)).is_some() || self.run_a_job()
+    }
+
+    fn run_a_job(&self) -> bool {
         if self.queued.load(Relaxed) == 0 {
             return false;
         }
@@ -134,9 +131,7 @@ impl Pool {
 
     fn work(&self) {
         while !self.closed.load(Relaxed) {
-            if let Some(slot) = self.open_slot() {
-                self.help(slot);
-            } else if !self.run_a_job() {
+            if !self.work_once() {
                 self.work_arrived.wait_until(|| {
                     self.open_slot().is_some() || self.queued.load(Relaxed) > 0 || self.closed.load(Relaxed)
                 });
@@ -146,7 +141,7 @@ impl Pool {
 
     /// Runs the slot's tasks until none is left to claim.
     fn help(&self, slot: &LoopSlot) {
-        let (mut finished, was_nested) = (0, IS_NESTED.replace(true));
+        let mut finished = 0;
         while let left @ 1.. = slot.unclaimed.fetch_sub(1, Acquire) {
             // SAFETY: the loop was stored before its tasks were published, and its caller stays in `run`
             // until this claim is counted off `unfinished` below.
@@ -157,7 +152,6 @@ impl Pool {
             }
             finished += 1;
         }
-        IS_NESTED.set(was_nested);
         if finished > 0 && slot.unfinished.fetch_sub(finished, Release) == finished {
             self.work_ended.wake(usize::MAX);
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 pub(super) use std::{thread, thread_local};
 
 /// How many loops can be shared at once. A further one runs on its caller alone.
-pub(super) const MAX_LOOPS: usize = 8;
+pub(super) const MAX_LOOPS: usize = 32;
 const SPINS: usize = 128;
 /// Longer than the serial gaps inside a step, and short enough to share cores with other processes.
 const YIELD_TIME: Duration = Duration::from_micros(100);

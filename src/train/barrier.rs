@@ -158,7 +158,7 @@ impl Trainer<'_> {
             let table_rows = self.client.pull(&batch.keys, is_first, &mut weights).await?;
             self.take_table_rows(&table_rows);
             let (engine, step) =
-                (in_f32.as_mut().unwrap_or(&mut self.engine), self.state.progress.tested_step());
+                (in_f32.as_mut().unwrap_or(&mut self.compute.engine), self.state.progress.tested_step());
             if std::mem::take(&mut is_first) {
                 engine.load(&self.team, &weights.dense);
             }

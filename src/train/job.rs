@@ -68,6 +68,8 @@ pub(crate) struct Job {
     pub precision: Precision,
     /// Of the first pass.
     pub reading: ReadOptions,
+    /// How many trainers this process runs.
+    pub local_trainers: usize,
     pub(super) early_stop: Option<EarlyStop>,
     train_data: Dataset,
     test_data: Dataset,
@@ -119,6 +121,7 @@ impl Job {
             whole,
             graph,
             spec,
+            local_trainers: 1,
             reading,
             early_stop,
             train_data,

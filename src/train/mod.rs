@@ -1,6 +1,7 @@
 //! The trainer. `trainer` has the loop, `generation` what surrounds it, and `barrier` what happens between steps.
 
 mod barrier;
+mod compute;
 mod config;
 mod early_stop;
 mod exchange;
@@ -13,6 +14,7 @@ mod publish;
 mod reporting;
 mod run;
 mod state;
+mod tracing;
 mod trainer;
 mod views;
 mod warm_start;

@@ -10,6 +10,7 @@ use super::config::JobConfig;
 use super::job::Job;
 use super::output_lock::lock_output;
 use super::progress::{Event, Progress};
+use super::tracing::with_team;
 use super::trainer::Trainer;
 use crate::cluster::rendezvous::{self, Membership};
 use crate::cluster::role::Role;
@@ -34,7 +35,10 @@ pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> 
     let options = &config.options;
     let access = || Access::new(options.token_file.as_deref(), options.insecure);
     let (membership, access) = match role {
-        Role::Local { trainers } => return run_in_process(config, *trainers, handler).map(Some),
+        Role::Local { trainers } => {
+            let train = |team| run_in_process(config.clone(), *trainers, team, handler);
+            return with_team(options.threads(), options.trace.as_deref(), train).map(Some);
+        }
         Role::Rendezvous(role) => {
             let access = access()?;
             (rendezvous::join(role, &access, options.timeout, &options.out)?, access)
@@ -60,12 +64,21 @@ pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> 
             )
         }
     };
-    run_in_cluster(&config, role, membership, &access, handler)
+    // The processes of a job may share their flags and a disk, so only one writes the trace.
+    let trace = options.trace.as_deref().filter(|_| membership.trainer == Some(0));
+    with_team(options.threads(), trace, |team| {
+        run_in_cluster(&config, role, membership, &access, team, handler)
+    })
 }
 
-fn run_in_process(config: JobConfig, trainers: usize, handler: EventHandler<'_>) -> Result<Progress> {
-    let team = Team::new(config.options.threads());
+fn run_in_process(
+    config: JobConfig,
+    trainers: usize,
+    team: Team,
+    handler: EventHandler<'_>,
+) -> Result<Progress> {
     let mut job = Job::new(config, 0)?;
+    job.local_trainers = trainers;
     job.reading.saves_memory = trainers > 1;
     let endpoints = [String::new()];
     let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
@@ -92,10 +105,11 @@ fn run_in_cluster(
     role: &Role,
     membership: Membership,
     access: &Access,
+    team: Team,
     handler: EventHandler<'_>,
 ) -> Result<Option<Progress>> {
     let Membership { endpoints, endpoint_map, trainers, trainer: id, server } = membership;
-    let (options, team) = (&config.options, Team::new(config.options.threads()));
+    let options = &config.options;
     let gave_up_at = OnceLock::<Instant>::new();
     let serve = |serving: TcpServer| {
         let part = Partition { index: serving.index, count: endpoints.len() };

@@ -1,5 +1,6 @@
 //! A trainer and its training loop. Every topology and mode runs this one loop.
 
+use super::compute::Compute;
 use super::exchange::{Exchange, PulledBatch, metric_update};
 use super::job::{Job, Plans};
 use super::progress::Event;
@@ -21,9 +22,12 @@ impl Trainer<'_> {
     ) -> Outcome<()> {
         let mut exchange = Exchange::new(self.job);
         loop {
+            if self.is_lead {
+                self.team.mark_step();
+            }
             // Read a batch, and pull the weights that it needs.
             exchange.read(reader, meter, &mut self.client)?;
-            let PulledBatch { batch, position, reply } = exchange.pull(&mut self.client).await?;
+            let PulledBatch { mut batch, position, reply } = exchange.pull(&mut self.client).await?;
             self.report_step(&reply, reader.fraction(), exchange.take_times())?;
 
             // The coordinator may want all trainers at a barrier first, to test, publish or checkpoint.
@@ -38,13 +42,10 @@ impl Trainer<'_> {
 
             // Forward and backward. A trainer that has run out of rows only keeps in step.
             if batch.rows > 0 {
-                let Exchange { weights, gradients, .. } = &mut exchange;
                 let mode = Mode::Train { seed: self.job.reading.seed, step: reply.updates, trainer: self.id };
                 let step = reply.job_progress.step + 1;
-                self.engine.load(&self.team, &weights.dense);
-                self.engine.forward(&self.team, &batch, weights, mode);
-                self.engine.observe(&batch, meter).map_err(|error| error.at(format_args!("step {step}")))?;
-                self.engine.backward(&self.team, &batch, weights, gradients);
+                let computed = self.compute.forward_backward(&mut batch, &mut exchange, mode, meter).await;
+                computed.map_err(|error| error.at(format_args!("step {step}")))?;
             }
             meter.end_step();
 
@@ -59,7 +60,7 @@ pub(crate) struct Trainer<'a> {
     pub(super) id: usize,
     pub(super) client: Client,
     pub(super) team: Team,
-    pub(super) engine: Engine,
+    pub(super) compute: Compute,
     pub(super) out: Box<dyn Disk>,
     pub(super) on_event: &'a mut dyn FnMut(&Event<'_>),
     pub(super) state: JobState,
@@ -87,8 +88,8 @@ impl<'a> Trainer<'a> {
             job,
             id,
             client,
+            compute: Compute::new(Engine::new(&job.graph, job.precision), &team, job.local_trainers),
             team,
-            engine: Engine::new(&job.graph, job.precision),
             out,
             on_event,
             state: JobState::default(),

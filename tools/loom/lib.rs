@@ -11,6 +11,8 @@ mod pending;
 mod pool;
 #[path = "../../src/team/signal.rs"]
 mod signal;
+#[path = "../../src/team/trace.rs"]
+mod trace;
 
 /// Stands in for src/team/sync.rs.
 mod sync {
@@ -100,7 +102,7 @@ fn two_callers_compete_for_a_slot() {
 fn a_job_may_wait_for_a_job_that_runs_a_loop() {
     model(1, 2, |pool| {
         let inner = Arc::clone(pool);
-        let first = Pending::new(Some(Arc::clone(pool)), Box::new(move || run_a_loop(&inner, 2)));
-        Pending::new(Some(Arc::clone(pool)), Box::new(move || first.wait())).wait();
+        let first = Pending::new(Some(Arc::clone(pool)), Box::new(move || run_a_loop(&inner, 2)), false);
+        Pending::new(Some(Arc::clone(pool)), Box::new(move || first.wait()), true).wait();
     });
 }

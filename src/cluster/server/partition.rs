@@ -13,7 +13,7 @@ use crate::cluster::errors::malformed;
 use crate::cluster::transport::{Outbox, Peer};
 use crate::cluster::{checkpoint_store, floats};
 use crate::error::{Error, Result};
-use crate::store::{Handles, Partition, Piece, PullMode, PushedGradients, Spec, Store};
+use crate::store::{Handles, Partition, Piece, Pull, PullMode, PushedGradients, Spec, Store};
 use crate::team::Team;
 
 /// Steps that one trainer may have open. Async mode uses two.
@@ -30,6 +30,8 @@ struct TrainerSlot {
     push: Option<(u32, Gradients)>,
     /// Applied gradients leave their memory to the next values.
     spare: (BatchWeights, Handles),
+    /// The values for the open step, which in sync mode the update has already pulled.
+    next: (BatchWeights, Handles),
 }
 
 pub(super) struct PartitionState {
@@ -135,18 +137,22 @@ impl PartitionState {
 
     /// Adds the waiting gradients in trainer order, and divides by the rows that they really cover.
     fn apply(&mut self) -> Result<()> {
-        let pushing = || self.slots.iter().filter_map(|slot| slot.push.as_ref().zip(slot.pulled.front()));
-        let rows: u64 = pushing().map(|((rows, _), _)| u64::from(*rows)).sum();
-        if rows > 0 {
-            let pushes: Vec<_> = pushing()
-                .map(|((_, gradients), (keys, handles))| PushedGradients { keys, handles, gradients })
-                .collect();
-            let step = self.store.step() + 1;
-            self.saved_as = None;
-            self.store
-                .apply(&self.team, &pushes, rows)
-                .map_err(|error| error.at(format_args!("step {step}")))?;
+        let (mut pushes, mut pulls, mut rows) = (Vec::new(), Vec::new(), 0);
+        for TrainerSlot { open_steps, pulled, push, next, .. } in &mut self.slots {
+            if let Some(((count, gradients), (keys, handles))) = push.as_ref().zip(pulled.front()) {
+                pushes.push(PushedGradients::new(keys, handles, gradients));
+                rows += u64::from(*count);
+            }
+            if self.terms.sync
+                && let Some((Some(keys), _)) = open_steps.front()
+            {
+                pulls.push(Pull { keys, weights: &mut next.0, handles: &mut next.1, with_dense: true });
+            }
         }
+        let step = self.store.step() + 1;
+        self.saved_as = self.saved_as.filter(|_| rows == 0);
+        let applied = self.store.apply(&self.team, &pushes, rows, &mut pulls);
+        applied.map_err(|error| error.at(format_args!("step {step}")))?;
         for slot in &mut self.slots {
             if let Some((_, Gradients { dense, tables, .. })) = slot.push.take() {
                 slot.spare = (BatchWeights { dense, tables }, slot.pulled.pop_front().unwrap_or_default().1);
@@ -175,8 +181,12 @@ impl PartitionState {
         let mut values = BatchWeights::default();
         if let Some(keys) = keys {
             let mut handles;
-            (values, handles) = std::mem::take(&mut slot.spare);
-            self.store.pull(&self.team, &keys, PullMode::Train, &mut values, &mut handles)?;
+            (values, handles) = std::mem::replace(&mut slot.next, std::mem::take(&mut slot.spare));
+            if !self.terms.sync {
+                let mut pull =
+                    Pull { keys: &keys, weights: &mut values, handles: &mut handles, with_dense: true };
+                self.store.pull(&self.team, &mut pull, PullMode::Train)?;
+            }
             slot.pulled.push_back((keys, handles));
         }
         let table_rows = if wants_table_rows { self.store.sizes().rows } else { Vec::new() };
@@ -206,8 +216,9 @@ impl PartitionState {
         match request {
             Message::Pull { keys, with_dense } => {
                 let mut values = BatchWeights::default();
-                self.store.pull(&self.team, &keys, PullMode::Score, &mut values, &mut Handles::default())?;
-                values.dense.truncate(if with_dense { usize::MAX } else { 0 });
+                let mut pull =
+                    Pull { keys: &keys, weights: &mut values, handles: &mut Handles::default(), with_dense };
+                self.store.pull(&self.team, &mut pull, PullMode::Score)?;
                 // Always f32, so that a test scores what the model file will hold.
                 let table_rows = self.store.sizes().rows;
                 return Ok(Some(Message::Values(Values { table_rows, ..self.pack(values, false) })));

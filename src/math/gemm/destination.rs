@@ -13,8 +13,6 @@ pub(crate) enum SumStart<'a> {
     Zero,
     /// One value for each column.
     Bias(&'a [f32]),
-    /// What the output holds, so that the product is added to it.
-    Output,
 }
 
 /// What becomes of the finished sums.
@@ -52,7 +50,6 @@ impl<'a> Destination<'a> {
         let start = match start {
             SumStart::Zero => None,
             SumStart::Bias(bias) => Some(Matrix::repeated(&bias[left..][..columns], rows).addresses()),
-            SumStart::Output => Some(output.addresses()),
         };
         let (activation, activated) = match finish {
             Finish::Apply(activation) => (activation, None),
@@ -82,6 +79,11 @@ impl<'a> Destination<'a> {
             activated: self.activated.map(|activated| activated.part(rows, columns)),
             ..self
         }
+    }
+
+    /// The same output, with sums that start from what it holds.
+    pub fn added_to(self) -> Self {
+        Self { start: Some(self.output.addresses()), ..self }
     }
 
     /// What one block of the depth does: only the first starts the sums, and only the last finishes them.

@@ -8,15 +8,8 @@ use crate::math::lanes::{LANES, LaneJob, Lanes};
 
 /// Fewer multiplications than this, a few microseconds' worth, are not worth handing to another thread.
 const TASK_WORK: usize = 200_000;
-
 /// Getting a task's factors ready costs about as much as this many more rows and columns would.
-#[derive(Clone, Copy)]
-pub(super) struct Overhead(usize, usize);
-
-impl Overhead {
-    pub const FETCHING: Self = Self(3, 24);
-    pub const PACKING: Self = Self(40, 40);
-}
+const OVERHEAD: usize = 24;
 
 /// Range number `index` of `parts` nearly equal ones that cover `0..len` and start at multiples of `unit`.
 #[inline(always)]
@@ -43,29 +36,26 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    pub fn new(
-        kernel: Kernel,
-        threads: usize,
-        [rows, columns, depth]: [usize; 3],
-        overhead: Overhead,
-    ) -> Self {
+    /// For a product that has the threads to itself.
+    pub fn new(kernel: Kernel, threads: usize, shape: [usize; 3]) -> Self {
+        // A thread that comes late holds up the rest by part of a task, so each gets two.
+        Self::of_tasks(kernel, if threads == 1 { 1 } else { 2 * threads }, shape)
+    }
+
+    /// At most this many tasks, as large and square as they can be, since those fetch the least.
+    pub fn of_tasks(kernel: Kernel, tasks: usize, [rows, columns, depth]: [usize; 3]) -> Self {
         // A thin product is bound by memory, as if it were wider and deeper.
-        let most_tasks = (rows * columns.max(LANES)).saturating_mul(depth.max(LANES)) / TASK_WORK;
-        if threads == 1 || most_tasks < 2 || rows == 0 || columns == 0 {
+        let tasks = tasks.min((rows * columns.max(LANES)).saturating_mul(depth.max(LANES)) / TASK_WORK);
+        if tasks < 2 || rows == 0 || columns == 0 {
             return Self { units: [1, 1], parts: [1, 1] };
         }
-        let tile_rows = kernel.run(TileRows);
-        let (strips, vectors) = (rows.div_ceil(tile_rows), columns.div_ceil(LANES));
-        let cuts = [1, 2, 4, 8].into_iter().flat_map(|rounds| {
-            let tasks = (threads * rounds).min(most_tasks);
-            (1..=vectors.min(tasks).min(32)).map(move |across| [(tasks / across).min(strips), across])
-        });
-        // Large square tasks fetch the least, but a thread that comes late holds up the rest by part of a task.
-        let time = |&[down, across]: &[usize; 2]| {
-            let (rows, columns) = (strips.div_ceil(down) * tile_rows, vectors.div_ceil(across) * LANES);
-            (6 * (down * across).div_ceil(threads) + 1) * (rows + overhead.0) * (columns + overhead.1)
+        let units = [tile_rows(kernel), LANES];
+        let (strips, vectors) = (rows.div_ceil(units[0]), columns.div_ceil(LANES));
+        let cuts = (1..=vectors.min(tasks)).map(|across| [(tasks / across).min(strips), across]);
+        let task_time = |&[down, across]: &[usize; 2]| {
+            (strips.div_ceil(down) * units[0] + OVERHEAD) * (vectors.div_ceil(across) * LANES + OVERHEAD)
         };
-        Self { units: [tile_rows, LANES], parts: cuts.min_by_key(time).unwrap_or([1, 1]) }
+        Self { units, parts: cuts.min_by_key(task_time).unwrap_or([1, 1]) }
     }
 
     pub fn transposed(self) -> Self {
@@ -87,6 +77,10 @@ impl Grid {
         }
         tasks
     }
+}
+
+pub(super) fn tile_rows(kernel: Kernel) -> usize {
+    kernel.run(TileRows)
 }
 
 struct TileRows;

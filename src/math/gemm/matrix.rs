@@ -42,7 +42,7 @@ impl<'a, T> View<'a, T> {
     }
 
     #[inline(always)]
-    pub(super) fn shape(self) -> [usize; 2] {
+    pub(crate) fn shape(self) -> [usize; 2] {
         [self.rows, self.columns]
     }
 
@@ -59,7 +59,7 @@ impl<'a, T> View<'a, T> {
     }
 
     #[inline(always)]
-    pub(super) fn rows(self, rows: Range<usize>) -> Self {
+    pub(crate) fn rows(self, rows: Range<usize>) -> Self {
         self.part(&rows, &(0..self.columns))
     }
 
@@ -95,7 +95,7 @@ impl<'a> Matrix<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn row(self, row: usize) -> &'a [f32] {
+    pub(crate) fn row(self, row: usize) -> &'a [f32] {
         assert!(row < self.rows);
         // SAFETY: the row lies within the borrowed floats.
         unsafe { std::slice::from_raw_parts(self.at(row, 0), self.columns) }

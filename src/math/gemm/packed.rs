@@ -1,6 +1,7 @@
 //! The right factor of a product, laid out in the order in which the tiles read it.
 
 use std::array::from_fn;
+use std::ops::Range;
 
 use super::grid::share;
 use super::matrix::{Cells, Matrix, MatrixMut};
@@ -41,11 +42,11 @@ impl Packed {
     }
 
     pub(crate) fn pack(&mut self, team: &impl Parallel, precision: Precision, matrix: Matrix<'_>) {
-        self.fill(team, precision, matrix, false);
+        team.for_each(self.tasks(2 * team.threads() - 1, precision, matrix, false), PackTask::run);
     }
 
     pub(crate) fn pack_transposed(&mut self, team: &impl Parallel, precision: Precision, matrix: Matrix<'_>) {
-        self.fill(team, precision, matrix, true);
+        team.for_each(self.tasks(2 * team.threads() - 1, precision, matrix, true), PackTask::run);
     }
 
     /// A row for each column or panel.
@@ -63,7 +64,14 @@ impl Packed {
         }
     }
 
-    fn fill(&mut self, team: &impl Parallel, precision: Precision, source: Matrix<'_>, transposed: bool) {
+    /// At most `tasks` tasks that together pack `source`, or its transpose. A skinny one is packed at once.
+    pub(crate) fn tasks<'a>(
+        &'a mut self,
+        tasks: usize,
+        precision: Precision,
+        source: Matrix<'a>,
+        transposed: bool,
+    ) -> Vec<PackTask<'a>> {
         self.shape = source.shape();
         self.shape.rotate_left(transposed.into());
         let (kernel, [depth, columns]) = (self.kernel, self.shape);
@@ -77,18 +85,36 @@ impl Packed {
                     *float = if transposed { source.row(column)[row] } else { source.row(row)[column] };
                 }
             }
-            return;
+            return Vec::new();
         }
         let mut rest = MatrixMut::new(&mut self.floats, count, len);
-        let tasks = (depth * columns / TASK_FLOATS).min(2 * team.threads() - 1).clamp(1, count);
+        let tasks = (depth * columns / TASK_FLOATS).min(tasks).clamp(1, count);
         let ranges = (0..tasks).map(|index| share(columns, LANES, tasks, index));
-        let tasks = ranges.map(|range| (rest.split_off_rows(range.len().div_ceil(LANES)), range));
-        team.for_each(tasks.collect(), |(panels, range)| match (transposed, panels.into_cells()) {
-            (true, panels) => {
-                run_at(kernel, precision, PackTransposed { source: source.rows(range), panels })
-            }
-            (false, panels) => run_at(kernel, precision, Pack { source: source.columns(range), panels }),
-        });
+        let task = |range: Range<usize>| {
+            let panels = rest.split_off_rows(range.len().div_ceil(LANES));
+            let source = if transposed { source.rows(range) } else { source.columns(range) };
+            PackTask { kernel, precision, transposed, source, panels }
+        };
+        ranges.map(task).collect()
+    }
+}
+
+/// Fills some panels, on any thread.
+pub(crate) struct PackTask<'a> {
+    kernel: Kernel,
+    precision: Precision,
+    transposed: bool,
+    source: Matrix<'a>,
+    panels: MatrixMut<'a>,
+}
+
+impl PackTask<'_> {
+    pub(crate) fn run(self) {
+        let (source, panels) = (self.source, self.panels.into_cells());
+        match self.transposed {
+            true => run_at(self.kernel, self.precision, PackTransposed { source, panels }),
+            false => run_at(self.kernel, self.precision, Pack { source, panels }),
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use super::destination::Destination;
 use super::grid::blocks;
 use super::matrix::Matrix;
 use super::packed::SKINNY;
-use super::transposed::add_rows;
 use crate::math::Activation;
 use crate::math::lanes::{LANES, LaneJob, Lanes};
 use crate::math::vector::DotProduct;
@@ -44,7 +43,6 @@ pub(super) struct SkinnyGradients<'a> {
     pub inputs: Matrix<'a>,
     pub gradients: Matrix<'a>,
     pub to: Destination<'a>,
-    pub bias: Option<Destination<'a>>,
 }
 
 /// Sums for this many vectors of inputs lie on the stack while the batch goes by, a few rows at a time.
@@ -56,7 +54,7 @@ impl LaneJob for SkinnyGradients<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self) {
-        let Self { inputs, gradients, to, bias } = self;
+        let Self { inputs, gradients, to } = self;
         let [height, width] = to.shape();
         if height <= LANES {
             sum_weights::<L, 1>(inputs, gradients, to);
@@ -68,9 +66,6 @@ impl LaneJob for SkinnyGradients<'_> {
                     to.part(&range, &(0..width)),
                 );
             }
-        }
-        if let Some(bias) = bias {
-            add_rows::<L>(gradients, bias);
         }
     }
 }

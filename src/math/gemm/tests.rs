@@ -1,4 +1,5 @@
 use super::*;
+use crate::math::Kernel;
 use crate::math::testing::{assert_frozen, bits, noise};
 use crate::math::{Activation, bf16};
 use crate::team::Team;
@@ -42,7 +43,7 @@ struct TestLayer {
     shape: [usize; 3],
     precision: Precision,
     activation: Activation,
-    accumulate: bool,
+    is_used_twice: bool,
     x: Vec<f32>,
     w: Vec<f32>,
     bias: Vec<f32>,
@@ -60,7 +61,7 @@ impl TestLayer {
             precision,
             activation: [Activation::Relu, Activation::None, Activation::Tanh, Activation::Sigmoid]
                 [variant % 4],
-            accumulate: variant % 3 == 1,
+            is_used_twice: variant % 3 == 1,
             x: noise(1, rows * (inputs + MARGIN), 1.0),
             w: noise(2, inputs * outputs, 0.3),
             bias: noise(3, outputs, 1.0),
@@ -76,7 +77,6 @@ impl TestLayer {
         let [y, dx, dw, dbias] = &mut results;
         let x = Matrix::new(&self.x, rows, inputs + MARGIN).columns(MARGIN..inputs + MARGIN);
         let (w, dy) = (Matrix::new(&self.w, inputs, outputs), Matrix::new(&self.dy, rows, outputs));
-        let start = if self.accumulate { SumStart::Output } else { SumStart::Zero };
 
         let mut packed = Packed::on(kernel);
         packed.pack(team, self.precision, w);
@@ -87,12 +87,17 @@ impl TestLayer {
             team,
             dy,
             &packed,
-            start,
+            SumStart::Zero,
             Finish::Derive(self.activation, x),
             MatrixMut::new(dx, rows, inputs),
         );
         let dw = MatrixMut::new(dw, inputs, outputs);
-        weight_gradients_on(kernel, team, self.precision, [x, dy], start, dw, Some(dbias));
+        let pairs = vec![[x, dy]; 1 + usize::from(self.is_used_twice)];
+        team.for_each(
+            TransposedTask::cut(kernel, self.precision, team.threads(), &pairs, dw),
+            TransposedTask::run,
+        );
+        add_rows(dy, dbias);
         results
     }
 
@@ -103,7 +108,7 @@ impl TestLayer {
         let x = |row: usize, input: usize| self.x[row * (inputs + MARGIN) + MARGIN + input];
         let w = |input: usize, output: usize| factor(self.w[input * outputs + output]);
         let dy = |row: usize, output: usize| factor(self.dy[row * outputs + output]);
-        let old = if self.accumulate { OLD.into() } else { 0.0 };
+        let uses = if self.is_used_twice { 2.0 } else { 1.0 };
         let sum = |len: usize, term: &dyn Fn(usize) -> f64| (0..len).map(term).sum::<f64>();
         let table = |rows: usize, columns: usize, cell: &dyn Fn(usize, usize) -> f64| {
             (0..rows * columns).map(|index| cell(index / columns, index % columns)).collect()
@@ -125,11 +130,9 @@ impl TestLayer {
                 Some(&bias) => activate(f64::from(bias) + sum(inputs, &|i| factor(x(r, i)) * w(i, o))),
                 None => OLD.into(),
             }),
-            table(rows, inputs, &|r, i| {
-                (old + sum(outputs, &|o| dy(r, o) * w(i, o))) * slope(x(r, i).into())
-            }),
-            table(inputs, outputs, &|i, o| old + sum(rows, &|r| factor(x(r, i)) * dy(r, o))),
-            table(1, outputs, &|_, o| old + sum(rows, &|r| self.dy[r * outputs + o].into())),
+            table(rows, inputs, &|r, i| sum(outputs, &|o| dy(r, o) * w(i, o)) * slope(x(r, i).into())),
+            table(inputs, outputs, &|i, o| uses * sum(rows, &|r| factor(x(r, i)) * dy(r, o))),
+            table(1, outputs, &|_, o| f64::from(OLD) + sum(rows, &|r| self.dy[r * outputs + o].into())),
         ]
     }
 
@@ -252,7 +255,7 @@ fn a_row_scores_the_same_wherever_it_stands() {
 
 #[test]
 fn results_are_frozen() {
-    assert_frozen(0xA905_8631_9BE7_A59F, |kernel, digest| {
+    assert_frozen(0x6089_4320_9733_EC54, |kernel, digest| {
         for (index, shape) in SHAPES.into_iter().enumerate() {
             digest.add(&TestLayer::new(shape, Precision::F32, index).run(kernel, &Team::new(1)).concat());
         }

@@ -6,15 +6,17 @@
 
 use std::array::from_fn;
 use std::cell::RefCell;
+use std::ops::Range;
 
 use super::blocked::BlockedProduct;
 use super::destination::{Destination, Finish, SumStart};
-use super::grid::blocks;
+use super::grid::{Grid, blocks};
 use super::matrix::{Addresses, Cells, Matrix, MatrixMut};
-use super::packed::{Pack, panels_shape, rows_per_term, run_at};
+use super::packed::{Pack, SKINNY, panels_shape, rows_per_term, run_at, usable};
+use super::skinny::SkinnyGradients;
 use super::zeros;
 use crate::math::lanes::{LANES, LaneJob, Lanes};
-use crate::math::memory::{prefetch_address, prefetch_far};
+use crate::math::memory::prefetch_far;
 use crate::math::{AlignedFloats, Kernel, Precision};
 
 /// The most rows and columns of weights, and terms, in a block. So the scratch memory stays within the caches.
@@ -32,30 +34,72 @@ struct GradientScratch {
     sums: ScratchMatrix,
 }
 
-/// Sums that skip zeros must start from zero.
-pub(super) fn weight_gradients(
+/// A rectangle of the sum of `inputsᵀ × gradients` over some pairs of factors, which any thread may work out.
+pub(crate) struct TransposedTask<'a> {
     kernel: Kernel,
     precision: Precision,
+    /// Only the first pair can skip zeros, since those sums must start from zero.
     skips_zeros: bool,
-    [inputs, gradients]: [Matrix; 2],
-    to: Destination,
-    bias: Option<Destination>,
-) {
-    thread_local! {
-        static SCRATCH: RefCell<GradientScratch> = RefCell::default();
+    pairs: &'a [[Matrix<'a>; 2]],
+    rows: Range<usize>,
+    columns: Range<usize>,
+    output: MatrixMut<'a>,
+}
+
+impl<'a> TransposedTask<'a> {
+    /// At most `tasks` tasks that together overwrite `output`. There must be a pair.
+    pub(crate) fn cut(
+        kernel: Kernel,
+        precision: Precision,
+        tasks: usize,
+        pairs: &'a [[Matrix<'a>; 2]],
+        output: MatrixMut<'a>,
+    ) -> Vec<Self> {
+        let ([rows, columns], [_, gradients]) = (output.shape(), pairs[0]);
+        let (depth, precision) = (gradients.shape()[0], usable(kernel, precision, rows, columns));
+        let skips_zeros = columns >= LANES && zeros::skipping_pays(kernel, gradients, rows, depth);
+        // Skipping zeros works out the transpose, whose tiles lie the other way.
+        let grid = match skips_zeros {
+            true => Grid::of_tasks(kernel, tasks, [columns, rows, depth]).transposed(),
+            false => Grid::of_tasks(kernel, tasks, [rows, columns, depth]),
+        };
+        let task =
+            |(rows, columns, output)| Self { kernel, precision, skips_zeros, pairs, rows, columns, output };
+        grid.cut(output).into_iter().map(task).collect()
     }
-    for columns in blocks(to.shape()[1], LANES, SIDE) {
-        for rows in blocks(to.shape()[0], LANES, SIDE) {
-            let (inputs, gradients) = (inputs.columns(rows.clone()), gradients.columns(columns.clone()));
-            let bias = bias.filter(|_| rows.start == 0).map(|bias| bias.part(&(0..1), &columns));
-            let to = to.part(&rows, &columns);
-            SCRATCH.with_borrow_mut(|scratch| {
-                run_at(
-                    kernel,
-                    precision,
-                    BlockGradients { inputs, gradients, to, bias, skips_zeros, scratch },
-                );
-            });
+
+    /// How many multiplications it takes.
+    pub(crate) fn work(&self) -> usize {
+        self.rows.len()
+            * self.columns.len().max(LANES)
+            * self.pairs.iter().map(|[it, _]| it.shape()[0]).sum::<usize>()
+    }
+
+    pub(crate) fn run(self) {
+        thread_local! {
+            static SCRATCH: RefCell<GradientScratch> = RefCell::default();
+        }
+        let Self { kernel, precision, mut skips_zeros, .. } = self;
+        let mut whole = Destination::new(self.output, [0, 0], SumStart::Zero, Finish::NONE);
+        for [inputs, gradients] in self.pairs {
+            let is_skinny = gradients.shape()[1] <= SKINNY;
+            let (inputs, gradients) =
+                (inputs.columns(self.rows.clone()), gradients.columns(self.columns.clone()));
+            for columns in blocks(self.columns.len(), LANES, SIDE) {
+                for rows in blocks(self.rows.len(), LANES, SIDE) {
+                    let to = whole.part(&rows, &columns);
+                    let (inputs, gradients) = (inputs.columns(rows), gradients.columns(columns.clone()));
+                    SCRATCH.with_borrow_mut(|scratch| match is_skinny {
+                        true => kernel.run(SkinnyGradients { inputs, gradients, to }),
+                        false => run_at(
+                            kernel,
+                            precision,
+                            BlockGradients { inputs, gradients, to, skips_zeros, scratch },
+                        ),
+                    });
+                }
+            }
+            (whole, skips_zeros) = (whole.added_to(), false);
         }
     }
 }
@@ -64,7 +108,6 @@ struct BlockGradients<'a> {
     inputs: Matrix<'a>,
     gradients: Matrix<'a>,
     to: Destination<'a>,
-    bias: Option<Destination<'a>>,
     skips_zeros: bool,
     scratch: &'a mut GradientScratch,
 }
@@ -74,7 +117,7 @@ impl LaneJob for BlockGradients<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self) {
-        let Self { inputs, gradients, to: weights, bias, skips_zeros, scratch } = self;
+        let Self { inputs, gradients, to: weights, skips_zeros, scratch } = self;
         let (GradientScratch { transposed, panels, ranks, sums }, [depth, height]) =
             (scratch, inputs.shape());
         let (left, right, to) = if skips_zeros {
@@ -87,10 +130,7 @@ impl LaneJob for BlockGradients<'_> {
             (inputs, gradients, weights)
         };
         for block in blocks(depth, LANES, TERMS * rows_per_term::<L>()) {
-            let [left, right, gradients] = [left, right, gradients].map(|all| all.rows(block.clone()));
-            if let Some(bias) = bias {
-                add_rows::<L>(gradients, bias.during(&block, depth));
-            }
+            let [left, right] = [left, right].map(|all| all.rows(block.clone()));
             let copy = transposed.resized([ranks.len(), block.len()]).into_cells();
             L::enter(Transpose::<true> { from: left.addresses(), to: copy, ranks });
             let [count, len] = panels_shape::<L>(right.shape());
@@ -124,31 +164,6 @@ impl ScratchMatrix {
     fn matrix(&self) -> Matrix<'_> {
         let [rows, columns, stride] = self.shape;
         Matrix::new(&self.floats[..rows * stride], rows, stride).columns(0..columns)
-    }
-}
-
-/// Adds the rows, in order, to a destination of one row.
-#[inline(always)]
-pub(super) fn add_rows<L: Lanes>(rows: Matrix, to: Destination) {
-    let ((output, start, _), [depth, columns]) = (to.views(), rows.shape());
-    assert_eq!(to.shape(), [1, columns]);
-    for run in blocks(depth, 1, if columns <= LANES { depth } else { SQUARE }) {
-        let start = if run.start == 0 { start } else { Some(output.addresses()) };
-        for column in (0..columns).step_by(LANES) {
-            let width = columns - column;
-            // SAFETY: all views have these columns.
-            unsafe {
-                let mut sum = L::zero();
-                if let Some(start) = start {
-                    sum = L::read_up_to(start.at(0, column), width);
-                }
-                for row in run.clone() {
-                    prefetch_address(rows.at(row + SQUARE, column).cast());
-                    sum = sum.add(L::read_up_to(rows.at(row, column), width));
-                }
-                sum.write_up_to(output.at(0, column), width);
-            }
-        }
     }
 }
 

@@ -90,16 +90,14 @@ impl Work {
 
     fn pull(&self, store: &Store, purpose: PullMode) -> (BatchWeights, Handles) {
         let (mut values, mut handles) = Default::default();
-        store.pull(&Team::new(1), &self.keys, purpose, &mut values, &mut handles).unwrap();
+        let mut pull =
+            Pull { keys: &self.keys, weights: &mut values, handles: &mut handles, with_dense: true };
+        store.pull(&Team::new(1), &mut pull, purpose).unwrap();
         (values, handles)
     }
 
     fn push(&self, store: &mut Store, handles: &Handles) -> Result<()> {
-        store.apply(
-            &Team::new(1),
-            &[PushedGradients { keys: &self.keys, handles, gradients: &self.gradients }],
-            8,
-        )
+        store.apply(&Team::new(1), &[PushedGradients::new(&self.keys, handles, &self.gradients)], 8, &mut [])
     }
 
     fn step(&self, store: &mut Store) -> Result<()> {
@@ -114,17 +112,23 @@ fn servers(spec: &Spec, count: usize) -> Vec<Store> {
 fn step_all(stores: &mut [Store], team: &Team, works: &[Work]) {
     for store in stores {
         let shares: Vec<_> = works.iter().map(|work| work.share(&store.spec, store.part)).collect();
-        let mut handles = vec![Handles::default(); works.len()];
-        for (share, handles) in shares.iter().zip(&mut handles) {
-            store.pull(team, &share.keys, PullMode::Train, &mut BatchWeights::default(), handles).unwrap();
-        }
+        let handles: Vec<_> = shares.iter().map(|share| share.pull(store, PullMode::Train).1).collect();
         let pushes = shares.iter().zip(&handles);
-        let pushes = pushes.map(|(share, handles)| PushedGradients {
-            keys: &share.keys,
-            handles,
-            gradients: &share.gradients,
-        });
-        store.apply(team, &pushes.collect::<Vec<_>>(), 8).unwrap();
+        let pushes: Vec<_> =
+            pushes.map(|(it, handles)| PushedGradients::new(&it.keys, handles, &it.gradients)).collect();
+        // The pulls that an update serves are held against those that come after it.
+        let mut served = Vec::from_iter(works.iter().map(|_| <(BatchWeights, Handles)>::default()));
+        let pulls = shares.iter().rev().zip(&mut served);
+        let pulls =
+            pulls.map(|(it, (weights, handles))| Pull { keys: &it.keys, weights, handles, with_dense: true });
+        store.apply(team, &pushes, 8, &mut pulls.collect::<Vec<_>>()).unwrap();
+        for (share, (weights, handles)) in shares.iter().rev().zip(served) {
+            let later = share.pull(store, PullMode::Train);
+            assert!(
+                (weights.dense, weights.tables, handles.rows)
+                    == (later.0.dense, later.0.tables, later.1.rows)
+            );
+        }
     }
 }
 

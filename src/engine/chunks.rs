@@ -1,0 +1,212 @@
+//! Takes chunks of rows through the layers, forward and then backward, without a barrier between two layers.
+//!
+//! A layer's buffers hold the whole batch, and each chunk borrows its rows of them. So an op that crosses rows,
+//! and the sums that follow the backward pass, see plain matrices.
+
+use std::ops::Range;
+
+use super::plan::{LossTerm, MIN_TASK_WORK, NetPlan, PlannedLayer};
+use super::sparse::{ChunkIds, SortedIds, id_work};
+use crate::math::{AlignedFloats, Parallel, gemm};
+use crate::ops::{BackwardRows, BatchInputs, GradientState, InputGradients, LayerRows, ValueSource};
+use crate::team::{Team, name_task};
+
+/// A chunk reads all the weights, so it needs this many rows to be worth that.
+const MIN_ROWS: usize = 24;
+/// Its values for one layer should stay in the second-level cache until the next layer has read them.
+const MAX_LAYER_FLOATS: usize = 80 << 10;
+
+#[derive(Default)]
+pub(super) struct LayerBuffers {
+    pub values: AlignedFloats,
+    gradient: AlignedFloats,
+    saved: AlignedFloats,
+    state: GradientState,
+}
+
+/// How many floats a row has in each of a layer's buffers.
+pub(super) fn widths(
+    PlannedLayer { op, plan, gradient, .. }: &PlannedLayer,
+    rows: usize,
+    is_training: bool,
+) -> [usize; 3] {
+    let width_if = |is_needed: bool| if is_needed { plan.width } else { 0 };
+    [
+        width_if(plan.layout.layer == plan.index),
+        width_if(is_training && gradient.is_needed),
+        op.saved_width(rows),
+    ]
+}
+
+/// Some rows of every layer's buffers.
+pub(super) struct RowChunk<'a> {
+    rows: Range<usize>,
+    pub values: Vec<&'a mut [f32]>,
+    pub backward: Vec<BackwardRows<'a>>,
+}
+
+#[derive(Clone, Copy)]
+enum Action {
+    Forward(usize),
+    /// Gives each loss its gradient, which is its weight.
+    BeginBackward,
+    Backward(usize),
+}
+
+/// Runs the forward pass. With `sorted_ids` the backward pass follows, and the chunks sort their ids into it.
+pub(super) fn run(
+    team: &Team,
+    plan: &NetPlan,
+    inputs: &BatchInputs,
+    buffers: &mut [LayerBuffers],
+    mut sorted_ids: Option<&mut SortedIds>,
+) {
+    let (rows, layers, is_training) = (inputs.batch.rows, 0..plan.layers.len(), sorted_ids.is_some());
+    let widths: Vec<_> = plan.layers.iter().map(|layer| widths(layer, rows, is_training)).collect();
+    for ((layer, buffers), [values, gradient, saved]) in plan.layers.iter().zip(&mut *buffers).zip(&widths) {
+        buffers.values.resize(rows * values);
+        buffers.gradient.resize(rows * gradient);
+        buffers.saved.resize(rows * saved);
+        buffers.state = layer.gradient;
+    }
+    let chunk_rows = cut(team.threads(), plan, inputs, is_training);
+    if let Some(sorted) = &mut sorted_ids {
+        sorted.prepare(team.threads(), plan, inputs.batch, chunk_rows.len());
+    }
+    if rows == 0 {
+        return;
+    }
+    let mut actions: Vec<_> = layers.clone().map(Action::Forward).collect();
+    if is_training {
+        actions.extend([Action::BeginBackward].into_iter().chain(layers.rev().map(Action::Backward)));
+    }
+    let crosses_rows = |action: &Action| match *action {
+        Action::Forward(layer) | Action::Backward(layer) => plan.layers[layer].op.crosses_rows(),
+        Action::BeginBackward => false,
+    };
+    for stage in actions.chunk_by(|a, b| crosses_rows(a) == crosses_rows(b)) {
+        let all_rows = 0..rows;
+        let chunk_rows = if crosses_rows(&stage[0]) { std::slice::from_ref(&all_rows) } else { &chunk_rows };
+        let (mut rest, alone) = (whole_batch(buffers), Team::new(1));
+        let mut chunks: Vec<_> =
+            chunk_rows.iter().map(|rows| rest.split_off(rows.clone(), &widths)).collect();
+        let mut ids = sorted_ids.as_deref_mut().into_iter().flat_map(SortedIds::chunks_mut);
+        let tasks = chunks.iter_mut().map(|chunk| (chunk, ids.next()));
+        let op_team = if chunk_rows.len() == 1 { team } else { &alone };
+        team.for_each(tasks.collect(), |(chunk, ids)| {
+            name_task("rows");
+            chunk.run(op_team, plan, inputs, stage, ids);
+        });
+        let states: Vec<_> = chunks[0].backward.iter().map(|layer| layer.state).collect();
+        buffers.iter_mut().zip(states).for_each(|(buffers, state)| buffers.state = state);
+    }
+}
+
+/// The chunks' rows. They shrink towards the end, so that the threads finish together.
+fn cut(threads: usize, plan: &NetPlan, inputs: &BatchInputs, is_training: bool) -> Vec<Range<usize>> {
+    let (rows, tile) = (inputs.batch.rows, gemm::tile_rows());
+    let id_work: usize = plan.tables.iter().map(|table| id_work(plan, table, inputs.batch)).sum();
+    let row_work = plan.row_work * (1 + usize::from(is_training)) + id_work / rows.max(1);
+    let widest = plan.layers.iter().map(|layer| layer.plan.width).max().unwrap_or(1);
+    let fewest = MIN_TASK_WORK.div_ceil(row_work).max(MIN_ROWS);
+    let most = (MAX_LAYER_FLOATS / widest).max(4 * MIN_ROWS).max(fewest);
+    let (mut chunks, mut start) = (Vec::new(), 0);
+    while start < rows {
+        let left = rows - start;
+        let len = if threads == 1 {
+            left.div_ceil(left.div_ceil(most))
+        } else {
+            (left / (2 * threads)).clamp(fewest, most)
+        };
+        let len = len.next_multiple_of(tile);
+        let end = if left < len + fewest / 2 { rows } else { start + len };
+        chunks.push(std::mem::replace(&mut start, end)..end);
+    }
+    chunks
+}
+
+pub(super) fn whole_batch(buffers: &mut [LayerBuffers]) -> RowChunk<'_> {
+    let parts = buffers.iter_mut().map(|LayerBuffers { values, gradient, saved, state }| {
+        (&mut values[..], BackwardRows { gradient, saved, state: *state })
+    });
+    let (values, backward) = parts.unzip();
+    RowChunk { rows: 0..0, values, backward }
+}
+
+impl<'a> RowChunk<'a> {
+    /// Gives away its first rows, which are these of the batch.
+    fn split_off(&mut self, rows: Range<usize>, widths: &[[usize; 3]]) -> Self {
+        let take = |floats: &mut &'a mut [f32], width: usize| {
+            floats.split_off_mut(..rows.len() * width).expect("the chunks' rows add up to the batch")
+        };
+        let parts =
+            self.values.iter_mut().zip(&mut self.backward).zip(widths).map(|((values, rest), widths)| {
+                let (gradient, saved) =
+                    (take(&mut rest.gradient, widths[1]), take(&mut rest.saved, widths[2]));
+                (take(values, widths[0]), BackwardRows { gradient, saved, state: rest.state })
+            });
+        let (values, backward) = parts.unzip();
+        Self { rows, values, backward }
+    }
+
+    fn run(
+        &mut self,
+        team: &Team,
+        net: &NetPlan,
+        shared: &BatchInputs,
+        stage: &[Action],
+        mut ids: Option<ChunkIds>,
+    ) {
+        for &action in stage {
+            let rows = self.rows.clone();
+            match action {
+                Action::Forward(index) => {
+                    let PlannedLayer { op, plan, .. } = &net.layers[index];
+                    let (values, later) = self.values.split_at_mut(index);
+                    let layer = LayerRows { shared, plan, rows, values, team };
+                    op.forward(&layer, later[plan.layout.layer - index], self.backward[index].saved);
+                }
+                Action::BeginBackward => {
+                    net.losses.iter().for_each(|loss| self.weigh_loss(loss, shared));
+                    if let Some(ids) = ids.take() {
+                        ids.sort(net, shared.batch, rows);
+                    }
+                }
+                Action::Backward(index) => {
+                    let PlannedLayer { op, plan, .. } = &net.layers[index];
+                    let (earlier, later) = self.backward.split_at_mut(index);
+                    let BackwardRows { gradient, saved, state } = &mut later[0];
+                    if state.is_written {
+                        let layer = LayerRows { shared, plan, rows, values: &self.values, team };
+                        let is_before_activation = state.is_before_activation;
+                        op.backward(
+                            &layer,
+                            gradient,
+                            saved,
+                            &mut InputGradients { plan, earlier, is_before_activation },
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    /// Adds to the loss's gradient each row's `weight=`, times its weight from `sample`.
+    fn weigh_loss(&mut self, loss: &LossTerm, shared: &BatchInputs) {
+        let BackwardRows { gradient, state, .. } = &mut self.backward[loss.layer];
+        if !state.is_needed {
+            return;
+        }
+        if !std::mem::replace(&mut state.is_written, true) {
+            gradient.fill(0.0);
+        }
+        let sampled = shared.batch.sample_weights.get(self.rows.clone());
+        let own = loss.weight.map(|source| match source {
+            ValueSource::Numbers(input) => &shared.batch.numbers[input][self.rows.clone()],
+            ValueSource::Layer(layer) => &*self.values[layer],
+        });
+        for (row, gradient) in gradient.iter_mut().enumerate() {
+            *gradient += loss.factor * (own.map_or(1.0, |own| own[row]) * sampled.map_or(1.0, |it| it[row]));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The gradients of the weights, which are sums over all rows: those of every layer, in one list of tasks.
+
+use std::cmp::Reverse;
+
+use super::chunks::RowChunk;
+use super::plan::{MIN_TASK_WORK, NetPlan};
+use super::sparse::{SortedIds, id_work};
+use crate::batch::{Gradients, Lookup};
+use crate::math::gemm::{self, Matrix, MatrixMut, TransposedTask};
+use crate::math::{Parallel, kernel};
+use crate::ops::{
+    BatchInputs, KeyGradients, LayerResult, LayerRows, Occurrences, TensorGradient, add_scaled, sum as sum_of,
+};
+use crate::team::{Team, name_task};
+
+/// In multiplications' time: adding a value that comes from memory, and counting a row in the metrics.
+const ADD_WORK: usize = 16;
+const OBSERVE_WORK: usize = 512;
+
+enum GradientTask<'a> {
+    Product(TransposedTask<'a>),
+    /// A whole tensor, from the terms of the layers that use it.
+    RowSums(&'a [TensorGradient<'a>], &'a mut [f32]),
+    TableRows {
+        table: usize,
+        run: usize,
+        sums: &'a mut [f32],
+    },
+    KeyCounts(&'a Lookup, &'a mut [u32]),
+    Observe(&'a mut (dyn FnMut() + Send)),
+}
+
+/// Overwrites `gradients`. `observe` reads all rows too, and so runs as one of the tasks.
+pub(super) fn sum(
+    team: &Team,
+    plan: &NetPlan,
+    inputs: &BatchInputs,
+    whole: &RowChunk,
+    sorted_ids: &SortedIds,
+    gradients: &mut Gradients,
+    observe: &mut (dyn FnMut() + Send),
+) {
+    let (batch, alone) = (inputs.batch, Team::new(1));
+    let result = |index: usize| {
+        let plan = &plan.layers[index].plan;
+        let (own, holder) = (&whole.backward[index], &whole.backward[plan.layout.layer]);
+        let layer =
+            LayerRows { shared: inputs, plan, rows: 0..batch.rows, values: &whole.values, team: &alone };
+        holder.state.is_written.then_some(LayerResult { layer, gradient: holder.gradient, saved: own.saved })
+    };
+    let term =
+        |&(layer, tensor): &(usize, usize)| plan.layers[layer].op.tensor_gradient(&result(layer)?, tensor);
+    let terms: Vec<Vec<_>> =
+        plan.tensors.iter().map(|it| it.users.iter().filter_map(term).collect()).collect();
+    let pairs: Vec<Vec<_>> = terms.iter().map(|terms| terms.iter().filter_map(factors).collect()).collect();
+
+    // Each with its work.
+    let mut tasks = vec![(batch.rows * OBSERVE_WORK, GradientTask::Observe(observe))];
+    gradients.dense.resize(plan.tensors.last().map_or(0, |last| last.range.end), 0.0);
+    let product_work: usize =
+        plan.tensors.iter().zip(&pairs).map(|(it, pairs)| it.range.len() * pairs.len()).sum();
+    let mut dense = &mut gradients.dense[..];
+    for ((tensor, terms), pairs) in plan.tensors.iter().zip(&terms).zip(&pairs) {
+        let sums = dense.split_off_mut(..tensor.range.len()).expect("the tensors lie end to end");
+        if let (Some([rows, columns]), [_, ..]) = (tensor.matrix, &pairs[..]) {
+            let count =
+                (product_tasks(team.threads()) * sums.len() * pairs.len() + product_work / 2) / product_work;
+            let cut = TransposedTask::cut(
+                kernel(),
+                inputs.precision,
+                count,
+                pairs,
+                MatrixMut::new(sums, rows, columns),
+            );
+            tasks.extend(cut.into_iter().map(|task| (task.work(), GradientTask::Product(task))));
+        } else {
+            tasks.push((batch.rows * sums.len().max(16) * ADD_WORK, GradientTask::RowSums(terms, sums)));
+        }
+    }
+    gradients.tables.resize_with(plan.tables.len(), Vec::new);
+    gradients.counts.resize_with(plan.tables.len(), Vec::new);
+    for (index, (sums, counts)) in gradients.tables.iter_mut().zip(&mut gradients.counts).enumerate() {
+        let (table, runs, keys) =
+            (&plan.tables[index], sorted_ids.runs[index], batch.keys.get(index).map_or(0, Vec::len));
+        let work = id_work(plan, table, batch) / runs.count.max(1);
+        sums.resize(keys * table.dim, 0.0);
+        let sums = sums.chunks_mut(runs.len * table.dim).enumerate();
+        tasks.extend(sums.map(|(run, sums)| (work, GradientTask::TableRows { table: index, run, sums })));
+        counts.resize(if table.counts_keys { keys } else { 0 }, 0);
+        if !counts.is_empty() {
+            tasks.push((work, GradientTask::KeyCounts(&batch.lookups[index], counts)));
+        }
+    }
+
+    tasks.sort_by_key(|&(work, _)| Reverse(work));
+    let is_small = tasks[1..].iter().map(|(work, _)| work).sum::<usize>() < MIN_TASK_WORK;
+    (if is_small { &alone } else { team }).for_each(tasks, |(_, task)| match task {
+        GradientTask::Product(task) => {
+            name_task("matrix gradient");
+            task.run();
+        }
+        GradientTask::RowSums(terms, sums) => sum_rows(terms, sums),
+        GradientTask::TableRows { table, run, sums } => {
+            sum_table_rows(plan, sorted_ids, table, run, sums, result)
+        }
+        GradientTask::KeyCounts(lookup, counts) => {
+            counts.fill(0);
+            lookup.key_indices.iter().flatten().for_each(|&key| counts[key as usize] += 1);
+        }
+        GradientTask::Observe(observe) => observe(),
+    });
+}
+
+/// Every task gets its factors ready anew, so there are only enough to let the threads finish together.
+fn product_tasks(threads: usize) -> usize {
+    match threads {
+        1 => 1,
+        _ => threads + threads.min(4),
+    }
+}
+
+fn factors<'a>(term: &TensorGradient<'a>) -> Option<[Matrix<'a>; 2]> {
+    if let TensorGradient::Product { inputs, gradients } = *term { Some([inputs, gradients]) } else { None }
+}
+
+fn sum_rows(terms: &[TensorGradient], sums: &mut [f32]) {
+    name_task("row sums");
+    sums.fill(0.0);
+    for term in terms {
+        match *term {
+            TensorGradient::RowSum(rows) => gemm::add_rows(rows, sums),
+            TensorGradient::BlockedRowSum(rows) => add_scaled(sums, 1.0, &blocked_sum(rows)),
+            TensorGradient::Product { .. } => unreachable!("only a matrix has a product for its gradient"),
+        }
+    }
+}
+
+fn blocked_sum(matrix: Matrix) -> Vec<f32> {
+    const BLOCK_ROWS: usize = 64;
+    let [rows, width] = matrix.shape();
+    let (mut total, mut block) = (vec![0.0; width], vec![0.0; width]);
+    for start in (0..rows).step_by(BLOCK_ROWS) {
+        let rows = start..rows.min(start + BLOCK_ROWS);
+        if let [total] = &mut total[..] {
+            let column: [f32; BLOCK_ROWS] =
+                std::array::from_fn(|at| matrix.row((start + at).min(rows.end - 1))[0]);
+            *total += sum_of(&column[..rows.len()]);
+        } else {
+            block.fill(0.0);
+            gemm::add_rows(matrix.rows(rows), &mut block);
+            add_scaled(&mut total, 1.0, &block);
+        }
+    }
+    total
+}
+
+/// `result` gives each layer that has a gradient.
+fn sum_table_rows<'a>(
+    plan: &NetPlan,
+    sorted_ids: &SortedIds,
+    table: usize,
+    run: usize,
+    sums: &mut [f32],
+    result: impl Fn(usize) -> Option<LayerResult<'a>>,
+) {
+    name_task("table gradient");
+    sums.fill(0.0);
+    let (runs, mut inputs) = (sorted_ids.runs[table], 0..0);
+    for &reader in &plan.tables[table].readers {
+        let layer = &plan.layers[reader];
+        inputs = inputs.end..inputs.end + layer.plan.table.as_ref().map_or(0, |table| table.ids.len());
+        let Some(result) = result(reader) else { continue };
+        let mut scatter = |ids: Occurrences| {
+            layer.op.scatter(&result, ids, KeyGradients { first_key: run * runs.len, gradients: sums })
+        };
+        if runs.count == 1 {
+            result.layer.ids().for_each(|ids| scatter(Occurrences::All(ids, result.layer.len())));
+        } else {
+            inputs
+                .clone()
+                .flat_map(|input| sorted_ids.run(table, input, run))
+                .map(Occurrences::Listed)
+                .for_each(scatter);
+        }
+    }
+}

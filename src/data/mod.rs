@@ -1,27 +1,35 @@
 //! From files to batches. docs/data.md states the formats and the rules.
 
+mod cell;
 mod dataset;
 mod files;
 mod formats;
 mod message;
-mod number;
 mod parse;
 mod profile;
 pub(crate) mod raw;
 mod read;
+mod reading;
 mod schema;
 mod synth;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use cell::{
+    Amount, ListSyntax, Moment, Number, NumberStyle, TimeFormat, TimePart, each_word, is_unspaced,
+    read_number, strip_brackets, vector_items,
+};
 pub(crate) use dataset::Dataset;
 pub(crate) use files::{
     DataSource, FileManifest, FileSharing, ReadPlan, SourceKind, SourceManifest, name_order,
 };
+pub(crate) use formats::{has_label_weights, starts_with_object};
 pub(crate) use message::quoted;
-pub(crate) use number::{Commas, Number, read_number};
-pub(crate) use parse::{LineParser, check_width, first_rows, folded, vector_items};
+pub(crate) use parse::{
+    LabelReader, LineParser, Separator, check_width, first_rows, folded, shown_number_style,
+};
 pub(crate) use profile::{Column, Entry, Profile};
 pub(crate) use read::{BatchReader, Holdout, Next, Position, ReadOptions, check_layout};
+pub(crate) use reading::Reading;
 pub(crate) use schema::*;
 pub(crate) use synth::{SynthLayout, synth};

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::cell::{Number, NumberStyle, guess_number_style, read_number};
 use super::files::DataSource;
-use super::number::{Commas, Number, read_number, shows_decimal_comma};
 use super::parse::{MAX_COLUMNS, folded};
 use super::raw::{self, Cell, Limit};
 use super::schema::DataLayout;
@@ -17,7 +17,8 @@ pub(crate) struct Profile {
     pub total_rows: Option<u64>,
     /// In the order of their first cells.
     pub columns: Vec<Column>,
-    pub commas: Commas,
+    /// The marks of numbers that the layout names, or else those that the rows show.
+    pub style: NumberStyle,
 }
 
 #[derive(Default)]
@@ -85,10 +86,13 @@ impl Profile {
             return Err(Error::input(format!("{names} has more than the limit of {MAX_COLUMNS} columns")));
         }
         let columns: Vec<Column> = columns.into_iter().map(|(column, _)| column).collect();
-        let has_commas_free = layout.format.is_table() && layout.table_separator() != ',';
-        let is_decimal = has_commas_free && columns.iter().any(Column::has_decimal_commas);
-        let commas = if is_decimal { Commas::Decimal } else { Commas::Unknown };
-        Ok(Self { rows: scanned.rows as usize, total_rows: scanned.total_rows, columns, commas })
+        let mut style = layout.number_style();
+        if style == NumberStyle::default() && layout.format.has_cells() {
+            style = guess_number_style(
+                columns.iter().map(|column| column.texts.iter().map(|(text, _)| text.as_str())),
+            );
+        }
+        Ok(Self { rows: scanned.rows as usize, total_rows: scanned.total_rows, columns, style })
     }
 
     pub fn is_whole(&self) -> bool {
@@ -98,13 +102,15 @@ impl Profile {
 
 impl Column {
     /// What each of `texts` is as a number.
-    pub fn numbers(&self, commas: Commas) -> Vec<Number> {
-        self.texts.iter().map(|(text, _)| read_number(text.as_bytes(), commas)).collect()
+    pub fn numbers(&self, style: NumberStyle) -> Vec<Number> {
+        self.texts.iter().map(|(text, _)| read_number(text.as_bytes(), style)).collect()
     }
 
     /// Its texts that do not say "missing", with their counts.
     pub fn filled(&self) -> impl Iterator<Item = &(String, usize)> {
-        self.texts.iter().filter(|(text, _)| read_number(text.as_bytes(), Commas::Unknown) != Number::Missing)
+        self.texts
+            .iter()
+            .filter(|(text, _)| read_number(text.as_bytes(), NumberStyle::default()) != Number::Missing)
     }
 
     /// The entries of each row that has any.
@@ -117,12 +123,5 @@ impl Column {
         let mut texts: Vec<_> = self.texts.iter().map(|(text, count)| (text.as_str(), *count)).collect();
         texts.sort_by_key(|&(text, count)| (std::cmp::Reverse(count), text));
         texts
-    }
-
-    /// Lists of ids such as `3,7` and `3,7,12` are not numbers, though some of them look so.
-    fn has_decimal_commas(&self) -> bool {
-        let texts = || self.texts.iter().map(|(text, _)| text);
-        texts().any(|text| shows_decimal_comma(text.as_bytes()))
-            && texts().all(|text| text.matches(',').count() <= 1)
     }
 }

@@ -1,6 +1,9 @@
 //! What a net wants read from each row. The net builds it; the readers follow it.
 
+use super::cell::{NumberStyle, TimeFormat, TimePart};
 pub(crate) use super::formats::Format;
+use super::reading::Reading;
+use crate::math::hash;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Schema {
@@ -14,6 +17,32 @@ pub(crate) struct Schema {
     pub label_columns: Vec<String>,
     /// Columns whose text is copied to `Batch::kept`.
     pub keep: Vec<String>,
+    pub weights: Vec<WeightInput>,
+    /// Whether data may lack the columns of the weights, so that each row counts once.
+    pub weights_optional: bool,
+    /// Whether a row of empty cells is a row, as it must be where each row gets an answer.
+    pub keeps_empty_rows: bool,
+}
+
+/// A number input that is the `weight=` of a loss or a metric.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct WeightInput {
+    /// Its index among the number inputs.
+    pub input: usize,
+    /// Whether the net also reads it in another way.
+    pub is_feature: bool,
+}
+
+impl Schema {
+    /// The columns of the weights that data may lack.
+    pub fn optional_weights(&self) -> Vec<String> {
+        let weights = self.weights.iter().filter(|weight| self.weights_optional && !weight.is_feature);
+        let columns = weights.flat_map(|weight| match &self.numbers[weight.input] {
+            NumberInput::Numbers(numbers) => &numbers.columns[..],
+            NumberInput::Label(_) => &[],
+        });
+        columns.cloned().collect()
+    }
 }
 
 /// The arguments of `data(...)`.
@@ -21,14 +50,28 @@ pub(crate) struct Schema {
 pub(crate) struct DataLayout {
     pub format: Format,
     pub columns: Vec<String>,
-    pub separator: Option<char>,
+    pub separator: Option<String>,
     pub header: Option<bool>,
     pub value_first: bool,
+    /// Whether a libsvm line's first word, if it has a colon, is `label:weight`.
+    pub label_weight: bool,
+    pub decimal_comma: bool,
+    /// Whether the mark that is not the decimal one groups thousands.
+    pub has_thousands: bool,
+    pub reading: Reading,
 }
 
 impl DataLayout {
-    pub(crate) fn table_separator(&self) -> char {
-        self.separator.unwrap_or(if self.format == Format::Csv { ',' } else { '\t' })
+    pub(crate) fn table_separator(&self) -> &str {
+        self.separator.as_deref().unwrap_or(if self.format == Format::Csv { "," } else { "\t" })
+    }
+
+    pub(crate) fn number_style(&self) -> NumberStyle {
+        NumberStyle {
+            decimal_comma: self.decimal_comma,
+            has_thousands: self.has_thousands,
+            reading: self.reading,
+        }
     }
 }
 
@@ -52,6 +95,8 @@ pub(crate) struct Label {
 pub(crate) enum LabelRole {
     /// 0 or 1, also written −1/+1 or false/true.
     Binary,
+    /// As `Binary`, or any share of positives between 0 and 1.
+    Rate,
     /// A whole number below this many classes, which are more than two.
     Class(usize),
     /// Any finite number.
@@ -79,12 +124,13 @@ pub(crate) enum IdInput {
         columns: Vec<String>,
         edges: Vec<Vec<f64>>,
     },
+    Times(TimeIds),
     /// `cross_ids(a, b)` of two earlier id inputs: a column for each pair of their columns.
     Cross(usize, usize),
 }
 
-/// `ids(...)`.
-#[derive(Clone, Debug, PartialEq)]
+/// `ids(...)` or `words(...)`.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct HashedIds {
     pub columns: Vec<String>,
     pub split: Option<String>,
@@ -95,6 +141,25 @@ pub(crate) struct HashedIds {
     pub values: Vec<String>,
     /// Whether the ids' values pass through `log1p`.
     pub log1p: bool,
+    /// What stands between an item's id and its value.
+    pub value_after: Option<String>,
+    /// With `words(...)`, the most words that make one id.
+    pub ngrams: Option<usize>,
+}
+
+/// `time(...)`: an id for each part of each column.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TimeIds {
+    pub columns: Vec<String>,
+    pub parts: Vec<TimePart>,
+    pub format: TimeFormat,
+}
+
+impl TimeIds {
+    /// The space of each part of a column.
+    pub fn spaces(&self, column: &str) -> impl Iterator<Item = u64> {
+        self.parts.iter().map(move |part| hash::space(&format!("{column}.{}", part.name())))
+    }
 }
 
 /// `sample(...)`.

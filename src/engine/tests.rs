@@ -134,7 +134,7 @@ fn random_batch(graph: &Graph, rows: usize) -> Batch {
             NumberInput::Numbers(_) => random::symmetric(seed, at, 1.0),
             NumberInput::Label(label) => match label.role {
                 LabelRole::Class(classes) => random::below(seed, at, classes as u64) as f32,
-                LabelRole::Binary | LabelRole::Real => random::below(seed, at, 2) as f32,
+                _ => random::below(seed, at, 2) as f32,
             },
         };
         batch.numbers.push((0..(rows * width) as u64).map(number).collect());

@@ -2,12 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::leak::warn_of_leak;
+use super::request::find_column;
 use super::statistics::Moments;
 use super::text::short;
 use crate::batch::Batch;
 use crate::data::{
-    self, BatchReader, Column, DataSource, IdInput, Number, NumberInput, Profile, ReadOptions, Schema,
-    folded, quoted,
+    self, BatchReader, Column, DataSource, IdInput, LabelReader, Number, NumberInput, Profile, ReadOptions,
+    Schema, folded, quoted,
 };
 use crate::engine::Engine;
 use crate::error::Result;
@@ -61,10 +63,20 @@ pub(crate) fn columns(graph: &Graph, source: &DataSource) -> Result<String> {
         roles_by_name.entry(folded(name.as_bytes())).or_default().push(role);
     }
     let mut lines = vec![["column", "read as", "filled", "distinct", "values"].map(String::from)];
+    let labels = labels(&schema, &profile);
+    // Weights often differ by class, and scoring does not read them.
+    let weights = Schema { weights_optional: true, ..schema.clone() }.optional_weights();
+    let weights: Vec<String> = weights.iter().map(|name| folded(name.as_bytes())).collect();
     for column in &profile.columns {
         let mut roles = roles_by_name.get(&folded(column.name.as_bytes())).cloned().unwrap_or_default();
         roles.dedup();
-        let numbers = column.numbers(profile.commas);
+        if !roles.is_empty()
+            && !roles.contains(&"label")
+            && !weights.contains(&folded(column.name.as_bytes()))
+        {
+            labels.iter().for_each(|labels| warn_of_leak(column, profile.style, labels));
+        }
+        let numbers = column.numbers(profile.style);
         let is_filled =
             |row: &&[data::Entry]| row.iter().any(|entry| numbers[entry.text as usize] != Number::Missing);
         let filled = column.rows().filter(is_filled).count();
@@ -81,6 +93,23 @@ pub(crate) fn columns(graph: &Graph, source: &DataSource) -> Result<String> {
     Ok(format!("{which} {} rows:\n{}", profile.rows, aligned(&lines)))
 }
 
+/// Each sampled row's value of the net's first label.
+fn labels(schema: &Schema, profile: &Profile) -> Option<Vec<Option<f64>>> {
+    let label = schema
+        .numbers
+        .iter()
+        .find_map(|input| if let NumberInput::Label(label) = input { Some(label) } else { None })?;
+    let (column, reader) = (find_column(profile, &label.column, "").ok()?, LabelReader::new(label));
+    let by_text: Vec<_> =
+        column.texts.iter().map(|(text, _)| reader.read(text.as_bytes(), profile.style).ok()).collect();
+    let mut labels = vec![None; profile.rows];
+    column
+        .entries
+        .iter()
+        .for_each(|entry| labels[entry.row as usize] = by_text[entry.text as usize].map(f64::from));
+    Some(labels)
+}
+
 /// Each column that the net reads, and as what.
 fn uses(schema: &Schema) -> Vec<(&String, &'static str)> {
     let mut uses = Vec::new();
@@ -95,10 +124,12 @@ fn uses(schema: &Schema) -> Vec<(&String, &'static str)> {
     for input in &schema.ids {
         match input {
             IdInput::Ids(ids) => {
-                uses.extend(ids.columns.iter().map(|name| (name, "ids")));
+                let role = if ids.ngrams.is_some() { "words" } else { "ids" };
+                uses.extend(ids.columns.iter().map(|name| (name, role)));
                 uses.extend(ids.values.iter().map(|name| (name, "values")));
             }
             IdInput::Buckets { columns, .. } => uses.extend(columns.iter().map(|name| (name, "buckets"))),
+            IdInput::Times(times) => uses.extend(times.columns.iter().map(|name| (name, "time"))),
             IdInput::Cross(..) => {}
         }
     }

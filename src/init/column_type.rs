@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 
 use super::heuristics::{
-    has_thousands, has_unit, is_code, is_date, is_named_id, is_row_number, is_set_of_codes, words,
+    is_code, is_date, is_list_of_three_digit_ids, is_named_id, is_named_time, is_rising, is_row_number,
+    is_set_of_codes, words,
 };
 use super::label::LabelColumn;
+use super::lists::{self, CellContent, ListGuess};
 use super::statistics::{self, Moments, ValueGroup, VarianceTest, signed_log1p};
-use crate::data::{Column, DataLayout, Number, Profile, quoted, read_number, vector_items};
+use super::times::{self, TimeGuess};
+use crate::data::{Amount, Column, DataLayout, Entry, Number, Profile, quoted, read_number, vector_items};
 use crate::error::{Error, Result};
 
 const MAX_BUCKETS: usize = 32;
@@ -20,11 +23,32 @@ pub(super) enum ColumnType {
     /// One id in a row.
     Id,
     /// Any number of ids in a row, `each` on average. `values` is the column of their values.
-    Bag { split: Option<char>, values: Option<String>, log1p: bool, each: f64 },
-    /// With `is_id`, its values also differ as ids do, so it is read in both ways.
-    Number { scale: Scale, edges: Vec<f64>, is_id: bool },
+    Bag {
+        split: Option<&'static str>,
+        value_after: Option<&'static str>,
+        values: Option<String>,
+        log1p: bool,
+        each: f64,
+    },
+    /// Free text of `each` words on average. With `is_id`, whole cells recur, so it is read in both ways.
+    Text {
+        ngrams: usize,
+        each: f64,
+        is_id: bool,
+    },
+    Time(TimeGuess),
+    /// With `is_id`, its values also differ as ids do, so it is read in both ways. One that rises through the data
+    /// may be a clock, so only its ranges are read, which later rows cannot go beyond.
+    Number {
+        scale: Scale,
+        edges: Vec<f64>,
+        is_id: bool,
+        is_rising: bool,
+    },
     /// Several numbers in a row.
-    Vector { scales: Vec<Scale> },
+    Vector {
+        scales: Vec<Scale>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -73,7 +97,7 @@ impl ColumnAnalyzer<'_> {
 
     /// A column with one text in a row.
     fn single(&self, column: &Column) -> Result<TypeOrReason> {
-        let numbers = column.numbers(self.profile.commas);
+        let numbers = column.numbers(self.profile.style);
         let those = |wanted: fn(&Number) -> bool| -> Vec<&(String, usize)> {
             column.texts.iter().zip(&numbers).filter(|(_, number)| wanted(number)).map(|it| it.0).collect()
         };
@@ -81,9 +105,20 @@ impl ColumnAnalyzer<'_> {
         let (values, doubtful) = (those(|it| it.value().is_some()), those(|it| *it == Number::Ambiguous));
         let others = those(|it| !matches!(it, Number::Value(_) | Number::Missing));
         let name = quoted(column.name.as_bytes());
+        if self.layout.format.has_cells() {
+            if let Some(found) = times::find(column, &numbers) {
+                return Ok(found.map(ColumnType::Time));
+            }
+            if column.texts.len() > MAX_BUCKETS
+                && column.filled().all(|(text, _)| is_list_of_three_digit_ids(text))
+                && let Some(list) = self.list(column)
+            {
+                return Ok(Ok(list));
+            }
+        }
         if !others.is_empty()
             && doubtful.len() == others.len()
-            && doubtful.iter().all(|(text, _)| has_thousands(text))
+            && doubtful.iter().all(|(text, _)| Amount::parse(text).is_some())
         {
             return Err(Error::input(format!(
                 "column {name}: {} may have a decimal or a thousands separator; write numbers with a decimal point \
@@ -91,18 +126,9 @@ impl ColumnAnalyzer<'_> {
                 quoted(doubtful[0].0.as_bytes())
             )));
         }
-        if others.len() > MAX_BUCKETS
-            && 10 * others.iter().filter(|(text, _)| has_unit(text)).count() > 9 * others.len()
-        {
-            return Err(Error::input(format!(
-                "column {name}: {} is a number with a sign of its unit or with spaces, which sculler does not read; \
-                 write plain numbers, or name the column in --ids or --ignore",
-                quoted(others[0].0.as_bytes())
-            )));
-        }
         let is_whole = numbers.iter().filter_map(Number::value).all(|value| value.fract() == 0.0);
         // Paddle's slots hold whole numbers only as ids.
-        let is_slot = !self.layout.format.is_table();
+        let is_slot = !self.layout.format.has_cells();
         let looks_like_ids = is_whole
             && (is_slot || is_named_id(&column.name) || values.iter().any(|(text, _)| is_code(text)));
         let is_mostly_numbers = (rows(&values) > rows(&others) || values.len() > MAX_BUCKETS)
@@ -117,15 +143,26 @@ impl ColumnAnalyzer<'_> {
                 "column {name} holds {text} among its numbers: mend or empty such cells, or name it in --ids"
             );
         }
-        let groups = self.groups(column, &numbers);
-        self.warn_of_leak(column, &groups);
-        Ok(if values.is_empty() || looks_like_ids || (!others.is_empty() && !is_mostly_numbers) {
-            self.text(column)
-        } else if is_whole && is_row_number(column, &numbers) {
-            Err("it rises with every row")
-        } else {
-            Ok(self.number(column, &numbers, groups, is_whole))
-        })
+        if values.is_empty() || looks_like_ids || (!others.is_empty() && !is_mostly_numbers) {
+            return Ok(self.text(column));
+        }
+        let total_rows = self.profile.total_rows.unwrap_or(0).max(self.profile.rows as u64);
+        if is_whole && is_row_number(column, &numbers, total_rows) {
+            return Ok(Err("it rises with every row"));
+        }
+        let is_rising = values.len() > MAX_BUCKETS && is_rising(column, |text| numbers[text].value());
+        if is_rising && is_named_time(&column.name) {
+            return Ok(Err("a clock, which later rows go beyond"));
+        }
+        let mut currencies = values.iter().filter_map(|(text, _)| Amount::parse(text)?.currency);
+        if let Some((one, other)) =
+            currencies.next().and_then(|one| Some((one, currencies.find(|&it| it != one)?)))
+        {
+            log::warn!(
+                "column {name} holds amounts in {one} and in {other}, which are read alike; convert them to one currency"
+            );
+        }
+        Ok(Ok(self.number(column, &numbers, is_whole, is_rising)))
     }
 
     fn text(&self, column: &Column) -> TypeOrReason {
@@ -144,26 +181,16 @@ impl ColumnAnalyzer<'_> {
         }
     }
 
-    /// The rows of each text, with its number or else NaN.
     fn groups(&self, column: &Column, numbers: &[Number]) -> Vec<ValueGroup> {
-        let mut groups: Vec<ValueGroup> = numbers
-            .iter()
-            .map(|number| ValueGroup { value: number.value().unwrap_or(f64::NAN), ..ValueGroup::default() })
-            .collect();
-        for entry in &column.entries {
-            let (group, mean) = (&mut groups[entry.text as usize], self.target.moments.mean);
-            group.rows += 1.0;
-            group.residual += self.target.labels[entry.row as usize].unwrap_or(mean) - mean;
-        }
-        groups
+        statistics::groups(column, numbers, &self.target.labels, self.target.moments.mean)
     }
 
     /// The rows of each id that the net will make of a column.
     pub fn groups_as_read(&self, column: &Column, kind: &ColumnType) -> Vec<ValueGroup> {
-        let groups = self.groups(column, &column.numbers(self.profile.commas));
+        let groups = self.groups(column, &column.numbers(self.profile.style));
         match kind {
-            ColumnType::Id | ColumnType::Bag { .. } => groups,
-            ColumnType::Vector { .. } => Vec::new(),
+            ColumnType::Id | ColumnType::Bag { .. } | ColumnType::Text { .. } => groups,
+            ColumnType::Vector { .. } | ColumnType::Time(_) => Vec::new(),
             ColumnType::Number { edges, .. } => {
                 let mut ranges = vec![ValueGroup::default(); edges.len() + 1];
                 for group in groups.iter().filter(|group| !group.value.is_nan()) {
@@ -179,23 +206,8 @@ impl ColumnAnalyzer<'_> {
         self.target.moments.std * self.target.moments.std
     }
 
-    fn warn_of_leak(&self, column: &Column, groups: &[ValueGroup]) {
-        let explained = statistics::gain(groups) / (self.label_variance() * self.profile.rows as f64);
-        if explained > 0.999 && 20 * groups.len() < self.profile.rows {
-            log::warn!(
-                "column {} gives the label away; if it is not known at scoring time, name it in --ignore",
-                quoted(column.name.as_bytes())
-            );
-        }
-    }
-
-    fn number(
-        &self,
-        column: &Column,
-        numbers: &[Number],
-        mut groups: Vec<ValueGroup>,
-        is_whole: bool,
-    ) -> ColumnType {
+    fn number(&self, column: &Column, numbers: &[Number], is_whole: bool, is_rising: bool) -> ColumnType {
+        let mut groups = self.groups(column, numbers);
         groups.retain(|group| !group.value.is_nan());
         groups.sort_by(|one, other| one.value.total_cmp(&other.value));
         let groups: Vec<_> =
@@ -227,58 +239,60 @@ impl ColumnAnalyzer<'_> {
                 statistics::bins(&groups, wanted.min(room).clamp(2, MAX_BUCKETS))
             });
         let edges = bins.iter().skip(usize::from(bins.len() > 1)).map(|bin| bin[0].value).collect();
-        ColumnType::Number { scale, edges, is_id }
+        ColumnType::Number { scale, edges, is_id, is_rising }
     }
 
-    /// Cells such as `a|b|c`.
+    /// Cells such as `a|b|c`, or free text.
     fn list(&self, column: &Column) -> Option<ColumnType> {
-        let texts: Vec<_> = column.filled().collect();
-        let filled = || texts.iter().copied();
-        let rows = filled().map(|(_, rows)| rows).sum::<usize>() as f64;
-        let is_bracketed = filled().all(|(text, _)| text.starts_with('[') && text.ends_with(']'));
-        "|^;, ".chars().filter(|_| self.layout.format.is_table()).find_map(|mark| {
-            let items = |text| str::split(text, mark).map(str::trim).filter(|item| !item.is_empty());
-            let each = filled().map(|(text, rows)| items(text).count() * rows).sum::<usize>() as f64 / rows;
-            // Commas and spaces also stand inside names, such as `New York`, whose words seldom recur in others.
-            let is_list = if "|^;".contains(mark) || is_bracketed {
-                each > 1.02
-            } else {
-                each > 1.3 && filled().count() > MAX_BUCKETS
-            } && {
-                let distinct: HashSet<&str> = filled().flat_map(|(text, _)| items(text)).collect();
-                !", ".contains(mark)
-                    || is_bracketed
-                    || 2 * distinct.len() < filled().count()
-                    || filled().count() as f64 > rows / 2.0
-            };
-            is_list.then_some(ColumnType::Bag { split: Some(mark), values: None, log1p: false, each })
+        Some(match self.layout.format.has_cells().then(|| lists::find(column))?? {
+            CellContent::Text { ngrams, each, recurs } => ColumnType::Text { ngrams, each, is_id: recurs },
+            CellContent::List(ListGuess { split, value_after, largest_value, each }) => ColumnType::Bag {
+                split,
+                value_after,
+                values: None,
+                log1p: largest_value > LARGEST_PLAIN_VALUE,
+                each,
+            },
         })
     }
 
     /// Cells such as `[0.1, 0.7]`.
     fn vector(&self, column: &Column) -> Option<ColumnType> {
+        let style = self.profile.style;
         let read = |text: &str| -> Option<Vec<f64>> {
-            vector_items(text.as_bytes()).map(|item| read_number(item, self.profile.commas).value()).collect()
+            vector_items(text.as_bytes(), style.reading)
+                .map(|item| read_number(item, style.of_item(item)).value())
+                .collect()
         };
         vector_of(&column.filled().map(|(text, _)| read(text)).collect::<Option<Vec<_>>>()?)
     }
 
     /// A slot that is written several times in a row, each time with a number.
     fn repeated_numbers(&self, column: &Column) -> Option<ColumnType> {
-        let numbers = column.numbers(self.profile.commas);
-        let rows =
-            column.rows().map(|row| row.iter().map(|entry| numbers[entry.text as usize].value()).collect());
+        let numbers = column.numbers(self.profile.style);
+        let is_filled =
+            |row: &&[Entry]| !matches!(row, [only] if numbers[only.text as usize] == Number::Missing);
+        let rows = column
+            .rows()
+            .filter(is_filled)
+            .map(|row| row.iter().map(|entry| numbers[entry.text as usize].value()).collect());
         vector_of(&rows.collect::<Option<Vec<_>>>()?)
     }
 
     pub fn bag(&self, column: &Column, values: Option<&Column>) -> ColumnType {
         let listed =
-            values.iter().flat_map(|values| values.numbers(self.profile.commas)).filter_map(|it| it.value());
+            values.iter().flat_map(|values| values.numbers(self.profile.style)).filter_map(|it| it.value());
         let log1p = listed
             .chain(column.values.iter().copied().map(f64::from))
             .any(|value| value.abs() > LARGEST_PLAIN_VALUE);
         let each = column.entries.len() as f64 / self.profile.rows as f64;
-        ColumnType::Bag { split: None, values: values.map(|values| values.name.clone()), log1p, each }
+        ColumnType::Bag {
+            split: None,
+            value_after: None,
+            values: values.map(|values| values.name.clone()),
+            log1p,
+            each,
+        }
     }
 
     /// A slot of ids and one of their values, such as `feat_idx` and `feat_value`.

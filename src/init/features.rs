@@ -14,7 +14,7 @@ pub(super) struct Features<'a> {
     pub used: Vec<Feature<'a>>,
     /// Columns that are left out, and why.
     pub skipped: Vec<(&'a str, &'static str)>,
-    /// Vowpal Wabbit's importance weights.
+    /// The weights of Vowpal Wabbit's and libsvm's rows.
     pub weight: Option<&'a str>,
     /// libsvm's queries.
     pub group: Option<&'a str>,
@@ -39,8 +39,11 @@ impl<'a> Features<'a> {
             found.collect::<Result<HashSet<_>>>()
         };
         let (ids, ignored) = (named(&request.ids, "--ids")?, named(&request.ignore, "--ignore")?);
-        let chosen =
-            if layout.header == Some(true) { named(&request.columns, "--columns")? } else { HashSet::new() };
+        let chosen = if layout.header == Some(true) || layout.format == Format::Jsonl {
+            named(&request.columns, "--columns")?
+        } else {
+            HashSet::new()
+        };
         if ignored.contains(target.column.as_str()) || ids.contains(target.column.as_str()) {
             let label = &target.column;
             return Err(Error::input(format!(
@@ -61,7 +64,7 @@ impl<'a> Features<'a> {
             let found = match (layout.format, name) {
                 _ if ignored.contains(name) => Err("--ignore"),
                 _ if !chosen.is_empty() && !chosen.contains(name) => Err("not in --columns"),
-                (Format::Vw, "weight") => {
+                (Format::Vw | Format::Libsvm | Format::Libffm, "weight") => {
                     features.weight = column.texts.iter().any(|(text, _)| text != "1").then_some(name);
                     continue;
                 }

@@ -10,6 +10,11 @@ const ID_WORDS: [&str; 18] = [
 /// Such a word makes `item_price` or `user_count` a number again.
 const NUMBER_WORDS: [&str; 13] =
     ["count", "cnt", "num", "n", "total", "per", "age", "price", "amount", "days", "length", "score", "size"];
+#[rustfmt::skip]
+const TIME_WORDS: [&str; 22] = [
+    "time", "timestamp", "ts", "date", "datetime", "dt", "at", "clock", "epoch", "unix", "unixtime", "created", "updated",
+    "hour", "day", "when", "zeit", "zeitstempel", "uhrzeit", "datum", "heure", "horodatage",
+];
 /// Fewer rows may rise by chance, or by design of a small table.
 const FEWEST_RISING_ROWS: usize = 32;
 
@@ -34,6 +39,12 @@ pub(super) fn is_named_id(name: &str) -> bool {
         || words.first().is_some_and(|first| first == "id")
 }
 
+pub(super) fn is_named_time(name: &str) -> bool {
+    words(name).iter().any(|word| TIME_WORDS.contains(&word.as_str()))
+        || name.contains("时间")
+        || name.contains("日期")
+}
+
 /// No quantity is written with a leading zero, or with more digits than a measurement has.
 pub(super) fn is_code(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
@@ -48,12 +59,12 @@ pub(super) fn is_set_of_codes(groups: &[ValueGroup]) -> bool {
 }
 
 /// Rows may have been filtered out, but most are still there. Data that is sorted by a feature has wider gaps.
-pub(super) fn is_row_number(column: &Column, numbers: &[Number]) -> bool {
+pub(super) fn is_row_number(column: &Column, numbers: &[Number], total_rows: u64) -> bool {
     let values = || column.entries.iter().map(|entry| numbers[entry.text as usize].value());
     let span =
         values().next_back().flatten().zip(values().next().flatten()).map(|(last, first)| last - first);
     column.entries.len() > FEWEST_RISING_ROWS
-        && span.is_some_and(|span| span < 2.0 * column.entries.len() as f64)
+        && span.is_some_and(|span| span < 2.0 * total_rows as f64)
         && values().is_sorted_by(|one, next| one.is_some() && one < next)
 }
 
@@ -64,27 +75,24 @@ pub(super) fn is_date(text: &str) -> bool {
     matches!(parts[..], [4, 1..=2, 1..=2] | [1..=2, 1..=2, 4])
 }
 
-/// Whether the text could be a number with its digits in threes, such as `1,234` or `1.234.567,5`.
-pub(super) fn has_thousands(text: &str) -> bool {
-    [[',', '.'], ['.', ',']].into_iter().any(|[mark, point]| {
-        let whole = text.trim_start_matches(['-', '+']).split(point).next().unwrap_or_default();
-        let mut groups = whole.split(mark).map(str::len);
-        whole.contains(mark)
-            && groups.next().is_some_and(|first| first <= 3)
-            && groups.all(|digits| digits == 3)
-    })
+/// Such as `101,205` and `101 205 333`. Among the thousands of a quantity, some groups are shorter or start with 0.
+pub(super) fn is_list_of_three_digit_ids(text: &str) -> bool {
+    text.split([',', ' ']).all(|id| matches!(id.as_bytes(), [b'1'..=b'9', b'0'..=b'9', b'0'..=b'9']))
 }
 
-/// Such as `12.5%`, `$49.90`, `69,40 €` or `1 200,50`. Without a sign or a fraction, `1 200` may be two ids.
-pub(super) fn has_unit(text: &str) -> bool {
-    let number = text.trim_matches(|letter: char| "%$€£¥₹+-".contains(letter) || letter.is_whitespace());
-    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| b"0123456789.,".contains(&byte));
-    let mut groups = number.split(char::is_whitespace);
-    let is_signed = text.contains(['%', '$', '€', '£', '¥', '₹']);
-    groups
-        .next()
-        .is_some_and(|first| is_digits(first) && (is_signed || (first.len() <= 3 && first != number)))
-        && groups.all(|group| {
-            is_digits(group) && group.find(['.', ',']).or(is_signed.then_some(group.len())) == Some(3)
-        })
+/// Whether a column follows the order of the rows, up or down, though near rows may have changed places.
+/// `value` takes a text's place.
+pub(super) fn is_rising(column: &Column, value: impl Fn(usize) -> Option<f64>) -> bool {
+    const STRETCHES: usize = 16;
+    let values: Vec<f64> = column.entries.iter().filter_map(|entry| value(entry.text as usize)).collect();
+    let bounds = |stretch: &[f64]| {
+        stretch.iter().fold((f64::MAX, f64::MIN), |(least, most), &it| (it.min(least), it.max(most)))
+    };
+    let stretches: Vec<_> = values.chunks(values.len().div_ceil(STRETCHES).max(1)).map(bounds).collect();
+    // Neighbouring stretches may overlap, but not those on both sides of one.
+    let all = |is_before: fn((f64, f64), (f64, f64)) -> bool| {
+        stretches.windows(3).all(|it| is_before(it[0], it[2]))
+    };
+    values.len() > FEWEST_RISING_ROWS
+        && (all(|one, later| one.1 <= later.0) || all(|one, later| one.0 >= later.1))
 }

@@ -173,7 +173,8 @@ fn id_value(features: &Features<'_>) -> f64 {
 fn damping(profile: &Profile, features: &Features<'_>) -> f64 {
     let in_a_row = |feature: &Feature<'_>| match &feature.kind {
         ColumnType::Id => feature.column.entries.len() as f64 / profile.rows as f64,
-        ColumnType::Bag { each, .. } => *each,
+        ColumnType::Bag { each, .. } | ColumnType::Text { each, .. } => *each,
+        ColumnType::Time(time) => time.parts.len() as f64,
         ColumnType::Number { .. } => 2.0,
         ColumnType::Vector { scales } => scales.len() as f64,
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::column_type::{ColumnType, Scale};
 use super::features::Feature;
-use super::text::{exact, name_list, short, with_digits, wrapped};
+use super::text::{exact, in_quotes, name_list, short, with_digits, wrapped};
 use crate::net::spell;
 
 /// Some input statements, and their names.
@@ -26,6 +26,8 @@ impl InputStatements {
         let mut inputs = Self { prefix, ..Self::default() };
         inputs.read_ids(features);
         inputs.read_bags(features);
+        inputs.read_texts(features);
+        inputs.read_times(features);
         inputs.read_numbers(features);
         inputs
     }
@@ -54,7 +56,12 @@ impl InputStatements {
 
     fn read_ids(&mut self, features: &[&Feature<'_>]) {
         let is_id = |feature: &&&Feature<'_>| {
-            matches!(feature.kind, ColumnType::Id | ColumnType::Number { is_id: true, .. })
+            matches!(
+                feature.kind,
+                ColumnType::Id
+                    | ColumnType::Number { is_id: true, .. }
+                    | ColumnType::Text { is_id: true, .. }
+            )
         };
         let columns: Vec<_> = features.iter().filter(is_id).map(|feature| feature.column).collect();
         if columns.is_empty() {
@@ -71,11 +78,12 @@ impl InputStatements {
     fn read_bags(&mut self, features: &[&Feature<'_>]) {
         let mut alike: BTreeMap<String, Vec<(&str, f64)>> = BTreeMap::new();
         for feature in features {
-            let ColumnType::Bag { split, values, log1p, each } = &feature.kind else { continue };
-            let split = split.map(|mark| format!(", split=\"{mark}\""));
+            let ColumnType::Bag { split, value_after, values, log1p, each } = &feature.kind else { continue };
+            let split = split.map(|mark| format!(", split={}", in_quotes(mark)));
+            let value_after = value_after.map(|mark| format!(", value_after={}", in_quotes(mark)));
             let values = values.as_ref().map(|column| format!(", values={}", spell(column)));
             let transform = log1p.then(|| ", transform=log1p".into());
-            let arguments = [split, values, transform].into_iter().flatten().collect();
+            let arguments = [split, value_after, values, transform].into_iter().flatten().collect();
             alike.entry(arguments).or_default().push((&feature.column.name, *each));
         }
         for (arguments, columns) in alike {
@@ -89,12 +97,40 @@ impl InputStatements {
         }
     }
 
+    fn read_texts(&mut self, features: &[&Feature<'_>]) {
+        for feature in features {
+            let ColumnType::Text { ngrams, .. } = feature.kind else { continue };
+            self.comment("Free text.", []);
+            let ngrams = if ngrams > 1 { format!(", ngrams={ngrams}") } else { String::new() };
+            let name = self.define("text", format!("words({}{ngrams})", spell(&feature.column.name)));
+            self.bags.push(name);
+            self.text += "\n";
+        }
+    }
+
+    fn read_times(&mut self, features: &[&Feature<'_>]) {
+        for feature in features {
+            let ColumnType::Time(time) = &feature.kind else { continue };
+            self.comment("A time, by the parts of it that recur. offset= sets the clock for Unix times and those with a zone.", []);
+            let parts = time.parts.iter().map(|part| part.name()).collect::<Vec<_>>().join(", ");
+            let format = time
+                .pattern
+                .as_ref()
+                .map(|pattern| format!(", format={}", in_quotes(pattern)))
+                .unwrap_or_default();
+            let name = self
+                .define("times", format!("time({}, parts=[{parts}]{format})", spell(&feature.column.name)));
+            self.singles.push(name);
+            self.text += "\n";
+        }
+    }
+
     fn read_numbers(&mut self, features: &[&Feature<'_>]) {
         let mut columns = Vec::new();
         for feature in features {
             match &feature.kind {
-                ColumnType::Number { scale, edges, .. } => {
-                    columns.push((feature.column.name.as_str(), *scale, edges))
+                ColumnType::Number { scale, edges, is_rising, .. } => {
+                    columns.push((feature.column.name.as_str(), (!is_rising).then_some(*scale), edges))
                 }
                 ColumnType::Vector { scales } => {
                     self.comment(&format!("{} numbers in a row.", scales.len()), []);
@@ -114,19 +150,29 @@ impl InputStatements {
             [],
         );
         for (stem, log1p) in [("plain", false), ("long_tailed", true)] {
-            let alike = columns.iter().filter(|(_, scale, _)| scale.log1p == log1p);
-            let (names, scales): (Vec<_>, Vec<_>) = alike.map(|(name, scale, _)| (*name, *scale)).unzip();
+            let alike = columns
+                .iter()
+                .filter_map(|&(name, scale, _)| Some((name, scale.filter(|it| it.log1p == log1p)?)));
+            let (names, scales): (Vec<_>, Vec<_>) = alike.unzip();
             if !names.is_empty() {
                 let name = self.define(stem, numbers_call(&name_list(&names), &scales));
                 self.numbers.push(name);
             }
+        }
+        let mut rising =
+            columns.iter().filter(|column| column.1.is_none()).map(|column| spell(column.0)).peekable();
+        if rising.peek().is_some() {
+            self.comment(
+                "Read only by ranges, since they follow the order of the rows, as a clock does:",
+                rising,
+            );
         }
         self.text += "\n";
         self.comment(
             "The same numbers as ids, by ranges: of equally many rows or, for counts, of growing width.",
             [],
         );
-        let line = |(name, _, edges): &(&str, Scale, &Vec<f64>)| {
+        let line = |(name, _, edges): &(&str, Option<Scale>, &Vec<f64>)| {
             format!("    [{}],  # {}\n", wrapped(edges.iter().copied().map(exact), "     "), spell(name))
         };
         let (names, edges): (Vec<_>, String) = columns.iter().map(|column| (column.0, line(column))).unzip();

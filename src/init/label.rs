@@ -6,7 +6,7 @@ use super::request::Preset;
 use super::statistics::Moments;
 use super::text::short;
 use crate::data::raw::{self, Limit};
-use crate::data::{Column, Commas, DataLayout, DataSource, Number, Profile, quoted, read_number};
+use crate::data::{Column, DataLayout, DataSource, Number, NumberStyle, Profile, quoted, read_number};
 use crate::error::{Error, Result};
 use crate::net::spell;
 
@@ -60,22 +60,27 @@ impl LabelColumn {
                 "occurs more than once in a row; choose another column, or rename one".into(),
             ));
         }
-        let mut classes = group(&column.texts, profile.commas);
+        let mut classes = group(&column.texts, profile.style);
         if classes.len() == 1
             && !profile.is_whole()
             && profile.total_rows.is_some()
             && preset != Preset::TwoTower
         {
-            classes = group(&all_texts(source, layout, &column.name)?, profile.commas);
+            classes = group(&all_texts(source, layout, &column.name)?, profile.style);
             log::warn!(
                 "the first {} rows all have one label; data that is sorted by it must be shuffled first",
                 profile.rows
             );
         }
         let kind = kind(classes, source.max_bad_rows, preset).map_err(refuse)?;
-        let by_text: Vec<_> = column.texts.iter().map(|(text, _)| kind.label(text, profile.commas)).collect();
+        let by_text: Vec<_> = column.texts.iter().map(|(text, _)| kind.label(text, profile.style)).collect();
         let mut labels = vec![None; profile.rows];
         column.entries.iter().for_each(|entry| labels[entry.row as usize] = by_text[entry.text as usize]);
+        let changes =
+            || labels.iter().flatten().collect::<Vec<_>>().chunk_by(PartialEq::eq).count().saturating_sub(1);
+        if matches!(kind, LabelType::Classes { .. }) && !profile.is_whole() && changes() == 1 {
+            log::warn!("the rows are sorted by their label, and must be shuffled first");
+        }
         let moments = Moments::of(labels.iter().flatten().copied());
         Ok(Self { column: column.name.clone(), kind, labels, moments })
     }
@@ -106,24 +111,27 @@ impl LabelColumn {
 }
 
 impl LabelType {
-    fn label(&self, text: &str, commas: Commas) -> Option<f64> {
+    fn label(&self, text: &str, style: NumberStyle) -> Option<f64> {
         match self {
             Self::Classes { positive, negative } => {
-                let meaning = meaning(text, commas)?;
+                let meaning = meaning(text, style)?;
                 let holds = |texts: &[String]| {
-                    texts.iter().any(|it| self::meaning(it, commas).as_ref() == Some(&meaning))
+                    texts.iter().any(|it| self::meaning(it, style).as_ref() == Some(&meaning))
                 };
                 holds(positive).then_some(1.0).or(holds(negative).then_some(0.0))
             }
             Self::Matches => Some(1.0),
-            Self::Quantity => read_number(text.as_bytes(), commas).value(),
+            Self::Quantity => read_number(text.as_bytes(), style).value(),
         }
     }
 }
 
 /// The same for `1` and `1.0`, and for `Yes` and `yes.`. A missing label has none.
-fn meaning(text: &str, commas: Commas) -> Option<String> {
-    match read_number(text.as_bytes(), commas) {
+fn meaning(text: &str, style: NumberStyle) -> Option<String> {
+    // `none` and `true` may name classes.
+    let is_word = text.bytes().all(|byte| byte.is_ascii_alphabetic())
+        || !text.is_ascii() && text.chars().all(char::is_alphabetic);
+    match read_number(text.as_bytes(), if is_word { NumberStyle::PLAIN } else { style }) {
         Number::Value(number) => Some(number.to_string()),
         Number::Missing if text != "-" => None,
         _ => Some(text.trim_end_matches('.').to_lowercase()),
@@ -131,10 +139,10 @@ fn meaning(text: &str, commas: Commas) -> Option<String> {
 }
 
 /// The classes by their meanings, the largest first.
-fn group(texts: &[(String, usize)], commas: Commas) -> Vec<(String, LabelClass)> {
+fn group(texts: &[(String, usize)], style: NumberStyle) -> Vec<(String, LabelClass)> {
     let mut classes: BTreeMap<String, LabelClass> = BTreeMap::new();
     for (text, rows) in texts {
-        let Some(meaning) = meaning(text, commas) else { continue };
+        let Some(meaning) = meaning(text, style) else { continue };
         let spelling = if number(&meaning).is_some() { meaning.clone() } else { text.clone() };
         let class = classes.entry(meaning).or_default();
         if !class.spellings.iter().any(|known| known.eq_ignore_ascii_case(&spelling)) {

@@ -4,10 +4,13 @@ use std::collections::HashSet;
 
 use super::request::{Request, no_column, place_of};
 use super::text::name_list;
-use crate::data::{Commas, DataLayout, Format, Number, check_width, first_rows, folded, read_number};
+use crate::data::{
+    DataLayout, Format, Number, NumberStyle, Separator, check_width, first_rows, folded, has_label_weights,
+    read_number, starts_with_object,
+};
 use crate::error::{Error, Result};
 
-const SEPARATORS: [u8; 6] = *b"\t\x01;,| ";
+const SEPARATORS: [&str; 9] = ["\t", "\x01", ";", ",", "|", "::", "||", "，", " "];
 const CRITEO_COLUMNS: usize = 40;
 
 pub(super) struct DetectedLayout {
@@ -24,11 +27,22 @@ pub(super) fn find(head: &[u8], request: &Request) -> Result<DetectedLayout> {
     // `1 | a | b` may also be a table's row. Then a header, --columns or a position names the label.
     let is_named = !request.columns.is_empty()
         || is_number(&request.label)
-        || SplitLines::new(head, b'|').header_with(&request.label).is_some();
-    let layout = if !is_named && most(&lines, is_vw) {
+        || SplitLines::new(head, "|").header_with(&request.label).is_some();
+    if starts_with_object(head) {
+        return Ok(DetectedLayout { layout: of(Format::Jsonl), label: request.label.clone() });
+    }
+    if is_json_document(&text) {
+        return Err(Error::input(
+            "it is JSON, but not with one whole object on each line; convert it, as with `jq -c '.[]'`",
+        ));
+    }
+    let label_weight = folded(request.label.as_bytes()) == "label" && starts_with_weights(head, &lines);
+    let layout = if SplitLines::new(head, "\t").header_with(&request.label).is_some() {
+        return table(head, request);
+    } else if !is_named && most(&lines, is_vw) {
         of(Format::Vw)
-    } else if let Some(format) = indexed_format(&lines) {
-        of(format)
+    } else if let Some(format) = indexed_format(&lines, label_weight) {
+        DataLayout { label_weight, ..of(format) }
     } else if most(&lines, is_slots) {
         DataLayout { value_first: names_stand_last(&lines), ..of(Format::Slot) }
     } else if let Some(slots) = multislot_count(&lines) {
@@ -51,22 +65,43 @@ fn most(lines: &[&str], fits: impl Fn(&str) -> bool) -> bool {
 }
 
 fn is_number(text: &str) -> bool {
-    matches!(read_number(text.as_bytes(), Commas::Unknown), Number::Value(_))
+    matches!(read_number(text.as_bytes(), NumberStyle::PLAIN), Number::Value(_))
 }
 
 fn is_vw(line: &str) -> bool {
-    let Some((start, _)) = line.split_once('|') else { return false };
-    start.split_once(' ').is_some_and(|(label, _)| is_number(label)) && !start.contains([',', ';', '\t'])
+    let Some((start, features)) = line.split_once('|') else { return false };
+    // In a table, a tab would have a cell after it, and not a bar.
+    let is_spaced = start.contains(' ') && !start.contains('\t');
+    let is_tabbed = start.ends_with([' ', '\t']) && features.contains([' ', '\t', ':']);
+    let mut words = start.split_whitespace();
+    words.next().is_some_and(is_number)
+        && !start.contains([',', ';'])
+        && (is_spaced || (is_tabbed && words.count() <= 3))
 }
 
-fn indexed_format(lines: &[&str]) -> Option<Format> {
+fn is_json_document(text: &str) -> bool {
+    let start: String = text.chars().filter(|letter| !letter.is_whitespace()).take(3).collect();
+    start == "[{\"" || text.lines().next().is_some_and(|line| line.trim() == "{")
+}
+
+/// Rows to learn from have labels, so where a few whole numbers start them, each with a weight, they are no features.
+fn starts_with_weights(head: &[u8], lines: &[&str]) -> bool {
+    let pairs = || lines.iter().filter_map(|line| line.split_whitespace().next()?.split_once(':'));
+    let labels: HashSet<&str> = pairs().map(|(label, _)| label).collect();
+    has_label_weights(head)
+        || (labels.len() <= 10 && pairs().any(|(_, weight)| weight != "1" && is_number(weight)))
+}
+
+fn indexed_format(lines: &[&str], label_weight: bool) -> Option<Format> {
     let fits = |line: &str, colons: usize| {
         let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
         let is_entry = |word: &str| {
             word.matches(':').count() == colons && word.rsplit(':').next().is_some_and(is_number)
         };
-        words.next().is_some_and(|label| is_number(label) && !label.contains(','))
-            && words.all(|word| word.starts_with("qid:") || is_entry(word))
+        let label =
+            words.next().map(|word| word.split_once(':').filter(|_| label_weight).map_or(word, |it| it.0));
+        label.is_some_and(|label| is_number(label) && !label.contains(','))
+            && words.all(|word| word.starts_with("qid:") || word.starts_with("weight:") || is_entry(word))
     };
     let has_entries = lines.iter().any(|line| line.contains(':'));
     let formats = [(Format::Libsvm, 1), (Format::Libffm, 2)].into_iter();
@@ -106,15 +141,15 @@ fn multislot_count(lines: &[&str]) -> Option<usize> {
 
 /// The first lines as one separator splits them.
 struct SplitLines {
-    separator: u8,
+    separator: &'static str,
     rows: Vec<Vec<String>>,
     /// The usual number of cells.
     width: usize,
 }
 
 impl SplitLines {
-    fn new(head: &[u8], separator: u8) -> Self {
-        let rows = first_rows(head, separator);
+    fn new(head: &[u8], separator: &'static str) -> Self {
+        let rows = Separator::new(separator).map(|separator| first_rows(head, separator)).unwrap_or_default();
         let uses = |width: &usize| (rows.iter().filter(|row| row.len() == *width).count(), *width);
         let width = rows.iter().map(Vec::len).max_by_key(uses).unwrap_or(0);
         Self { separator, rows, width }
@@ -164,7 +199,7 @@ impl SplitLines {
     /// Whether the first row has words above columns of numbers, and numbers nowhere else.
     fn starts_with_names(&self) -> bool {
         let [first, rest @ ..] = self.table() else { return false };
-        let is_word = |text: &str| read_number(text.as_bytes(), Commas::Unknown) == Number::Text;
+        let is_word = |text: &str| read_number(text.as_bytes(), NumberStyle::default()) == Number::Text;
         let holds_numbers = |place: usize| {
             let cells = || rest.iter().filter_map(move |row| row.get(place));
             cells().any(|cell| is_number(cell)) && !cells().any(|cell| is_word(cell))
@@ -175,17 +210,35 @@ impl SplitLines {
         words > 0 && is_counted
     }
 
+    fn is_control(&self) -> bool {
+        self.separator.starts_with(|letter: char| letter.is_ascii_control())
+    }
+
+    /// A doubled bar is an empty cell where single ones occur too, and a wide comma more often stands within a cell.
+    fn is_credible(&self, head: &[u8], label: &str) -> bool {
+        match self.separator {
+            "|" => !has_only_doubled_bars(head),
+            "||" => has_only_doubled_bars(head),
+            "，" => self.header_with(label).is_some(),
+            _ => true,
+        }
+    }
+
     /// The greatest is the likeliest to be right.
     fn rank(&self, label: &str) -> impl Ord + use<> {
         let table = self.table();
         let is_even = 4 * table.iter().filter(|row| row.len() == self.width).count() > 3 * table.len();
         // Between semicolons each cell may hold a decimal comma, and then commas give one cell more.
-        let width = if self.separator == b';' { 2 * self.width + 3 } else { 2 * self.width };
+        let width = if self.separator == ";" { 2 * self.width + 3 } else { 2 * self.width };
         let is_table = self.width > 1;
-        let is_sure = self.separator != b' ' && self.header_with(label).is_some();
-        let by_separator = (self.separator.is_ascii_control(), self.separator != b' ');
+        let is_sure = self.separator != " " && self.header_with(label).is_some();
+        let by_separator = (self.is_control(), self.separator != " ");
         (is_table && is_sure, is_table && is_even, is_table, by_separator, width)
     }
+}
+
+fn has_only_doubled_bars(head: &[u8]) -> bool {
+    head.chunk_by(PartialEq::eq).all(|run| run[0] != b'|' || run.len() % 2 == 0)
 }
 
 fn filled(row: &[String]) -> usize {
@@ -194,6 +247,7 @@ fn filled(row: &[String]) -> usize {
 
 fn table(head: &[u8], request: &Request) -> Result<DetectedLayout> {
     let splits = SEPARATORS.into_iter().map(|separator| SplitLines::new(head, separator));
+    let splits = splits.filter(|split| split.is_credible(head, &request.label));
     let Some(split) = splits.max_by_key(|split| split.rank(&request.label)).filter(|split| split.width > 1)
     else {
         return Err(Error::input(
@@ -203,8 +257,8 @@ fn table(head: &[u8], request: &Request) -> Result<DetectedLayout> {
     };
     check_width(split.width)?;
     let layout = DataLayout {
-        format: if split.separator.is_ascii_control() { Format::Tsv } else { Format::Csv },
-        separator: (!b"\t,".contains(&split.separator)).then_some(split.separator.into()),
+        format: if split.is_control() { Format::Tsv } else { Format::Csv },
+        separator: (!["\t", ","].contains(&split.separator)).then_some(split.separator.into()),
         ..DataLayout::default()
     };
     let position = request.label.parse::<usize>().ok();
@@ -272,12 +326,16 @@ fn name_by_position(layout: DataLayout, width: usize, request: &Request) -> Resu
     Ok(DetectedLayout { layout: DataLayout { columns, ..layout }, label })
 }
 
-pub(super) fn statement(layout: &DataLayout) -> String {
+pub(super) fn statement(layout: &DataLayout, style: NumberStyle) -> String {
     let mut arguments = vec![format!("format={}", layout.format.name())];
-    arguments.extend(layout.separator.map(|it| format!("separator={:?}", it.to_string())));
+    arguments.extend(layout.separator.iter().map(|it| format!("separator={it:?}")));
     arguments.extend(layout.header.map(|header| format!("header={header}")));
     arguments.extend(layout.value_first.then(|| "value_first=true".into()));
     arguments
         .extend((!layout.columns.is_empty()).then(|| format!("columns=[{}]", name_list(&layout.columns))));
+    arguments.extend(layout.label_weight.then(|| "label_weight=true".into()));
+    arguments.extend(style.decimal_comma.then(|| r#"decimal=",""#.into()));
+    arguments.extend(style.thousands_mark().map(|mark| format!(r#"thousands="{mark}""#)));
+    arguments.push(format!("reading={}", layout.reading as u8));
     format!("data({})\n", arguments.join(", "))
 }

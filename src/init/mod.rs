@@ -10,10 +10,13 @@ mod hyperparameters;
 mod inputs;
 mod label;
 mod layout;
+mod leak;
+mod lists;
 mod preset;
 mod request;
 mod statistics;
 mod text;
+mod times;
 mod towers;
 
 pub(crate) use request::{Preset, Request};
@@ -33,12 +36,17 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
     let label = request::find_column(&profile, &found.label, "--label").map_err(in_data)?;
     let target = LabelColumn::find(source, &found.layout, &profile, label, preset)?;
     let features = Features::find(&found.layout, &profile, &target, request).map_err(in_data)?;
+    features
+        .used
+        .iter()
+        .for_each(|feature| leak::warn_of_leak(feature.column, profile.style, &target.labels));
     let settings = Hyperparameters::choose(preset, &profile, &target, &features);
     let which = if profile.is_whole() { "all" } else { "the first" };
     let (name, rows) = (preset.name(), profile.rows);
     let title = format!("# A {name} net, written by `sculler init` from {which} {rows} rows of the data.\n");
     let layers = preset.write(&target, &features, &settings).map_err(in_data)?;
-    let text = [title, layout::statement(&found.layout), target.statement(), layers].join("\n");
+    let text =
+        [title, layout::statement(&found.layout, profile.style), target.statement(), layers].join("\n");
     Graph::parse(&text, "the net for this data").map_err(in_data)?;
     Ok(text)
 }

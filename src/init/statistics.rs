@@ -1,5 +1,6 @@
 //! The few statistics that the guesses rest on.
 
+use crate::data::{Column, Number};
 use crate::math::scalar;
 
 #[derive(Clone, Copy)]
@@ -52,6 +53,32 @@ impl ValueGroup {
 
 pub(super) fn gain(groups: &[ValueGroup]) -> f64 {
     groups.iter().map(ValueGroup::gain).sum()
+}
+
+/// How much of the labels' squared error goes with a straight line through the groups' values.
+pub(super) fn linear_gain(groups: &[ValueGroup]) -> f64 {
+    let sum = |of: &dyn Fn(&ValueGroup) -> f64| groups.iter().map(of).sum::<f64>();
+    let mean = sum(&|it| it.rows * it.value) / sum(&|it| it.rows);
+    let covariance = sum(&|it| (it.value - mean) * it.residual);
+    covariance * covariance / sum(&|it| it.rows * (it.value - mean) * (it.value - mean))
+}
+
+/// The rows of each of a column's texts, with its number or else NaN.
+pub(super) fn groups(
+    column: &Column,
+    numbers: &[Number],
+    labels: &[Option<f64>],
+    mean: f64,
+) -> Vec<ValueGroup> {
+    let empty =
+        |number: &Number| ValueGroup { value: number.value().unwrap_or(f64::NAN), ..ValueGroup::default() };
+    let mut groups: Vec<ValueGroup> = numbers.iter().map(empty).collect();
+    for entry in &column.entries {
+        let group = &mut groups[entry.text as usize];
+        group.rows += 1.0;
+        group.residual += labels[entry.row as usize].unwrap_or(mean) - mean;
+    }
+    groups
 }
 
 /// The mean square of the groups' true offsets from the mean label, as a share of the label's variance.

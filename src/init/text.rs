@@ -40,3 +40,8 @@ pub(super) fn exact(number: f64) -> String {
         format!("{number:e}")
     }
 }
+
+/// A mark is easier to see in quotes, also where a net needs none.
+pub(super) fn in_quotes(text: &str) -> String {
+    Some(net::spell(text)).filter(|spelled| spelled != text).unwrap_or_else(|| format!("\"{text}\""))
+}

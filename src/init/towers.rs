@@ -21,7 +21,10 @@ const ITEM_WORDS: [&str; 18] = [
 pub(super) fn divide<'a, 'b>(features: &'a [Feature<'b>]) -> Option<[Vec<&'a Feature<'b>>; 2]> {
     let mut ranked: Vec<&Feature<'_>> = features.iter().collect();
     let is_number = |feature: &Feature<'_>| {
-        matches!(feature.kind, ColumnType::Number { is_id: false, .. } | ColumnType::Vector { .. })
+        matches!(
+            feature.kind,
+            ColumnType::Number { is_id: false, .. } | ColumnType::Vector { .. } | ColumnType::Time(_)
+        )
     };
     ranked.sort_by_key(|feature| (is_number(feature), std::cmp::Reverse(feature.column.texts.len())));
     let columns = || ranked.iter().map(|feature| feature.column);

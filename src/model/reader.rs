@@ -70,7 +70,7 @@ impl ModelReader {
     /// Its net, which has proved to have exactly the file's tensors and tables.
     pub fn graph(&self) -> Result<Graph> {
         let advice = "If a newer sculler wrote this file, upgrade this one";
-        let graph = Graph::parse(&self.head().net, &format!("the net in {}", self.path.display()))
+        let graph = Graph::parse_stored(&self.head().net, &format!("the net in {}", self.path.display()))
             .map_err(|error| Error::input(format!("{error}\n{advice}")))?;
         if weight_arrays(&self.head().arrays) != model_arrays(&graph) {
             return Err(self.locate(damaged("its tensors and tables are not those of its net")));

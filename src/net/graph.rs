@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::data::{DataLayout, IdInput, RowSampling, Schema};
+use crate::data::DataLayout;
 use crate::math::{Optimizer, Rule};
 use crate::metrics::Metric;
 use crate::ops::{Arguments, DeclaredTable, Layer, MetricNode, Node, NodeKind};
@@ -97,47 +97,6 @@ impl Graph {
         self.with_defaults(Options::default()).batch_size()
     }
 
-    /// For each input node, its index among the schema's number inputs or id inputs.
-    pub fn input_places(&self) -> Vec<usize> {
-        let mut places = vec![0; self.nodes.len()];
-        let (mut numbers, mut ids) = (0, 0);
-        for (index, node) in self.nodes() {
-            let count = match node.kind {
-                NodeKind::Numbers(_) => &mut numbers,
-                NodeKind::Ids(_) => &mut ids,
-                _ => continue,
-            };
-            places[index] = *count;
-            *count += 1;
-        }
-        places
-    }
-
-    pub fn schema(&self) -> Schema {
-        let Statements { data, layout, sample, .. } = &self.statements;
-        let places = self.input_places();
-        let mut schema = Schema {
-            layout: layout.clone(),
-            sample: sample
-                .map(|(label, keep_negatives)| RowSampling { label: places[label], keep_negatives }),
-            label_columns: data.as_ref().map(|data| data.get("labels").texts()).unwrap_or_default(),
-            ..Schema::default()
-        };
-        for (_, node) in self.nodes() {
-            match &node.kind {
-                NodeKind::Numbers(input) => schema.numbers.push(input.clone()),
-                NodeKind::Ids(ids) => schema.ids.push(match ids.input {
-                    IdInput::Cross(a, b) => IdInput::Cross(places[a], places[b]),
-                    ref input => input.clone(),
-                }),
-                _ => {}
-            }
-        }
-        let inputs = |(_, ids): (_, Vec<usize>)| ids.into_iter().map(|node| places[node]).collect();
-        schema.tables = self.tables().into_values().map(inputs).collect();
-        schema
-    }
-
     /// Tensors and tables stand in the order of their names, so moving a line of the net moves no weight.
     pub fn spec(&self, seed: u64) -> Spec {
         let objective = self.statements.objective.as_ref();
@@ -161,7 +120,7 @@ impl Graph {
     }
 
     /// Each table, with the id nodes that read it.
-    fn tables(&self) -> BTreeMap<&str, (&DeclaredTable, Vec<usize>)> {
+    pub(super) fn tables(&self) -> BTreeMap<&str, (&DeclaredTable, Vec<usize>)> {
         let mut tables = BTreeMap::new();
         for used in self.layers().filter_map(|(_, layer)| layer.table.as_ref()) {
             tables.entry(used.table.name.as_str()).or_insert((&used.table, Vec::new())).1.extend(&used.ids);

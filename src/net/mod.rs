@@ -10,6 +10,7 @@ mod lexer;
 mod names;
 mod parse;
 mod prune;
+mod schema;
 mod source;
 mod statements;
 mod syntax;

@@ -5,18 +5,29 @@ use super::graph::Graph;
 use super::source::{MAX_TEXT_BYTES, NetError, too_long};
 use super::statements::STATEMENTS;
 use super::syntax::{self, Expr, Form, Item};
+use crate::data::Reading;
 use crate::error::Result;
 use crate::ops::NodeClass;
 
 impl Graph {
-    /// `origin` names the text in errors.
+    /// A net that a user gives. `origin` names the text in errors.
     pub fn parse(text: &str, origin: &str) -> Result<Self> {
+        Self::parse_with(text, origin, Reading::default())
+    }
+
+    /// The net in a file of parameters, which names its reading unless that is the first.
+    pub fn parse_stored(text: &str, origin: &str) -> Result<Self> {
+        Self::parse_with(text, origin, Reading::First)
+    }
+
+    /// The net has this reading unless it names one.
+    pub fn parse_with(text: &str, origin: &str, reading: Reading) -> Result<Self> {
         if text.len() > MAX_TEXT_BYTES {
             return Err(too_long().at(origin));
         }
         let text = text.trim_start_matches('\u{feff}');
         let graph = syntax::parse(text).and_then(|statements| Builder::build(&statements));
-        let graph = graph.map_err(|error| error.into_error(text, origin))?;
+        let graph = graph.map_err(|error| error.into_error(text, origin))?.with_reading(reading);
         // A model file holds the longer, canonical text, and must be readable in its turn.
         let canonical = graph.text();
         if canonical.len() > MAX_TEXT_BYTES {

@@ -7,7 +7,7 @@ use super::graph::Objective;
 use super::names::suggest;
 use super::source::{NetError, Span};
 use super::syntax::Item;
-use crate::data::{DataLayout, Format, NumberInput};
+use crate::data::{DataLayout, Format, NumberInput, Reading, Separator};
 use crate::ops::{ArgumentKind, Arguments, Bounds, Count, NodeClass, NodeKind, Parameter, Value};
 use crate::options::NET_DEFAULTS;
 
@@ -31,23 +31,39 @@ static DATA: &[Parameter] = &[
     Parameter::new("header", ArgumentKind::Flag).optional(),
     Parameter::new("value_first", ArgumentKind::Flag).optional(),
     Parameter::new("labels", ArgumentKind::Text).count(Count::List).optional(),
+    Parameter::new("label_weight", ArgumentKind::Flag).optional(),
+    Parameter::new("decimal", ArgumentKind::Text).optional(),
+    Parameter::new("thousands", ArgumentKind::Text).optional(),
+    Parameter::new("reading", ArgumentKind::Whole(1, Reading::Second as u64)).optional(),
 ];
 
 fn data(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetError> {
     once("data", builder.statements.data.is_some(), span)?;
     let bound = builder.bind("data", span, DATA, items)?;
     let get = |name| bound.arguments.get(name);
-    let character = |text: &str| {
-        let message = r#"`separator` must be one character in quotes, such as "," or "\t""#;
-        text.parse().ok().filter(|c| !matches!(c, '\n' | '\r')).ok_or(bound.error("separator", message))
+    if get("separator").text().is_some_and(|text| Separator::new(text).is_none()) {
+        return Err(bound.error("separator", format!("`separator` must be {}", Separator::RULE)));
+    }
+    let mark = |name| match get(name).text() {
+        mark @ (None | Some("." | ",")) => Ok(mark),
+        _ => Err(bound
+            .error(name, format!(r#"`{name}` must be "." or ","; spaces and apostrophes need no setting"#))),
     };
+    let (decimal, thousands) = (mark("decimal")?, mark("thousands")?);
+    if decimal.is_some() && decimal == thousands {
+        return Err(bound.error("thousands", "one mark cannot be both `decimal` and `thousands`"));
+    }
     let format = Format::NAMES.iter().position(|&name| get("format").text() == Some(name));
     let layout = DataLayout {
         format: Format::ALL[format.unwrap_or(0)],
         columns: get("columns").texts(),
-        separator: get("separator").text().map(character).transpose()?,
+        separator: get("separator").text().map(str::to_owned),
         header: get("header").flag(),
         value_first: get("value_first").flag().unwrap_or(false),
+        label_weight: get("label_weight").flag().unwrap_or(false),
+        decimal_comma: decimal == Some(",") || thousands == Some("."),
+        has_thousands: thousands.is_some(),
+        ..DataLayout::default()
     };
     let mut seen = HashSet::new();
     if let Some(twice) = layout.columns.iter().find(|column| !seen.insert(column.as_str())) {

@@ -22,6 +22,9 @@ w     = numbers(f12)
 user  = ids("user id", buckets=1e6)
 tags  = ids(tags, split="|", values="tag weights")
 bins  = bucketize(f04..f05, edges=[[0, 1], [1..4]])
+text  = words(f06, ngrams=2)
+when  = time(f07, parts=[hour, date], format="%d.%m.%Y %H:%M", offset="+05:30")
+pairs = ids(f08, split="|", value_after=":")
 e     = embedding([user, tags, bins, cross_ids(user, ids(商品))], dim=4, pool=mean, min_count=2,
                   max_rows=1_000, ttl_steps=50, optimizer=adagrad(lr=0.1, l2=1e-5))
 deep  = mlp([e, x], sizes=[8, 4], dropout=0.1, share=tower)
@@ -115,7 +118,8 @@ minimize([minimize.log_loss], minimize.adagrad, weights=[1.0])
 metric(auc=metric.auc)
 defaults(batch_size=1000, passes=1, shuffle_buffer=100000)
 ";
-    assert_eq!(parse(REFERENCE_NETS[1]).text(), expected);
+    assert_eq!(Graph::parse_stored(REFERENCE_NETS[1], "stored").unwrap().text(), expected);
+    assert_eq!(parse(REFERENCE_NETS[1]).text(), expected.replacen("])", "], reading=2)", 1));
 }
 
 #[test]
@@ -166,7 +170,8 @@ fn a_labels_role_follows_from_its_uses() {
     };
     assert_eq!(role("minimize(square_error(x, y), sgd())\nmetric(rmse(x, y))"), LabelRole::Real);
     assert_eq!(role("minimize(square_error(x, y), sgd())\nmetric(auc(x, y))"), LabelRole::Binary);
-    assert_eq!(role("minimize(log_loss(sigmoid(x), y), sgd())"), LabelRole::Binary);
+    assert_eq!(role("minimize(log_loss(sigmoid(x), y), sgd())"), LabelRole::Rate);
+    assert_eq!(role("data(reading=1)\nminimize(log_loss(sigmoid(x), y), sgd())"), LabelRole::Binary);
     assert_eq!(role("minimize(cross_entropy(fc(x, 2, softmax), y), sgd())"), LabelRole::Binary);
     assert_eq!(role("minimize(cross_entropy(fc(x, 5, softmax), y), sgd())"), LabelRole::Class(5));
     assert_eq!(role("sample(y, keep_negatives=0.5)"), LabelRole::Binary);

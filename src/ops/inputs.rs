@@ -3,9 +3,12 @@
 use super::node::{IdSource, NodeKind};
 use super::parameter::{ArgumentKind, Bounds, Count, Fallback, MAX_WIDTH, NodeClass, Parameter, Value};
 use super::site::{Built, CallSite, Problem, Signature, checked_width, refuse};
-use crate::data::{HashedIds, IdInput, Label, LabelRole, NumberInput, Numbers};
+use crate::data::{
+    HashedIds, IdInput, Label, LabelRole, NumberInput, Numbers, TimeFormat, TimeIds, TimePart,
+};
 use crate::math::hash;
 
+const MAX_NGRAMS: u64 = 4;
 const COLUMNS: Parameter = Parameter::new("columns", ArgumentKind::Column).count(Count::Variadic);
 
 pub(super) static LABEL: Signature = Signature {
@@ -73,6 +76,18 @@ pub(super) static IDS: Signature = Signature {
         Parameter::new("buckets", ArgumentKind::Whole(1, u64::MAX)).optional(),
         Parameter::new("values", ArgumentKind::Column).count(Count::List).optional(),
         Parameter::new("transform", ArgumentKind::Choice(&["none", "log1p"])).optional(),
+        Parameter::new("value_after", ArgumentKind::Text).optional(),
+    ],
+    build: ids,
+};
+
+pub(super) static WORDS: Signature = Signature {
+    name: "words",
+    parameters: &[
+        COLUMNS,
+        Parameter::new("ngrams", ArgumentKind::Whole(1, MAX_NGRAMS)).or(Fallback::Whole(1)),
+        Parameter::new("space", ArgumentKind::Text).optional(),
+        Parameter::new("buckets", ArgumentKind::Whole(1, u64::MAX)).optional(),
     ],
     build: ids,
 };
@@ -86,15 +101,59 @@ fn ids(site: CallSite) -> Built {
         buckets: site.get("buckets").whole(),
         values: site.get("values").texts(),
         log1p: site.is("transform", "log1p"),
+        value_after: text("value_after"),
+        ngrams: site.get("ngrams").whole().map(|words| words as usize),
     };
     require_one_each(&site, "values", ids.columns.len(), "columns")?;
     if site.is("split", "") {
         return refuse("split", r#"split= needs the text that stands between ids, such as " " or "|""#);
     }
+    if ids.value_after.as_ref().is_some_and(|mark| mark.is_empty() || ids.split.as_ref() == Some(mark)) {
+        let problem =
+            r#"value_after= needs the text between an id and its value, such as ":", and not that of split="#;
+        return refuse("value_after", problem);
+    }
     let space =
         |column| hash::combine(hash::space(ids.space.as_ref().unwrap_or(column)), ids.buckets.unwrap_or(0));
     let (columns, spaces) = (ids.columns.len(), ids.columns.iter().map(space).collect());
     site.finish(NodeKind::Ids(IdSource { input: IdInput::Ids(ids), columns, spaces }))
+}
+
+pub(super) static TIME: Signature = Signature {
+    name: "time",
+    parameters: &[
+        COLUMNS,
+        Parameter::new("parts", ArgumentKind::Choice(&TimePart::NAMES)).count(Count::List).optional(),
+        Parameter::new("format", ArgumentKind::Text).optional(),
+        Parameter::new("offset", ArgumentKind::Text).or(Fallback::Text("+00:00")),
+    ],
+    build: time,
+};
+
+fn time(mut site: CallSite) -> Built {
+    if *site.get("parts") == Value::Absent {
+        site.arguments.set("parts", Value::of_texts(&["hour".into(), "weekday".into()]));
+    }
+    let part = |name: &String| TimePart::ALL.into_iter().find(|part| part.name() == name);
+    let parts: Vec<TimePart> = site.get("parts").texts().iter().filter_map(part).collect();
+    if let Some(twice) = parts.iter().enumerate().find(|(at, part)| parts[..*at].contains(part)) {
+        return refuse("parts", format!("`{}` is listed twice", twice.1.name()));
+    }
+    let Some(offset) = site.get("offset").text().and_then(TimeFormat::parse_offset) else {
+        return refuse("offset", r#"offset= is a clock's distance from UTC, such as "+08:00" or "-05:00""#);
+    };
+    let pattern = site.get("format").text().map(str::to_owned);
+    if let Some(Err(problem)) = pattern.as_deref().map(TimeFormat::check_pattern) {
+        return refuse(
+            "format",
+            format!(r#"format= must be one of strptime, such as "%d.%m.%Y %H:%M": {problem}"#),
+        );
+    }
+    let times =
+        TimeIds { columns: site.get("columns").texts(), parts, format: TimeFormat { pattern, offset } };
+    let columns = checked_width(times.columns.len(), times.parts.len())?;
+    let spaces = times.columns.iter().flat_map(|column| times.spaces(column)).collect();
+    site.finish(NodeKind::Ids(IdSource { input: IdInput::Times(times), columns, spaces }))
 }
 
 pub(super) static BUCKETIZE: Signature = Signature {

@@ -1,4 +1,4 @@
-//! `log_loss(p, y)`: −ln of the probability that `p` gives to a 0/1 label.
+//! `log_loss(p, y)`: −ln of the probability that `p` gives to a label of 0 or 1, or its mean for a rate between them.
 
 use super::prelude::*;
 use super::sigmoid;
@@ -56,20 +56,24 @@ struct FromProbability;
 
 impl Op for FromProbability {
     fn forward(&self, layer: &LayerRows, out: &mut [f32], _: &mut [f32]) {
-        out.iter_mut().enumerate().for_each(|(at, out)| *out = -ln(likelihood(layer, at)));
+        for (at, (out, y)) in out.iter_mut().zip(layer.input(1)).enumerate() {
+            let [of_one, of_zero] = likelihoods(layer, at);
+            *out = -(y * ln(of_one) + (1.0 - y) * ln(of_zero));
+        }
     }
 
     fn backward(&self, layer: &LayerRows, gradient: &mut [f32], _: &mut [f32], inputs: &mut InputGradients) {
         let y = layer.input(1);
         inputs.write(0, |to| {
             for (at, to) in to.iter_mut().enumerate() {
-                *to = gradient[at] * (1.0 - 2.0 * y[at]) / likelihood(layer, at);
+                let [of_one, of_zero] = likelihoods(layer, at);
+                *to = gradient[at] * (1.0 - y[at]) / of_zero - gradient[at] * y[at] / of_one;
             }
         });
     }
 }
 
-fn likelihood(layer: &LayerRows, row: usize) -> f32 {
+fn likelihoods(layer: &LayerRows, row: usize) -> [f32; 2] {
     let p = layer.input(0)[row];
-    (if layer.input(1)[row] == 0.0 { 1.0 - p } else { p }).clamp(MIN_PROBABILITY, 1.0)
+    [p, 1.0 - p].map(|likelihood| likelihood.clamp(MIN_PROBABILITY, 1.0))
 }

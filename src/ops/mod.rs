@@ -33,7 +33,7 @@ macro_rules! calls {
 }
 
 calls! {
-    inputs: LABEL, NUMBERS, IDS, BUCKETIZE, CROSS_IDS;
+    inputs: LABEL, NUMBERS, IDS, WORDS, TIME, BUCKETIZE, CROSS_IDS;
     embedding: CALL;
     linear: CALL;
     fm: CALL;

@@ -103,7 +103,8 @@ pub(crate) fn eval(
         scorer.batch_rows()
     };
     let options = ReadOptions { batch_size, training: true, ..ReadOptions::default() };
-    let mut reader = BatchReader::alone(graph.schema(), source, options, team)?;
+    let mut reader =
+        BatchReader::alone(Schema { weights_optional: true, ..graph.schema() }, source, options, team)?;
     let mut meter = Meter::new(&graph.metrics());
     let mut batch = Batch::default();
     while reader.next_rows(&mut batch)? {

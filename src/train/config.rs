@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use crate::error::{Error, Result};
 use crate::model;
-use crate::net::{self, Graph};
 use crate::options::{InputOptions, Options};
+
+pub(crate) const NET_FILE: &str = "model.net";
 
 #[derive(Clone, Debug)]
 pub(crate) struct JobConfig {
@@ -27,6 +28,8 @@ pub(crate) enum NetSource {
         text: String,
         save: bool,
     },
+    /// As a file of parameters would hold it.
+    Stored(String),
 }
 
 /// In `--out`: the source of a run that continues in its own folder, from just before the run replaces that file
@@ -48,19 +51,6 @@ pub(super) fn replaces_its_source(options: &Options) -> bool {
     let source = named_state_file(options).and_then(|path| path.canonicalize().ok());
     let is_source = |name| options.out.join(name).canonicalize().ok() == source;
     source.is_some() && (is_source(model::STATE_FILE) || is_source(model::MODEL_FILE))
-}
-
-pub(super) fn read_net(source: &NetSource, options: &Options) -> Result<Graph> {
-    match (source, state_file(options)) {
-        (NetSource::File(path), _) => Graph::parse(&net::read_text(path)?, &path.display().to_string()),
-        (NetSource::Text { text, .. }, _) => Graph::parse(text, "the net"),
-        (NetSource::Default { dim: None, buckets: None }, Some(state)) => {
-            Graph::parse(&model::stored_net(&state)?, &state.display().to_string())
-        }
-        (&NetSource::Default { dim, buckets }, _) => {
-            Graph::parse(&net::builtin_ctr_dnn(dim, buckets), "the built-in ctr-dnn")
-        }
-    }
 }
 
 pub(crate) fn require_data(patterns: &[String]) -> Result<()> {

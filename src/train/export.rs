@@ -1,12 +1,10 @@
 //! Writes the servers' weights to files, a piece at a time through the lead trainer.
 
-use super::config::NetSource;
+use super::config::{NET_FILE, NetSource};
 use super::trainer::Trainer;
 use crate::cluster::{Outcome, PendingFile};
 use crate::error::Result;
 use crate::model::{FileKind, MODEL_FILE, ModelWriter, STATE_FILE};
-
-pub(crate) const NET_FILE: &str = "model.net";
 
 impl Trainer<'_> {
     /// Leaves a net that was guessed from the data where the user can edit it.

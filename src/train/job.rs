@@ -5,8 +5,9 @@ use std::sync::Arc;
 use wire::protocol::{Interval, Join, Schedule, Settings, Start};
 use wire::{Codec, Malformed};
 
-use super::config::{JobConfig, NetSource, read_net, require_data, state_file};
+use super::config::{JobConfig, NetSource, require_data, state_file};
 use super::early_stop::EarlyStop;
+use super::job_net::{NET_SETTING, checksum, read_net, with_number_marks};
 use crate::cluster::check_message_sizes;
 use crate::data::{
     Dataset, FileManifest, Holdout, ReadOptions, ReadPlan, Schema, SourceKind, SourceManifest,
@@ -19,7 +20,6 @@ use crate::options::{InputOptions, Options};
 use crate::store::{Spec, size_text};
 use crate::{model, os};
 
-const NET_SETTING: &str = "the net's checksum";
 const BATCH_SIZE_LIMIT: usize = 1 << 24;
 
 wire::record! {
@@ -63,6 +63,8 @@ pub(crate) struct Job {
     /// The net as it was written, and what its loss and metrics need of it.
     pub whole: Graph,
     pub graph: Graph,
+    /// Without the marks of numbers that were guessed, which one trainer's files may show and another's not.
+    net_checksum: String,
     pub schema: Arc<Schema>,
     pub spec: Spec,
     pub precision: Precision,
@@ -90,13 +92,15 @@ impl Job {
                  give another --out than --init-from",
             ));
         }
-        let whole = read_net(&net, &given)?;
+        let written = read_net(&net, &given)?;
+        let dataset = |patterns, follow| Dataset::new(&input.source(patterns), follow, trainer);
+        let train_data = dataset(&given.train_data, given.follow)?;
+        let net_checksum = checksum(&written);
+        let whole = with_number_marks(written, &given, &input.source(&given.train_data), train_data.kind());
         whole.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         let (graph, mut options) = (whole.for_training()?, whole.with_defaults(given.clone()));
         let spec = graph.spec(options.seed());
         spec.check()?;
-        let dataset = |patterns, follow| Dataset::new(&input.source(patterns), follow, trainer);
-        let train_data = dataset(&given.train_data, given.follow)?;
         options.holdout = holdout(&given, options.holdout, train_data.kind())?;
         let early_stop = EarlyStop::new(&given, &options, &graph, train_data.kind())?;
         options.early_stop = early_stop.as_ref().map(|rule| rule.metric.clone());
@@ -119,6 +123,7 @@ impl Job {
             options,
             input,
             whole,
+            net_checksum,
             graph,
             spec,
             local_trainers: 1,
@@ -166,7 +171,7 @@ impl Job {
             ("--init-from", state.map(|path| model::fingerprint(&path)).transpose()?),
         ];
         let of_job = [
-            (NET_SETTING, Some(format!("{:08x}", crc32fast::hash(self.whole.text().as_bytes())))),
+            (NET_SETTING, Some(self.net_checksum.clone())),
             ("--trainers", Some(trainers.to_string())),
             ("the number of servers", Some(endpoints.len().to_string())),
         ];
@@ -203,6 +208,10 @@ impl Job {
     }
 
     pub(super) fn explain_refusal(&self, error: Error) -> Error {
+        if self.options.init_from.is_some() && error.to_string().contains(NET_SETTING) {
+            let advice = "A net takes its reading from --init-from; if a host lacks that file, write it in data(reading=...)";
+            return Error::input(format!("{error}\n{advice}"));
+        }
         let is_guessed = matches!(self.net, NetSource::Text { save: true, .. });
         if !is_guessed || !error.to_string().contains(NET_SETTING) {
             return error;

@@ -8,6 +8,7 @@ mod exchange;
 mod export;
 mod generation;
 mod job;
+mod job_net;
 mod output_lock;
 mod progress;
 mod publish;
@@ -19,8 +20,8 @@ mod trainer;
 mod views;
 mod warm_start;
 
+pub(crate) use config::NET_FILE;
 pub(crate) use config::{JobConfig, NetSource, require_data};
-pub(crate) use export::NET_FILE;
 pub use progress::{Event, Progress};
 pub(crate) use run::run;
 pub(crate) use views::{StatusView, Views, json_line, write_above_bar};

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::config::JobConfig;
 use super::job::Job;
+use super::job_net::in_the_jobs_reading;
 use super::output_lock::lock_output;
 use super::progress::{Event, Progress};
 use super::tracing::with_team;
@@ -36,7 +37,11 @@ pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> 
     let access = || Access::new(options.token_file.as_deref(), options.insecure);
     let (membership, access) = match role {
         Role::Local { trainers } => {
-            let train = |team| run_in_process(config.clone(), *trainers, team, handler);
+            let train = |team: Team| {
+                in_the_jobs_reading(&config, |config| {
+                    run_in_process(config, *trainers, team.clone(), handler)
+                })
+            };
             return with_team(options.threads(), options.trace.as_deref(), train).map(Some);
         }
         Role::Rendezvous(role) => {
@@ -120,13 +125,13 @@ fn run_in_cluster(
         })
     };
     let Some(id) = id else { return server.map_or(Ok(()), serve).map(|()| None) };
-    let train = || {
-        let job = Job::new(config.clone(), id)?;
+    let train = |config| {
+        let job = Job::new(config, id)?;
         let incarnation = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
         let join = job.join(id, trainers, &endpoints, incarnation)?;
         let _lock = may_lead(&job, id).then(|| lock_output(&options.out, role)).transpose()?;
         let mut network = Tcp::new(None, access, options.timeout)?;
-        network.endpoint_map = endpoint_map;
+        network.endpoint_map = endpoint_map.clone();
         let mut handler = |event: &Event<'_>| handler(id, &job, event);
         run_round_robin(vec![Box::pin(
             trainer(&job, Box::new(network), join, options.timeout, &team, &mut handler)?.run(),
@@ -138,7 +143,7 @@ fn run_in_cluster(
             serve(serving).inspect_err(|error| log::error!("this process's server failed: {error}"))
         };
         let serving = server.map(|serving| scope.spawn(move || serve(serving)));
-        let trained = { train }().inspect_err(|_| _ = gave_up_at.set(Instant::now()));
+        let trained = in_the_jobs_reading(config, train).inspect_err(|_| _ = gave_up_at.set(Instant::now()));
         let served = serving
             .map_or(Ok(()), |thread| thread.join().unwrap_or(Err(Error::failure("the server crashed"))));
         trained.and_then(|progress| served.map(|()| Some(progress)))

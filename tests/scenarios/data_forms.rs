@@ -53,7 +53,7 @@ fn forms() -> Vec<(&'static str, Vec<u8>)> {
             "quoted",
             text(&each_row(|_, row| row.iter_mut().for_each(|it| *it = format!("\"{it}\""))), ",").into(),
         ),
-        ("blank-rows", format!("\n{start}\n,,\n \n{end},,\n\n").into()),
+        ("blank-rows", format!("\n,,\n{start}\n \n{end}\n\n").into()),
         ("title", format!("Sales of May\n\n{clean}").into()),
         ("padded-title", format!("Sales of May,,\n,,\n{clean}").into()),
         ("last-separator", clean.replace('\n', ",\n").into()),

@@ -36,7 +36,7 @@ fn init_tells_ids_from_numbers_and_says_what_it_guessed() {
     assert_holds(
         &net,
         &[
-            "data(format=csv, header=true, columns=[line, who, what, price, tags, channel, bought])",
+            "data(format=csv, header=true, columns=[line, who, what, price, tags, channel, bought], reading=2)",
             "label(bought, positive=yes, negative=no)",
             "# Left out (it rises with every row): line",
             "# Left out (the same in every row): channel",
@@ -136,7 +136,7 @@ fn each_format_is_found_and_learned() {
         ("weight=importance", "label", |y, a, b| {
             format!("{} 2 'tag|a x{a} |b y{b}:2", if y { 1 } else { -1 })
         }),
-        ("format=slot)", "click", |y, a, b| {
+        ("format=slot, reading", "click", |y, a, b| {
             format!("click:{} ad_id:{a} seen:{b} seen:{}", u8::from(y), b + 1)
         }),
         ("value_first=true", "1", |y, a, b| format!("{}:1 900{a}:2 800{b}:3 700{b}:3", u8::from(y))),
@@ -227,11 +227,6 @@ fn what_init_cannot_settle_is_refused_with_the_fix() {
         (format!("y,x\n{}", rows("1,\"1,234\"\n0,17\n")), "--label y", "thousands separator"),
         (format!("y,x,x\n{}", rows("1,2,3\n0,4,5\n")), "--label y", "two columns are named \"x\""),
         (format!("y,x\n{}", rows("1,a\n0,a\n")), "--label y", "no column is left"),
-        (
-            (0..40).fold("y,x\n".into(), |all, at| all + &format!("{},{at}.5%\n", at % 2)),
-            "--label y",
-            "sign of its unit",
-        ),
         ("y,x\n".into(), "--label y", "no rows"),
         (rows("1\n0\n"), "--label 1", "one cell each"),
     ] {

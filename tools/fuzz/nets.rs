@@ -9,7 +9,7 @@ pub fn fuzz(input: &[u8]) {
     let scoring = whole.for_targets(&[], None).map(|(graph, _)| graph);
     for graph in [whole.for_training(), scoring, Ok(whole.for_model()), Ok(whole)].into_iter().flatten() {
         let text = graph.text();
-        let again = Graph::parse(&text, "canonical").unwrap_or_else(|error| panic!("{error}\n{text}"));
+        let again = Graph::parse_stored(&text, "canonical").unwrap_or_else(|error| panic!("{error}\n{text}"));
         assert_eq!(again.text(), text);
         assert_eq!(again.spec(0), graph.spec(0));
         assert_eq!(format!("{:?}", again.schema()), format!("{:?}", graph.schema()));

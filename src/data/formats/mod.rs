@@ -1,11 +1,15 @@
 //! The formats that `data(format=...)` names. To add one, write its `LineSyntax` in a file and list it below.
 
+mod jsonl;
 mod libsvm;
 mod slot;
 mod token;
 mod vw;
 
-pub(super) use token::{DataToken, SlotOptions};
+pub(super) use jsonl::JSONL;
+pub(crate) use jsonl::starts_with_object;
+pub(crate) use libsvm::has_label_weights;
+pub(super) use token::{DataToken, LineOptions, LineSyntax};
 
 macro_rules! formats {
     ($($(#[$attribute:meta])* $format:ident = $name:literal, $syntax:expr;)*) => {
@@ -15,7 +19,7 @@ macro_rules! formats {
         impl Format {
             pub const ALL: &[Self] = &[$(Self::$format),*];
             pub const NAMES: &[&str] = &[$($name),*];
-            const SYNTAXES: &[Option<token::LineSyntax>] = &[$($syntax),*];
+            const SYNTAXES: &[Option<LineSyntax>] = &[$($syntax),*];
         }
     };
 }
@@ -29,6 +33,7 @@ formats! {
     Vw = "vw", Some(vw::VW);
     Slot = "slot", Some(slot::SLOT);
     Multislot = "multislot", Some(slot::MULTISLOT);
+    Jsonl = "jsonl", Some(JSONL);
 }
 
 impl Format {
@@ -37,12 +42,17 @@ impl Format {
     }
 
     /// `None` for a table, whose rows are cells.
-    pub(super) fn syntax(self) -> Option<&'static token::LineSyntax> {
+    pub(super) fn syntax(self) -> Option<&'static LineSyntax> {
         Self::SYNTAXES[self as usize].as_ref()
     }
 
     pub fn is_table(self) -> bool {
         self.syntax().is_none()
+    }
+
+    /// Whether each row has a cell for each column, whose text may be empty, a list or a vector.
+    pub fn has_cells(self) -> bool {
+        self.is_table() || self == Self::Jsonl
     }
 
     pub fn has_values(self) -> bool {

@@ -1,13 +1,13 @@
 //! Paddle's two formats.
 
-use super::token::{DataToken, Emit, LineSyntax, SlotOptions, split_at_colon, words};
+use super::token::{DataToken, Emit, LineOptions, LineSyntax, split_at_colon, words};
 use crate::data::message::{RowError, quoted};
 
 pub(super) const SLOT: LineSyntax = LineSyntax { split: slot, has_values: false };
 pub(super) const MULTISLOT: LineSyntax = LineSyntax { split: multislot, has_values: false };
 
 /// `name:value ...`, or `value:name ...`.
-fn slot(line: &[u8], SlotOptions { value_first, .. }: SlotOptions, emit: Emit<'_>) -> Result<(), RowError> {
+fn slot(line: &[u8], LineOptions { value_first, .. }: LineOptions, emit: Emit<'_>) -> Result<(), RowError> {
     for (index, word) in words(line).enumerate() {
         let last_colon =
             || word.iter().rposition(|&byte| byte == b':').map(|at| (&word[at + 1..], &word[..at]));
@@ -25,8 +25,8 @@ fn slot(line: &[u8], SlotOptions { value_first, .. }: SlotOptions, emit: Emit<'_
 }
 
 /// For each column in order, a count and then that many values.
-fn multislot(line: &[u8], slots: SlotOptions, emit: Emit<'_>) -> Result<(), RowError> {
-    let SlotOptions { columns, optional, .. } = slots;
+fn multislot(line: &[u8], slots: LineOptions, emit: Emit<'_>) -> Result<(), RowError> {
+    let LineOptions { columns, optional, .. } = slots;
     let count = |word: &[u8]| str::from_utf8(word).ok()?.parse::<usize>().ok();
     let mut short = false;
     if !optional.is_empty() {

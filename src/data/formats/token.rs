@@ -1,19 +1,24 @@
 //! What the formats share whose lines are words that name their column.
 
+use crate::data::cell::{Number, NumberStyle, read_number};
 use crate::data::message::{RowError, quoted};
-use crate::data::number::{Commas, Number, read_number};
+use crate::data::reading::Reading;
 
 /// Takes each token of a line, with its column's name.
 pub(crate) type Emit<'e> = &'e mut dyn FnMut(&[u8], DataToken<'_>);
 
 pub(crate) struct LineSyntax {
-    pub split: fn(&[u8], SlotOptions<'_>, Emit<'_>) -> Result<(), RowError>,
+    pub split: fn(&[u8], LineOptions<'_>, Emit<'_>) -> Result<(), RowError>,
     /// Whether an id may be written with a value, as in `3:0.5`.
     pub has_values: bool,
 }
 
+/// What a net's `data(...)` says of its lines.
 #[derive(Clone, Copy)]
-pub(crate) struct SlotOptions<'a> {
+pub(crate) struct LineOptions<'a> {
+    pub reading: Reading,
+    pub has_values: bool,
+    pub label_weight: bool,
     pub value_first: bool,
     pub columns: &'a [String],
     /// The columns that a line may lack, all together.
@@ -25,19 +30,23 @@ pub(crate) struct SlotOptions<'a> {
 pub(crate) struct DataToken<'a> {
     pub text: &'a [u8],
     pub value: Option<f64>,
+    /// Whether it is one item of a list, which is not split any further. An empty list has one empty item.
+    pub is_item: bool,
+    /// Whether the format says that it is a number, and not text.
+    pub is_typed: bool,
 }
 
 impl<'a> DataToken<'a> {
     pub fn bare(text: &'a [u8]) -> Self {
-        Self { text, value: None }
+        Self { text, value: None, is_item: false, is_typed: false }
     }
 
     /// Reads `id` or `id:value`.
     pub(super) fn valued(word: &'a [u8], column: &[u8]) -> Result<Self, RowError> {
         let Some((text, value)) = split_at_colon(word) else { return Ok(Self::bare(word)) };
-        match read_number(value, Commas::Unknown) {
-            Number::Value(value) => Ok(Self { text, value: Some(value) }),
-            Number::Missing if !value.is_empty() => Ok(Self { text, value: Some(0.0) }),
+        match read_number(value, NumberStyle::PLAIN) {
+            Number::Value(value) => Ok(Self { value: Some(value), ..Self::bare(text) }),
+            Number::Missing if !value.is_empty() => Ok(Self { value: Some(0.0), ..Self::bare(text) }),
             other => {
                 let problem = other.or_error(value).err().unwrap_or_else(|| "the value is empty".into());
                 Err(format!("column {}: in {}, {problem}", quoted(column), quoted(word)))

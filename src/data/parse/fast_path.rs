@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use super::cells::SplitRow;
 use crate::math::{hash, scalar, with_avx2};
 
+const ONES: u64 = 0x0101_0101_0101_0101;
 const LOGGED_COUNTS: usize = 1 << 16;
 
 /// A look-up is several times faster than the logarithm.
@@ -67,6 +68,23 @@ impl AdjacentCells {
         );
     }
 
+    /// Replaces those of the input's keys for which `mended` has another.
+    pub fn mend_fractions(
+        &self,
+        row: SplitRow<'_>,
+        columns: &[(usize, u64)],
+        keys: &mut [u64],
+        mended: impl Fn(u64, &[u8]) -> Option<u64>,
+    ) {
+        let places = columns[self.first..].iter().zip(&mut keys[self.first..]);
+        for ((start, length), (&(_, space), key)) in self.extents(row).zip(places) {
+            let may_have_comma = |bytes| length > 8 || has_comma(bytes, length);
+            if word(row.text, start).is_none_or(may_have_comma) {
+                *key = mended(space, &row.text[start..start + length]).unwrap_or(*key);
+            }
+        }
+    }
+
     /// Writes the cells that are empty or small counts among the input's numbers, and returns a mask of the others.
     #[inline]
     pub fn counts(&self, row: SplitRow<'_>, log1p: bool, scales: &[(f32, f32)], out: &mut [f32]) -> u64 {
@@ -108,6 +126,14 @@ fn word(text: &[u8], start: usize) -> Option<[u8; 8]> {
     text.get(start..start + 8)?.try_into().ok()
 }
 
+/// Whether a comma is among the first `length` ≤ 8 bytes.
+#[inline(always)]
+fn has_comma(bytes: [u8; 8], length: usize) -> bool {
+    let differences = u64::from_le_bytes(bytes) ^ (ONES * u64::from(b','));
+    let zeros = differences.wrapping_sub(ONES) & !differences & (ONES * 0x80);
+    (zeros.trailing_zeros() as usize) < 8 * length
+}
+
 #[inline(always)]
 fn may_end_in_point_zero(bytes: [u8; 8], length: usize) -> bool {
     u64::from_le_bytes(bytes).rotate_right((8 * length as u32).wrapping_sub(16)) as u16
@@ -124,7 +150,6 @@ pub(super) fn id_key(space: u64, id: &[u8]) -> u64 {
 /// The value of the first `length` ≤ 8 bytes, and whether they are all digits, without which it means nothing.
 #[inline(always)]
 fn short_whole(bytes: [u8; 8], length: usize) -> (u32, bool) {
-    const ONES: u64 = 0x0101_0101_0101_0101;
     // Two shifts, since one by all 64 bits would be a special case.
     let shift = 32 - 4 * length as u32;
     let digits = (u64::from_le_bytes(bytes) ^ (ONES * 0x30)) << shift << shift;
@@ -137,7 +162,7 @@ fn short_whole(bytes: [u8; 8], length: usize) -> (u32, bool) {
 #[cfg(test)]
 mod tests {
     use super::short_whole;
-    use crate::data::number::{Commas, read_number};
+    use crate::data::cell::{NumberStyle, read_number};
     use crate::math::random;
 
     #[test]
@@ -149,7 +174,7 @@ mod tests {
                 (1..20).map(|at| LETTERS[random::below(case, at, LETTERS.len() as u64) as usize]).collect();
             let word = String::from_utf8_lossy(&text[..length]);
             let expected = word.parse::<f64>().ok().filter(|&value| (value as f32).is_finite());
-            let read = read_number(&text[..length], Commas::Unknown).or_error(b"").ok().flatten();
+            let read = read_number(&text[..length], NumberStyle::PLAIN).or_error(b"").ok().flatten();
             assert_eq!(read, expected, "{word}");
             if (1..=8).contains(&length) {
                 let whole = word.parse().ok().filter(|_| text[0] != b'+');

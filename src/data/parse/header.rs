@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use super::cells::{CellSplitter, MAX_COLUMNS, Quoting, SplitRow};
+use super::cells::{CellSplitter, MAX_COLUMNS, SplitRow};
+use super::quoting::{Quoting, Separator};
 use crate::data::message::{RowError, quoted};
+use crate::data::reading::Reading;
 use crate::data::schema::DataLayout;
 use crate::error::{Error, Result};
 
 /// How many lines may stand above a header, and how many rows are looked at below it.
 const HEAD_RECORDS: usize = 32;
-const USUAL_SEPARATORS: [u8; 4] = *b"\t,;|";
+const USUAL_SEPARATORS: [&str; 5] = ["\t", ",", ";", "|", "::"];
 
 #[derive(Clone)]
 pub(crate) struct TableLayout {
@@ -36,8 +38,8 @@ pub(super) fn first_records(text: &[u8], quoting: Quoting) -> impl Iterator<Item
 }
 
 /// The cells of the first records that are not blank.
-pub(crate) fn first_rows(head: &[u8], separator: u8) -> Vec<Vec<String>> {
-    let (quoting, mut cells) = (Quoting { separator }, CellSplitter::default());
+pub(crate) fn first_rows(head: &[u8], separator: Separator) -> Vec<Vec<String>> {
+    let (quoting, mut cells) = (Quoting::new(separator, Reading::default()), CellSplitter::default());
     let split = |(record, _): (&[u8], _)| cells.split_all(record, quoting).texts();
     first_records(head, quoting).take(2 * HEAD_RECORDS).map(split).collect()
 }
@@ -47,14 +49,9 @@ fn is_comment(record: &[u8]) -> bool {
 }
 
 fn own_quoting(layout: &DataLayout) -> Result<Quoting> {
-    match layout.table_separator() {
-        separator if separator.is_ascii() && !"\"\r\n\0".contains(separator) => {
-            Ok(Quoting { separator: separator as u8 })
-        }
-        other => Err(Error::input(format!(
-            "{other:?} cannot be a separator; use an ASCII character other than a quote or a line end"
-        ))),
-    }
+    let text = layout.table_separator();
+    let refusal = || Error::input(format!("{text:?} cannot be a separator; use {}", Separator::RULE));
+    Ok(Quoting::new(Separator::new(text).ok_or_else(refusal)?, layout.reading))
 }
 
 /// A name without what retyping changes: letter case, the joints between words, and a leading `#`.
@@ -79,11 +76,10 @@ impl TableLayout {
     /// Works a file's form out from its first lines. `optional` columns may be absent from a file without a header.
     pub fn find(head: &[u8], layout: &DataLayout, wanted: &[String], optional: &[String]) -> Result<Self> {
         let own = own_quoting(layout)?;
-        let others = USUAL_SEPARATORS
-            .into_iter()
-            .filter(|&separator| separator != own.separator && head.contains(&separator));
+        let others = USUAL_SEPARATORS.into_iter().filter_map(Separator::new);
+        let others = others.filter(|&separator| separator != own.separator && separator.find(head).is_some());
         let quotings: Vec<Quoting> =
-            [own].into_iter().chain(others.map(|separator| Quoting { separator })).collect();
+            [own].into_iter().chain(others.map(|separator| Quoting { separator, ..own })).collect();
         let needs_header = layout.header == Some(true) || layout.columns.is_empty();
         let by_shape = || needs_header.then(|| widest_record(head, own)).flatten();
         let mut table = match named_record(head, &quotings, layout, wanted).or_else(by_shape) {
@@ -130,7 +126,14 @@ impl TableLayout {
         let mut cells = CellSplitter::default();
         for &quoting in quotings {
             let rows = first_records(head, quoting).take(HEAD_RECORDS);
-            let widths: Vec<usize> = rows.map(|(row, _)| cells.split_all(row, quoting).len()).collect();
+            let mut widths: Vec<usize> = rows.map(|(row, _)| cells.split_all(row, quoting).len()).collect();
+            if widths.is_empty() {
+                widths.extend(
+                    head.split(|byte| b"\r\n".contains(byte))
+                        .filter_map(|line| quoting.empty_cells(line))
+                        .max(),
+                );
+            }
             check_width(widths.first().copied().unwrap_or(0))?;
             // One full row shows that the labels are there, and that shorter rows are damaged.
             for names in [all, &unlabelled] {
@@ -199,6 +202,15 @@ impl TableLayout {
                 || (Some(row.len()) == self.other_width && self.ends_empty(row)))
     }
 
+    /// Makes a record of empty cells a row, if it has as many as the others.
+    pub(super) fn keep_empty_rows(&mut self) {
+        self.quoting.empty_row_widths = [self.names.len(), self.other_width.unwrap_or(0)];
+    }
+
+    pub(super) fn has_column(&self, name: &str) -> bool {
+        self.names.iter().any(|own| folded(own.as_bytes()) == folded(name.as_bytes()))
+    }
+
     fn ends_empty(&self, row: SplitRow<'_>) -> bool {
         row.cells().skip(self.names.len()).all(<[u8]>::is_empty)
     }
@@ -214,6 +226,9 @@ impl TableLayout {
     ) -> Result<T, RowError> {
         let most = self.names.len().max(self.other_width.unwrap_or(0));
         let mut row = cells.split(text, length, self.quoting, most);
+        if !self.fits(row) && self.quoting.backslashes {
+            row = cells.split(text, length, Quoting { backslashes: false, ..self.quoting }, most);
+        }
         if !self.fits(row) {
             row = cells.split_literally(&text[..length], self.quoting, most);
             if !self.fits(row) {
@@ -237,7 +252,7 @@ impl TableLayout {
         }
         let (found, expected) = (row.len(), self.names.len());
         let source = if self.header.is_empty() { "data(columns=...)" } else { "the header" };
-        let separator = quoted(&[self.quoting.separator]);
+        let separator = quoted(self.quoting.separator.as_bytes());
         let detail = match found {
             1 => format!("{} has no {separator}; check the net's data(format=, separator=)", quoted(record)),
             _ if found < expected => {

@@ -1,10 +1,10 @@
 //! What a label's text means.
 
+use crate::data::cell::{Number, NumberStyle, read_number};
 use crate::data::message::quoted;
-use crate::data::number::{Commas, Number, read_number};
 use crate::data::schema::{Label, LabelRole};
 
-pub(super) struct LabelReader {
+pub(crate) struct LabelReader {
     label: Label,
     /// The listed values: their text, their number if they are one, and their class.
     listed: Vec<(Vec<u8>, Number, f32)>,
@@ -15,24 +15,24 @@ impl LabelReader {
         let mut listed = Vec::new();
         for (values, class) in [(&label.positive, 1.0), (&label.negative, 0.0)] {
             let texts = values.iter().map(|value| value.trim().as_bytes());
-            listed.extend(texts.map(|text| (text.to_vec(), spelled(text, Commas::Unknown), class)));
+            listed.extend(texts.map(|text| (text.to_vec(), spelled(text, NumberStyle::PLAIN), class)));
         }
         Self { label: label.clone(), listed }
     }
 
     #[inline]
-    pub fn read(&self, text: &[u8], commas: Commas) -> Result<f32, String> {
+    pub fn read(&self, text: &[u8], style: NumberStyle) -> Result<f32, String> {
         match text {
             [digit @ (b'0' | b'1')] if self.listed.is_empty() => Ok(f32::from(digit - b'0')),
-            _ => self.read_any(text, commas),
+            _ => self.read_any(text, style),
         }
     }
 
-    fn read_any(&self, text: &[u8], commas: Commas) -> Result<f32, String> {
+    fn read_any(&self, text: &[u8], style: NumberStyle) -> Result<f32, String> {
         if let Some((.., class)) = self.listed.iter().find(|(known, ..)| known == text) {
             return Ok(*class);
         }
-        let number = spelled(text, commas);
+        let number = spelled(text, style);
         let alike = |(known, value, _): &&(Vec<u8>, Number, f32)| {
             known.eq_ignore_ascii_case(text) || (matches!(number, Number::Value(_)) && number == *value)
         };
@@ -41,24 +41,30 @@ impl LabelReader {
         }
         let Label { positive, negative, role, .. } = &self.label;
         match (number, if self.listed.is_empty() { *role } else { LabelRole::Binary }) {
-            (Number::Value(1.0), LabelRole::Binary) if positive.is_empty() => Ok(1.0),
-            (Number::Value(0.0 | -1.0), LabelRole::Binary) if negative.is_empty() => Ok(0.0),
+            (Number::Value(1.0), LabelRole::Binary | LabelRole::Rate) if positive.is_empty() => Ok(1.0),
+            (Number::Value(0.0 | -1.0), LabelRole::Binary | LabelRole::Rate) if negative.is_empty() => {
+                Ok(0.0)
+            }
             (Number::Value(class), LabelRole::Class(count))
                 if (0.0..count as f64).contains(&class) && class.fract() == 0.0 =>
             {
                 Ok(class as f32)
             }
-            (Number::Value(value), LabelRole::Real) => Ok(value as f32),
+            (Number::Value(value @ 0.0..=1.0), LabelRole::Rate) | (Number::Value(value), LabelRole::Real) => {
+                Ok(value as f32)
+            }
             (Number::Missing, _) => {
                 Err(format!("the label is missing ({}); every row needs one", quoted(text)))
             }
-            (_, LabelRole::Binary) => Err(self.neither(text)),
+            (Number::Ambiguous | Number::OtherMark, LabelRole::Rate) | (_, LabelRole::Real) => {
+                number.or_error(text).map(|value| value.unwrap_or_default() as f32)
+            }
+            (_, LabelRole::Binary | LabelRole::Rate) => Err(self.neither(text)),
             (_, LabelRole::Class(count)) => Err(format!(
                 "the label {} is not a class from 0 to {}",
                 quoted(text),
                 count.saturating_sub(1)
             )),
-            (_, LabelRole::Real) => number.or_error(text).map(|value| value.unwrap_or_default() as f32),
         }
     }
 
@@ -70,8 +76,9 @@ impl LabelReader {
             && column.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
         let column = if plain { column.clone() } else { quoted(column.as_bytes()) };
         if self.listed.is_empty() {
+            let rate = if self.label.role == LabelRole::Rate { ", nor a rate between them" } else { "" };
             return format!(
-                "the label {shown} is not 0 or 1 (or -1, false, true); name the classes in the net, as in label({column}, positive={shown}, negative=...)"
+                "the label {shown} is not 0 or 1 (or -1, false, true){rate}; name the classes in the net, as in label({column}, positive={shown}, negative=...)"
             );
         }
         let bare =
@@ -95,9 +102,9 @@ impl LabelReader {
 }
 
 /// A number, where `true` and `false` are 1 and 0.
-fn spelled(text: &[u8], commas: Commas) -> Number {
+fn spelled(text: &[u8], style: NumberStyle) -> Number {
     match [&b"false"[..], b"true"].iter().position(|word| text.eq_ignore_ascii_case(word)) {
         Some(value) => Number::Value(value as f64),
-        None => read_number(text, commas),
+        None => read_number(text, style),
     }
 }

@@ -1,23 +1,29 @@
 //! From text to rows: records, then cells or tokens, then numbers and keys.
 
 mod cells;
+mod cross;
 mod encode;
+mod encode_ids;
+mod encode_numbers;
 mod encoder;
 mod fast_path;
 mod header;
 mod label;
 mod line_ends;
-mod lists;
 mod parser;
+mod quoting;
 mod records;
 mod row;
+mod tokens;
 
 pub(super) use cells::{CellSplitter, MAX_COLUMNS};
 pub(super) use encode::clear;
 pub(super) use header::TableLayout;
 pub(crate) use header::{check_width, first_rows, folded};
+pub(crate) use label::LabelReader;
 pub(super) use line_ends::count_lines;
-pub(crate) use lists::vector_items;
-pub(crate) use parser::LineParser;
-pub(super) use parser::{FileParser, ParseScratch, check_text, split_tokens};
+pub(super) use parser::{FileParser, ParseScratch, check_text};
+pub(crate) use parser::{LineParser, shown_number_style};
+pub(crate) use quoting::Separator;
 pub(super) use records::{Chunk, Offset, ReadStatus, Records};
+pub(super) use tokens::split_tokens;

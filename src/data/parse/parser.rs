@@ -1,7 +1,7 @@
 //! Puts the layers together for one file, or for lines that come one at a time.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Once};
 
 use super::cells::{CellSplitter, SplitRow};
 use super::encode::clear;
@@ -9,13 +9,14 @@ use super::encoder::Encoder;
 use super::header::{TableLayout, first_records, unwanted_labels};
 use super::records::{BYTE_ORDER_MARK, MAX_LINE_BYTES, Records};
 use super::row::RowColumns;
+use super::tokens::{SortedTokens, TokenSorter};
 use crate::batch::Batch;
-use crate::data::formats::{DataToken, SlotOptions};
+use crate::data::cell::{NumberStyle, guess_number_style, shows_decimal_comma};
+use crate::data::formats::{has_label_weights, starts_with_object};
 use crate::data::message::{RowError, quoted};
-use crate::data::number::{Commas, shows_decimal_comma};
+use crate::data::reading::Reading;
 use crate::data::schema::{DataLayout, Format, Schema};
 use crate::error::{Error, Result};
-use crate::math::hash;
 
 /// Parses the records of one file.
 pub(crate) struct FileParser {
@@ -25,12 +26,7 @@ pub(crate) struct FileParser {
 
 enum Syntax {
     Table(TableLayout),
-    /// With the labels that a row may lack, and the wanted columns sorted by their names' hash.
-    Tokens {
-        layout: DataLayout,
-        optional: Vec<String>,
-        columns: Vec<(u64, usize)>,
-    },
+    Tokens(TokenSorter),
 }
 
 /// Memory that parsing reuses from row to row.
@@ -48,28 +44,10 @@ impl ParseScratch {
     }
 }
 
-/// A row's tokens, sorted into the wanted columns.
-#[derive(Default)]
-struct SortedTokens {
-    text: Vec<u8>,
-    columns: Vec<Vec<(Range<usize>, Option<f64>)>>,
-}
-
-impl RowColumns for SortedTokens {
-    const TABLE: bool = false;
-
-    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = DataToken<'_>> {
-        self.columns[column]
-            .iter()
-            .map(|(range, value)| DataToken { text: &self.text[range.clone()], value: *value })
-    }
-}
-
 impl FileParser {
     /// Looks at a file's head, and leaves `records` at its first row. `None` while a stream has shown too little.
     pub fn open(schema: &Schema, records: &mut Records) -> Result<Option<Self>> {
-        let encoder = Encoder::new(schema);
-        let optional = unwanted_labels(&schema.label_columns, &encoder.columns);
+        let encoder = Encoder::new(schema, &[]);
         records.expect_parsed_row_bytes(encoder.least_row_bytes());
         let origin = records.input.origin.clone();
         let (head, complete) = records.head()?;
@@ -78,50 +56,68 @@ impl FileParser {
         }
         let at_origin = |error: Error| origin.explain(error.at(&origin));
         check_text(head).map_err(at_origin)?;
-        if !schema.layout.format.is_table() || head.trim_ascii().is_empty() {
-            records.comments = matches!(schema.layout.format, Format::Libsvm | Format::Libffm);
-            return Self::of_tokens(encoder, schema.layout.clone(), optional).map(Some);
+        let (layout, is_json) = (&schema.layout, starts_with_object(head));
+        let has_rows = head
+            .iter()
+            .any(|byte| !byte.is_ascii_whitespace() || (schema.keeps_empty_rows && *byte == b'\t'));
+        if !layout.format.is_table() || is_json || !has_rows {
+            if layout.format == Format::Libsvm
+                && !layout.label_weight
+                && schema.keeps_empty_rows
+                && has_label_weights(head)
+            {
+                static WARNING: Once = Once::new();
+                WARNING.call_once(|| {
+                    log::warn!(
+                        "{origin}: its lines seem to start with label:weight, which this model reads as a feature; \
+                         drop the weights"
+                    );
+                });
+            }
+            records.comments = matches!(layout.format, Format::Libsvm | Format::Libffm);
+            return Self::of_tokens(encoder, schema, layout.clone(), is_json).map(Some);
         }
-        let table =
-            TableLayout::find(head, &schema.layout, &encoder.columns, &optional).map_err(at_origin)?;
-        let mut commas = Commas::Unknown;
-        if table.quoting.separator != b',' && head[table.start..].contains(&b',') {
-            let (columns, mut cells) = (encoder.number_columns(), CellSplitter::default());
-            let decimal = first_records(&head[table.start..], table.quoting).any(|(record, _)| {
-                let shown = |row: SplitRow<'_>| {
-                    Ok(columns.iter().any(|&column| shows_decimal_comma(row.cell(table.places[column]))))
-                };
-                table.split(&mut cells, record, record.len(), shown) == Ok(true)
-            });
-            commas = if decimal { Commas::Decimal } else { Commas::Unknown };
+        let (mut encoder, mut table) = find_table(schema, encoder, head).map_err(at_origin)?;
+        if layout.reading == Reading::First && !layout.has_thousands {
+            encoder.style.decimal_comma |= shows_decimal_commas(&encoder, &table, &head[table.start..]);
+        }
+        for column in schema.optional_weights().iter().filter(|column| !table.has_column(column)) {
+            log::info!(
+                "{origin} has no column {}, so each of its rows counts once",
+                quoted(column.as_bytes())
+            );
+        }
+        if schema.keeps_empty_rows {
+            table.keep_empty_rows();
         }
         records.enter(&table);
-        Ok(Some(Self::of_table(encoder, table, commas)))
+        Ok(Some(Self::of_table(encoder, table)))
     }
 
-    fn of_table(mut encoder: Encoder, table: TableLayout, commas: Commas) -> Self {
-        encoder.bind(&table.places, commas);
+    fn of_table(mut encoder: Encoder, table: TableLayout) -> Self {
+        encoder.bind(&table.places);
         Self { encoder, syntax: Syntax::Table(table) }
     }
 
-    fn of_tokens(encoder: Encoder, layout: DataLayout, optional: Vec<String>) -> Result<Self> {
+    fn of_tokens(encoder: Encoder, schema: &Schema, layout: DataLayout, is_json: bool) -> Result<Self> {
         let exists = |name: &String| match layout.format {
-            Format::Libsvm => ["label", "qid", "features"].contains(&name.as_str()),
+            Format::Libsvm => ["label", "weight", "qid", "features"].contains(&name.as_str()),
             Format::Multislot => layout.columns.contains(name),
             _ => true,
         };
         if let Some(name) = encoder.columns.iter().find(|name| !exists(name)) {
             let known = if layout.format == Format::Libsvm {
-                "libsvm has label, qid and features"
+                "libsvm has label, weight, qid and features"
             } else {
                 "data(columns=...) must list every slot"
             };
             return Err(Error::input(format!("there is no column {}: {known}", quoted(name.as_bytes()))));
         }
-        let mut columns: Vec<_> =
-            encoder.columns.iter().map(|name| hash::key(0, name.as_bytes())).zip(0..).collect();
-        columns.sort_unstable();
-        Ok(Self { encoder, syntax: Syntax::Tokens { layout, optional, columns } })
+        let mut optional = unwanted_labels(&schema.label_columns, &encoder.columns);
+        optional.extend(schema.optional_weights());
+        let is_json = is_json || layout.format == Format::Jsonl;
+        let sorter = TokenSorter::new(layout, optional, &encoder.columns, is_json);
+        Ok(Self { encoder, syntax: Syntax::Tokens(sorter) })
     }
 
     /// Adds the record that is the first `length` bytes of `text`. After an error the batch is as it was.
@@ -137,19 +133,9 @@ impl FileParser {
             Syntax::Table(table) => table.split(&mut scratch.cells, text, length, |row| {
                 self.encoder.push(&(row, &table.places[..]), scratch.has_invalid_utf8, batch)
             }),
-            Syntax::Tokens { layout, optional, columns } => {
-                let tokens = &mut scratch.tokens;
-                tokens.text.clear();
-                tokens.columns.resize_with(columns.len(), Vec::new);
-                tokens.columns.iter_mut().for_each(Vec::clear);
-                split_tokens(layout, optional, &text[..length], |name, token| {
-                    if let Ok(at) = columns.binary_search_by_key(&hash::key(0, name), |column| column.0) {
-                        let start = tokens.text.len();
-                        tokens.text.extend_from_slice(token.text);
-                        tokens.columns[columns[at].1].push((start..tokens.text.len(), token.value));
-                    }
-                })?;
-                self.encoder.push(tokens, scratch.has_invalid_utf8, batch)
+            Syntax::Tokens(sorter) => {
+                sorter.sort(&text[..length], &mut scratch.tokens)?;
+                self.encoder.push(&scratch.tokens, scratch.has_invalid_utf8, batch)
             }
         }
     }
@@ -165,20 +151,54 @@ impl FileParser {
 
     /// The wanted columns that had no token in the row that was added last.
     pub fn absent<'a>(&'a self, scratch: &'a ParseScratch) -> impl Iterator<Item = &'a String> {
-        let columns = self.encoder.columns.iter().zip(&scratch.tokens.columns);
-        columns.filter(|(_, tokens)| tokens.is_empty()).map(|(name, _)| name)
+        let columns = self.encoder.columns.iter().enumerate();
+        columns.filter(|&(column, _)| scratch.tokens.lacks(column)).map(|(_, name)| name)
     }
 }
 
-/// Gives each token of a line to `emit`, with its column's name.
-pub(crate) fn split_tokens(
-    layout: &DataLayout,
-    optional: &[String],
-    line: &[u8],
-    mut emit: impl FnMut(&[u8], DataToken<'_>),
-) -> Result<(), RowError> {
-    let slots = SlotOptions { value_first: layout.value_first, columns: &layout.columns, optional };
-    (layout.format.syntax().ok_or("a table has cells, not tokens")?.split)(line, slots, &mut emit)
+/// A file's table, with an encoder that asks only for those optional weights that it has.
+fn find_table(schema: &Schema, encoder: Encoder, head: &[u8]) -> Result<(Encoder, TableLayout)> {
+    let find = |encoder: Encoder, lacking: &[String]| {
+        let absent = [&schema.label_columns, lacking].concat();
+        let optional = unwanted_labels(&absent, &encoder.columns);
+        TableLayout::find(head, &schema.layout, &encoder.columns, &optional).map(|table| (encoder, table))
+    };
+    let mut lacking = schema.optional_weights();
+    if lacking.is_empty() {
+        return find(encoder, &[]);
+    }
+    let (_, table) = find(Encoder::new(schema, &lacking), &lacking)?;
+    lacking.retain(|column| !table.has_column(column));
+    find(Encoder::new(schema, &lacking), &lacking)
+}
+
+/// The marks of numbers that the first rows of a table show, in the columns that are read as numbers.
+pub(crate) fn shown_number_style(schema: &Schema, head: &[u8]) -> Option<NumberStyle> {
+    let is_table = schema.layout.format.is_table();
+    let (encoder, table) = is_table.then(|| find_table(schema, Encoder::new(schema, &[]), head).ok())??;
+    let (columns, mut cells) = (encoder.number_columns(), CellSplitter::default());
+    let mut texts = vec![BTreeSet::new(); columns.len()];
+    for (record, _) in first_records(&head[table.start..], table.quoting) {
+        _ = table.split(&mut cells, record, record.len(), |row| {
+            for (&column, texts) in columns.iter().zip(&mut texts) {
+                texts.insert(String::from_utf8_lossy(row.cell(table.places[column])).into_owned());
+            }
+            Ok(())
+        });
+    }
+    Some(guess_number_style(texts.iter().map(|texts| texts.iter().map(String::as_str))))
+}
+
+/// The first reading takes a file's commas for decimal if a number among its first rows shows that they are.
+fn shows_decimal_commas(encoder: &Encoder, table: &TableLayout, rows: &[u8]) -> bool {
+    let (columns, mut cells) = (encoder.number_columns(), CellSplitter::default());
+    let shown = |row: SplitRow<'_>| {
+        Ok(columns.iter().any(|&column| shows_decimal_comma(row.cell(table.places[column]))))
+    };
+    table.quoting.separator.as_bytes() != b","
+        && rows.contains(&b',')
+        && first_records(rows, table.quoting)
+            .any(|(record, _)| table.split(&mut cells, record, record.len(), shown) == Ok(true))
 }
 
 /// Refuses what is plainly not text, since its bytes would otherwise pass for ids.
@@ -213,7 +233,7 @@ pub(crate) struct LineParser {
 impl LineParser {
     /// `columns` replaces those of the net's `data(...)`.
     pub(crate) fn new(schema: Arc<Schema>, columns: Option<&[String]>) -> Result<Self> {
-        let encoder = Encoder::new(&schema);
+        let encoder = Encoder::new(&schema, &[]);
         let optional = unwanted_labels(&schema.label_columns, &encoder.columns);
         let columns = columns.unwrap_or(&schema.layout.columns).to_vec();
         let layout = DataLayout { columns, ..schema.layout.clone() };
@@ -229,11 +249,11 @@ impl LineParser {
             let table = TableLayout::of(&layout, &layout.columns, &encoder.columns)?;
             if rest.len() < layout.columns.len() {
                 let table = TableLayout::of(&layout, &rest, &encoder.columns)?;
-                unlabelled = Some(FileParser::of_table(Encoder::new(&schema), table, Commas::Unknown));
+                unlabelled = Some(FileParser::of_table(Encoder::new(&schema, &[]), table));
             }
-            FileParser::of_table(encoder, table, Commas::Unknown)
+            FileParser::of_table(encoder, table)
         } else {
-            FileParser::of_tokens(encoder, layout, optional)?
+            FileParser::of_tokens(encoder, &schema, layout, false)?
         };
         Ok(Self { schema, parser, unlabelled, scratch: ParseScratch::default() })
     }
@@ -251,14 +271,18 @@ impl LineParser {
         }
         let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
         let length = line.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |last| last + 1);
-        if line.iter().all(|byte| b" \r\n".contains(byte)) {
+        let has_one_cell =
+            |parser: &FileParser| matches!(&parser.syntax, Syntax::Table(table) if table.names.len() == 1);
+        if line.iter().all(|byte| b" \r\n".contains(byte))
+            && !has_one_cell(self.unlabelled.as_ref().unwrap_or(&self.parser))
+        {
             return Err(Error::input("the line is blank"));
         }
         let fits = |parser: &&FileParser| match &parser.syntax {
             Syntax::Table(table) => {
                 table.fits(self.scratch.cells.split(line, length, table.quoting, table.names.len()))
             }
-            Syntax::Tokens { .. } => false,
+            Syntax::Tokens(_) => false,
         };
         let parser = self.unlabelled.as_ref().filter(fits).unwrap_or(&self.parser);
         self.scratch.prepare(line);

@@ -3,9 +3,9 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::cells::{Quoted, Quoting};
 use super::header::TableLayout;
 use super::line_ends::{count_lines, line_end_bytes};
+use super::quoting::{Quoted, Quoting};
 use crate::data::files::Input;
 use crate::error::{Error, Result};
 use crate::math::scan;
@@ -119,7 +119,7 @@ impl Records {
             let lines = text.iter().rposition(|byte| b"\r\n".contains(byte)).map_or(0, |last| last + 1);
             // A line feed may be about to follow.
             let decided = lines - usize::from(lines == text.len() && text.ends_with(b"\r"));
-            let blank = text[..lines].trim_ascii().is_empty();
+            let blank = text[..lines].iter().all(|byte| b" \r\n".contains(byte));
             if !blank || !filled {
                 let complete = filled
                     || (!blank

@@ -83,13 +83,20 @@ fn random_row(layout: &DataLayout, dice: &mut Dice) -> (Row, [String; 2]) {
             format!("1 {label} "),
             format!("{} {second}", bags[1].1.len()),
         ),
+        Format::Jsonl => (
+            format!("{{\"1\": [{}],", first.trim().replace(' ', ",")),
+            format!("\"label\": {label},"),
+            format!("\"2\": [{}]}}", second.trim().replace(' ', ",")),
+        ),
         Format::Tsv => (first + "\t", format!("{label}\t"), second),
         Format::Csv => (format!("\"{first}\","), format!("{label},"), second),
     };
     let space = |name| if layout.format == Format::Libsvm { "features" } else { name };
     let mut bags: Vec<Vec<_>> = bags
         .iter()
-        .map(|(name, ids)| ids.iter().map(|(id, value)| (key(space(*name), id), *value)).collect())
+        .map(|(name, ids)| {
+            ids.iter().filter(|id| id.1 != 0.0).map(|(id, value)| (key(space(*name), id), *value)).collect()
+        })
         .collect();
     if layout.format == Format::Libsvm {
         bags = vec![bags.concat()];
@@ -102,7 +109,7 @@ fn random_row(layout: &DataLayout, dice: &mut Dice) -> (Row, [String; 2]) {
 
 fn every_format() -> Vec<Schema> {
     use Format::*;
-    let formats = [Tsv, Csv, Libsvm, Libffm, Vw, Slot, Multislot].map(|format| (format, false));
+    let formats = [Tsv, Csv, Libsvm, Libffm, Vw, Slot, Multislot, Jsonl].map(|format| (format, false));
     let make = |(format, value_first): (Format, bool)| {
         let mut schema = schema(format, "1 label 2", "", "features");
         if format != Libsvm {

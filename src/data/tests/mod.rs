@@ -86,14 +86,7 @@ fn numbers(columns: &str) -> Numbers {
 }
 
 fn ids(columns: &str) -> HashedIds {
-    HashedIds {
-        columns: names(columns),
-        split: None,
-        space: None,
-        buckets: None,
-        values: vec![],
-        log1p: false,
-    }
+    HashedIds { columns: names(columns), ..HashedIds::default() }
 }
 
 /// Reads the label `label` and these numbers and ids.

@@ -28,7 +28,8 @@ fn every_way_of_saving_a_table_gives_the_clean_rows() {
         format!("\u{feff}{CLEAN}"),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', "|"),
-        CLEAN.replace(',', ";").replace('.', ","),
+        CLEAN.replace(',', ";").replace("1.5", "1,5").replace("1.234", "1,2340"),
+        CLEAN.replace(',', "::"),
         CLEAN.replace(',', " , "),
         CLEAN.replace('\n', ",\n"),
         CLEAN.replace('\n', ",\n").replacen(",\n", "\n", 1),
@@ -64,7 +65,7 @@ fn what_cannot_be_read_for_sure_is_named() {
     for (text, parts) in [
         ("label;price;city\n1;1,234;x\n", &["line 2", "\"price\"", "\"1,234\"", "thousands"][..]),
         ("label,price,city\n1,\"1,234\",x\n", &["line 2", "\"1,234\"", "thousands"]),
-        ("label;price;city\n1;1,5;x\n1;1.234;x\n", &["line 3", "\"1.234\""]),
+        ("label;price;city\n1;1,5;x\n1;1,234;x\n", &["line 3", "\"1,234\"", "decimal="]),
         ("label,price,city\n1,1,234,x\n", &["line 2", "4 cells", "has 3"]),
         ("label,price,city\n\n1,1,\"a\nb\"\n1,2\n", &["line 5", "2 cells", "\"city\""]),
         ("label,price,city\r\n1,1,\"x\r\n0,2,y\r\n0,3,\"z\"\r\n", &["line 2", "\"city\"", "never closed"]),
@@ -152,9 +153,13 @@ fn random_cells_come_back_as_they_were_written() {
             let number = dice.below(1 << 30) >> dice.below(30);
             text += &([&a.1, "1", &number.to_string(), &b.1].join(separator) + line_end);
             let kept = b.0.replace('\n', " ") + "\t";
+            let id = |text: &str| match text.replace(',', ".") {
+                pointed if pointed.parse::<f64>().is_ok() => pointed,
+                _ => text.into(),
+            };
             expected.push(Row {
                 kept,
-                ..row(&[1.0, number as f32], &[("a", &[(&a.0, 1.0)]), ("b", &[(&b.0, 1.0)])])
+                ..row(&[1.0, number as f32], &[("a", &[(&id(&a.0), 1.0)]), ("b", &[(&id(&b.0), 1.0)])])
             });
         }
         assert!(read(&schema, &text) == Ok(expected), "seed {seed}");

@@ -104,6 +104,10 @@ fn the_model_and_the_state_score_as_they_did() {
 #[test]
 fn the_same_job_still_gives_the_same_bytes() {
     let folder = thawed();
+    folder.write(
+        "all-calls.net",
+        folder.text("all-calls.net").replace("data(format=csv", "data(reading=1, format=csv"),
+    );
     let summary = folder.run(&format!("{FIRST_DAY} --json")).ok().json();
     assert_scores(&folder, "first", "first.scores");
     if summary["kernel"] != "portable" {

@@ -1,4 +1,4 @@
-//! Columns that hold several items.
+//! The ids of `cross_ids`.
 
 use super::encoder::BagShape;
 use crate::batch::Bags;
@@ -6,36 +6,6 @@ use crate::data::message::RowError;
 use crate::math::hash;
 
 const MAX_CROSSED_IDS: usize = 1 << 16;
-
-fn enclosed(text: &[u8], [open, close]: [u8; 2]) -> Option<&[u8]> {
-    text.strip_prefix(&[open])?.strip_suffix(&[close])
-}
-
-/// The numbers of a cell such as `1 2 3`, `1,,3` or `[1, 2, 3]`.
-pub(crate) fn vector_items(cell: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let cell = enclosed(cell, *b"[]").unwrap_or(cell);
-    let mark = b";|^,".iter().find(|mark| cell.contains(mark)).copied();
-    let items = cell.split(move |byte| mark.map_or(byte.is_ascii_whitespace(), |mark| *byte == mark));
-    items.map(<[u8]>::trim_ascii).filter(move |item| mark.is_some() || !item.is_empty())
-}
-
-/// The trimmed items between the marks that are not empty. A list such as `['a', 'b']` loses its brackets and quotes.
-pub(super) fn each_item(cell: &[u8], mark: &str, mut each: impl FnMut(&[u8])) {
-    let (mark, inside) = (mark.as_bytes(), enclosed(cell, *b"[]"));
-    let mut text = inside.unwrap_or(cell);
-    while !text.is_empty() {
-        let end = match mark {
-            [] => None,
-            [byte] => text.iter().position(|each| each == byte),
-            _ => text.windows(mark.len()).position(|window| window == mark),
-        };
-        let item = text[..end.unwrap_or(text.len())].trim_ascii();
-        if !item.is_empty() {
-            each(inside.and_then(|_| enclosed(item, *b"''").or(enclosed(item, *b"\"\""))).unwrap_or(item));
-        }
-        text = end.map_or(&[], |end| &text[end + mark.len()..]);
-    }
-}
 
 /// Crosses one row of two inputs, each given with its bags a row.
 pub(super) fn cross(

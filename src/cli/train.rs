@@ -163,8 +163,9 @@ impl ProcessFlags {
     fn mode(&self, options: &Options) -> Result<UpdateMode> {
         match options.mode.unwrap_or(if self.async_mode { UpdateMode::Async } else { UpdateMode::Sync }) {
             UpdateMode::Async => Ok(UpdateMode::Async),
-            _ if self.async_mode => {
-                Err(Error::input("--async_mode contradicts --mode sync; drop one of them"))
+            mode if self.async_mode => {
+                let name = if mode == UpdateMode::Sync { "sync" } else { "pipelined" };
+                Err(Error::input(format!("--async_mode contradicts --mode {name}; drop one of them")))
             }
             _ if options.staleness.is_some() => Err(Error::input("--staleness needs --mode async")),
             mode => Ok(mode),

@@ -33,6 +33,10 @@ impl Outbox for Inboxes {
     fn now(&self) -> Time {
         self.began.elapsed()
     }
+
+    fn moves_messages(&self) -> bool {
+        true
+    }
 }
 
 /// One trainer's way to the server, which handles each message as it is sent.

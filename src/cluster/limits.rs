@@ -24,6 +24,14 @@ pub(crate) fn check_message_sizes(join: &Join, spec: &Spec) -> Result<()> {
     };
     // Tests get the weights in f32, whatever --wire says.
     let (dense, room) = (spec.dense_len().saturating_mul(size_of::<f32>()), MEMBER_LIMIT - OVERHEAD);
+    if join.pipelined && dense > room {
+        return too_large(
+            "the dense weights that a checkpoint keeps of the pipeline",
+            dense,
+            room,
+            "use --mode sync",
+        );
+    }
     if dense.div_ceil(join.endpoints.len()) > room {
         let advice = format!("run at least {} servers, or make the layers smaller", dense.div_ceil(room));
         return too_large("one server's dense weights", dense.div_ceil(join.endpoints.len()), room, &advice);

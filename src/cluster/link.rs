@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use wire::Fault;
-use wire::protocol::{Decoder, Message, put_message};
+use wire::protocol::{Decoder, Message};
+use wire::{Checksum, Encoder, Fault};
 
 use super::access::Access;
 use super::errors::printable;
@@ -29,6 +29,22 @@ pub(crate) enum Side {
     Listener,
 }
 
+/// What all of a process's links have in common.
+#[derive(Clone)]
+pub(crate) struct LinkOptions {
+    pub access: Access,
+    pub timeout: Duration,
+    pub checksum: Checksum,
+    /// A shorter array of floats is copied into its message, which costs less than a frame of its own.
+    pub shortest_array_bytes: usize,
+}
+
+impl LinkOptions {
+    pub fn new(access: Access, timeout: Duration) -> Self {
+        Self { access, timeout, checksum: Checksum::default(), shortest_array_bytes: 16 << 10 }
+    }
+}
+
 enum Handshake {
     AwaitsHello,
     AwaitsProof { their_nonce: [u8; 16] },
@@ -43,8 +59,9 @@ pub(crate) struct Link {
     handshake: Handshake,
     limit: usize,
     decoder: Decoder,
-    out: Vec<u8>,
-    written: usize,
+    encoder: Encoder,
+    /// Steps that this end has sent, and has had no values for.
+    pub open_steps: usize,
     /// How long the other end may be silent.
     idle_timeout: Duration,
     heartbeat: Duration,
@@ -53,20 +70,13 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub fn new(
-        peer: Peer,
-        side: Side,
-        access: Access,
-        nonce: [u8; 16],
-        timeout: Duration,
-        now: Time,
-    ) -> Self {
+    pub fn new(peer: Peer, side: Side, options: LinkOptions, nonce: [u8; 16], now: Time) -> Self {
+        let LinkOptions { access, timeout, checksum, shortest_array_bytes } = options;
         // Half of the timeout goes to a silent connection, so that half is left to make a new one.
         let idle_timeout = timeout / 2;
-        let mut out = Vec::new();
-        wire::put_preamble(&mut out);
+        let mut encoder = Encoder::new(shortest_array_bytes, checksum.clone());
         let (has_token, idle_timeout_ms) = (access.has_token(), idle_timeout.as_millis() as u64);
-        put_message(&Message::Hello { nonce, has_token, idle_timeout_ms }, &mut out);
+        encoder.push(&Message::Hello { nonce, has_token, idle_timeout_ms });
         Self {
             peer,
             side,
@@ -74,14 +84,18 @@ impl Link {
             nonce,
             handshake: Handshake::AwaitsHello,
             limit: HANDSHAKE_LIMIT,
-            decoder: Decoder::default(),
-            out,
-            written: 0,
+            decoder: Decoder::new(checksum),
+            encoder,
+            open_steps: 0,
             idle_timeout,
             heartbeat: LONGEST_HEARTBEAT,
             heard_at: now,
             sent_at: now,
         }
+    }
+
+    pub fn set_checksum(&mut self, checksum: &Checksum) {
+        (self.encoder.checksum, self.decoder.checksum) = (checksum.clone(), checksum.clone());
     }
 
     pub fn is_open(&self) -> bool {
@@ -92,14 +106,14 @@ impl Link {
         self.limit == MEMBER_LIMIT
     }
 
-    /// Whether a message is partly sent or partly received.
+    /// Whether a message is partly sent or partly received, or is due.
     pub fn is_busy(&self) -> bool {
-        !self.unsent().is_empty() || (self.is_member() && self.decoder.is_midway())
+        self.unsent_bytes() > 0 || self.open_steps > 0 || (self.is_member() && self.decoder.is_midway())
     }
 
     /// The memory that its buffers have taken.
     pub fn held_bytes(&self) -> usize {
-        self.decoder.held_bytes() + self.out.capacity()
+        self.decoder.held_bytes() + self.encoder.held_bytes()
     }
 
     pub fn send(&mut self, message: &Message, now: Time) {
@@ -107,19 +121,21 @@ impl Link {
         if matches!(message, Message::Start(_) | Message::Ack) {
             self.limit = MEMBER_LIMIT;
         }
-        if self.written >= self.out.len() / 2 {
-            self.out.drain(..std::mem::take(&mut self.written));
-        }
-        put_message(message, &mut self.out);
+        self.open_steps += usize::from(matches!(message, Message::Step(_)));
+        self.encoder.push(message);
         self.sent_at = now;
     }
 
-    pub fn unsent(&self) -> &[u8] {
-        &self.out[self.written..]
+    pub fn unsent(&self) -> impl Iterator<Item = &[u8]> {
+        self.encoder.unsent()
+    }
+
+    pub fn unsent_bytes(&self) -> usize {
+        self.encoder.unsent_bytes()
     }
 
     pub fn sent(&mut self, count: usize) {
-        self.written += count;
+        self.encoder.sent(count);
     }
 
     /// Where the next bytes from the other end go. Then call `received`.
@@ -137,12 +153,14 @@ impl Link {
         if self.is_open() {
             self.heard_at = now;
         }
-        if self.unsent().len()
+        if self.unsent_bytes()
             > if self.is_member() { MEMBER_BACKLOG_LIMIT } else { NON_MEMBER_BACKLOG_LIMIT }
         {
             return Err(Disconnect::broken("it does not read its answers"));
         }
         while let Some(message) = self.decoder.next(self.limit).map_err(disconnect)? {
+            self.open_steps =
+                self.open_steps.saturating_sub(usize::from(matches!(message, Message::Values(_))));
             match (&self.handshake, message) {
                 (Handshake::Open, Message::Heartbeat) => {}
                 // Answered here, because a trainer that computes is alive too.
@@ -216,7 +234,7 @@ impl Link {
         }
         if self.is_open() && now >= self.sent_at + self.heartbeat {
             self.sent_at = now;
-            if self.unsent().is_empty() {
+            if self.unsent_bytes() == 0 {
                 self.send(&Message::Heartbeat, now);
             }
         }

@@ -3,6 +3,7 @@
 
 mod access;
 mod checkpoint_store;
+mod checksum;
 mod client;
 mod clock;
 mod coordinator;
@@ -35,6 +36,6 @@ pub(crate) use tcp_server::TcpServer;
 pub(crate) use transport::Transport;
 #[cfg(test)]
 pub(crate) use {
-    link::{Link, Side},
+    link::{Link, LinkOptions, Side},
     transport::{Disconnect, NetEvent, Outbox, Peer, Time},
 };

@@ -1,17 +1,17 @@
 //! The mio loop: moves bytes between non-blocking sockets and their links.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::{Shutdown, SocketAddr};
 use std::time::Duration;
 
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Registry, Token};
+use wire::Checksum;
 use wire::protocol::Message;
 
-use super::access::Access;
 use super::clock::Clock;
-use super::link::{Link, Side};
+use super::link::{Link, LinkOptions, Side};
 use super::transport::{Disconnect, NetEvent, Peer, Time};
 use crate::os;
 
@@ -22,6 +22,7 @@ const CONNECTION_LIMIT: usize = 8192;
 const NON_MEMBER_MEMORY_LIMIT: usize = 128 << 20;
 /// What one connection may deliver before the others, and the owner of the events, have their turn.
 const READS_AT_ONCE: usize = 16;
+const SLICES_AT_ONCE: usize = 64;
 /// A socket that is closed with unread bytes resets, and may destroy its own last message. So it drains first.
 const LINGER: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(10);
@@ -43,8 +44,7 @@ pub(super) struct Sockets {
     poll: Poll,
     ready: Events,
     listener: Option<TcpListener>,
-    access: Access,
-    timeout: Duration,
+    options: LinkOptions,
     clock: Clock,
     connections: BTreeMap<Peer, Connection>,
     last_peer: usize,
@@ -59,8 +59,7 @@ pub(super) struct Sockets {
 impl Sockets {
     pub fn new(
         listener: Option<std::net::TcpListener>,
-        access: Access,
-        timeout: Duration,
+        options: LinkOptions,
         clock: Clock,
     ) -> io::Result<Self> {
         let poll = Poll::new()?;
@@ -73,8 +72,7 @@ impl Sockets {
             listener: listener.map(register).transpose()?,
             poll,
             ready: Events::with_capacity(256),
-            access,
-            timeout,
+            options,
             clock,
             connections: BTreeMap::new(),
             last_peer: 0,
@@ -84,6 +82,11 @@ impl Sockets {
             warned_at: None,
             events: VecDeque::new(),
         })
+    }
+
+    pub fn set_checksum(&mut self, checksum: Checksum) {
+        self.connections.values_mut().for_each(|connection| connection.link.set_checksum(&checksum));
+        self.options.checksum = checksum;
     }
 
     pub fn is_busy(&self) -> bool {
@@ -117,7 +120,12 @@ impl Sockets {
         if connection.write(self.poll.registry()).is_err() {
             self.unfinished.push(peer);
         }
-        !connection.link.unsent().is_empty()
+        connection.link.unsent_bytes() > 0
+    }
+
+    /// Whether a second step is on its way, so that values will come while the trainer computes.
+    pub fn is_prefetching(&self, peer: Peer) -> bool {
+        self.connections.get(&peer).is_some_and(|connection| connection.link.open_steps > 1)
     }
 
     pub fn close(&mut self, peer: Peer) {
@@ -223,8 +231,7 @@ impl Sockets {
         // A socket becomes writable when it has connected.
         let (token, interest) = (Token(peer.0), Interest::READABLE | Interest::WRITABLE);
         self.poll.registry().register(&mut socket, token, interest)?;
-        let link =
-            Link::new(peer, side, self.access.clone(), os::random_bytes()?, self.timeout, self.clock.now());
+        let link = Link::new(peer, side, self.options.clone(), os::random_bytes()?, self.clock.now());
         let dialed = side == Side::Dialer;
         self.connections.insert(
             peer,
@@ -319,15 +326,16 @@ impl Connection {
     /// Writes what the socket takes, and watches it for room only while more waits. On Windows, mio renews every
     /// interest after each read that would block, so an idle socket's interest in writing would spin the loop.
     fn write(&mut self, registry: &Registry) -> io::Result<()> {
-        while !self.connecting && !self.link.unsent().is_empty() {
-            match self.socket.write(self.link.unsent()) {
+        while !self.connecting && self.link.unsent_bytes() > 0 {
+            let slices: Vec<_> = self.link.unsent().take(SLICES_AT_ONCE).map(IoSlice::new).collect();
+            match self.socket.write_vectored(&slices) {
                 Ok(count) => self.link.sent(count),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
         }
-        let waits = self.connecting || !self.link.unsent().is_empty();
+        let waits = self.connecting || self.link.unsent_bytes() > 0;
         let interest = if waits { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
         if std::mem::replace(&mut self.interest, interest) != interest {
             registry.reregister(&mut self.socket, self.token, interest)?;

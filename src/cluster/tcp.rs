@@ -6,15 +6,18 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::Poll;
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use wire::Checksum;
 use wire::protocol::Message;
 
 use super::access::Access;
 use super::clock::Clock;
+use super::link::LinkOptions;
 use super::sockets::Sockets;
 use super::transport::{NetEvent, Outbox, Peer, Time, Transport};
 use crate::error::{Error, Result};
@@ -30,6 +33,8 @@ const EVENT_LIMIT: usize = 1 << 14;
 pub(crate) struct Tcp {
     sockets: Arc<Mutex<Sockets>>,
     background: Thread,
+    /// Whether values arrive while the owner computes, as in async and pipelined mode.
+    prefetches: Arc<AtomicBool>,
     clock: Clock,
     /// Dials so far to each endpoint. A name's addresses are tried in turn.
     dials: BTreeMap<String, usize>,
@@ -61,16 +66,19 @@ impl Tcp {
     pub fn new(listener: Option<TcpListener>, access: &Access, timeout: Duration) -> Result<Self> {
         let failed = |error| Error::failure(format!("cannot set up the network: {error}"));
         let clock = Clock::start();
-        let sockets = Sockets::new(listener, access.clone(), timeout, clock.clone()).map_err(failed)?;
+        let sockets = Sockets::new(listener, LinkOptions::new(access.clone(), timeout), clock.clone())
+            .map_err(failed)?;
         let sockets = Arc::new(Mutex::new(sockets));
-        let handles = (Arc::downgrade(&sockets), clock.clone());
+        let prefetches = Arc::<AtomicBool>::default();
+        let handles = (Arc::downgrade(&sockets), clock.clone(), prefetches.clone());
         let background = thread::Builder::new()
             .name("network".into())
-            .spawn(move || poll_in_background(&handles.0, &handles.1))
+            .spawn(move || poll_in_background(&handles.0, &handles.1, &handles.2))
             .map_err(failed)?;
         Ok(Self {
             sockets,
             background: background.thread().clone(),
+            prefetches,
             clock,
             dials: BTreeMap::new(),
             endpoint_map: EndpointMap::default(),
@@ -101,6 +109,10 @@ impl Tcp {
         sockets.events.pop_front()
     }
 
+    pub(super) fn set_checksum(&mut self, checksum: Checksum) {
+        self.sockets().set_checksum(checksum);
+    }
+
     /// Makes these the next events.
     pub fn put_back(&mut self, events: Vec<NetEvent>) {
         let mut sockets = self.sockets();
@@ -120,11 +132,12 @@ impl Tcp {
     }
 }
 
-fn poll_in_background(sockets: &Weak<Mutex<Sockets>>, clock: &Clock) {
+fn poll_in_background(sockets: &Weak<Mutex<Sockets>>, clock: &Clock, prefetches: &AtomicBool) {
     while let Some(sockets) = sockets.upgrade() {
         // Reading the clock keeps it going.
         clock.now();
-        let busy = sockets.try_lock().is_ok_and(|mut sockets| {
+        // While the owner runs the loop, it may leave at any moment with a step still on its way.
+        let busy = sockets.try_lock().map_or(prefetches.load(Ordering::Relaxed), |mut sockets| {
             if sockets.events.len() < EVENT_LIMIT {
                 sockets.poll(Duration::ZERO);
             }
@@ -137,8 +150,11 @@ fn poll_in_background(sockets: &Weak<Mutex<Sockets>>, clock: &Clock) {
 
 impl Outbox for Tcp {
     fn send(&mut self, peer: Peer, message: Message) {
-        let is_partly_sent = self.sockets().send(peer, &message);
-        if is_partly_sent {
+        let mut sockets = self.sockets();
+        let (is_partly_sent, is_prefetching) = (sockets.send(peer, &message), sockets.is_prefetching(peer));
+        drop(sockets);
+        self.prefetches.fetch_or(is_prefetching, Ordering::Relaxed);
+        if is_partly_sent || is_prefetching {
             self.background.unpark();
         }
     }

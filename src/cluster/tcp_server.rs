@@ -1,5 +1,6 @@
 //! Runs a server over TCP.
 
+use super::checksum;
 use super::disk::Folder;
 use super::registry::Registry;
 use super::server::{Server, ServerOptions};
@@ -26,6 +27,7 @@ impl TcpServer {
         is_abandoned: impl Fn() -> bool,
     ) -> Result<()> {
         let network = &mut self.network;
+        network.set_checksum(checksum::on_team(team.clone()));
         let mut server = Server::new(options, Box::new(disk), team, network.now())?;
         loop {
             let event = match (network.next(Time::MAX), &mut self.registry) {

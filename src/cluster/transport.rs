@@ -62,6 +62,11 @@ pub(crate) trait Outbox {
 
     fn now(&self) -> Time;
 
+    /// Whether a receiver gets the very message that was sent, and may keep its buffers.
+    fn moves_messages(&self) -> bool {
+        false
+    }
+
     /// Sends a last message.
     fn send_and_close(&mut self, peer: Peer, message: Message) {
         self.send(peer, message);

@@ -38,7 +38,7 @@ pub(super) fn round(value: f32) -> u16 {
 }
 
 #[inline(always)]
-pub(super) fn widen(half: u16) -> f32 {
+pub(crate) fn widen(half: u16) -> f32 {
     f32::from_bits(u32::from(half) << 16)
 }
 

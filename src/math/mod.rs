@@ -18,7 +18,7 @@ mod testing;
 mod vector;
 
 pub(crate) use aligned::AlignedFloats;
-pub(crate) use bf16::{Precision, from_bf16, to_bf16};
+pub(crate) use bf16::{Precision, from_bf16, to_bf16, widen as widen_bf16};
 pub(crate) use counts::counts_to_starts;
 #[cfg(test)]
 pub(crate) use kernel::EMULATES_AVX512;

@@ -70,7 +70,7 @@ pub(crate) struct Options {
     #[argh(option, arg_name = "TYPE", default = "Precision::F32", from_str_fn(values::precision))]
     pub precision: Precision,
 
-    /// sync or async (default: sync)
+    /// sync, pipelined or async (default: sync)
     #[argh(option, arg_name = "MODE", from_str_fn(mode))]
     pub mode: Option<UpdateMode>,
     /// in async mode, how many steps a trainer may run ahead of the slowest (default: 8)
@@ -120,11 +120,15 @@ pub(crate) struct InputOptions {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum UpdateMode {
     Sync,
+    Pipelined,
     Async,
 }
 
 fn mode(text: &str) -> Result<UpdateMode, String> {
-    values::one_of(text, &[("sync", UpdateMode::Sync), ("async", UpdateMode::Async)])
+    values::one_of(
+        text,
+        &[("sync", UpdateMode::Sync), ("pipelined", UpdateMode::Pipelined), ("async", UpdateMode::Async)],
+    )
 }
 
 /// The arguments of a net's `defaults(...)`, in the order of its canonical text.
@@ -176,6 +180,7 @@ impl Options {
             ("--shard", text(&format!("{:?}", self.shard).to_lowercase())),
             ("--holdout", self.holdout.map(|fraction| fraction.to_string())),
             ("--early-stop", self.early_stop.as_ref().map(early_stop)),
+            ("--mode", self.is_pipelined().then(|| "pipelined".into())),
             ("--staleness", self.staleness().map(|steps| steps.to_string())),
             ("--precision", text(&self.precision.name())),
             ("--wire", text(&self.wire.name())),
@@ -212,7 +217,11 @@ impl Options {
         self.threads.unwrap_or_else(values::all_cores)
     }
 
-    /// Absent in sync mode.
+    pub fn is_pipelined(&self) -> bool {
+        self.mode == Some(UpdateMode::Pipelined)
+    }
+
+    /// Present only in async mode.
     pub fn staleness(&self) -> Option<u64> {
         (self.mode == Some(UpdateMode::Async)).then(|| self.staleness.unwrap_or(8))
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::spec::size_text;
-use crate::batch::{BatchWeights, Gradients, Keys, shard_of};
+use crate::batch::{BatchWeights, Keys, shard_of};
 use crate::error::{Error, Result};
 use crate::math::with_avx2;
 use crate::team::Team;
@@ -34,16 +34,6 @@ pub(crate) struct PushedGradients<'a> {
     /// For each table, as in `Gradients`.
     pub tables: Vec<&'a [f32]>,
     pub counts: &'a [Vec<u32>],
-}
-
-impl<'a> PushedGradients<'a> {
-    pub fn new(
-        keys: &'a Keys,
-        handles: &'a Handles,
-        Gradients { dense, tables, counts }: &'a Gradients,
-    ) -> Self {
-        Self { keys, handles, dense, tables: tables.iter().map(Vec::as_slice).collect(), counts }
-    }
 }
 
 /// The weights that one trainer needs for its next step.

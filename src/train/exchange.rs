@@ -30,7 +30,7 @@ pub(super) struct Exchange {
     pub gradients: Gradients,
     /// Batches whose weights are on their way, oldest first.
     requested: VecDeque<(Batch, Position)>,
-    /// In async mode the next batch is prefetched while this one is computed.
+    /// In pipelined and async mode the next batch is prefetched while this one is computed.
     prefetches: bool,
     /// A step without this trainer's rows would make the result depend on timing.
     waits_for_rows: bool,
@@ -48,7 +48,7 @@ impl Exchange {
             weights: BatchWeights::default(),
             gradients: Gradients::default(),
             requested: VecDeque::new(),
-            prefetches: job.options.staleness().is_some(),
+            prefetches: job.options.is_pipelined() || job.options.staleness().is_some(),
             waits_for_rows: job.source_kind().is_rereadable(),
             pushed: Batch::default(),
             spare: Batch::default(),

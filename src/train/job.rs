@@ -192,6 +192,7 @@ impl Job {
                 publish: options.export_every,
             },
             fresh: options.fresh,
+            pipelined: options.is_pipelined(),
             data_version: Vec::new(),
         };
         check_message_sizes(&join, &self.spec)?;

@@ -40,6 +40,7 @@ pub const FILES: [&str; 2] = [MODEL_FILE, STATE_FILE];
 pub struct JobKind {
     pub trainers: usize,
     pub staleness: Option<u64>,
+    pub pipelined: bool,
     pub tests: bool,
     pub stops_early: bool,
     /// Each trainer has a file of its own: some long, some of one row, some empty.
@@ -117,9 +118,11 @@ impl DataFolder {
 
 impl JobKind {
     pub fn draw(rng: &mut Rng) -> Self {
+        let staleness = rng.one_in(4).then(|| rng.pick(&[0, 2]));
         Self {
             trainers: 1 + rng.below(4),
-            staleness: rng.one_in(4).then(|| rng.pick(&[0, 2])),
+            staleness,
+            pipelined: staleness.is_none() && rng.one_in(2),
             tests: rng.one_in(2),
             stops_early: rng.one_in(3),
             uneven_splits: rng.one_in(3),
@@ -198,7 +201,9 @@ impl JobKind {
         if self.publishes {
             options.export_every = Interval::Steps(3);
         }
-        Options { staleness: self.staleness, mode: self.staleness.map(|_| UpdateMode::Async), ..options }
+        let mode =
+            self.staleness.map(|_| UpdateMode::Async).or(self.pipelined.then_some(UpdateMode::Pipelined));
+        Options { staleness: self.staleness, mode, ..options }
     }
 }
 

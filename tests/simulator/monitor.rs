@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use wire::Codec;
-use wire::protocol::{CheckpointId, JobProgress, Message, Step};
+use wire::protocol::{BarrierRequest, CheckpointId, JobProgress, Message, Step};
 
 use super::network::Host;
 use crate::cluster::{Peer, Time};
@@ -27,6 +27,8 @@ struct Batches {
     answered: u64,
     finished: u64,
     is_out_of_rows: bool,
+    /// The barriers that it was told of and has not entered. In pipelined mode there may be two.
+    barriers: VecDeque<BarrierRequest>,
 }
 
 impl Batches {
@@ -59,7 +61,6 @@ pub struct Monitor {
     promised: Option<CheckpointId>,
     batches: BTreeMap<Peer, Batches>,
     barrier_is_called: bool,
-    pass_is_over: bool,
 }
 
 impl Monitor {
@@ -76,7 +77,7 @@ impl Monitor {
                 if new > old {
                     self.rollbacks += u64::from(start.checkpoint.is_some());
                     (self.generation, self.examples) = (new, 0);
-                    (self.barrier_is_called, self.pass_is_over) = (false, false);
+                    self.barrier_is_called = false;
                     self.batches.clear();
                 }
                 self.batches.insert(peer, Batches::default());
@@ -88,12 +89,13 @@ impl Monitor {
             Message::Values(values) => values.job_progress.iter().for_each(|it| self.answered(peer, it)),
             Message::BarrierEntered { report, .. } => {
                 self.barrier_is_called = false;
-                if self.pass_is_over {
+                let barrier = self.batches.get_mut(&peer).and_then(|own| own.barriers.pop_front());
+                if barrier.is_some_and(|barrier| barrier.pass_over) {
                     self.rows.unread.extend(report.unread.iter().map(|(id, _)| Host::Trainer(*id as usize)));
                     self.batches.insert(peer, Batches::default());
                 }
             }
-            Message::Ack if from == Host::Server(0) => self.pass_is_over = false,
+
             Message::Done { lead, .. } => self.lead = Some(*lead as usize),
             _ => {}
         }
@@ -103,9 +105,10 @@ impl Monitor {
     fn answered(&mut self, peer: Peer, progress: &JobProgress) {
         self.examples = progress.examples;
         self.barrier_is_called |= progress.barrier.is_some();
-        self.pass_is_over |= progress.barrier.is_some_and(|barrier| barrier.pass_over);
+
         let slowest = self.slowest();
         let Some(own) = self.batches.get_mut(&peer) else { return };
+        own.barriers.extend(progress.barrier);
         if own.open_steps.pop_front() == Some(true) {
             let lead = own.answered - slowest.expect("this trainer has a batch in flight");
             own.answered += 1;

@@ -10,7 +10,7 @@ use wire::protocol::{Message, Step};
 
 use super::monitor::Monitor;
 use super::rng::Rng;
-use crate::cluster::{Access, Disconnect, Link, NetEvent, Outbox, Peer, Side, Time, Transport};
+use crate::cluster::{Access, Disconnect, Link, LinkOptions, NetEvent, Outbox, Peer, Side, Time, Transport};
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a process that has nothing to do looks at its clock.
@@ -262,7 +262,10 @@ impl Network {
 
     fn open(&mut self, end: usize, pid: Pid, side: Side) {
         let nonce = (end as u128).to_le_bytes();
-        let link = Link::new(Peer(end), side, Access::default(), nonce, TIMEOUT, self.clock(pid));
+        // The net is tiny, and some of its arrays should still get frames of their own.
+        let options =
+            LinkOptions { shortest_array_bytes: 24, ..LinkOptions::new(Access::default(), TIMEOUT) };
+        let link = Link::new(Peer(end), side, options, nonce, self.clock(pid));
         self.ends[end].owner = Some((pid, link));
         self.nodes[pid].ends.push(end);
         if self.nodes[pid].frozen_until <= self.now {
@@ -280,7 +283,8 @@ impl Network {
         let now = self.clock(pid);
         let Socket { owner: Some((_, link)), is_dialer, .. } = &mut self.ends[end] else { return };
         let acted = act(link, now, &mut self.nodes[pid].events);
-        let (mut bytes, is_known) = (link.unsent().to_vec(), *is_dialer || link.is_open());
+        let (mut bytes, is_known) =
+            (link.unsent().collect::<Vec<_>>().concat(), *is_dialer || link.is_open());
         link.sent(bytes.len());
         if bytes.len() > 1 && self.rng.one_in(8) {
             let rest = bytes.split_off(1 + self.rng.below(bytes.len() - 1));

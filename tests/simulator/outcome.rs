@@ -87,11 +87,13 @@ pub fn check_run(simulation: &Simulation) {
     }
     check_published(simulation, lead);
 
-    let staleness = job.staleness.unwrap_or(0);
+    // A pipelined trainer gets a batch's values before the gradients of the one before have come.
+    let staleness = job.staleness.unwrap_or(job.pipelined.into());
     assert!(monitor.largest_lead <= staleness, "a trainer was {} batches ahead", monitor.largest_lead);
     // A trainer may be `staleness` batches ahead when it begins one, so one more when it has finished it.
     // In async mode it has asked for two batches by the time that it hears of a barrier, and gets both.
-    let (lead, allowed) = (monitor.largest_finished_lead, job.staleness.map_or(0, |it| it.max(1)) + 1);
+    let (lead, allowed) =
+        (monitor.largest_finished_lead, job.staleness.map_or(staleness, |it| it.max(1)) + 1);
     assert!(lead <= allowed, "a trainer had finished {lead} batches more than another");
 }
 

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use byteorder::{ByteOrder, LittleEndian};
 
+use crate::array::Floats;
+
 /// Why some bytes do not hold the value that was expected of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Malformed(pub &'static str);
@@ -18,16 +20,35 @@ impl fmt::Display for Malformed {
 impl std::error::Error for Malformed {}
 
 /// The bytes that are not decoded yet.
-pub struct Reader<'a>(&'a [u8]);
+pub struct Reader<'a> {
+    bytes: &'a [u8],
+    /// Arrays that came in frames of their own, each with the number of bytes before it, out of `whole`.
+    arrays: &'a [(usize, Floats)],
+    whole: usize,
+}
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self(bytes)
+        Self::with_arrays(bytes, &[])
+    }
+
+    pub(crate) fn with_arrays(bytes: &'a [u8], arrays: &'a [(usize, Floats)]) -> Self {
+        Self { bytes, arrays, whole: bytes.len() }
+    }
+
+    /// The array that stands here, if one does.
+    fn take_array(&mut self) -> Option<Floats> {
+        self.arrays.first().filter(|(at, _)| *at == self.whole - self.bytes.len())?;
+        self.arrays.split_off_first().map(|(_, floats)| floats.clone())
+    }
+
+    pub(crate) fn has_taken_arrays(&self) -> bool {
+        self.arrays.is_empty()
     }
 
     #[inline]
     pub fn bytes(&mut self, count: usize) -> Result<&'a [u8], Malformed> {
-        self.0.split_off(..count).ok_or(Malformed("it ends too early"))
+        self.bytes.split_off(..count).ok_or(Malformed("it ends too early"))
     }
 
     pub fn take<T: Codec>(&mut self) -> Result<T, Malformed> {
@@ -36,12 +57,32 @@ impl<'a> Reader<'a> {
 
     /// A trailing field, which an earlier release did not write.
     pub fn take_or_default<T: Codec + Default>(&mut self) -> Result<T, Malformed> {
-        if self.0.is_empty() { Ok(T::default()) } else { self.take() }
+        if self.bytes.is_empty() { Ok(T::default()) } else { self.take() }
     }
 
     /// Fails when bytes are left over.
     pub fn finish(self) -> Result<(), Malformed> {
-        if self.0.is_empty() { Ok(()) } else { Err(Malformed("bytes follow its end")) }
+        if self.bytes.is_empty() { Ok(()) } else { Err(Malformed("bytes follow its end")) }
+    }
+}
+
+/// Takes an array's values, if it can send them without a copy. Tells whether it did.
+type PutApart<'a> = &'a mut dyn FnMut(&mut Vec<u8>, &Floats) -> bool;
+
+/// Where a value that may hold `Floats` is encoded.
+pub struct Writer<'a> {
+    pub(crate) bytes: &'a mut Vec<u8>,
+    pub(crate) put_apart: Option<PutApart<'a>>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(bytes: &'a mut Vec<u8>) -> Self {
+        Self { bytes, put_apart: None }
+    }
+
+    pub fn field<T: Codec>(&mut self, value: &T) {
+        const { assert!(!T::CAN_GROW, "only a blob can hold what grows") };
+        value.write(self);
     }
 }
 
@@ -53,6 +94,16 @@ pub trait Codec: Sized {
     fn put(&self, out: &mut Vec<u8>);
 
     fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed>;
+
+    /// As `put`. Only a value that may hold `Floats` needs its own.
+    fn write(&self, out: &mut Writer<'_>) {
+        self.put(out.bytes);
+    }
+
+    /// As `put_all`.
+    fn write_all(items: &[Self], out: &mut Writer<'_>) {
+        Self::put_all(items, out.bytes);
+    }
 
     /// Writes the items of a list. Numbers do it in one copy.
     fn put_all(items: &[Self], out: &mut Vec<u8>) {
@@ -162,9 +213,13 @@ impl<const N: usize> Codec for [u8; N] {
 /// A `u32` count, then the items.
 impl<T: Codec> Codec for Vec<T> {
     fn put(&self, out: &mut Vec<u8>) {
+        self.write(&mut Writer::new(out));
+    }
+
+    fn write(&self, out: &mut Writer<'_>) {
         const { assert!(!T::CAN_GROW, "only a blob can hold what grows") };
-        (self.len() as u32).put(out);
-        T::put_all(self, out);
+        out.field(&(self.len() as u32));
+        T::write_all(self, out);
     }
 
     fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
@@ -189,8 +244,12 @@ impl<T: Codec> Codec for Option<T> {
     const CAN_GROW: bool = T::CAN_GROW;
 
     fn put(&self, out: &mut Vec<u8>) {
-        self.is_some().put(out);
-        self.iter().for_each(|value| value.put(out));
+        self.write(&mut Writer::new(out));
+    }
+
+    fn write(&self, out: &mut Writer<'_>) {
+        out.field(&self.is_some());
+        self.iter().for_each(|value| value.write(out));
     }
 
     fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
@@ -210,8 +269,9 @@ impl<T: Codec> Codec for Arc<T> {
 
 impl<A: Codec, B: Codec> Codec for (A, B) {
     fn put(&self, out: &mut Vec<u8>) {
-        put_field(&self.0, out);
-        put_field(&self.1, out);
+        let out = &mut Writer::new(out);
+        out.field(&self.0);
+        out.field(&self.1);
     }
 
     fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
@@ -219,120 +279,35 @@ impl<A: Codec, B: Codec> Codec for (A, B) {
     }
 }
 
-/// Defines structs that are encoded as their fields, in order.
-///
-/// Fields after a line `..` are trailing fields, which is how a released record grows. One is read as its default
-/// when the bytes have ended, and written only if it or a later one is not the default. Such a record must be the
-/// whole of a message, blob or file: as a field of another record, it does not compile.
-///
-/// ```compile_fail
-/// sculler_wire::record! {
-///     struct Inner { a: u8, .. pub b: u8, }
-///     struct Outer { inner: Inner, c: u8, }
-/// }
-/// sculler_wire::Codec::to_bytes(&Outer { inner: Inner { a: 1, b: 0 }, c: 2 });
-/// ```
-#[macro_export]
-macro_rules! record {
-    ($(
-        $(#[$meta:meta])*
-        $vis:vis struct $name:ident {
-            $($(#[$field_meta:meta])* $field_vis:vis $field:ident: $type:ty,)*
-            $(.. $($(#[$new_meta:meta])* pub $new:ident: $new_type:ty,)*)?
+/// A tag, then a list.
+impl Codec for Floats {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.write(&mut Writer::new(out));
+    }
+
+    fn write(&self, out: &mut Writer<'_>) {
+        out.field(&match self {
+            Self::F32(values) => (0u8, values.len() as u32),
+            Self::Bf16(halves) => (1, halves.len() as u32),
+        });
+        match self {
+            _ if out.put_apart.as_mut().is_some_and(|put_apart| put_apart(out.bytes, self)) => {}
+            Self::F32(values) => f32::put_all(values, out.bytes),
+            Self::Bf16(halves) => u16::put_all(halves, out.bytes),
         }
-    )*) => {$(
-        $(#[$meta])*
-        $vis struct $name {
-            $($(#[$field_meta])* $field_vis $field: $type,)*
-            $($($(#[$new_meta])* pub $new: $new_type,)*)?
+    }
+
+    fn write_all(items: &[Self], out: &mut Writer<'_>) {
+        items.iter().for_each(|item| item.write(out));
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let (tag, count) = reader.take::<(u8, u32)>()?;
+        match (reader.take_array(), tag) {
+            (Some(floats), _) => Ok(floats),
+            (None, 0) => f32::take_all(count as usize, reader).map(|values| Self::F32(values.into())),
+            (None, 1) => u16::take_all(count as usize, reader).map(|halves| Self::Bf16(halves.into())),
+            (None, _) => Err(Malformed("it has an unknown Floats tag")),
         }
-
-        impl $crate::Codec for $name {
-            $(const CAN_GROW: bool = { $(_ = stringify!($new);)* true };)?
-
-            fn put(&self, out: &mut Vec<u8>) {
-                $($crate::put_field(&self.$field, out);)*
-                $($crate::put_trailing!(out, $(&self.$new),*);)?
-            }
-
-            fn take(reader: &mut $crate::Reader<'_>) -> ::std::result::Result<Self, $crate::Malformed> {
-                Ok(Self { $($field: reader.take()?,)* $($($new: reader.take_or_default()?,)*)? })
-            }
-        }
-    )*};
-}
-
-/// Writes trailing fields, up to the last that is not its default.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! put_trailing {
-    ($out:expr,) => {};
-    ($out:expr, $first:expr $(, $rest:expr)*) => {
-        if !($crate::is_default($first) $(&& $crate::is_default($rest))*) {
-            $crate::put_field($first, $out);
-            $crate::put_trailing!($out, $($rest),*);
-        }
-    };
-}
-
-#[doc(hidden)]
-pub fn put_field<T: Codec>(value: &T, out: &mut Vec<u8>) {
-    const { assert!(!T::CAN_GROW, "only a blob can hold what grows") };
-    value.put(out);
-}
-
-#[doc(hidden)]
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-/// Defines an enum that is encoded as a tag byte, then the variant's fields in order.
-/// A variant is written `1 => Unit`, `2 => Named { field: Type }` or `3 => Wrapped(name: Type)`.
-/// Named fields after a `;` are trailing fields, as in [`record!`].
-#[macro_export]
-macro_rules! choice {
-    (
-        $(#[$meta:meta])*
-        $vis:vis enum $name:ident {$(
-            $(#[$variant_meta:meta])*
-            $tag:literal => $variant:ident
-                $({ $($(#[$field_meta:meta])* $field:ident: $type:ty),* $(,)? $(; $($new:ident: $new_type:ty),*)? })?
-                $(($inner:ident: $inner_type:ty))?,
-        )*}
-    ) => {
-        $(#[$meta])*
-        $vis enum $name {$(
-            $(#[$variant_meta])*
-            $variant $({ $($(#[$field_meta])* $field: $type,)* $($($new: $new_type,)*)? })? $(($inner_type))?,
-        )*}
-
-        impl $crate::Codec for $name {
-            const CAN_GROW: bool = false $(
-                $($(|| !stringify!($($new)*).is_empty())?)?
-                $(|| <$inner_type as $crate::Codec>::CAN_GROW)?
-            )*;
-
-            fn put(&self, out: &mut Vec<u8>) {
-                match self {$(
-                    Self::$variant $({ $($field,)* $($($new,)*)? })? $(($inner))? => {
-                        out.push($tag);
-                        $(
-                            $($crate::put_field($field, out);)*
-                            $($crate::put_trailing!(out, $($new),*);)?
-                        )?
-                        $($crate::Codec::put($inner, out);)?
-                    }
-                )*}
-            }
-
-            fn take(reader: &mut $crate::Reader<'_>) -> ::std::result::Result<Self, $crate::Malformed> {
-                match reader.take::<u8>()? {
-                    $($tag => Ok(Self::$variant
-                        $({ $($field: reader.take()?,)* $($($new: reader.take_or_default()?,)*)? })?
-                        $((reader.take::<$inner_type>()?))?),)*
-                    _ => Err($crate::Malformed(concat!("it has an unknown ", stringify!($name), " tag"))),
-                }
-            }
-        }
-    };
+    }
 }

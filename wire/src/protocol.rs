@@ -3,6 +3,7 @@
 //! These types grow with it. Code outside sculler keeps compiling if it matches with `_` and `..`, and builds
 //! records with `..Default::default()`.
 
+pub use crate::array::Floats;
 pub use crate::frame::put_message;
 use crate::{choice, record};
 
@@ -51,7 +52,8 @@ choice! {
         22 => Pull { keys: Vec<Vec<u64>>, with_dense: bool },
 
         // Barriers. Server 0 answers each request when every trainer has sent it.
-        30 => EnterBarrier { metrics: MetricUpdate, position: Blob },
+        /// In pipelined mode it carries the weights of the batch at `position`, for a checkpoint to keep.
+        30 => EnterBarrier { metrics: MetricUpdate, position: Blob; pulled_dense: Blob, pulled_rows: Blob },
         31 => BarrierEntered { lead: u32, checkpoint: CheckpointId, report: Report, absent: Vec<u32> },
         32 => TestCounts { counts: Blob },
         33 => TestFigures { figures: Blob, curves: Blob },
@@ -102,20 +104,6 @@ choice! {
     }
 }
 
-choice! {
-    #[derive(Clone, Debug, PartialEq)]
-    pub enum Floats {
-        0 => F32(values: Vec<f32>),
-        1 => Bf16(values: Vec<u16>),
-    }
-}
-
-impl Default for Floats {
-    fn default() -> Self {
-        Self::F32(Vec::new())
-    }
-}
-
 record! {
     /// Names a checkpoint. A later one is greater.
     #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -126,7 +114,7 @@ record! {
 
     #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Schedule {
-        /// How many steps one trainer may run ahead of the slowest. Absent in sync mode.
+        /// How many steps one trainer may run ahead of the slowest. Present only in async mode.
         pub staleness: Option<u64>,
         pub log: Interval,
         pub test: Interval,
@@ -152,6 +140,8 @@ record! {
         ..
         /// Stands for the contents of this trainer's data. Checkpoints keep it, but it is no part of the job's identity.
         pub data_version: Blob,
+        /// Sync mode, but with two steps open.
+        pub pipelined: bool,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]
@@ -172,6 +162,11 @@ record! {
         ..
         /// This trainer's `Join::data_version` when the checkpoint was made.
         pub data_version: Blob,
+        /// Confirms `Join::pipelined`.
+        pub pipelined: bool,
+        /// What `EnterBarrier` carried when the checkpoint was made.
+        pub pulled_dense: Blob,
+        pub pulled_rows: Blob,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]
@@ -234,7 +229,7 @@ record! {
 
     #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Values {
-        /// Updates that the weights have had.
+        /// Updates that the weights have had. In pipelined mode, this counts the one that is on its way.
         pub updates: u64,
         pub dense: Floats,
         pub tables: Vec<Floats>,

@@ -4,6 +4,7 @@ use wire::Codec;
 use wire::protocol::{Blob, CheckpointId, Message, MetricUpdate, Report};
 
 use super::connections::Outcome;
+use super::pulled::PulledWeights;
 use super::session::Client;
 use crate::cluster::errors::{malformed, printable};
 use crate::error::Result;
@@ -22,7 +23,8 @@ pub(crate) struct BarrierInfo {
 impl Client {
     pub async fn enter_barrier(&mut self, metrics: MetricUpdate, position: Blob) -> Outcome<BarrierInfo> {
         self.drain().await?;
-        match self.collective(Message::EnterBarrier { metrics, position }).await? {
+        let PulledWeights { dense: pulled_dense, rows: pulled_rows } = std::mem::take(&mut self.to_keep);
+        match self.collective(Message::EnterBarrier { metrics, position, pulled_dense, pulled_rows }).await? {
             Message::BarrierEntered { lead, checkpoint, report, absent } => {
                 Ok(BarrierInfo { is_lead: lead == self.join.trainer, checkpoint, report, absent })
             }

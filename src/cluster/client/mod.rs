@@ -6,6 +6,7 @@
 mod barrier;
 mod committed;
 mod connections;
+mod pulled;
 mod session;
 mod steps;
 

@@ -1,6 +1,7 @@
 //! A trainer's way into a generation, and out of the job.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -9,7 +10,9 @@ use wire::protocol::{Attach, Blob, JobId, Join, Message, Start, Values};
 
 use super::committed::LastCommit;
 use super::connections::{Connections, Interrupt, OnDisconnect, Outcome};
+use super::pulled::PulledWeights;
 use crate::cluster::disk::Disk;
+use crate::cluster::floats::Packer;
 use crate::cluster::transport::Transport;
 use crate::error::{Error, Result};
 use crate::store::{Partition, Spec};
@@ -36,6 +39,7 @@ pub(crate) struct Client {
     pub(super) join: Join,
     pub(super) spec: Spec,
     pub(super) bf16: bool,
+    pub(super) packer: Packer,
     /// The job and the generation that it last attached to.
     attached: Option<(JobId, u64)>,
     pub(super) failed_generations: u32,
@@ -45,6 +49,9 @@ pub(crate) struct Client {
     pub(super) server_is_stopping: bool,
     /// Some process leaves after the barrier that was requested last.
     pub(super) barrier_is_for_stop: bool,
+    /// In pipelined mode: the weights for the next barrier to keep, and those that the checkpoint kept.
+    pub(super) to_keep: PulledWeights,
+    pub(super) kept: PulledWeights,
 }
 
 impl Client {
@@ -54,12 +61,15 @@ impl Client {
             join,
             spec,
             bf16,
+            packer: Packer::default(),
             attached: None,
             failed_generations: 0,
             open_steps: 0,
             drained: VecDeque::new(),
             server_is_stopping: false,
             barrier_is_for_stop: false,
+            to_keep: PulledWeights::default(),
+            kept: PulledWeights::default(),
         }
     }
 
@@ -86,6 +96,7 @@ impl Client {
         self.servers.close_all();
         (self.servers.defers_stop, self.server_is_stopping, self.open_steps) = (false, false, 0);
         self.drained.clear();
+        self.to_keep = PulledWeights::default();
         self.servers.connect(0).await?;
         self.failed_generations += 1;
         if self.failed_generations > FAILED_GENERATION_LIMIT {
@@ -96,7 +107,18 @@ impl Client {
         }
         self.servers.send(0, Message::Join(self.join.clone()));
         match self.servers.receive(0, true).await? {
-            Message::Start(start) => self.attach(&start).await.map(|()| Joined::Start(start)),
+            Message::Start(start) if start.pipelined != self.join.pipelined => Err(Error::input(format!(
+                "{} runs a sculler that has no --mode pipelined; run the same release on every host",
+                self.servers.name(0)
+            ))
+            .into()),
+            Message::Start(mut start) => {
+                self.kept = PulledWeights {
+                    dense: take(&mut start.pulled_dense),
+                    rows: take(&mut start.pulled_rows),
+                };
+                self.attach(&start).await.map(|()| Joined::Start(start))
+            }
             answer => self.done(answer).map(Joined::Done),
         }
     }

@@ -1,10 +1,9 @@
 //! Steps and pulls: cuts keys and gradients by server, and joins the values that come back.
 
-use std::mem::take;
-
 use wire::protocol::{Floats, JobProgress, Message, Push, Step, TrainerProgress, Values};
 
 use super::connections::Outcome;
+use super::pulled::PulledWeights;
 use super::session::Client;
 use crate::batch::{Batch, BatchWeights, Gradients, Keys};
 use crate::cluster::{floats, limits};
@@ -15,7 +14,7 @@ use crate::store::Partition;
 #[derive(Default)]
 pub(crate) struct StepReply {
     pub job_progress: JobProgress,
-    /// Updates that the weights have had.
+    /// Updates that the weights have had. In pipelined mode, this counts the one that is on its way.
     pub updates: u64,
     /// Over all servers. Empty unless the step asked for the numbers of rows.
     pub table_rows: Vec<u64>,
@@ -27,15 +26,17 @@ impl Client {
     /// Sends a trained batch's gradients, and asks for the values of a later batch's keys.
     pub fn send_step(
         &mut self,
-        mut trained: Option<(&Batch, &mut Gradients)>,
+        trained: Option<(&Batch, &mut Gradients)>,
         keys: Option<&Keys>,
         progress: TrainerProgress,
     ) -> Result<()> {
         let wants_table_rows = progress.metrics.is_some() || progress.ended;
         let mut progress =
             Some(TrainerProgress { stopping: self.server_is_stopping || self.stop_requested(), ..progress });
+        let mut pushes =
+            trained.map(|(batch, gradients)| self.pushes(batch, gradients)).unwrap_or_default().into_iter();
         for part in self.partitions() {
-            let push = trained.as_mut().map(|(batch, gradients)| self.push(batch, gradients, part));
+            let push = pushes.next();
             let keys = keys.map(|keys| self.keys_of(keys, part)).transpose()?;
             let step = Step { push, keys, wants_table_rows, progress: progress.take() };
             self.servers.send(part.index, Message::Step(step));
@@ -53,30 +54,30 @@ impl Client {
         Ok(keys)
     }
 
-    fn push(&self, batch: &Batch, gradients: &mut Gradients, part: Partition) -> Push {
-        let rows = batch.rows as u32;
-        if part.count == 1 && !self.bf16 {
-            let tables = take(&mut gradients.tables).into_iter().map(Floats::F32).collect();
-            let dense = Floats::F32(take(&mut gradients.dense));
-            return Push { rows, dense, tables, counts: take(&mut gradients.counts) };
-        }
-        let dense = floats::pack_slice(&gradients.dense[part.dense(gradients.dense.len())], self.bf16);
-        let mut push = Push { rows, dense, tables: Vec::new(), counts: Vec::new() };
-        for (index, table) in self.spec.tables.iter().enumerate() {
-            let keys = part.keys(&batch.keys[index]);
-            let rows = &gradients.tables[index][keys.start * table.dim..keys.end * table.dim];
-            push.tables.push(floats::pack_slice(rows, self.bf16));
-            push.counts.push(gradients.counts[index].get(keys).unwrap_or_default().to_vec());
-        }
-        push
+    /// For each server, its slice of the gradients. They share the buffers that the gradients were computed in.
+    fn pushes(&self, batch: &Batch, gradients: &mut Gradients) -> Vec<Push> {
+        let dense = self.packer.pack(&mut gradients.dense, self.bf16);
+        let tables: Vec<_> =
+            gradients.tables.iter_mut().map(|rows| self.packer.pack(rows, self.bf16)).collect();
+        let push = |part: Partition| {
+            let dense = dense.slice(part.dense(floats::len(&dense)));
+            let mut push = Push { rows: batch.rows as u32, dense, ..Push::default() };
+            for (index, table) in self.spec.tables.iter().enumerate() {
+                let keys = part.keys(&batch.keys[index]);
+                push.tables.push(tables[index].slice(keys.start * table.dim..keys.end * table.dim));
+                push.counts.push(gradients.counts[index].get(keys).unwrap_or_default().to_vec());
+            }
+            push
+        };
+        self.partitions().map(push).collect()
     }
 
-    /// The values for the oldest step that has had none. The old values leave their memory to the next gradients.
+    /// The values for the oldest step that has had none. `gradients` gets memory back from those that were sent.
     pub async fn receive_step(
         &mut self,
         keys: Option<&Keys>,
         values: &mut BatchWeights,
-        spare: &mut Gradients,
+        gradients: &mut Gradients,
     ) -> Outcome<StepReply> {
         let answers = match self.drained.pop_front() {
             Some(answers) => answers,
@@ -84,10 +85,18 @@ impl Client {
         };
         self.failed_generations = 0;
         self.server_is_stopping |= answers.iter().any(|answer| answer.stopping);
-        if spare.dense.is_empty() && spare.tables.is_empty() {
-            BatchWeights { dense: spare.dense, tables: spare.tables } = take(values);
-        }
         let reply = self.assemble(answers, keys, true, values)?;
+        let kept = std::mem::take(&mut self.kept);
+        if let Some(keys) = keys.filter(|_| self.join.pipelined) {
+            kept.restore(keys, values)?;
+            if reply.job_progress.barrier.is_some() {
+                self.to_keep = PulledWeights::new(keys, values);
+            }
+        }
+        self.packer.refill(&mut gradients.dense, values.dense.len());
+        for (rows, weights) in gradients.tables.iter_mut().zip(&values.tables) {
+            self.packer.refill(rows, weights.len());
+        }
         self.barrier_is_for_stop = reply.job_progress.barrier.is_some_and(|barrier| barrier.stopping);
         Ok(reply)
     }
@@ -146,15 +155,14 @@ impl Client {
         values: &mut BatchWeights,
     ) -> Outcome<StepReply> {
         let join = |whole: &mut Vec<f32>, part: Partition, floats: Floats, expected: usize| {
-            let floats = floats::unpack(floats);
-            if floats.len() != expected {
+            if floats::len(&floats) != expected {
                 return Err(self.servers.unexpected(part.index));
             }
             if part.count == 1 {
-                *whole = floats;
+                floats::unpack(floats, whole);
             } else {
                 whole.truncate(if part.index == 0 { 0 } else { whole.len() });
-                whole.extend_from_slice(&floats);
+                floats::append(&floats, whole);
             }
             Ok(())
         };
@@ -171,7 +179,7 @@ impl Client {
             if with_dense {
                 join(&mut values.dense, part, from.dense, part.dense(self.spec.dense_len()).len())?;
             }
-            from.tables.resize(keys.len(), Floats::F32(Vec::new()));
+            from.tables.resize(keys.len(), Floats::default());
             for (index, rows) in from.tables.into_iter().enumerate() {
                 let expected = part.keys(&keys[index]).len() * self.spec.tables[index].dim;
                 join(&mut values.tables[index], part, rows, expected)?;

@@ -44,6 +44,8 @@ pub(in crate::cluster) struct Generation {
     collective: Option<Collective>,
     arrived: Vec<bool>,
     pub(super) last_collective_at: Time,
+    /// In pipelined mode, what the trainers brought to this barrier: the dense weights, and each one's rows.
+    pulled: (Blob, Vec<Blob>),
     test_counts: MetricCounts,
     pub(super) summary: Blob,
 }
@@ -57,7 +59,7 @@ impl Generation {
         Self {
             number: record.generation,
             lead,
-            steps: StepTracker::new(trainers.job.schedule.staleness, &present, positions),
+            steps: StepTracker::new(&trainers.job, &present, positions),
             scheduler: Scheduler::new(&trainers.job.schedule, metrics.step(), now),
             metrics,
             monitor: ProgressMonitor::new(present.len()),
@@ -69,6 +71,7 @@ impl Generation {
             collective: None,
             arrived: vec![false; present.len()],
             last_collective_at: now,
+            pulled: Default::default(),
             test_counts: MetricCounts::default(),
             summary: Blob::new(),
         }
@@ -90,15 +93,18 @@ impl Generation {
         update.map_or(Ok(()), |update| self.metrics.merge(trainer, &update))
     }
 
-    /// After an update, works out what is due.
+    /// Before an update, works out what is due.
     pub fn schedule(&mut self, server_is_stopping: bool, now: Time) {
         if take(&mut self.step_has_rows) {
             self.metrics.totals.batches += self.arrived.len() as u64;
         }
-        if self.steps.barrier.is_some() || self.metrics.clock.is_none() {
+        if !self.steps.takes_request() || self.metrics.clock.is_none() {
             return;
         }
-        let (step, stopping) = (self.metrics.step(), server_is_stopping || self.stop_wanted);
+        // A barrier begins once the gradients on their way are applied, so it is that step which counts.
+        let step = self.metrics.step() + u64::from(self.steps.has_update_in_flight());
+        let stopping =
+            (server_is_stopping || self.stop_wanted) && !self.steps.barrier.is_some_and(|it| it.stopping);
         // A metric update travels with the next step.
         if self.scheduler.metrics_due(step + 1, self.metrics.seconds(now), now) {
             self.metrics.trainers.iter_mut().for_each(|trainer| trainer.update_due = true);
@@ -109,15 +115,29 @@ impl Generation {
         }
     }
 
-    /// What goes with the values of a trainer's oldest open step, unless that must wait.
-    pub fn release_step(&mut self, trainer: usize, now: Time) -> Option<JobProgress> {
-        self.steps.release(trainer).map(|barrier| self.metrics.progress(trainer, barrier, now))
+    /// The open steps that may be answered now: their trainers, and what goes with their values.
+    pub fn release_steps(&mut self, now: Time) -> Vec<(usize, JobProgress)> {
+        let (mut released, mut has_notified) = (Vec::new(), true);
+        // A trainer that is told of a barrier no longer holds back those before it.
+        while take(&mut has_notified) {
+            for trainer in 0..self.arrived.len() {
+                while let Some(barrier) = self.steps.release(trainer) {
+                    has_notified |= barrier.is_some();
+                    released.push((trainer, self.metrics.progress(trainer, barrier, now)));
+                }
+            }
+        }
+        released
     }
 
     /// Each trainer's position, and the totals, for the checkpoint of this barrier.
     pub(super) fn cut(&mut self, now: Time) -> (Vec<Blob>, JobTotals) {
         self.scheduler.checkpoint_took(now - self.last_collective_at, now);
         (self.steps.trainers.iter().map(|it| it.position.clone()).collect(), self.metrics.totals.clone())
+    }
+
+    pub(super) fn take_pulled(&mut self) -> (Blob, Vec<Blob>) {
+        take(&mut self.pulled)
     }
 
     /// Goes on without a trainer.
@@ -129,7 +149,11 @@ impl Generation {
     /// Takes in one trainer's part of a collective request.
     pub(super) fn arrive(&mut self, trainer: usize, message: Message) -> Result<()> {
         let collective = match message {
-            Message::EnterBarrier { metrics, position } => {
+            Message::EnterBarrier { metrics, position, pulled_dense, pulled_rows } => {
+                if !pulled_rows.is_empty() {
+                    self.pulled.1.resize(self.arrived.len(), Blob::new());
+                    (self.pulled.0, self.pulled.1[trainer]) = (pulled_dense, pulled_rows);
+                }
                 self.steps.trainers[trainer].position = position;
                 self.metrics.merge(trainer, &metrics)?;
                 Collective::EnterBarrier
@@ -181,7 +205,7 @@ impl Generation {
             Collective::LeaveBarrier => {
                 self.metrics.clock.get_or_insert(now);
                 self.may_stop = self.steps.leave_barrier().is_some_and(|barrier| barrier.stopping);
-                self.stop_wanted = false;
+                (self.stop_wanted, self.pulled) = (false, Default::default());
                 Message::Ack
             }
             Collective::Finish => return Some(collective),

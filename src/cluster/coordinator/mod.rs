@@ -138,6 +138,7 @@ impl Coordinator {
                     .update(disk, |record| {
                         record.commit =
                             Some(CommittedCheckpoint { checkpoint, best, shared, positions, totals });
+                        (record.pulled_dense, record.pulled_rows) = generation.take_pulled();
                         record.data_versions = trainers.data_versions(&record.data_versions);
                     })
                     .err();
@@ -286,7 +287,7 @@ impl Coordinator {
                 *record = JobRecord { generation: record.generation, identity, ..JobRecord::default() };
             }
         })?;
-        let start_message = self.record.start_messages(lead, fresh);
+        let start_message = self.record.start_messages(lead, fresh, trainers.job.pipelined);
         for (trainer, slot) in trainers.members.slots.iter_mut().enumerate() {
             slot.peer.into_iter().for_each(|peer| net.send(peer, start_message(trainer)));
             slot.state.is_running = slot.peer.is_some();
@@ -308,7 +309,10 @@ impl Coordinator {
     fn finish(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
         let done = self.generation().map(|it| (it.lead as u32, std::mem::take(&mut it.summary)));
         self.phase = Phase::Finishing { others_left: false };
-        self.record.update(disk, |record| (record.commit, record.done) = (None, done))?;
+        self.record.update(disk, |record| {
+            let (generation, identity) = (record.generation, std::mem::take(&mut record.identity));
+            *record = JobRecord { generation, identity, done, ..JobRecord::default() };
+        })?;
         checkpoint_store::release(disk, &self.record.identity.id());
         let done = self.record.done_message();
         for slot in self.trainers.iter_mut().flat_map(|trainers| &mut trainers.members.slots) {

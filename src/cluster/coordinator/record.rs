@@ -28,6 +28,9 @@ wire::record! {
         ..
         /// Each trainer's `Join::data_version` at the commit. Empty if none had one.
         pub data_versions: Vec<Blob>,
+        /// In pipelined mode, the weights that the trainers had pulled at the commit: the dense ones, and each one's rows.
+        pub pulled_dense: Blob,
+        pub pulled_rows: Vec<Blob>,
     }
 
     #[derive(Clone, Default, PartialEq)]
@@ -74,7 +77,7 @@ impl JobRecord {
     }
 
     /// Gives each trainer's `Start` for the recorded generation.
-    pub fn start_messages(&self, lead: usize, fresh: bool) -> impl Fn(usize) -> Message {
+    pub fn start_messages(&self, lead: usize, fresh: bool, pipelined: bool) -> impl Fn(usize) -> Message {
         let (commit, own) =
             (self.commit.as_ref(), self.identity.trainers.iter().map(|(_, manifest)| manifest));
         let manifests: Vec<_> = own.clone().collect::<BTreeSet<_>>().into_iter().cloned().collect();
@@ -88,12 +91,20 @@ impl JobRecord {
             best: commit.and_then(|commit| commit.best),
             shared: commit.map(|commit| commit.shared.clone()).unwrap_or_default(),
             fresh,
+            pipelined,
+            pulled_dense: self.pulled_dense.clone(),
             ..Start::default()
         };
         move |trainer| {
             let position = commit.and_then(|commit| commit.positions.get(trainer)).cloned();
-            let data_version = self.data_versions.get(trainer).cloned().unwrap_or_default();
-            Message::Start(Start { position: position.unwrap_or_default(), data_version, ..start.clone() })
+            let [data_version, pulled_rows] = [&self.data_versions, &self.pulled_rows]
+                .map(|all| all.get(trainer).cloned().unwrap_or_default());
+            Message::Start(Start {
+                position: position.unwrap_or_default(),
+                data_version,
+                pulled_rows,
+                ..start.clone()
+            })
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use wire::protocol::{BarrierRequest, Blob, TrainerProgress};
+use wire::protocol::{BarrierRequest, Blob, Join, TrainerProgress};
 
 /// What an unanswered step waits for.
 #[derive(Clone, Copy)]
@@ -49,21 +49,26 @@ impl TrainerSteps {
 #[derive(Default)]
 pub(super) struct StepTracker {
     pub trainers: Vec<TrainerSteps>,
-    /// Absent in sync mode.
+    /// Present only in async mode.
     pub staleness: Option<u64>,
+    is_pipelined: bool,
     /// The barrier that the trainers are heading for, or are in.
     pub barrier: Option<BarrierRequest>,
+    /// In pipelined mode one more step is answered on the way to a barrier, and another may be due after it. That
+    /// one cannot wait, or a checkpoint by the clock would move a test, and so change which model is the best.
+    next_barrier: Option<BarrierRequest>,
     /// In async mode, the batch from which on a trainer is told of it.
     notify_from: u64,
 }
 
 impl StepTracker {
-    pub fn new(staleness: Option<u64>, present: &[bool], positions: &[Blob]) -> Self {
+    pub fn new(job: &Join, present: &[bool], positions: &[Blob]) -> Self {
         let trainer = |(id, &is_present): (usize, &bool)| {
             let position = positions.get(id).cloned().unwrap_or_default();
             TrainerSteps { is_present, position, ..TrainerSteps::default() }
         };
-        Self { trainers: present.iter().enumerate().map(trainer).collect(), staleness, ..Self::default() }
+        let trainers = present.iter().enumerate().map(trainer).collect();
+        Self { trainers, staleness: job.schedule.staleness, is_pipelined: job.pipelined, ..Self::default() }
     }
 
     pub fn open(&mut self, trainer: usize, has_push: bool, has_keys: bool, progress: TrainerProgress) {
@@ -91,14 +96,29 @@ impl StepTracker {
         self.trainers.iter().filter(|it| !it.is_idle() && counts(it)).map(|it| it.pushed).min()
     }
 
+    /// Whether, in pipelined mode, a batch has had its values and not yet sent its gradients.
+    pub fn has_update_in_flight(&self) -> bool {
+        self.is_pipelined && self.trainers.iter().any(|it| it.next_batch() > it.pushed)
+    }
+
+    /// Whether a barrier that is requested now would find every batch of the pass trained.
     pub fn is_pass_over(&self) -> bool {
-        self.trainers.iter().all(|it| !it.is_present || (it.ended && it.is_idle()))
+        let is_done =
+            |it: &TrainerSteps| it.ended && if self.is_pipelined { it.without_rows } else { it.is_idle() };
+        self.trainers.iter().all(|it| !it.is_present || is_done(it))
+    }
+
+    pub fn takes_request(&self) -> bool {
+        self.barrier.is_none_or(|barrier| self.is_pipelined && !barrier.pass_over)
     }
 
     /// A notified trainer gets the values of two more batches, staleness or not. So the slow ones are notified
     /// only when they are near enough for that, or else each barrier would let the fast ones gain on them.
     pub fn request(&mut self, barrier: BarrierRequest) {
-        self.barrier = Some(barrier);
+        match self.barrier {
+            None => self.barrier = Some(barrier),
+            Some(_) => self.next_barrier = Some(barrier),
+        }
         if let Some(staleness) = self.staleness {
             let foremost =
                 self.trainers.iter().filter(|it| !it.is_idle()).map(TrainerSteps::next_batch).max();
@@ -110,7 +130,7 @@ impl StepTracker {
     pub fn release(&mut self, trainer: usize) -> Option<Option<BarrierRequest>> {
         let own = &self.trainers[trainer];
         let step = *own.open.front().filter(|_| own.is_present)?;
-        let mut barrier = self.barrier.filter(|_| !own.is_notified);
+        let mut barrier = if own.is_notified { self.next_barrier } else { self.barrier };
         if let (Some(staleness), false) = (self.staleness, own.is_notified) {
             let limit = self.slowest(|it| !it.is_notified).map(|slowest| slowest.saturating_add(staleness));
             match step {
@@ -138,7 +158,7 @@ impl StepTracker {
     }
 
     pub fn leave_barrier(&mut self) -> Option<BarrierRequest> {
-        self.trainers.iter_mut().for_each(|trainer| trainer.is_notified = false);
-        self.barrier.take()
+        self.trainers.iter_mut().for_each(|trainer| trainer.is_notified = self.next_barrier.is_some());
+        std::mem::replace(&mut self.barrier, self.next_barrier.take())
     }
 }

@@ -3,8 +3,10 @@
 
 mod partition;
 mod peers;
+mod slot;
 mod takeover;
 
+use std::iter::repeat_n;
 use std::time::Duration;
 
 use wire::Codec;
@@ -239,35 +241,37 @@ impl ServerState {
         Ok(())
     }
 
-    fn step(&mut self, trainer: usize, mut step: Step, net: &mut TrackedOutbox<'_>) -> Result<()> {
-        let Some(weights) = &mut self.weights else { return Ok(()) };
-        if let Some(generation) = self.coordinator.as_mut().and_then(Coordinator::generation) {
-            generation.count_step(trainer, &mut step)?;
+    fn step(&mut self, trainer: usize, step: Step, net: &mut TrackedOutbox<'_>) -> Result<()> {
+        let mut next =
+            self.weights.as_mut().and_then(|it| it.queue_if_early(trainer, step)).map(|step| (trainer, step));
+        while let (Some((trainer, mut step)), Some(weights)) = (next, &mut self.weights) {
+            if let Some(generation) = self.coordinator.as_mut().and_then(Coordinator::generation) {
+                generation.count_step(trainer, &mut step)?;
+            }
+            if weights.open_step(trainer, step)? {
+                self.answer(net)?;
+            }
+            next = self.weights.as_mut().and_then(PartitionState::dequeue);
         }
-        if weights.step(trainer, step, net)? { self.answer(net) } else { Ok(()) }
+        Ok(())
     }
 
-    /// Answers the steps that may go on. Server 0 alone holds any back, which is enough to hold a trainer.
+    /// Updates the weights, and answers the steps that may go on.
+    /// Server 0 alone holds any back, which is enough to hold a trainer.
     fn answer(&mut self, net: &mut TrackedOutbox<'_>) -> Result<()> {
         let Some(weights) = &mut self.weights else { return Ok(()) };
         let stopping = self.stopping_since.is_some();
         let mut generation = self.coordinator.as_mut().and_then(Coordinator::generation);
         generation.iter_mut().for_each(|generation| generation.schedule(stopping, net.now()));
-        // A trainer that is told of a barrier no longer holds back those before it.
-        let mut has_notified = true;
-        while std::mem::take(&mut has_notified) {
-            for trainer in 0..weights.trainers() {
-                while weights.has_open_step(trainer) {
-                    let progress = match generation.as_mut().map(|it| it.release_step(trainer, net.now())) {
-                        Some(None) => break,
-                        released => released.flatten(),
-                    };
-                    has_notified |= progress.as_ref().is_some_and(|progress| progress.barrier.is_some());
-                    weights.answer(trainer, progress, stopping, net)?;
-                }
+        let released = match generation {
+            Some(generation) => {
+                generation.release_steps(net.now()).into_iter().map(|(id, it)| (id, Some(it))).collect()
             }
-        }
-        Ok(())
+            None => {
+                (0..weights.trainers()).flat_map(|id| repeat_n((id, None), weights.open_steps(id))).collect()
+            }
+        };
+        weights.update_and_answer(released, stopping, net)
     }
 
     fn serve(&mut self, peer: Peer, request: Message, net: &mut TrackedOutbox<'_>) -> Result<()> {

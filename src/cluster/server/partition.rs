@@ -1,38 +1,18 @@
 //! A server's partition of the weights during one generation, and the steps that trainers take on it.
 
-use std::collections::VecDeque;
-use std::time::Duration;
-
 use wire::Codec;
-use wire::protocol::{Attach, CheckpointId, JobProgress, Message, Push, Step, Values};
+use wire::protocol::{Attach, CheckpointId, Floats, JobProgress, Message, Step, Values};
 
 use super::peers::Peers;
-use crate::batch::{BatchWeights, Gradients, Keys};
+use super::slot::{Reply, TrainerSlot};
+use crate::batch::BatchWeights;
+use crate::cluster::checkpoint_store;
 use crate::cluster::disk::Disk;
 use crate::cluster::errors::malformed;
 use crate::cluster::transport::{Outbox, Peer};
-use crate::cluster::{checkpoint_store, floats};
 use crate::error::{Error, Result};
-use crate::store::{Handles, Partition, Piece, Pull, PullMode, PushedGradients, Spec, Store};
+use crate::store::{Handles, Partition, Piece, Pull, PullMode, Spec, Store};
 use crate::team::Team;
-
-/// Steps that one trainer may have open. Async mode uses two.
-const OPEN_STEP_LIMIT: usize = 4;
-
-#[derive(Default)]
-struct TrainerSlot {
-    peer: Option<Peer>,
-    /// Steps that await their values: their keys, and whether they want the numbers of rows.
-    open_steps: VecDeque<(Option<Keys>, bool)>,
-    /// Keys whose values went out, and that await their gradients.
-    pulled: VecDeque<(Keys, Handles)>,
-    /// Gradients, with their number of rows, that are not applied yet.
-    push: Option<(u32, Gradients)>,
-    /// Applied gradients leave their memory to the next values.
-    spare: (BatchWeights, Handles),
-    /// The values for the open step, which in sync mode the update has already pulled.
-    next: (BatchWeights, Handles),
-}
 
 pub(super) struct PartitionState {
     /// The first `Attach` of this generation.
@@ -46,7 +26,6 @@ pub(super) struct PartitionState {
     /// The checkpoint that the store equals, which saves loading it again.
     saved_as: Option<CheckpointId>,
     slots: Vec<TrainerSlot>,
-    update_time: Duration,
 }
 
 impl PartitionState {
@@ -69,8 +48,8 @@ impl PartitionState {
         };
         let (terms, saved_as) = (attach.clone(), attach.checkpoint);
         let slots = (0..attach.trainers).map(|_| TrainerSlot::default()).collect();
-        let (team, update_time) = (team.clone(), Duration::ZERO);
-        Ok(Self { terms, has_stepped, spec, part, store, team, saved_as, slots, update_time })
+
+        Ok(Self { terms, has_stepped, spec, part, store, team: team.clone(), saved_as, slots })
     }
 
     /// Whether an `Attach` describes this job alike, and within one generation also the same checkpoints.
@@ -108,107 +87,78 @@ impl PartitionState {
         self.slots.iter().position(|slot| slot.peer == Some(peer))
     }
 
-    /// Takes a step in. Tells whether an update followed: at once in async mode, or else with the last trainer's step.
-    pub fn step(&mut self, trainer: usize, step: Step, net: &dyn Outbox) -> Result<bool> {
-        self.has_stepped = true;
+    /// Gives a step back, unless it must wait for the one before. So no update depends on when steps arrive.
+    pub fn queue_if_early(&mut self, trainer: usize, step: Step) -> Option<Step> {
         let slot = &mut self.slots[trainer];
-        let in_turn = if self.terms.sync {
-            slot.open_steps.is_empty()
-        } else {
-            slot.open_steps.len() < OPEN_STEP_LIMIT
-        };
-        if !in_turn || slot.pulled.len() > OPEN_STEP_LIMIT || (step.push.is_some() && slot.pulled.is_empty())
-        {
+        if !self.terms.sync || slot.open_steps.is_empty() || slot.queued.is_some() {
+            return Some(step);
+        }
+        slot.queued = Some(step);
+        None
+    }
+
+    /// A step that need wait no longer, and its trainer.
+    pub fn dequeue(&mut self) -> Option<(usize, Step)> {
+        let mut answered = self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.open_steps.is_empty());
+        answered.find_map(|(trainer, slot)| Some((trainer, slot.queued.take()?)))
+    }
+
+    /// Takes a step in. Tells whether an update is due: at once in async mode, or else with the last trainer's step.
+    pub fn open_step(&mut self, trainer: usize, step: Step) -> Result<bool> {
+        self.has_stepped = true;
+        if !self.slots[trainer].open_step(step, self.terms.sync) {
             return Err(Error::failure(format!("trainer {trainer} sent a step out of turn")));
         }
-        slot.open_steps.push_back((step.keys, step.wants_table_rows));
-        slot.push = step.push.map(|Push { rows, dense, tables, counts }| {
-            let tables = tables.into_iter().map(floats::unpack).collect();
-            (rows, Gradients { dense: floats::unpack(dense), tables, counts })
-        });
-        if self.terms.sync && self.slots.iter().any(|slot| slot.open_steps.is_empty()) {
-            return Ok(false);
-        }
-        let began = net.now();
-        self.apply()?;
-        self.update_time = net.now() - began;
-        Ok(true)
+        Ok(!self.terms.sync || self.slots.iter().all(|slot| !slot.open_steps.is_empty()))
     }
 
-    /// Adds the waiting gradients in trainer order, and divides by the rows that they really cover.
-    fn apply(&mut self) -> Result<()> {
-        let (mut pushes, mut pulls, mut rows) = (Vec::new(), Vec::new(), 0);
-        for TrainerSlot { open_steps, pulled, push, next, .. } in &mut self.slots {
-            if let Some(((count, gradients), (keys, handles))) = push.as_ref().zip(pulled.front()) {
-                pushes.push(PushedGradients::new(keys, handles, gradients));
-                rows += u64::from(*count);
-            }
-            if self.terms.sync
-                && let Some((Some(keys), _)) = open_steps.front()
-            {
-                pulls.push(Pull { keys, weights: &mut next.0, handles: &mut next.1, with_dense: true });
-            }
-        }
-        let step = self.store.step() + 1;
-        self.saved_as = self.saved_as.filter(|_| rows == 0);
-        let applied = self.store.apply(&self.team, &pushes, rows, &mut pulls);
-        applied.map_err(|error| error.at(format_args!("step {step}")))?;
-        for slot in &mut self.slots {
-            if let Some((_, Gradients { dense, tables, .. })) = slot.push.take() {
-                slot.spare = (BatchWeights { dense, tables }, slot.pulled.pop_front().unwrap_or_default().1);
-            }
-        }
-        Ok(())
+    pub fn open_steps(&self, trainer: usize) -> usize {
+        self.slots[trainer].open_steps.len()
     }
 
-    pub fn has_open_step(&self, trainer: usize) -> bool {
-        !self.slots[trainer].open_steps.is_empty()
-    }
-
-    /// Sends the values for a trainer's oldest open step.
-    pub fn answer(
+    /// Applies the waiting gradients, and then answers the oldest open step of each of these trainers.
+    pub fn update_and_answer(
         &mut self,
-        trainer: usize,
-        job_progress: Option<JobProgress>,
+        released: Vec<(usize, Option<JobProgress>)>,
         stopping: bool,
         net: &mut dyn Outbox,
     ) -> Result<()> {
-        let began = net.now();
-        let slot = &mut self.slots[trainer];
-        let (Some(peer), Some((keys, wants_table_rows))) = (slot.peer, slot.open_steps.pop_front()) else {
-            return Ok(());
-        };
-        let mut values = BatchWeights::default();
-        if let Some(keys) = keys {
-            let mut handles;
-            (values, handles) = std::mem::replace(&mut slot.next, std::mem::take(&mut slot.spare));
-            if !self.terms.sync {
-                let mut pull =
-                    Pull { keys: &keys, weights: &mut values, handles: &mut handles, with_dense: true };
-                self.store.pull(&self.team, &mut pull, PullMode::Train)?;
+        // Over a network, all trainers' messages share the first one's dense weights, and their checksums.
+        let (began, shares_dense) = (net.now(), !net.moves_messages());
+        let begin = |(trainer, _): &(usize, _)| self.slots[*trainer].begin_reply(&self.spec, self.part);
+        let mut replies: Vec<_> = released.iter().map(begin).collect();
+        self.update(&mut replies, shares_dense)?;
+        let is_in_flight = self.terms.sync && self.slots.iter().any(|slot| !slot.pulled.is_empty());
+        let updates = self.store.step() + u64::from(is_in_flight);
+        let (work_seconds, mut shared) = ((net.now() - began).as_secs_f64(), None);
+        for ((trainer, job_progress), reply) in released.into_iter().zip(replies) {
+            let table_rows = if reply.wants_table_rows { self.store.sizes().rows } else { Vec::new() };
+            let mut values =
+                Values { updates, table_rows, work_seconds, stopping, job_progress, ..Values::default() };
+            let slot = &mut self.slots[trainer];
+            if let Some((dense, tables)) = slot.end_reply(reply, shared.clone(), self.terms.bf16) {
+                shared = shares_dense.then(|| dense.clone());
+                (values.dense, values.tables) = (dense, tables);
             }
-            slot.pulled.push_back((keys, handles));
+            if let Some(peer) = slot.peer {
+                net.send(peer, Message::Values(values));
+            }
         }
-        let table_rows = if wants_table_rows { self.store.sizes().rows } else { Vec::new() };
-        let work_seconds = (self.update_time + (net.now() - began)).as_secs_f64();
-        let values = self.pack(values, self.terms.bf16);
-        net.send(
-            peer,
-            Message::Values(Values { table_rows, work_seconds, stopping, job_progress, ..values }),
-        );
         Ok(())
     }
 
-    fn pack(&self, values: BatchWeights, bf16: bool) -> Values {
-        Values {
-            updates: self.store.step(),
-            dense: floats::pack(values.dense, bf16),
-            tables: values.tables.into_iter().map(|rows| floats::pack(rows, bf16)).collect(),
-            table_rows: Vec::new(),
-            work_seconds: 0.0,
-            stopping: false,
-            job_progress: None,
-        }
+    /// Adds the waiting gradients in trainer order, divides by the rows that they cover, and pulls for the replies.
+    fn update(&mut self, replies: &mut [Reply], shares_dense: bool) -> Result<()> {
+        let (pushes, rows): (Vec<_>, Vec<_>) = self.slots.iter().filter_map(TrainerSlot::gradients).unzip();
+        let rows: u64 = rows.into_iter().map(u64::from).sum();
+        let mut pulls: Vec<_> = replies.iter_mut().filter_map(Reply::pull).collect();
+        pulls.iter_mut().skip(1).for_each(|pull| pull.with_dense = !shares_dense);
+        self.saved_as = self.saved_as.filter(|_| rows == 0);
+        let step = self.store.step() + 1;
+        let applied = self.store.apply(&self.team, &pushes, rows, &mut pulls);
+        applied.map_err(|error| error.at(format_args!("step {step}")))?;
+        self.slots.iter_mut().for_each(TrainerSlot::drop_gradients);
+        Ok(())
     }
 
     /// Serves a request that has an answer at once. Gives nothing for any other message.
@@ -220,8 +170,16 @@ impl PartitionState {
                     Pull { keys: &keys, weights: &mut values, handles: &mut Handles::default(), with_dense };
                 self.store.pull(&self.team, &mut pull, PullMode::Score)?;
                 // Always f32, so that a test scores what the model file will hold.
-                let table_rows = self.store.sizes().rows;
-                return Ok(Some(Message::Values(Values { table_rows, ..self.pack(values, false) })));
+                let pack = |values: Vec<f32>| Floats::F32(values.into());
+                let (dense, tables) = (pack(values.dense), values.tables.into_iter().map(pack).collect());
+                let (updates, table_rows) = (self.store.step(), self.store.sizes().rows);
+                return Ok(Some(Message::Values(Values {
+                    updates,
+                    dense,
+                    tables,
+                    table_rows,
+                    ..Values::default()
+                })));
             }
             Message::Save { checkpoint } => {
                 let saved = checkpoint_store::save(disk, checkpoint, &self.store);

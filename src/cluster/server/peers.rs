@@ -47,4 +47,8 @@ impl Outbox for TrackedOutbox<'_> {
     fn now(&self) -> Time {
         self.outbox.now()
     }
+
+    fn moves_messages(&self) -> bool {
+        self.outbox.moves_messages()
+    }
 }

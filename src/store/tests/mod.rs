@@ -13,6 +13,12 @@ use crate::math::random::{below, symmetric};
 use crate::math::{Optimizer, Rule};
 use crate::team::Team;
 
+impl<'a> PushedGradients<'a> {
+    fn new(keys: &'a Keys, handles: &'a Handles, Gradients { dense, tables, counts }: &'a Gradients) -> Self {
+        Self { keys, handles, dense, tables: tables.iter().map(Vec::as_slice).collect(), counts }
+    }
+}
+
 const ADAGRAD: Optimizer = Optimizer { rule: Rule::AdaGrad { epsilon: 1e-6 }, lr: 0.1, l2: 0.0, clip: None };
 const ADAM: Optimizer = Optimizer { rule: Rule::Adam { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 }, ..ADAGRAD };
 const SGD: Optimizer = Optimizer { rule: Rule::Sgd, ..ADAGRAD };

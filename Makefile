@@ -120,13 +120,19 @@ test-arm: ## the unit tests under qemu, on the NEON kernels
 
 # Slow checks and benchmarks
 
-.PHONY: bench bench-scale test-real parity chaos simulate check-large fuzz
+.PHONY: bench bench-scale bench-pipelined bench-server test-real parity chaos simulate check-large fuzz
 
 bench: build ## sculler beside the peers whose drivers are in PEERS=folder; ONLY=names picks comparisons
 	python3 tools/bench/main.py $(SCULLER) "$(or $(PEERS),../shared/peers)" $(ONLY)
 
-bench-scale: build ## 1 to 8 trainers over rate-limited links between network namespaces
-	python3 tools/bench/scale.py $(SCULLER)
+bench-scale: build ## 1 to 4 trainers over rate-limited links between network namespaces; SPEEDUP="A B" adds a prediction
+	python3 tools/bench/scale.py $(SCULLER) $(if $(SPEEDUP),--speedup $(SPEEDUP))
+
+bench-pipelined: build ## sync against pipelined mode, on a link that is as slow as the computing
+	python3 tools/bench/pipelined.py $(SCULLER)
+
+bench-server: build ## a server's CPU time under 4 trainers, beside that of the build BASELINE=file and a TCP echo
+	python3 tools/bench/server_cpu.py $(SCULLER) "$(BASELINE)"
 
 test-real: $(if $(BINARY),,build) ## test AUC on the public data sets in DATA=folder, against reference scores
 	python3 tools/test_real.py $(or $(BINARY),$(SCULLER)) "$(DATA)"

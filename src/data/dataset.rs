@@ -1,16 +1,31 @@
 //! A job's data: each trainer lists what it has, and plans its reading from everyone's lists.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
 use super::files::{
-    DataSource, FileManifest, FileSharing, FolderWatcher, PlannedFiles, ReadPlan, SourceKind, SourceManifest,
+    DataSource, DataVersion, Division, FileSharing, FolderWatcher, Listing, ListingUse, Manifests, ReadPlan,
+    SourceKind, SourceManifest,
 };
+use super::lock::lock;
 use super::read::check_layout;
 use super::schema::{DataLayout, Schema};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
-/// A data source whose kind is known.
+/// A data source whose kind is known. The trainers of a process share it, and with it the work of planning.
 pub(crate) struct Dataset {
     source: DataSource,
     kind: SourceKind,
+    /// By trainer, or under `None` if all have the same files.
+    listings: Mutex<BTreeMap<Option<usize>, Arc<Listing>>>,
+    last_division: Mutex<Option<(DivisionInput, Division)>>,
+}
+
+#[derive(PartialEq)]
+struct DivisionInput {
+    listing: Option<usize>,
+    everyone: Manifests,
+    sharing: FileSharing,
 }
 
 impl Dataset {
@@ -19,9 +34,15 @@ impl Dataset {
         let kind = if follow {
             source.followed_folders(trainer).map(|_| SourceKind::FollowedFolder)?
         } else {
-            ReadPlan::alone(source, trainer)?.kind()
+            let locations = source.locations(trainer)?;
+            source.require_files(!locations.is_empty())?;
+            if locations.iter().all(|(location, _)| location.is_file()) {
+                SourceKind::Files
+            } else {
+                SourceKind::Stream
+            }
         };
-        Ok(Self { source: source.clone(), kind })
+        Ok(Self { source: source.clone(), kind, listings: Mutex::default(), last_division: Mutex::default() })
     }
 
     pub(crate) fn kind(&self) -> SourceKind {
@@ -36,8 +57,43 @@ impl Dataset {
                 ..Default::default()
             });
         }
-        check_layout(schema, &self.source, trainer)?;
-        Ok(SourceManifest { files: FileManifest::of(&self.source.locations(trainer)?)?, folders: Vec::new() })
+        if !lock(&self.listings).contains_key(&self.listing_key(trainer)) {
+            check_layout(schema, &self.source, trainer)?;
+        }
+        Ok(SourceManifest {
+            files: self.listing(&schema.layout, trainer)?.manifest.clone(),
+            folders: Vec::new(),
+        })
+    }
+
+    /// What a checkpoint keeps of a trainer's files, for `check_version`.
+    pub(crate) fn version(&self, layout: &DataLayout, trainer: usize) -> Result<DataVersion> {
+        match self.kind {
+            SourceKind::FollowedFolder => Ok(DataVersion::default()),
+            _ => Ok(self.listing(layout, trainer)?.version()),
+        }
+    }
+
+    /// Fails if a trainer's files have changed since a checkpoint, and warns if they may have.
+    pub(crate) fn check_version(
+        &self,
+        layout: &DataLayout,
+        trainer: usize,
+        saved: DataVersion,
+    ) -> Result<()> {
+        let (version, names) = (self.version(layout, trainer)?, self.source.patterns.join(", "));
+        if version.checksum != saved.checksum {
+            return Err(Error::input(format!(
+                "{names} has changed since the checkpoint; put the data back to resume, or give --fresh to start afresh"
+            )));
+        }
+        if version.modified != saved.modified {
+            log::warn!(
+                "{names} was modified or copied since the checkpoint. It is too large to compare whole, and each \
+                 file's size, start, middle and end are the same; if its rows have changed, stop and give --fresh"
+            );
+        }
+        Ok(())
     }
 
     /// What a trainer reads, given the manifests of all trainers.
@@ -48,12 +104,42 @@ impl Dataset {
         trainer: usize,
         sharing: FileSharing,
     ) -> Result<ReadPlan> {
+        let source = &self.source;
         if self.kind == SourceKind::FollowedFolder {
             let folders: Vec<_> = everyone.iter().map(|manifest| manifest.folders.clone()).collect();
-            let watcher = FolderWatcher::new(&self.source, &folders, trainer, sharing)?;
-            return Ok(ReadPlan { source: self.source.clone(), files: PlannedFiles::Followed(watcher) });
+            return Ok(ReadPlan::following(source, FolderWatcher::new(source, &folders, trainer, sharing)?));
         }
-        let files: Vec<_> = everyone.iter().map(|manifest| &manifest.files).collect();
-        ReadPlan::new(&self.source, layout, &files, trainer, sharing)
+        let listing = self.listing(layout, trainer)?;
+        let everyone = Manifests::of(everyone.iter().map(|manifest| &manifest.files));
+        if everyone.get(trainer) != Some(&listing.manifest) {
+            let names = source.patterns.join(", ");
+            return Err(Error::input(format!(
+                "{names} changed while the job was starting; wait until it is written"
+            )));
+        }
+        source.require_files(everyone.has_files())?;
+        let input = DivisionInput { listing: self.listing_key(trainer), everyone, sharing };
+        let mut last = lock(&self.last_division);
+        let division = match last.take() {
+            Some((known, division)) if known == input => division,
+            _ => Division::new(&listing, layout, source.pipe_command.is_some(), &input.everyone, sharing)?,
+        };
+        let splits = division.splits(&listing, trainer);
+        *last = Some((input, division));
+        Ok(ReadPlan::of_splits(source, &listing, trainer, splits))
+    }
+
+    fn listing_key(&self, trainer: usize) -> Option<usize> {
+        (!self.source.is_same_for_all()).then_some(trainer)
+    }
+
+    fn listing(&self, layout: &DataLayout, trainer: usize) -> Result<Arc<Listing>> {
+        let (mut listings, key) = (lock(&self.listings), self.listing_key(trainer));
+        if let Some(listing) = listings.get(&key) {
+            return Ok(listing.clone());
+        }
+        let listing = Arc::new(Listing::new(&self.source, layout, trainer, ListingUse::Job)?);
+        listings.insert(key, listing.clone());
+        Ok(listing)
     }
 }

@@ -4,6 +4,7 @@ mod cell;
 mod dataset;
 mod files;
 mod formats;
+mod lock;
 mod message;
 mod parse;
 mod profile;

@@ -1,4 +1,4 @@
-//! The first rows of some data, held by column, for `init` and `check` to analyse.
+//! A sample of some data, held by column, for `init` and `check` to analyse.
 
 use std::collections::{HashMap, HashSet};
 
@@ -52,7 +52,7 @@ impl Profile {
             Some(&own) if !listed.contains(name) => own.clone(),
             _ => String::from_utf8_lossy(name).into_owned(),
         };
-        let scanned = raw::scan(source, layout, LIMIT, |row, Cell { column, text, value }| {
+        let scanned = raw::sample(source, layout, LIMIT, |row, Cell { column, text, value }| {
             let is_at = |place: usize| columns.get(place).is_some_and(|(it, _)| it.name.as_bytes() == column);
             let near = [place, place + 1].into_iter().find(|&place| is_at(place));
             place = match near.or_else(|| places.get(column).copied()) {

@@ -62,6 +62,11 @@ pub(crate) struct DataLayout {
 }
 
 impl DataLayout {
+    /// Whether `.query`, `.group` and `.weight` files beside a data file belong to it.
+    pub(crate) fn has_side_files(&self) -> bool {
+        self.format == Format::Libsvm && self.reading != Reading::First
+    }
+
     pub(crate) fn table_separator(&self) -> &str {
         self.separator.as_deref().unwrap_or(if self.format == Format::Csv { "," } else { "\t" })
     }

@@ -45,7 +45,7 @@ pub(crate) fn net(graph: &Graph) -> Result<String> {
     Ok(format!("{}\n{}", graph.describe(), aligned(&memory)))
 }
 
-/// A line for each column, from the first rows.
+/// A line for each column, from a sample of the rows.
 pub(crate) fn columns(graph: &Graph, source: &DataSource) -> Result<String> {
     let schema = graph.schema();
     let uses = uses(&schema);
@@ -89,7 +89,7 @@ pub(crate) fn columns(graph: &Graph, source: &DataSource) -> Result<String> {
             is_number.then(|| range(column, &numbers)).flatten().unwrap_or_else(|| commonest(column)),
         ]);
     }
-    let which = if profile.is_whole() { "all" } else { "the first" };
+    let which = if profile.is_whole() { "all" } else { "a sample of" };
     Ok(format!("{which} {} rows:\n{}", profile.rows, aligned(&lines)))
 }
 

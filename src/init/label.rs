@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::request::Preset;
 use super::statistics::Moments;
 use super::text::short;
-use crate::data::raw::{self, Limit};
+use crate::data::raw;
 use crate::data::{Column, DataLayout, DataSource, Number, NumberStyle, Profile, quoted, read_number};
 use crate::error::{Error, Result};
 use crate::net::spell;
@@ -68,7 +68,7 @@ impl LabelColumn {
         {
             classes = group(&all_texts(source, layout, &column.name)?, profile.style);
             log::warn!(
-                "the first {} rows all have one label; data that is sorted by it must be shuffled first",
+                "a sample of {} rows has only one label; if the data is sorted by it, it must be shuffled first",
                 profile.rows
             );
         }
@@ -161,7 +161,7 @@ fn number(meaning: &str) -> Option<f64> {
 
 fn all_texts(source: &DataSource, layout: &DataLayout, column: &str) -> Result<Vec<(String, usize)>> {
     let mut texts: BTreeMap<String, usize> = BTreeMap::new();
-    raw::scan(source, layout, Limit { rows: u64::MAX, bytes: u64::MAX }, |_, cell| {
+    raw::scan(source, layout, |_, cell| {
         if cell.column == column.as_bytes() && texts.len() < MAX_SPELLINGS {
             *texts.entry(String::from_utf8_lossy(cell.text).into_owned()).or_default() += 1;
         }

@@ -41,7 +41,7 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
         .iter()
         .for_each(|feature| leak::warn_of_leak(feature.column, profile.style, &target.labels));
     let settings = Hyperparameters::choose(preset, &profile, &target, &features);
-    let which = if profile.is_whole() { "all" } else { "the first" };
+    let which = if profile.is_whole() { "all" } else { "a sample of" };
     let (name, rows) = (preset.name(), profile.rows);
     let title = format!("# A {name} net, written by `sculler init` from {which} {rows} rows of the data.\n");
     let layers = preset.write(&target, &features, &settings).map_err(in_data)?;

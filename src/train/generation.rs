@@ -64,6 +64,7 @@ impl Trainer<'_> {
     async fn restore(&mut self, start: &Start) -> Outcome<(Plans, Position)> {
         let manifests = DataManifest::of_all_trainers(start).map_err(malformed)?;
         let is_warm_start = manifests.first().is_some_and(|first| first.warm_start);
+        self.job.check_data_version(self.id, &start.data_version)?;
         let plans = self.job.plans(manifests, self.id)?;
         let was_started = std::mem::replace(&mut self.has_started, true);
         if !was_started {

@@ -133,6 +133,28 @@ impl Job {
         })
     }
 
+    fn datasets(&self) -> [(&str, &Dataset); 3] {
+        [
+            ("--train-data", &self.train_data),
+            ("--test-data", &self.test_data),
+            ("--valid-data", &self.valid_data),
+        ]
+    }
+
+    fn data_version(&self, trainer: usize) -> Result<Vec<u8>> {
+        let versions =
+            self.datasets().into_iter().map(|(_, data)| data.version(&self.schema.layout, trainer));
+        versions.collect::<Result<Vec<_>>>().map(|versions| wire::Codec::to_bytes(&versions))
+    }
+
+    /// Compares a trainer's data with what its checkpoint kept of it. One of version 0.1.0 kept nothing.
+    pub(super) fn check_data_version(&self, trainer: usize, saved: &[u8]) -> Result<()> {
+        let saved: Vec<_> = wire::Reader::new(saved).take().unwrap_or_default();
+        self.datasets().into_iter().zip(saved).try_for_each(|((flag, data), saved)| {
+            data.check_version(&self.schema.layout, trainer, saved).map_err(|error| error.at(flag))
+        })
+    }
+
     pub fn source_kind(&self) -> SourceKind {
         self.train_data.kind()
     }
@@ -193,7 +215,7 @@ impl Job {
             },
             fresh: options.fresh,
             pipelined: options.is_pipelined(),
-            data_version: Vec::new(),
+            data_version: self.data_version(trainer)?,
         };
         check_message_sizes(&join, &self.spec)?;
         self.check_memory().map(|()| join)

@@ -4,6 +4,7 @@ mod support;
 
 mod asynchronous;
 mod bad_peers;
+mod changing_data;
 mod command_line;
 mod data_forms;
 mod files;
@@ -15,6 +16,8 @@ mod lost_state;
 mod metrics;
 mod output_files;
 mod parity;
+#[cfg(unix)]
+mod pipe_commands;
 mod pipelined;
 mod recovery;
 mod reference_jobs;

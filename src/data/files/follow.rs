@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, fs};
 
-use super::manifest::DataSource;
+use super::listing::DataFile;
 use super::origin::{Location, is_plain};
 use super::pattern::{Pattern, name_order};
+use super::side_paths::owners;
+use super::source::DataSource;
 use super::split::{FileSharing, FileSplit, Split};
+use crate::data::schema::DataLayout;
 use crate::error::{Error, Result};
 use crate::math::hash;
 
@@ -120,7 +123,11 @@ impl FolderWatcher {
     }
 
     /// The first unread file and its name, once it is whole.
-    pub fn next(&mut self, finished: &FinishedFiles) -> Result<Option<(String, FileSplit)>> {
+    pub fn next(
+        &mut self,
+        finished: &FinishedFiles,
+        layout: &DataLayout,
+    ) -> Result<Option<(String, FileSplit)>> {
         if self.listed.as_ref().is_none_or(|(due, _)| Instant::now() >= *due) {
             self.list(finished)?;
         }
@@ -133,22 +140,28 @@ impl FolderWatcher {
                 break;
             }
             let file = self.waiting.remove(index);
-            return Ok(Some((file.name.clone(), file.into_split(metadata.len()))));
+            return Ok(Some((file.name.clone(), file.into_split(metadata.len(), layout))));
         }
         Ok(None)
     }
 
     /// A file that was begun before a restart, if it is still there.
-    pub fn resume(&mut self, name: &str, finished: &FinishedFiles) -> Result<Option<FileSplit>> {
+    pub fn resume(
+        &mut self,
+        name: &str,
+        finished: &FinishedFiles,
+        layout: &DataLayout,
+    ) -> Result<Option<FileSplit>> {
         self.list(finished)?;
         let index = self.waiting.iter().position(|file| file.name == name);
-        Ok(index.map(|index| self.waiting.remove(index).into_split(0)))
+        Ok(index.map(|index| self.waiting.remove(index).into_split(0, layout)))
     }
 
     fn list(&mut self, finished: &FinishedFiles) -> Result<()> {
         let (began, mut waiting, mut names) = (Instant::now(), Vec::new(), HashSet::new());
         for (index, (_, pattern, split)) in self.patterns.iter().enumerate() {
-            for path in pattern.files()? {
+            // A side file may come before its data file.
+            for path in pattern.files()?.into_iter().filter(|path| owners(path).is_none()) {
                 // The index tells equal names in several folders apart, and leaves their order alone.
                 let name = format!("{}\0{index}", pattern.name_of(&path));
                 if finished.is_passed(&name) {
@@ -203,9 +216,10 @@ impl UnreadFile {
             && !crate::os::is_open_for_writing(&self.path)
     }
 
-    fn into_split(self, bytes: u64) -> FileSplit {
+    fn into_split(self, bytes: u64, layout: &DataLayout) -> FileSplit {
         let number = hash::space(&self.name);
-        FileSplit { location: Location::File(self.path), number, bytes, split: self.split.rotated(number) }
+        let file = Arc::new(DataFile::unverified(Location::File(self.path), bytes, layout));
+        FileSplit { file, number, split: self.split.rotated(number) }
     }
 }
 

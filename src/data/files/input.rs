@@ -1,12 +1,13 @@
 //! A file's bytes as UTF-8 text: through gzip, a byte-order mark or a pipe command.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::origin::{Location, Origin, decode, is_plain, lock};
+use super::origin::{Location, Origin, decode, is_plain};
 use super::pipe::{self, PipeReader};
+use crate::data::lock::lock;
 use crate::error::Result;
 
 /// Text to read. A stream that has nothing at the moment gives `WouldBlock`.
@@ -57,10 +58,9 @@ impl Input {
         Ok(input)
     }
 
-    /// Goes to an offset in the text, if that can be done without reading up to it.
-    pub fn seek(&mut self, offset: u64) -> io::Result<bool> {
-        let InputKind::Plain(file) = &mut self.text else { return Ok(false) };
-        file.seek(SeekFrom::Start(offset)).map(|_| true)
+    /// The file, if its bytes are its text.
+    pub fn plain_file(&self) -> Option<&File> {
+        if let InputKind::Plain(file) = &self.text { Some(file) } else { None }
     }
 
     /// How far into the stored file this offset in the text roughly is.

@@ -1,20 +1,30 @@
 //! Which files there are, who reads which, and their bytes as text.
 
+mod command;
+mod fingerprint;
 mod follow;
 mod input;
+mod listing;
 mod manifest;
 mod origin;
 mod pattern;
 mod pipe;
 mod plan;
+mod shell;
+mod side_paths;
+mod source;
 mod split;
 
 pub(super) use follow::{FinishedFiles, FolderWatcher};
 pub(super) use input::Input;
-pub(crate) use manifest::{DataSource, FileManifest};
-pub(super) use origin::{Location, Origin, lock};
+pub(crate) use listing::DataVersion;
+pub(super) use listing::{Listing, ListingUse};
+pub(crate) use manifest::FileManifest;
+pub(super) use origin::{Location, Origin};
 pub(crate) use pattern::name_order;
 pub(super) use plan::PlannedFiles;
 pub(crate) use plan::{ReadPlan, SourceKind, SourceManifest};
+pub(super) use side_paths::SidePaths;
+pub(crate) use source::DataSource;
 pub(crate) use split::FileSharing;
-pub(super) use split::{FileSplit, Split};
+pub(super) use split::{Division, FileSplit, Manifests, Split};

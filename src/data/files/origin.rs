@@ -1,21 +1,22 @@
 //! Where text comes from: a file, a pipe or standard input, perhaps through a pipe command.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, thread};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
+use super::command::PipeCommand;
 use crate::error::Error;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Location {
     File(PathBuf),
     /// A named pipe or a device, which can be read only once.
@@ -63,17 +64,12 @@ pub(super) fn decode(mut bytes: impl Read + Send + 'static) -> io::Result<impl R
 /// What an error about some text needs to know of where the text came from.
 pub(crate) struct Origin {
     pub location: Location,
-    pub(super) command: Option<String>,
-    child: Mutex<Option<Child>>,
+    pub(super) command: Option<Arc<PipeCommand>>,
 }
 
 impl Origin {
     pub(super) fn new(location: &Location, command: Option<&str>) -> Arc<Self> {
-        Arc::new(Self {
-            location: location.clone(),
-            command: command.map(Into::into),
-            child: Mutex::default(),
-        })
+        Arc::new(Self { location: location.clone(), command: command.map(PipeCommand::new) })
     }
 
     pub fn cannot_read(&self, error: io::Error) -> Error {
@@ -84,26 +80,11 @@ impl Origin {
 
     /// A failing command often prints nonsense first. Its failure is then the real cause.
     pub fn explain(&self, error: Error) -> Error {
-        self.command_failure(Duration::from_secs(1)).map_or(error, |failure| self.cannot_read(failure))
+        self.command_failure().map_or(error, |failure| self.cannot_read(failure))
     }
 
-    pub(super) fn command_failure(&self, patience: Duration) -> Option<io::Error> {
-        let status = self.exit_status(patience).filter(|status| !status.success())?;
-        let how = status.code().map_or(status.to_string(), |code| format!("exit status {code}"));
-        Some(io::Error::other(format!("the pipe command `{}` failed with {how}", self.command.as_ref()?)))
-    }
-
-    fn exit_status(&self, patience: Duration) -> Option<ExitStatus> {
-        let (mut waited, mut pause) = (Duration::ZERO, Duration::from_micros(100));
-        loop {
-            let status = lock(&self.child).as_mut()?.try_wait().ok()?;
-            if status.is_some() || waited >= patience {
-                return status;
-            }
-            thread::sleep(pause);
-            waited += pause;
-            pause = (2 * pause).min(Duration::from_millis(20));
-        }
+    pub(super) fn command_failure(&self) -> Option<io::Error> {
+        self.command.as_ref()?.failure(Duration::from_secs(1))
     }
 
     /// The bytes before they are decoded. Opening a named pipe waits for its writer.
@@ -112,22 +93,11 @@ impl Origin {
         let Some(command) = &self.command else {
             return Ok(file.map_or_else(|| Box::new(io::stdin()) as _, |file| Box::new(file) as _));
         };
-        let stdin = file.map_or_else(Stdio::inherit, Stdio::from);
-        let mut child = shell(command).stdin(stdin).stdout(Stdio::piped()).spawn().map_err(|error| {
-            io::Error::other(format!("the pipe command `{command}` did not start: {error}"))
-        })?;
-        let output = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        *lock(&self.child) = Some(child);
-        Ok(Box::new(output))
+        Ok(Box::new(command.start(file.map_or_else(Stdio::inherit, Stdio::from))?))
     }
 
     pub(super) fn stop_command(&self) {
-        // One that has ended by itself stays, since its status may yet explain an error.
-        if let Some(mut child) = lock(&self.child).take_if(|child| !matches!(child.try_wait(), Ok(Some(_)))) {
-            // Either fails only when the command has ended already.
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        self.command.iter().for_each(|command| command.stop());
     }
 }
 
@@ -142,23 +112,7 @@ impl fmt::Display for Origin {
     }
 }
 
-#[cfg(unix)]
-fn shell(command: &str) -> Command {
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", command]);
-    shell
-}
-
-#[cfg(windows)]
-fn shell(command: &str) -> Command {
-    use std::os::windows::process::CommandExt;
-    let mut shell = Command::new("cmd");
-    // cmd has its own quoting: with /S it drops the outer quotes and takes the rest as typed.
-    shell.raw_arg(format!("/D /S /C \"{command}\""));
-    shell
-}
-
-/// For locks whose data stay usable after a panic, which reaches the caller by another way.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+pub(super) fn cannot_read(path: &Path, error: io::Error) -> Error {
+    let advice = if error.kind() == io::ErrorKind::NotFound { "; check the path" } else { "" };
+    Error::input(format!("cannot read {}: {error}{advice}", path.display()))
 }

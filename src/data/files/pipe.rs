@@ -7,38 +7,53 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use super::origin::{Location, Origin, decode, lock};
+use super::origin::{Location, Origin, decode};
+use crate::data::lock::lock;
 use crate::error::Result;
+use crate::os;
 
 const PIECE_BYTES: usize = 64 << 10;
 /// A piece is one write of the other side, and often only 4 KiB.
 const PIECES_AHEAD: usize = 256;
+/// A signal to many processes may end the command this long before it is noted here.
+const SIGNAL_DELAY: Duration = Duration::from_millis(200);
+
+enum Piece {
+    Text(Vec<u8>),
+    /// The command ended after a request to stop. Ctrl-C reaches it too, so this need not be the end of its output.
+    Interrupted,
+}
 
 pub(super) struct PipeReader {
     pub origin: Arc<Origin>,
-    pieces: Receiver<io::Result<Vec<u8>>>,
+    pieces: Receiver<io::Result<Piece>>,
     unread: VecDeque<u8>,
+    received_bytes: u64,
+    is_interrupted: bool,
 }
 
 impl PipeReader {
     pub fn start(origin: Arc<Origin>) -> io::Result<Self> {
-        let (sender, pieces) = sync_channel(PIECES_AHEAD);
-        let source = origin.clone();
-        thread::Builder::new().name("pipe".into()).spawn(move || {
-            if let Err(error) = read_pieces(&source, &sender) {
-                let _ = sender.send(Err(source.command_failure(Duration::from_secs(1)).unwrap_or(error)));
-            }
-            source.stop_command();
-        })?;
-        Ok(Self { origin, pieces, unread: VecDeque::new() })
+        let pieces = start_thread(origin.clone(), 0)?;
+        Ok(Self { origin, pieces, unread: VecDeque::new(), received_bytes: 0, is_interrupted: false })
     }
 
     /// Receives one more piece, and tells whether there was one.
     fn receive(&mut self, patience: Duration) -> io::Result<bool> {
         match self.pieces.recv_timeout(patience) {
-            Ok(piece) => self.unread.extend(&piece?),
-            Err(RecvTimeoutError::Timeout) => return Err(io::ErrorKind::WouldBlock.into()),
-            Err(RecvTimeoutError::Disconnected) => return Ok(false),
+            Ok(piece) => match piece? {
+                Piece::Text(text) => {
+                    self.received_bytes += text.len() as u64;
+                    self.unread.extend(&text);
+                }
+                // The job takes a few more steps before its checkpoint, and they must have their usual rows.
+                Piece::Interrupted if self.origin.location.is_file() => {
+                    self.pieces = start_thread(self.origin.clone(), self.received_bytes)?;
+                }
+                Piece::Interrupted => self.is_interrupted = true,
+            },
+            Err(RecvTimeoutError::Disconnected) if !self.is_interrupted => return Ok(false),
+            Err(_) => return Err(io::ErrorKind::WouldBlock.into()),
         }
         Ok(true)
     }
@@ -71,13 +86,42 @@ impl Drop for PipeReader {
     }
 }
 
-fn read_pieces(origin: &Origin, sender: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
+/// Starts reading, and passes over the text's first bytes.
+fn start_thread(origin: Arc<Origin>, skipped_bytes: u64) -> io::Result<Receiver<io::Result<Piece>>> {
+    let (sender, pieces) = sync_channel(PIECES_AHEAD);
+    let was_stopping = os::stop_requested();
+    thread::Builder::new().name("pipe".into()).spawn(move || {
+        let outcome = read_pieces(&origin, skipped_bytes, &sender);
+        origin.stop_command();
+        if outcome.is_err() && origin.command.is_some() && !os::stop_requested() {
+            thread::sleep(SIGNAL_DELAY);
+        }
+        // Nobody may be listening any more.
+        let _ = match outcome {
+            _ if origin.command.is_some() && !was_stopping && os::stop_requested() => {
+                sender.send(Ok(Piece::Interrupted))
+            }
+            Err(error) => sender.send(Err(error)),
+            Ok(()) => Ok(()),
+        };
+    })?;
+    Ok(pieces)
+}
+
+fn read_pieces(
+    origin: &Origin,
+    skipped_bytes: u64,
+    sender: &SyncSender<io::Result<Piece>>,
+) -> io::Result<()> {
     let (mut text, mut piece) = (decode(origin.bytes()?)?, vec![0; PIECE_BYTES]);
+    io::copy(&mut text.by_ref().take(skipped_bytes), &mut io::sink())?;
     loop {
         match text.read(&mut piece) {
-            Ok(0) => return origin.command_failure(Duration::MAX).map_or(Ok(()), Err),
-            Ok(count) if sender.send(Ok(piece[..count].to_vec())).is_err() => return Ok(()),
-            Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+            Ok(0) => return Ok(()),
+            Ok(count) if sender.send(Ok(Piece::Text(piece[..count].to_vec()))).is_err() => return Ok(()),
+            Err(error) if error.kind() != io::ErrorKind::Interrupted => {
+                return Err(origin.command_failure().unwrap_or(error));
+            }
             _ => {}
         }
     }

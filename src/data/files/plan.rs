@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::follow::{FolderId, FolderWatcher};
-use super::manifest::{DataSource, FileManifest};
-use super::split::{FileSharing, FileSplit, divide};
+use super::listing::{Listing, ListingUse};
+use super::manifest::FileManifest;
+use super::source::DataSource;
+use super::split::{FileSplit, Split};
 use crate::data::schema::DataLayout;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SourceKind {
@@ -51,40 +53,55 @@ pub(crate) enum PlannedFiles {
 pub(crate) struct ReadPlan {
     pub(in crate::data) source: DataSource,
     pub(in crate::data) files: PlannedFiles,
+    /// What to compare the source with at each pass. One trainer does that for its process.
+    listing: Option<Arc<Listing>>,
+    /// Whether no other reader has any part of the source.
+    is_alone: bool,
 }
 
 impl ReadPlan {
-    /// A trainer's splits of the files that all trainers have listed.
-    pub(in crate::data) fn new(
+    pub(in crate::data) fn of_splits(
         source: &DataSource,
-        layout: &DataLayout,
-        everyone: &[&FileManifest],
+        listing: &Arc<Listing>,
         trainer: usize,
-        sharing: FileSharing,
-    ) -> Result<Self> {
-        let (locations, names) = (source.locations(trainer)?, source.patterns.join(", "));
-        if everyone.get(trainer) != Some(&&FileManifest::of(&locations)?) {
-            return Err(Error::input(format!(
-                "{names} changed while the job was starting; wait until it is written"
-            )));
-        }
-        source.require_files(everyone.iter().any(|manifest| !manifest.files.is_empty()))?;
-        let files = divide(locations, layout, source.pipe_command.is_some(), everyone, trainer, sharing)?;
-        Ok(Self { source: source.clone(), files: PlannedFiles::Listed(files.into()) })
+        splits: Vec<FileSplit>,
+    ) -> Self {
+        let listing = (listing.trainer == trainer).then(|| listing.clone());
+        Self { source: source.clone(), files: PlannedFiles::Listed(splits.into()), listing, is_alone: false }
     }
 
-    /// All that one trainer has, read whole.
-    pub(crate) fn alone(source: &DataSource, trainer: usize) -> Result<Self> {
-        let locations = source.locations(trainer)?;
-        let manifest = FileManifest::of(&locations)?;
-        source.require_files(!locations.is_empty())?;
-        let files = divide(locations, &DataLayout::default(), false, &[&manifest], 0, FileSharing::Own)?;
-        Ok(Self { source: source.clone(), files: PlannedFiles::Listed(files.into()) })
+    pub(in crate::data) fn following(source: &DataSource, watcher: FolderWatcher) -> Self {
+        Self {
+            source: source.clone(),
+            files: PlannedFiles::Followed(watcher),
+            listing: None,
+            is_alone: false,
+        }
+    }
+
+    /// All of the data, for one reader to read once.
+    pub(crate) fn alone(source: &DataSource, layout: &DataLayout) -> Result<Self> {
+        let listing = Listing::new(source, layout, 0, ListingUse::OneReading)?;
+        source.require_files(!listing.files.is_empty())?;
+        let whole = |(file, number)| FileSplit { file, number, split: Split::WHOLE };
+        let files = PlannedFiles::Listed(listing.files.into_iter().zip(0..).map(whole).collect());
+        Ok(Self { source: source.clone(), files, listing: None, is_alone: true })
+    }
+
+    pub(in crate::data) fn is_one_whole_file(&self) -> bool {
+        self.is_alone && self.listed().len() == 1
+    }
+
+    /// Warns of files that have appeared since the plan was made.
+    pub(in crate::data) fn look_for_new_files(&self) {
+        self.listing.iter().for_each(|listing| listing.look_for_new_files(&self.source));
     }
 
     pub(crate) fn kind(&self) -> SourceKind {
         match &self.files {
-            PlannedFiles::Listed(files) if files.iter().all(|it| it.location.is_file()) => SourceKind::Files,
+            PlannedFiles::Listed(files) if files.iter().all(|it| it.file.location.is_file()) => {
+                SourceKind::Files
+            }
             PlannedFiles::Listed(_) => SourceKind::Stream,
             PlannedFiles::Followed(_) => SourceKind::FollowedFolder,
         }
@@ -104,9 +121,9 @@ impl fmt::Display for ReadPlan {
             PlannedFiles::Listed(files) if files.is_empty() => return f.write_str("no files"),
             PlannedFiles::Listed(files) => files,
         };
-        for (index, FileSplit { location, split, bytes, .. }) in files.iter().take(SHOWN).enumerate() {
+        for (index, FileSplit { file, split, .. }) in files.iter().take(SHOWN).enumerate() {
             f.write_str(if index > 0 { ", " } else { "" })?;
-            let range = split.range(*bytes);
+            let (location, range) = (&file.location, split.range(file.bytes));
             match split.count {
                 1 => write!(f, "all of {location}")?,
                 _ if split.by_range => write!(f, "bytes {} to {} of {location}", range.start, range.end)?,

@@ -1,13 +1,16 @@
 //! Who reads what. Every trainer works out the same splits from everyone's manifests.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
-use super::manifest::{FileId, FileManifest, cannot_read};
-use super::origin::Location;
+use super::listing::{DataFile, Listing};
+use super::manifest::{FileId, FileManifest};
+use super::origin::cannot_read;
 use crate::data::schema::{DataLayout, Format};
 use crate::error::Result;
 
@@ -69,100 +72,167 @@ impl Split {
 }
 
 /// What a trainer reads of one file.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct FileSplit {
-    pub location: Location,
+    pub file: Arc<DataFile>,
     /// Which of the trainer's files this is. With a row's number, it identifies the row.
     pub number: u64,
-    pub bytes: u64,
     pub split: Split,
 }
 
-/// A trainer's splits of its files, which are at `locations`. `is_piped` says that a command reads them.
-pub(super) fn divide(
-    locations: Vec<(Location, bool)>,
-    layout: &DataLayout,
-    is_piped: bool,
-    everyone: &[&FileManifest],
-    trainer: usize,
-    sharing: FileSharing,
-) -> Result<Vec<FileSplit>> {
-    let files = &everyone[trainer].files;
-    let mut splits = vec![Some(Split::WHOLE); files.len()];
-    for (holders, mut group) in groups(everyone, trainer, sharing, &locations) {
-        let rows =
-            Split::rows(holders.iter().position(|&holder| holder == trainer).unwrap_or(0), holders.len());
-        // The same order on every holder, whatever the order of its arguments.
-        group.sort_by(|&a, &b| (files[b].bytes, &files[a]).cmp(&(files[a].bytes, &files[b])));
-        let mut uncut = Vec::new();
-        for number in group {
-            let large = files[number].plain && files[number].bytes >= MIN_RANGE_FILE_BYTES;
-            let can_cut = |path| {
-                can_cut(path, layout, files[number].bytes, rows).map_err(|error| cannot_read(path, error))
-            };
-            match locations[number].0.path().filter(|_| large && !is_piped) {
-                Some(path) if can_cut(path)? => splits[number] = Some(Split { by_range: true, ..rows }),
-                _ => uncut.push(number),
-            }
-        }
-        let sizes: Vec<u64> = uncut.iter().map(|&number| files[number].bytes).collect();
-        for ((number, reader), shift) in uncut.into_iter().zip(deal(&sizes, holders.len())).zip(0..) {
-            splits[number] = reader.map_or(Some(rows.rotated(shift)), |reader| {
-                (holders[reader] == trainer).then_some(Split::WHOLE)
-            });
-        }
-    }
-    let own = locations.into_iter().zip(splits).zip(0..).filter_map(|(((location, _), split), number)| {
-        Some(FileSplit { location, number, bytes: files[number as usize].bytes, split: split? })
-    });
-    Ok(own.collect())
+/// The manifests of all trainers. Equal ones are kept once, so that work on them does not grow with the trainers.
+#[derive(PartialEq)]
+pub(crate) struct Manifests {
+    distinct: Vec<FileManifest>,
+    /// For each trainer, which of those it has.
+    indices: Vec<usize>,
 }
 
-/// This trainer's shared files, by the set of trainers that hold them.
-fn groups(
-    everyone: &[&FileManifest],
-    trainer: usize,
-    sharing: FileSharing,
-    locations: &[(Location, bool)],
-) -> BTreeMap<Vec<usize>, Vec<usize>> {
-    // A trainer may hold equal files, such as two days' `part-0`; the nth copy pairs with the others' nth.
-    let mut holders: BTreeMap<(&FileId, usize), Vec<usize>> = BTreeMap::new();
-    let mut mine = Vec::new();
-    for (holder, manifest) in everyone.iter().enumerate() {
-        let mut copies = BTreeMap::new();
-        for file in manifest.files.iter() {
-            let copy = (file, *copies.entry(file).and_modify(|count| *count += 1).or_insert(0));
-            holders.entry(copy).or_default().push(holder);
-            mine.extend((holder == trainer).then_some(copy));
-        }
-    }
-    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (number, copy) in mine.into_iter().enumerate() {
-        let holders = match sharing {
-            FileSharing::Auto if !copy.0.private => holders[&copy].clone(),
-            FileSharing::Split => (0..everyone.len()).collect(),
-            _ => continue,
+impl Manifests {
+    pub fn of<'a>(everyone: impl IntoIterator<Item = &'a FileManifest>) -> Self {
+        let mut distinct: Vec<FileManifest> = Vec::new();
+        let index = |manifest: &FileManifest| {
+            distinct.iter().position(|known| known == manifest).unwrap_or_else(|| {
+                distinct.push(manifest.clone());
+                distinct.len() - 1
+            })
         };
-        if holders.len() > 1 && (sharing == FileSharing::Split || locations[number].0.is_file()) {
-            groups.entry(holders).or_default().push(number);
-        }
+        Self { indices: everyone.into_iter().map(index).collect(), distinct }
     }
-    groups
+
+    pub fn get(&self, trainer: usize) -> Option<&FileManifest> {
+        self.indices.get(trainer).map(|&index| &self.distinct[index])
+    }
+
+    pub fn has_files(&self) -> bool {
+        self.distinct.iter().any(|manifest| !manifest.files.is_empty())
+    }
+}
+
+/// Who reads a file. `group` names the trainers that share it.
+#[derive(Clone, Copy)]
+enum Readers {
+    EveryHolder,
+    One(usize),
+    ByRows { group: usize, shift: u64 },
+    ByRange { group: usize },
+}
+
+/// Who reads each file of a listing. It is the same for all trainers that have that listing.
+pub(crate) struct Division {
+    readers: Vec<Readers>,
+    /// Sets of trainers, in rising order.
+    groups: Vec<Vec<usize>>,
+}
+
+impl Division {
+    /// `is_piped` says that a command reads the files.
+    pub fn new(
+        listing: &Listing,
+        layout: &DataLayout,
+        is_piped: bool,
+        everyone: &Manifests,
+        sharing: FileSharing,
+    ) -> Result<Self> {
+        let ids = &listing.manifest.files;
+        let mut division = Self { readers: vec![Readers::EveryHolder; ids.len()], groups: Vec::new() };
+        for (holders, mut numbers) in shared_files(ids, everyone, sharing) {
+            let group = division.groups.len();
+            // The same order on every holder, whatever the order of its arguments.
+            numbers.sort_by_key(|&number| (Reverse(ids[number].bytes), &ids[number]));
+            let mut uncut = Vec::new();
+            for number in numbers {
+                let (id, split) = (&ids[number], Split::rows(0, holders.len()));
+                let is_large = id.can_cut && id.bytes >= MIN_RANGE_FILE_BYTES;
+                let can_cut =
+                    |path| can_cut(path, layout, id.bytes, split).map_err(|error| cannot_read(path, error));
+                match listing.files[number].location.path().filter(|_| is_large && !is_piped) {
+                    Some(path) if can_cut(path)? => division.readers[number] = Readers::ByRange { group },
+                    _ => uncut.push(number),
+                }
+            }
+            let sizes: Vec<u64> = uncut.iter().map(|&number| ids[number].bytes).collect();
+            for ((number, reader), shift) in uncut.into_iter().zip(deal(&sizes, holders.len())).zip(0..) {
+                division.readers[number] =
+                    reader.map_or(Readers::ByRows { group, shift }, |reader| Readers::One(holders[reader]));
+            }
+            division.groups.push(holders);
+        }
+        Ok(division)
+    }
+
+    pub fn splits(&self, listing: &Listing, trainer: usize) -> Vec<FileSplit> {
+        let rows = |group: usize| {
+            let holders = &self.groups[group];
+            Split::rows(holders.binary_search(&trainer).unwrap_or(0), holders.len())
+        };
+        let split = |((file, readers), number): ((&Arc<DataFile>, &Readers), u64)| {
+            let split = match *readers {
+                Readers::One(reader) if reader != trainer => return None,
+                Readers::One(_) | Readers::EveryHolder => Split::WHOLE,
+                Readers::ByRows { group, shift } => rows(group).rotated(shift),
+                Readers::ByRange { group } => Split { by_range: true, ..rows(group) },
+            };
+            Some(FileSplit { file: file.clone(), number, split })
+        };
+        listing.files.iter().zip(&self.readers).zip(0..).filter_map(split).collect()
+    }
+}
+
+/// The numbers of those files that several trainers share, by the set of these trainers.
+fn shared_files(
+    ids: &[FileId],
+    everyone: &Manifests,
+    sharing: FileSharing,
+) -> BTreeMap<Vec<usize>, Vec<usize>> {
+    let trainers = everyone.indices.len();
+    if trainers == 1 || sharing == FileSharing::Own {
+        return BTreeMap::new();
+    }
+    if sharing == FileSharing::Split {
+        return BTreeMap::from([((0..trainers).collect(), (0..ids.len()).collect())]);
+    }
+    let numbers: HashMap<_, _> = copies(ids).collect();
+    let mut holders = vec![Vec::new(); ids.len()];
+    for (index, manifest) in everyone.distinct.iter().enumerate().filter(|_| !numbers.is_empty()) {
+        copies(&manifest.files)
+            .filter_map(|(copy, _)| numbers.get(&copy))
+            .for_each(|&number| holders[number].push(index));
+    }
+    let mut by_manifests: BTreeMap<Vec<usize>, Vec<usize>> = BTreeMap::new();
+    holders
+        .into_iter()
+        .enumerate()
+        .for_each(|(number, holders)| by_manifests.entry(holders).or_default().push(number));
+    let with_trainers = |(manifests, numbers): (Vec<usize>, Vec<usize>)| {
+        let holds = |trainer: &usize| manifests.binary_search(&everyone.indices[*trainer]).is_ok();
+        ((0..trainers).filter(holds).collect::<Vec<_>>(), numbers)
+    };
+    by_manifests.into_iter().map(with_trainers).filter(|(holders, _)| holders.len() > 1).collect()
+}
+
+/// Each file that is not private, with which copy it is, and its number.
+/// A trainer may hold equal files, such as two days' `part-0`; its nth copy pairs with the others' nth.
+fn copies(ids: &[FileId]) -> impl Iterator<Item = ((&FileId, usize), usize)> {
+    let mut counts = HashMap::new();
+    ids.iter().zip(0..).filter(|(id, _)| !id.private).map(move |(id, number)| {
+        ((id, *counts.entry(id).and_modify(|count| *count += 1).or_insert(0)), number)
+    })
 }
 
 /// For files of falling size: who reads each one whole, or `None` where that would overload a reader.
 fn deal(sizes: &[u64], readers: usize) -> Vec<Option<usize>> {
-    let mut loads = vec![0; readers];
+    let mut loads: BinaryHeap<_> = (0..readers).map(|reader| Reverse((0, reader))).collect();
     let mut total: u64 = sizes.iter().sum();
     let deal_one = |&size: &u64| {
-        let lightest = (0..readers).min_by_key(|&reader| loads[reader])?;
-        let fair = total / readers as u64;
-        if size == 0 || loads[lightest] + size > fair + fair / 8 {
+        let mut lightest = loads.peek_mut()?;
+        let (Reverse((load, reader)), fair) = (*lightest, total / readers as u64);
+        if size == 0 || load + size > fair + fair / 8 {
             total -= size;
             return None;
         }
-        loads[lightest] += size;
-        Some(lightest)
+        *lightest = Reverse((load + size, reader));
+        Some(reader)
     };
     sizes.iter().map(deal_one).collect()
 }

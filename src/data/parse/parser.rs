@@ -48,7 +48,6 @@ impl FileParser {
     /// Looks at a file's head, and leaves `records` at its first row. `None` while a stream has shown too little.
     pub fn open(schema: &Schema, records: &mut Records) -> Result<Option<Self>> {
         let encoder = Encoder::new(schema, &[]);
-        records.expect_parsed_row_bytes(encoder.least_row_bytes());
         let origin = records.input.origin.clone();
         let (head, complete) = records.head()?;
         if !complete {
@@ -74,7 +73,7 @@ impl FileParser {
                     );
                 });
             }
-            records.comments = matches!(layout.format, Format::Libsvm | Format::Libffm);
+            records.cutter.comments = matches!(layout.format, Format::Libsvm | Format::Libffm);
             return Self::of_tokens(encoder, schema, layout.clone(), is_json).map(Some);
         }
         let (mut encoder, mut table) = find_table(schema, encoder, head).map_err(at_origin)?;
@@ -138,6 +137,19 @@ impl FileParser {
                 self.encoder.push(&scratch.tokens, scratch.has_invalid_utf8, batch)
             }
         }
+    }
+
+    pub fn least_row_bytes(&self) -> usize {
+        self.encoder.least_row_bytes()
+    }
+
+    pub fn reads(&self, column: &str) -> bool {
+        self.encoder.columns.iter().any(|name| name == column)
+    }
+
+    /// Whether it reads a column that a `.query`, `.group` or `.weight` file can supply.
+    pub fn reads_side_files(&self) -> bool {
+        self.reads("qid") || self.reads("weight")
     }
 
     pub fn reserve(&self, batch: &mut Batch, rows: usize) {

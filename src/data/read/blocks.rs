@@ -1,18 +1,24 @@
-//! Parses chunks on the team, ahead of their use, and hands them back in the order of the input.
+//! Parses chunks on the team, ahead of their use, and hands them back in order as blocks of rows.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::chunks::{ChunkPlace, ChunkReader, Polled};
+use super::chunks::{ChunkReader, PlacedChunk};
+use super::context::FileContext;
+use super::polled::Polled;
+use super::position::Cursor;
+use super::rows::{RowBlock, count_ids};
 use crate::batch::Batch;
-use crate::data::files::lock;
-use crate::data::parse::{Chunk, ParseScratch, clear};
+use crate::data::parse::{ParseScratch, clear};
 use crate::data::schema::Schema;
 use crate::error::Result;
-use crate::math::{random, scan};
+use crate::math::random;
 use crate::team::{Pending, Team};
 
-const MAX_BLOCKS_AHEAD: usize = 64;
+const MAX_BLOCKS_AHEAD: usize = 32;
+/// Parsed rows can be far larger than their text, so a chunk may need several blocks.
+const BLOCK_BYTES: usize = if cfg!(test) { 32 << 10 } else { 4 << 20 };
 
 pub(super) struct BadRow {
     /// How many of the block's good rows come before it.
@@ -21,152 +27,189 @@ pub(super) struct BadRow {
     pub fault: String,
 }
 
-/// A parsed chunk.
-pub(super) struct RowBlock {
-    pub rows: Batch,
+/// Where a block came from.
+pub(super) struct BlockPlace {
+    pub file: Arc<FileContext>,
+    /// The place before its chunk if it is the chunk's first block, and that after if it is the last.
+    pub start: Option<Cursor>,
+    pub end: Option<Cursor>,
+    /// How much of the pass lies before its chunk's end.
+    pub fraction: f64,
     pub bad_rows: Vec<BadRow>,
-    pub place: ChunkPlace,
-    /// Where each row's kept text starts, and where the last ends.
-    kept_bounds: Vec<usize>,
 }
 
-impl RowBlock {
-    pub fn kept(&self, row: usize) -> &[u8] {
-        &self.rows.kept[self.kept_bounds[row]..self.kept_bounds[row + 1]]
-    }
-}
-
-type NextBlock = Result<Polled<RowBlock>>;
-
-/// The buffers that one job works in.
-#[derive(Default)]
-struct ParseBuffers {
-    chunk: Chunk,
+/// Some of a chunk's records, and the memory to parse them in.
+struct ParseJob {
+    chunk: Arc<PlacedChunk>,
+    records: Range<usize>,
     scratch: ParseScratch,
+    rows: Batch,
 }
 
-struct BlockJobContext {
-    schema: Arc<Schema>,
-    is_training: bool,
-    max_bad_rows: u64,
-    /// The reader, until it ends or fails, and the number of its next chunk.
-    chunks: Mutex<(Option<ChunkReader>, u64)>,
+#[derive(Clone)]
+pub(super) struct ParseRules {
+    pub schema: Arc<Schema>,
+    pub is_training: bool,
+    pub max_bad_rows: u64,
 }
 
-impl BlockJobContext {
-    fn read(&self, chunk: &mut Chunk) -> (u64, Result<Polled<ChunkPlace>>) {
-        let (chunks, number) = &mut *lock(&self.chunks);
-        let read = chunks.as_mut().map_or(Ok(Polled::End), |chunks| chunks.next(chunk));
-        if matches!(read, Ok(Polled::End) | Err(_)) {
-            *chunks = None;
-        }
-        let next = *number + u64::from(!matches!(read, Ok(Polled::Quiet)));
-        (std::mem::replace(number, next), read)
-    }
-
-    fn parse(&self, place: ChunkPlace, buffers: &mut ParseBuffers, mut rows: Batch) -> RowBlock {
-        let ParseBuffers { chunk, scratch } = buffers;
-        let (parser, mut bad_rows) = (&place.file.parser, Vec::new());
-        let sample = self.schema.sample.as_ref().filter(|_| self.is_training);
-        clear(&mut rows, &self.schema);
-        scratch.prepare(&chunk.text);
-        parser.reserve(&mut rows, chunk.records.len());
-        for record in &chunk.records {
-            let kept = rows.kept.len();
+impl ParseJob {
+    /// Parses records until the block is full, and leaves the others in `records`.
+    fn run(&mut self, rules: &ParseRules) -> (RowBlock, Vec<BadRow>) {
+        let PlacedChunk { chunk, file, lines_before, records_before, side_values, .. } = &*self.chunk;
+        let (parser, scratch, mut rows) = (&file.parser, &mut self.scratch, std::mem::take(&mut self.rows));
+        let sample = rules.schema.sample.as_ref().filter(|_| rules.is_training);
+        let (mut bad_rows, mut rewritten) = (Vec::new(), Vec::new());
+        let records = &chunk.records[self.records.clone()];
+        clear(&mut rows, &rules.schema);
+        scratch
+            .prepare(records.first().zip(records.last()).map_or(&[], |(a, b)| &chunk.text[a.start..b.end]));
+        let split = file.planned.split;
+        parser.reserve(
+            &mut rows,
+            if split.by_range { records.len() } else { records.len().div_ceil(split.count as usize) },
+        );
+        for (index, record) in self.records.by_ref().zip(records) {
+            let (number, kept) = (records_before + record.number, rows.kept.len());
+            if !file.wants(number) {
+                continue;
+            }
             let (text, length) = (&chunk.text[record.start..], record.end - record.start);
-            if let Err(fault) = parser.push(text, length, scratch, &mut rows) {
-                bad_rows.push(BadRow { after: rows.rows, line: record.line, fault });
-                if bad_rows.len() as u64 > self.max_bad_rows {
+            let pushed = match side_values.get(index) {
+                None => parser.push(text, length, scratch, &mut rows),
+                Some(values) => values
+                    .insert(&text[..length], file.query_key(), &mut rewritten)
+                    .and_then(|()| parser.push(&rewritten, rewritten.len(), scratch, &mut rows)),
+            };
+            if let Err(fault) = pushed {
+                bad_rows.push(BadRow { after: rows.rows, line: lines_before + record.line, fault });
+                if bad_rows.len() as u64 > rules.max_bad_rows {
                     break;
                 }
             } else if let Some(sample) = sample {
                 if rows.numbers[sample.label][rows.rows - 1] > 0.0 {
                     rows.sample_weights.push(1.0);
-                } else if f64::from(random::uniform(place.file.sample_seed, record.number))
-                    < sample.keep_negatives
-                {
+                } else if f64::from(random::uniform(file.sample_seed, number)) < sample.keep_negatives {
                     rows.sample_weights.push((1.0 / sample.keep_negatives) as f32);
                 } else {
                     parser.pop(&mut rows, kept);
                 }
             }
+            if count_ids(&rows) * size_of::<u64>() > BLOCK_BYTES {
+                // Growing by doubling has left much of it unused.
+                for bags in &mut rows.ids {
+                    bags.keys.shrink_to_fit();
+                    bags.values.shrink_to_fit();
+                }
+                break;
+            }
         }
-        let kept_bounds =
-            [0].into_iter().chain(scan::positions(&rows.kept, *b"\n").map(|end| end + 1)).collect();
-        RowBlock { rows, bad_rows, place, kept_bounds }
+        (RowBlock::new(rows), bad_rows)
     }
 }
 
+enum BlockTask {
+    Waiting(Arc<PlacedChunk>, Range<usize>),
+    /// With the job's first record.
+    Started(usize, Pending<(ParseJob, RowBlock, Vec<BadRow>)>),
+}
+
 pub(super) struct BlockReader {
-    context: Arc<BlockJobContext>,
+    chunks: ChunkReader,
+    rules: ParseRules,
     team: Team,
-    /// Whether jobs read as well as parse. A read that may wait must not hold a worker.
-    jobs_read: bool,
-    jobs: VecDeque<Pending<(u64, NextBlock, ParseBuffers)>>,
-    /// Jobs take chunks in the order in which they get to the reader, so results may come out of order.
-    finished: BTreeMap<u64, NextBlock>,
-    next_number: u64,
-    ended: bool,
-    spare_buffers: Vec<ParseBuffers>,
+    tasks: VecDeque<BlockTask>,
+    started: usize,
+    /// What comes after the tasks.
+    outcome: Option<Result<()>>,
+    spare_scratch: Vec<ParseScratch>,
     pub spare_rows: Vec<Batch>,
 }
 
 impl BlockReader {
-    pub fn new(chunks: ChunkReader, team: &Team) -> Self {
-        let (schema, is_training) = (chunks.schema.clone(), chunks.options.training);
-        let (max_bad_rows, jobs_read) = (chunks.plan.source.max_bad_rows, chunks.never_waits());
-        let chunks = Mutex::new((Some(chunks), 0));
-        let context = Arc::new(BlockJobContext { schema, is_training, max_bad_rows, chunks });
-        let (team, (jobs, finished, spare_buffers, spare_rows)) = (team.clone(), Default::default());
+    pub fn new(chunks: ChunkReader, rules: ParseRules, team: &Team) -> Self {
+        let (tasks, spare_scratch, spare_rows) = Default::default();
         Self {
-            context,
-            team,
-            jobs_read,
-            jobs,
-            finished,
-            next_number: 0,
-            ended: false,
-            spare_buffers,
+            chunks,
+            rules,
+            team: team.clone(),
+            tasks,
+            started: 0,
+            outcome: None,
+            spare_scratch,
             spare_rows,
         }
     }
 
-    /// Not to be called after the end or an error.
-    pub fn next(&mut self) -> NextBlock {
-        loop {
-            if let Some(parsed) = self.finished.remove(&self.next_number) {
-                self.next_number += 1;
-                return parsed;
+    pub fn next(&mut self) -> Result<Polled<(RowBlock, BlockPlace)>> {
+        self.start_jobs();
+        let Some(BlockTask::Started(first, pending)) = self.tasks.pop_front() else {
+            return self.outcome.clone().map_or(Ok(Polled::Quiet), |outcome| outcome.map(|()| Polled::End));
+        };
+        let (ParseJob { chunk, records, scratch, .. }, block, bad_rows) = pending.wait();
+        self.started -= 1;
+        self.spare_scratch.push(scratch);
+        let place = BlockPlace {
+            file: chunk.file.clone(),
+            start: (first == 0).then(|| chunk.start.clone()),
+            end: (records.start == chunk.chunk.records.len()).then(|| chunk.end.clone()),
+            fraction: chunk.fraction,
+            bad_rows,
+        };
+        if !records.is_empty() {
+            for piece in pieces(records.clone(), records.start - first).rev() {
+                self.tasks.push_front(BlockTask::Waiting(chunk.clone(), piece));
             }
-            self.start_jobs();
-            let Some(job) = self.jobs.pop_front() else { return Ok(Polled::Quiet) };
-            let (number, parsed, buffers) = job.wait();
-            self.ended |= !matches!(parsed, Ok(Polled::Ready(_)));
-            self.spare_buffers.push(buffers);
-            self.finished.insert(number, parsed);
         }
+        self.chunks.spare_chunks.extend(Arc::into_inner(chunk).map(|placed| placed.chunk));
+        Ok(Polled::Ready((block, place)))
     }
 
     fn start_jobs(&mut self) {
-        let ahead = (4 * self.team.threads() - 3).min(MAX_BLOCKS_AHEAD);
-        while !self.ended && self.jobs.len() < ahead {
-            let (context, mut buffers) = (self.context.clone(), self.spare_buffers.pop().unwrap_or_default());
-            let read = (!self.jobs_read).then(|| context.read(&mut buffers.chunk));
-            match read {
-                Some((_, Ok(Polled::Quiet))) => return self.spare_buffers.push(buffers),
-                Some((_, Ok(Polled::End) | Err(_))) => self.ended = true,
-                _ => {}
+        let ahead = (3 * self.team.threads() - 2).min(MAX_BLOCKS_AHEAD);
+        for index in 0..ahead {
+            if index == self.tasks.len() && !self.take_chunk() {
+                return;
             }
-            let rows = self.spare_rows.pop().unwrap_or_default();
-            self.jobs.push_back(self.team.spawn(move || {
-                let (number, read) = read.unwrap_or_else(|| context.read(&mut buffers.chunk));
-                let parsed = read.map(|read| match read {
-                    Polled::Ready(place) => Polled::Ready(context.parse(place, &mut buffers, rows)),
-                    Polled::Quiet => Polled::Quiet,
-                    Polled::End => Polled::End,
+            if let BlockTask::Waiting(chunk, records) = &self.tasks[index]
+                && (index == 0 || self.started < ahead)
+            {
+                let scratch = self.spare_scratch.pop().unwrap_or_default();
+                let rows = self.spare_rows.pop().unwrap_or_default();
+                let mut job = ParseJob { chunk: chunk.clone(), records: records.clone(), scratch, rows };
+                let (first, rules) = (records.start, self.rules.clone());
+                let pending = self.team.spawn(move || {
+                    let (block, bad_rows) = job.run(&rules);
+                    (job, block, bad_rows)
                 });
-                (number, parsed, buffers)
-            }));
+                self.tasks[index] = BlockTask::Started(first, pending);
+                self.started += 1;
+            }
         }
     }
+
+    /// Queues the next chunk's tasks, and tells whether there was one.
+    fn take_chunk(&mut self) -> bool {
+        if self.outcome.is_some() {
+            return false;
+        }
+        match self.chunks.next() {
+            Ok(Polled::Ready(chunk)) => {
+                let most_rows = (BLOCK_BYTES / chunk.file.parser.least_row_bytes().max(1)).max(1);
+                let chunk = Arc::new(chunk);
+                let pieces = pieces(0..chunk.chunk.records.len(), most_rows);
+                self.tasks.extend(pieces.map(|piece| BlockTask::Waiting(chunk.clone(), piece)));
+                return true;
+            }
+            Ok(Polled::Quiet) => {}
+            end => self.outcome = Some(end.map(drop)),
+        }
+        false
+    }
+}
+
+/// Divides a range into pieces of at most `length`. An empty range is one piece.
+fn pieces(range: Range<usize>, length: usize) -> impl DoubleEndedIterator<Item = Range<usize>> {
+    let starts = (range.start..range.end.max(range.start + 1)).step_by(length);
+    starts.map(move |start| start..range.end.min(start + length))
 }

@@ -1,11 +1,15 @@
 //! A check of the data against the net, before the first step.
 
+use std::path::Path;
+
 use crate::batch::Batch;
-use crate::data::files::{DataSource, Input};
+use crate::data::files::{DataSource, Input, SidePaths};
 use crate::data::message::quoted;
-use crate::data::parse::{Chunk, FileParser, ParseScratch, ReadStatus, Records, clear};
+use crate::data::parse::{Chunk, FileParser, ParseScratch, ReadStatus, Records, SideFiles, clear};
 use crate::data::schema::Schema;
 use crate::error::{Error, Result};
+
+const CHECKED_ROWS: usize = 4096;
 
 /// Parses the first rows of the first file that has some, so that a wrong layout shows before training.
 /// Standard input and named pipes are left alone.
@@ -17,11 +21,21 @@ pub(crate) fn check_layout(schema: &Schema, source: &DataSource, trainer: usize)
             (Chunk::default(), ParseScratch::default(), Batch::default());
         while records.next(&mut chunk)? == ReadStatus::More && chunk.records.is_empty() {}
         let (mut absent, mut faults, mut first_fault) = (None::<Vec<String>>, 0, None);
+        chunk.records.truncate(CHECKED_ROWS);
+        let mut side_files =
+            location.path().map_or(Ok(None), |path| open_side_files(path, schema, &parser))?;
+        let mut rewritten = Vec::new();
         scratch.prepare(&chunk.text);
         for record in &chunk.records {
             clear(&mut batch, schema);
             let (text, length) = (&chunk.text[record.start..], record.end - record.start);
-            match parser.push(text, length, &mut scratch, &mut batch) {
+            let pushed = match side_files.as_mut().map(|files| files.values(record.number)).transpose()? {
+                None => parser.push(text, length, &mut scratch, &mut batch),
+                Some(values) => values
+                    .insert(&text[..length], None, &mut rewritten)
+                    .and_then(|()| parser.push(&rewritten, rewritten.len(), &mut scratch, &mut batch)),
+            };
+            match pushed {
                 Ok(()) => {
                     let absent = absent.get_or_insert_with(|| parser.absent(&scratch).cloned().collect());
                     absent.retain(|name| parser.absent(&scratch).any(|other| other == name));
@@ -54,4 +68,18 @@ pub(crate) fn check_layout(schema: &Schema, source: &DataSource, trainer: usize)
         }
     }
     Ok(())
+}
+
+/// Also warns of weights that would be ignored, since other trainers load them without being asked.
+fn open_side_files(path: &Path, schema: &Schema, parser: &FileParser) -> Result<Option<SideFiles>> {
+    let (paths, has_side_files) = (SidePaths::beside(path), schema.layout.has_side_files());
+    if let Some(weights) = paths.weights.as_ref().filter(|_| !(has_side_files && parser.reads("weight"))) {
+        let why = if has_side_files {
+            "the net does not read the column weight"
+        } else {
+            "side files need format=libsvm and reading=2"
+        };
+        log::warn!("{} is not used: {why}", weights.display());
+    }
+    if has_side_files && parser.reads_side_files() { SideFiles::open(&paths) } else { Ok(None) }
 }

@@ -1,12 +1,19 @@
-//! From a plan to batches. Files are cut into chunks of text, the team parses each chunk into a block of rows,
-//! blocks fill the shuffle buffer, and batches are gathered from that.
+//! From a plan to batches, in stages that each run ahead on the team: files are divided into parts, a part is read
+//! as a chunk of records, a chunk is parsed into blocks of rows, blocks fill the shuffle buffer, and batches are
+//! gathered from that. The caller's thread only starts jobs and takes their results in order.
 
 mod blocks;
 mod check;
 mod chunks;
+mod context;
+mod fill;
+mod limits;
 mod options;
+mod parts;
+mod polled;
 mod position;
 mod reader;
+mod rows;
 mod shuffle;
 
 pub(crate) use check::check_layout;

@@ -24,6 +24,11 @@ pub(crate) enum Holdout {
 }
 
 impl ReadOptions {
+    /// Whether every batch but the last must be full.
+    pub(super) fn keeps_batches_whole(&self) -> bool {
+        self.training || self.shuffle_buffer > 1
+    }
+
     /// The seed of the random numbers for one purpose and these numbers.
     pub(super) fn seed_for<const N: usize>(&self, purpose: &str, numbers: [u64; N]) -> u64 {
         use crate::math::hash::{combine, space};

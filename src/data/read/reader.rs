@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::blocks::BlockReader;
+use super::blocks::{BlockReader, ParseRules};
 use super::chunks::ChunkReader;
+use super::fill::{BufferFiller, FillState};
+use super::limits::{AHEAD_BYTES, MemoryLimits};
 use super::options::{Holdout, ReadOptions};
+use super::parts::PartReader;
 use super::position::Position;
-use super::shuffle::{BufferFiller, FillState, ShuffleBuffer};
+use super::shuffle::ShuffleBuffer;
 use crate::batch::Batch;
 use crate::data::files::{DataSource, ReadPlan};
 use crate::data::schema::Schema;
@@ -23,7 +26,11 @@ const ANSWER_AFTER: Duration = Duration::from_millis(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// A smaller batch is gathered sooner than a worker wakes.
 const MIN_AHEAD_ROWS: usize = 128;
-const MAX_AHEAD_ROWS: usize = 1 << 16;
+/// Enough to hide the gathering of one batch behind the steps before it, on any number of threads.
+const MAX_BATCHES_AHEAD: usize = 12;
+/// A buffer of this many rows is shuffled by a job, and is filled this many batches early to give that job time.
+const MIN_SHUFFLE_JOB_ROWS: usize = if cfg!(test) { 1000 } else { 8192 };
+const SHUFFLE_LEAD_BATCHES: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Next {
@@ -39,14 +46,17 @@ pub(crate) struct BatchReader {
     schema: Arc<Schema>,
     options: ReadOptions,
     team: Team,
+    limits: MemoryLimits,
     filler: BufferFiller,
+    /// The buffer after this one, while it is shuffled.
+    next_buffer: Option<Pending<ShuffleBuffer>>,
     /// The buffer that batches are being started from, and how many of its rows they take.
     buffer: Arc<ShuffleBuffer>,
     started: usize,
     /// Rows of the first buffer that an earlier reader returned.
     rows_to_skip: usize,
     /// Batches under way, each with its buffer and the rows taken once it is returned.
-    ahead: VecDeque<(Pending<Batch>, Arc<ShuffleBuffer>, usize)>,
+    ahead: VecDeque<(Pending<Result<Batch>>, Arc<ShuffleBuffer>, usize)>,
     spare: Vec<Batch>,
     /// The buffer of the batch that was returned last, and the rows taken from it.
     returned: (Arc<ShuffleBuffer>, usize),
@@ -69,19 +79,25 @@ impl BatchReader {
                 "a holdout needs data that can be read again; give --valid-data instead",
             ));
         }
-        let (chunks, intact) = ChunkReader::new(schema.clone(), plan, options, position)?;
+        plan.look_for_new_files();
+        let (parts, intact) = PartReader::new(schema.clone(), plan, options, position)?;
         let mut position = position.clone();
         if !intact {
             (position.start.rows, position.taken, position.start.bad_rows) = (0, 0, position.skipped_rows);
         }
-        let (has_known_size, blocks) = (chunks.never_waits(), BlockReader::new(chunks, team));
-        let filler = BufferFiller::new(blocks, options, plan.source.max_bad_rows, &position);
+        let (has_known_size, max_bad_rows) = (parts.never_waits(), plan.source.max_bad_rows);
+        let rules = ParseRules { schema: schema.clone(), is_training: options.training, max_bad_rows };
+        let blocks = BlockReader::new(ChunkReader::new(parts, team), rules, team);
+        let limits = MemoryLimits::new(options, 1 + u64::from(fills_ahead(&options, team)));
+        let filler = BufferFiller::new(blocks, options, limits, max_bad_rows, &position);
         let (rows_to_skip, buffer) = (position.taken, Arc::new(ShuffleBuffer::empty_at(position, 0.0)));
         Ok(Self {
             schema,
             options,
             team: team.clone(),
+            limits,
             filler,
+            next_buffer: None,
             returned: (buffer.clone(), 0),
             buffer,
             started: 0,
@@ -99,7 +115,7 @@ impl BatchReader {
         options: ReadOptions,
         team: &Team,
     ) -> Result<Self> {
-        let plan = ReadPlan::alone(source, 0)?;
+        let plan = ReadPlan::alone(source, &schema.layout)?;
         Self::open(Arc::new(schema), &plan, options, &Position::default(), team)
     }
 
@@ -116,12 +132,12 @@ impl BatchReader {
     /// Replaces the batch, whose memory is used again.
     pub(crate) fn next(&mut self, batch: &mut Batch) -> Result<Next> {
         if let Some((pending, buffer, taken)) = self.ahead.pop_front() {
-            self.spare.push(std::mem::replace(batch, pending.wait()));
+            self.spare.push(std::mem::replace(batch, pending.wait()?));
             self.note_returned(buffer, taken);
         } else {
             let next = self.wait_for_rows()?;
             let rows = self.start_batch();
-            self.buffer.gather(rows, &self.schema, batch);
+            self.buffer.gather(rows, &self.schema, &self.limits, batch)?;
             self.note_returned(self.buffer.clone(), self.started);
             if next != Next::Rows {
                 return Ok(next);
@@ -149,7 +165,7 @@ impl BatchReader {
     }
 
     fn fills_ahead(&self) -> bool {
-        self.team.threads() > 1 && !self.options.saves_memory
+        fills_ahead(&self.options, &self.team)
     }
 
     fn note_returned(&mut self, buffer: Arc<ShuffleBuffer>, taken: usize) {
@@ -164,7 +180,11 @@ impl BatchReader {
     }
 
     fn take_next_buffer(&mut self) {
-        let before = std::mem::replace(&mut self.buffer, Arc::new(self.filler.finish()));
+        let next = self
+            .next_buffer
+            .take()
+            .map_or_else(|| self.filler.finish().shuffled(&self.options), Pending::wait);
+        let before = std::mem::replace(&mut self.buffer, Arc::new(next));
         self.started = std::mem::take(&mut self.rows_to_skip).min(self.buffer.rows());
         self.filler.recycle(before);
     }
@@ -172,6 +192,10 @@ impl BatchReader {
     fn wait_for_rows(&mut self) -> Result<Next> {
         let (mut began, mut quiet, mut pause) = (None, Duration::ZERO, Duration::ZERO);
         while self.started == self.buffer.rows() {
+            if self.next_buffer.is_some() {
+                self.take_next_buffer();
+                continue;
+            }
             if !self.fills_ahead() && self.buffer.rows() > self.options.batch_size {
                 // Nothing was read ahead, so the next buffer can have this one's memory.
                 let drained =
@@ -218,31 +242,44 @@ impl BatchReader {
         if threads == 1 {
             return;
         }
+        let row_bytes = self.buffer.size.bytes / self.buffer.rows().max(1) as u64;
+        let affordable = AHEAD_BYTES.div_ceil(row_bytes.saturating_mul(batch_size as u64).max(1)) as usize;
         let wanted = if batch_size < MIN_AHEAD_ROWS {
             0
         } else {
-            (threads + 1).min(MAX_AHEAD_ROWS.div_ceil(batch_size))
+            (threads + 1).min(MAX_BATCHES_AHEAD).min(affordable)
         };
         while self.ahead.len() < wanted {
             if self.started == self.buffer.rows() {
-                if !self.fills_ahead()
-                    || !matches!(self.filler.fill(usize::MAX), Ok(FillState::Full | FillState::End))
-                    || self.filler.rows() == 0
-                {
+                if self.next_buffer.is_none() && !self.fill_ahead(usize::MAX) {
                     return;
                 }
                 self.take_next_buffer();
             }
             let (rows, buffer, schema) = (self.start_batch(), self.buffer.clone(), self.schema.clone());
-            let mut batch = self.spare.pop().unwrap_or_default();
-            let pending = self.team.spawn(move || {
-                buffer.gather(rows, &schema, &mut batch);
-                batch
-            });
+            let (mut batch, limits) = (self.spare.pop().unwrap_or_default(), self.limits);
+            let pending =
+                self.team.spawn(move || buffer.gather(rows, &schema, &limits, &mut batch).map(|()| batch));
             self.ahead.push_back((pending, self.buffer.clone(), self.started));
         }
-        if self.fills_ahead() && self.filler.rows() < self.started {
-            let _ = self.filler.fill(self.started);
+        let is_shuffled_ahead = self.options.shuffle_buffer > 1 && self.buffer.rows() >= MIN_SHUFFLE_JOB_ROWS;
+        let lead = if is_shuffled_ahead { batch_size.saturating_mul(SHUFFLE_LEAD_BATCHES) } else { 0 };
+        // The lead builds up, so that no one call has much to do.
+        let goal = self.started + lead.min(self.started / 4);
+        if self.next_buffer.is_none() && self.fill_ahead(goal) && is_shuffled_ahead {
+            let (buffer, options) = (self.filler.finish(), self.options);
+            self.next_buffer = Some(self.team.spawn(move || buffer.shuffled(&options)));
         }
     }
+
+    /// Fills the next buffer up to so many rows, and tells whether it is ready for use.
+    fn fill_ahead(&mut self, rows: usize) -> bool {
+        self.fills_ahead()
+            && matches!(self.filler.fill(rows), Ok(FillState::Full | FillState::End))
+            && self.filler.rows() > 0
+    }
+}
+
+fn fills_ahead(options: &ReadOptions, team: &Team) -> bool {
+    team.threads() > 1 && !options.saves_memory
 }

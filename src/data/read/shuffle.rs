@@ -3,18 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::blocks::{BlockReader, RowBlock};
-use super::chunks::Polled;
+use super::limits::MemoryLimits;
 use super::options::ReadOptions;
-use super::position::{Position, RowCursor};
+use super::position::Position;
+use super::rows::{RowBlock, RowsSize};
 use crate::batch::{Bags, Batch};
 use crate::data::parse::clear;
 use crate::data::schema::Schema;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::math::{copy_row, prefetch_row, random, with_avx2};
 
-/// Of the bad rows that are passed over, only the first few are logged.
-const LOGGED_BAD_ROWS: u64 = 5;
 const PREFETCH_ROWS: usize = 16;
 
 #[derive(Default)]
@@ -22,6 +20,7 @@ pub(super) struct ShuffleBuffer {
     blocks: Vec<Arc<RowBlock>>,
     /// Each row's block, and its place there.
     order: Vec<(u32, u32)>,
+    pub size: RowsSize,
     pub start: Position,
     pub end: Position,
     pub fractions: Range<f64>,
@@ -36,10 +35,50 @@ impl ShuffleBuffer {
         self.order.len()
     }
 
+    pub fn push(&mut self, block: &Arc<RowBlock>, rows: Range<usize>, size: RowsSize) {
+        if !rows.is_empty() && self.blocks.last().is_none_or(|last| !Arc::ptr_eq(last, block)) {
+            self.blocks.push(block.clone());
+        }
+        let blocks = self.blocks.len() as u32;
+        self.order.extend(rows.map(|row| (blocks - 1, row as u32)));
+        self.size.ids += size.ids;
+        self.size.bytes += size.bytes;
+    }
+
+    pub fn shuffled(mut self, options: &ReadOptions) -> Self {
+        if options.shuffle_buffer > 1 {
+            let seed = options.seed_for("shuffle", [options.pass, self.start.buffer]);
+            for at in 1..self.rows() {
+                self.order.swap(at, random::below(seed, at as u64, at as u64 + 1) as usize);
+            }
+        }
+        self
+    }
+
+    /// Passes the memory of a drained buffer on.
+    pub fn give_memory_to(mut self, next: &mut Self, spare_rows: &mut Vec<Batch>) {
+        spare_rows.extend(self.blocks.drain(..).filter_map(Arc::into_inner).map(|block| block.rows));
+        if next.order.capacity() < self.order.capacity() {
+            self.order.clone_from(&next.order);
+            next.order = self.order;
+        }
+    }
+
     /// Copies some of the rows into a batch, and finds their keys.
-    pub fn gather(&self, rows: Range<usize>, schema: &Schema, batch: &mut Batch) {
+    pub fn gather(
+        &self,
+        rows: Range<usize>,
+        schema: &Schema,
+        limits: &MemoryLimits,
+        batch: &mut Batch,
+    ) -> Result<()> {
         clear(batch, schema);
         let order = &self.order[rows];
+        if self.size.ids > limits.batch_ids {
+            let size =
+                |&(block, row): &(u32, u32)| self.blocks[block as usize].size(row as usize..row as usize + 1);
+            limits.check_batch(order.iter().map(|row| size(row).ids).sum())?;
+        }
         batch.rows = order.len();
         if !order.is_empty() {
             for (input, out) in batch.numbers.iter_mut().enumerate() {
@@ -59,6 +98,7 @@ impl ShuffleBuffer {
             }
         }
         batch.find_keys(&schema.tables);
+        Ok(())
     }
 
     /// Copies from an array that has the same number of items for every row.
@@ -102,173 +142,6 @@ impl ShuffleBuffer {
             out.ends.extend(ends.iter().map(|end| end - start + base));
             out.values.extend_from_slice(bags.values.get(ids.clone()).unwrap_or_default());
             out.keys.extend_from_slice(&bags.keys[ids]);
-        }
-    }
-}
-
-/// What keeps a buffer from taking more rows.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum FillState {
-    /// It has as many as were asked for, and room for more.
-    Enough,
-    Full,
-    Quiet,
-    End,
-}
-
-/// A block that is partly used.
-struct PartlyUsedBlock {
-    block: Arc<RowBlock>,
-    used: usize,
-    /// The rows before the bad row that is one too many, or all.
-    usable: usize,
-    fraction_before: f64,
-}
-
-/// Fills one buffer after another.
-pub(super) struct BufferFiller {
-    blocks: BlockReader,
-    options: ReadOptions,
-    max_bad_rows: u64,
-    capacity: usize,
-    buffer: ShuffleBuffer,
-    /// The place after the buffer's last row.
-    row_cursor: RowCursor,
-    /// Rows after the cursor that an earlier reader used.
-    rows_to_skip: usize,
-    current: Option<PartlyUsedBlock>,
-    bad_rows: u64,
-    fraction: Option<f64>,
-    /// Why the buffer takes no more. An error waits here until the rows before it are used.
-    stop: Option<Result<FillState>>,
-}
-
-impl BufferFiller {
-    pub fn new(blocks: BlockReader, options: ReadOptions, max_bad_rows: u64, position: &Position) -> Self {
-        let capacity =
-            options.shuffle_buffer.max(1).div_ceil(options.batch_size).saturating_mul(options.batch_size);
-        Self {
-            blocks,
-            options,
-            max_bad_rows,
-            capacity,
-            buffer: ShuffleBuffer::empty_at(Position { taken: 0, ..position.clone() }, 0.0),
-            row_cursor: position.start.clone(),
-            rows_to_skip: position.start.rows,
-            current: None,
-            bad_rows: position.start.bad_rows,
-            fraction: None,
-            stop: None,
-        }
-    }
-
-    pub fn rows(&self) -> usize {
-        self.buffer.rows()
-    }
-
-    /// Adds rows until the buffer has this many, or something stops it.
-    pub fn fill(&mut self, rows: usize) -> Result<FillState> {
-        while self.stop.is_none() && self.rows() < rows {
-            match self.current.take() {
-                Some(current) => self.take_rows(current, rows.min(self.capacity) - self.rows()),
-                None => match self.blocks.next() {
-                    Ok(Polled::Ready(block)) => self.current = Some(self.begin_block(block)),
-                    Ok(Polled::Quiet) => return Ok(FillState::Quiet),
-                    Ok(Polled::End) => self.stop = Some(Ok(FillState::End)),
-                    Err(error) => self.stop = Some(Err(error)),
-                },
-            }
-        }
-        self.stop.clone().unwrap_or(Ok(FillState::Enough))
-    }
-
-    fn begin_block(&mut self, block: RowBlock) -> PartlyUsedBlock {
-        self.row_cursor = RowCursor { cursor: block.place.start.clone(), rows: 0, bad_rows: self.bad_rows };
-        if self.rows() == 0
-            && self.rows_to_skip == 0
-            && self.buffer.start.start.cursor.name != self.row_cursor.cursor.name
-        {
-            // Names the followed file, so that a restart finds the same one first.
-            self.buffer.start.start = self.row_cursor.clone();
-        }
-        let mut usable = block.rows.rows;
-        for bad in &block.bad_rows {
-            if self.bad_rows >= self.max_bad_rows {
-                usable = bad.after;
-                break;
-            }
-            self.bad_rows += 1;
-            if self.bad_rows <= LOGGED_BAD_ROWS && self.options.pass == 0 {
-                let rest =
-                    if self.bad_rows == LOGGED_BAD_ROWS { " (further ones are only counted)" } else { "" };
-                let line = block.place.file.describe_line(bad.line);
-                log::warn!("skipped a bad row: {line}: {}{rest}", bad.fault);
-            }
-        }
-        let used = self.rows_to_skip.min(usable);
-        self.rows_to_skip -= used;
-        let first_fraction = if block.place.end.offset.is_some() { block.place.fraction } else { 0.0 };
-        let fraction_before = *self.fraction.get_or_insert(first_fraction);
-        PartlyUsedBlock { block: Arc::new(block), used, usable, fraction_before }
-    }
-
-    fn take_rows(&mut self, mut current: PartlyUsedBlock, most: usize) {
-        let (ShuffleBuffer { blocks, order, .. }, block) = (&mut self.buffer, &current.block);
-        let rows = current.used..current.used + most.min(current.usable - current.used);
-        if !rows.is_empty() && blocks.last().is_none_or(|last| !Arc::ptr_eq(last, block)) {
-            blocks.push(block.clone());
-        }
-        order.extend(rows.clone().map(|row| (blocks.len() as u32 - 1, row as u32)));
-        (current.used, self.row_cursor.rows) = (rows.end, rows.end);
-        let share = if block.rows.rows > 0 { rows.end as f64 / block.rows.rows as f64 } else { 1.0 };
-        self.fraction =
-            Some(current.fraction_before + share * (block.place.fraction - current.fraction_before));
-        let full = order.len() == self.capacity;
-        let excess = block.bad_rows.get((self.bad_rows - self.row_cursor.bad_rows) as usize);
-        if rows.end < current.usable || (full && excess.is_some()) {
-            self.current = Some(current);
-        } else if let Some(bad) = excess {
-            let advice = match self.max_bad_rows {
-                0 => "--max-bad-rows N skips up to N bad rows".into(),
-                most => format!("that is more bad rows than --max-bad-rows {most}"),
-            };
-            let error = Error::input(format!("{} ({advice})", bad.fault))
-                .at(block.place.file.describe_line(bad.line));
-            self.stop = Some(Err(block.place.file.origin.explain(error)));
-        } else {
-            self.row_cursor = RowCursor { cursor: block.place.end.clone(), rows: 0, bad_rows: self.bad_rows };
-            self.stop = block.place.ends_buffer.then_some(Ok(FillState::Full));
-            self.blocks.spare_rows.extend(Arc::into_inner(current.block).map(|block| block.rows));
-        }
-        if full {
-            self.stop = Some(Ok(FillState::Full));
-        }
-    }
-
-    /// Shuffles the buffer and hands it over, and begins the next.
-    pub fn finish(&mut self) -> ShuffleBuffer {
-        self.stop.take_if(|stop| *stop == Ok(FillState::Full));
-        if self.options.shuffle_buffer > 1 {
-            let seed = self.options.seed_for("shuffle", [self.options.pass, self.buffer.start.buffer]);
-            for at in 1..self.rows() {
-                self.buffer.order.swap(at, random::below(seed, at as u64, at as u64 + 1) as usize);
-            }
-        }
-        let number = self.buffer.start.buffer + u64::from(self.rows() > 0);
-        let start = self.row_cursor.clone();
-        let end = Position { start, buffer: number, taken: 0, skipped_rows: self.bad_rows };
-        let fraction = self.fraction.unwrap_or(1.0);
-        let buffer = std::mem::replace(&mut self.buffer, ShuffleBuffer::empty_at(end.clone(), fraction));
-        ShuffleBuffer { end, fractions: buffer.fractions.start..fraction, ..buffer }
-    }
-
-    /// Takes back a drained buffer's memory, unless a job still reads it.
-    pub fn recycle(&mut self, buffer: Arc<ShuffleBuffer>) {
-        let Some(ShuffleBuffer { mut blocks, mut order, .. }) = Arc::into_inner(buffer) else { return };
-        self.blocks.spare_rows.extend(blocks.drain(..).filter_map(Arc::into_inner).map(|block| block.rows));
-        if self.buffer.order.capacity() == 0 {
-            order.clear();
-            (self.buffer.blocks, self.buffer.order) = (blocks, order);
         }
     }
 }

@@ -1,7 +1,12 @@
 //! Readers on real files. Chunks and the size from which files are cut by range are small in these builds.
 
+mod changes;
 mod formats;
+mod limits;
 mod passes;
+mod ranges;
+mod sampling;
+mod side_files;
 mod sources;
 mod tables;
 
@@ -154,7 +159,7 @@ fn drain(reader: &mut BatchReader) -> Result<Vec<Vec<Row>>> {
 }
 
 fn read_source(schema: &Schema, source: &DataSource) -> Result<Vec<Row>> {
-    let plan = ReadPlan::alone(source, 0)?;
+    let plan = ReadPlan::alone(source, &schema.layout)?;
     Ok(drain(&mut open(schema, &plan, IN_ORDER, &Position::default(), 1))?.concat())
 }
 

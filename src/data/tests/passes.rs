@@ -3,16 +3,21 @@
 use wire::Codec;
 
 use super::*;
+use crate::data::files::{Division, Listing, ListingUse, Manifests};
 
 fn plans(sources: &[DataSource], layout: &DataLayout, sharing: FileSharing) -> Vec<ReadPlan> {
-    let list = |(trainer, source): (usize, &DataSource)| {
-        let manifest = FileManifest::of(&source.locations(trainer).unwrap()).unwrap();
-        FileManifest::from_bytes(&manifest.to_bytes()).unwrap()
+    let list = |(trainer, source)| {
+        let listing = Listing::new(source, layout, trainer, ListingUse::Job).unwrap();
+        let files = FileManifest::from_bytes(&listing.manifest.to_bytes()).unwrap();
+        (Arc::new(listing), files)
     };
-    let everyone: Vec<_> = sources.iter().enumerate().map(list).collect();
-    let everyone: Vec<_> = everyone.iter().collect();
-    let plan = |(trainer, source)| ReadPlan::new(source, layout, &everyone, trainer, sharing).unwrap();
-    sources.iter().enumerate().map(plan).collect()
+    let listings: Vec<_> = sources.iter().enumerate().map(list).collect();
+    let everyone = Manifests::of(listings.iter().map(|(_, manifest)| manifest));
+    let plan = |(trainer, (source, (listing, _))): (usize, (_, &(Arc<Listing>, _)))| {
+        let division = Division::new(listing, layout, false, &everyone, sharing).unwrap();
+        ReadPlan::of_splits(source, listing, trainer, division.splits(listing, trainer))
+    };
+    sources.iter().zip(&listings).enumerate().map(plan).collect()
 }
 
 fn splits(schema: &Schema, plans: &[ReadPlan], options: ReadOptions) -> Result<Vec<Vec<usize>>> {
@@ -118,8 +123,9 @@ fn batches_depend_on_neither_threads_nor_restarts_nor_skipped_rows() {
         folder.write(&format!("clean/{index}"), text);
         folder.write(&format!("dirty/{index}"), if index == 2 { gzip(dirty) } else { dirty.into() });
     }
-    let plan =
-        |name, max_bad_rows| ReadPlan::alone(&DataSource { max_bad_rows, ..folder.source(name) }, 0).unwrap();
+    let plan = |name, max_bad_rows| {
+        ReadPlan::alone(&DataSource { max_bad_rows, ..folder.source(name) }, &schema.layout).unwrap()
+    };
     for (batch_size, shuffle_buffer) in [(200, 0), (130, 1000), (100, 3500), (999, usize::MAX)] {
         let options = ReadOptions { batch_size, shuffle_buffer, seed: 3, ..IN_ORDER };
         let start = Position::default();
@@ -192,7 +198,7 @@ fn sampling_keeps_every_positive_and_reweights_the_negatives() {
     let folder = Folder::new();
     let schema = Schema { sample: Some(RowSampling { label: 0, keep_negatives: 0.25 }), ..counted_schema() };
     folder.write("rows", counted(0..8000));
-    let plan = ReadPlan::alone(&folder.source("rows"), 0).unwrap();
+    let plan = ReadPlan::alone(&folder.source("rows"), &schema.layout).unwrap();
     let read = |training, pass| {
         drain(&mut open(&schema, &plan, ReadOptions { training, pass, ..IN_ORDER }, &Position::default(), 2))
             .unwrap()

@@ -82,7 +82,7 @@ fn a_quiet_stream_is_idle_and_a_new_reader_goes_on_in_it() {
     let (folder, schema) = (Folder::new(), counted_schema());
     let source = folder.source("fifo");
     assert!(std::process::Command::new("mkfifo").args(&source.patterns).status().unwrap().success());
-    let plan = ReadPlan::alone(&source, 0).unwrap();
+    let plan = ReadPlan::alone(&source, &schema.layout).unwrap();
     assert!(!plan.kind().is_rereadable() && check_layout(&schema, &source, 0).is_ok());
     let mut reader = open(&schema, &plan, IN_ORDER, &Position::default(), 2);
     assert_eq!(reader.next(&mut Batch::default()), Ok(Next::Idle));

@@ -269,10 +269,10 @@ fn raw_cells_come_by_column_without_a_net() {
     let visit = |row, cell: raw::Cell<'_>| {
         cells.push(format!("{row} {} {}", cell.column.escape_ascii(), cell.text.escape_ascii()))
     };
-    let scanned = raw::scan(&source, &shop().layout, raw::Limit { rows: 2, bytes: 1000 }, visit).unwrap();
+    let scanned = raw::sample(&source, &shop().layout, raw::Limit { rows: 3, bytes: 1000 }, visit).unwrap();
     assert_eq!(
-        cells,
+        cells[..6],
         ["0 label 1", "0 price 1.5", "0 city Oslo", "1 label 0", "1 price -1.234", "1 city New York"]
     );
-    assert_eq!((scanned.rows, scanned.total_rows), (2, Some(3)));
+    assert_eq!((scanned.rows, scanned.total_rows, cells.len()), (3, Some(3), 9));
 }

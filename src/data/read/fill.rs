@@ -1,0 +1,203 @@
+//! Fills one shuffle buffer after another from the blocks, and keeps count of the bad rows.
+
+use std::sync::Arc;
+
+use super::blocks::{BlockPlace, BlockReader};
+use super::limits::MemoryLimits;
+use super::options::ReadOptions;
+use super::polled::Polled;
+use super::position::{Position, RowCursor};
+use super::rows::RowBlock;
+use super::shuffle::ShuffleBuffer;
+use crate::error::{Error, Result};
+
+/// Of the bad rows that are passed over, only the first few are logged.
+const LOGGED_BAD_ROWS: u64 = 5;
+
+/// What keeps a buffer from taking more rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FillState {
+    /// It has as many as were asked for, and room for more.
+    Enough,
+    Full,
+    Quiet,
+    End,
+}
+
+struct PartlyUsedBlock {
+    block: Arc<RowBlock>,
+    place: BlockPlace,
+    used: usize,
+    /// The rows before the bad row that is one too many, or all.
+    usable: usize,
+    /// The index of that bad row.
+    excess: Option<usize>,
+    fraction_before: f64,
+}
+
+pub(super) struct BufferFiller {
+    blocks: BlockReader,
+    options: ReadOptions,
+    limits: MemoryLimits,
+    max_bad_rows: u64,
+    capacity: usize,
+    buffer: ShuffleBuffer,
+    /// False for a buffer that an earlier reader has returned rows of and did not cut short. It must get the same rows.
+    may_cut_short: bool,
+    /// The ids of the buffer's last batch so far.
+    batch_ids: u64,
+    /// The place after the buffer's last row.
+    row_cursor: RowCursor,
+    /// Rows after the cursor that an earlier reader used.
+    rows_to_skip: usize,
+    current: Option<PartlyUsedBlock>,
+    bad_rows: u64,
+    fraction: Option<f64>,
+    /// Why the buffer takes no more. An error waits here until the rows before it are used.
+    stop: Option<Result<FillState>>,
+}
+
+impl BufferFiller {
+    pub fn new(
+        blocks: BlockReader,
+        options: ReadOptions,
+        limits: MemoryLimits,
+        max_bad_rows: u64,
+        position: &Position,
+    ) -> Self {
+        let batches = options.shuffle_buffer.max(1).div_ceil(options.batch_size);
+        Self {
+            blocks,
+            options,
+            limits,
+            max_bad_rows,
+            capacity: batches.saturating_mul(options.batch_size),
+            buffer: ShuffleBuffer::empty_at(
+                Position { taken: 0, is_cut_short: false, ..position.clone() },
+                0.0,
+            ),
+            may_cut_short: position.taken == 0 || position.is_cut_short,
+            batch_ids: 0,
+            row_cursor: position.start.clone(),
+            rows_to_skip: position.start.rows,
+            current: None,
+            bad_rows: position.start.bad_rows,
+            fraction: None,
+            stop: None,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.buffer.rows()
+    }
+
+    /// Adds rows until the buffer has this many, or something stops it.
+    pub fn fill(&mut self, rows: usize) -> Result<FillState> {
+        while self.stop.is_none() && self.rows() < rows {
+            match self.current.take() {
+                Some(current) => self.stop = self.take_rows(current, rows - self.rows()).transpose(),
+                None => match self.blocks.next() {
+                    Ok(Polled::Ready((block, place))) => self.current = Some(self.begin_block(block, place)),
+                    Ok(Polled::Quiet) => return Ok(FillState::Quiet),
+                    Ok(Polled::End) => self.stop = Some(Ok(FillState::End)),
+                    Err(error) => self.stop = Some(Err(error)),
+                },
+            }
+        }
+        self.stop.clone().unwrap_or(Ok(FillState::Enough))
+    }
+
+    fn begin_block(&mut self, block: RowBlock, mut place: BlockPlace) -> PartlyUsedBlock {
+        if let Some(cursor) = place.start.take() {
+            self.row_cursor = RowCursor { cursor, rows: 0, bad_rows: self.bad_rows };
+            let names_another_file = self.buffer.start.start.cursor.name != self.row_cursor.cursor.name;
+            if self.rows() == 0 && self.rows_to_skip == 0 && names_another_file {
+                // Names the followed file, so that a restart finds the same one first.
+                self.buffer.start.start = self.row_cursor.clone();
+            }
+        }
+        let allowed = usize::try_from(self.max_bad_rows.saturating_sub(self.bad_rows)).unwrap_or(usize::MAX);
+        for bad in place.bad_rows.iter().take(allowed) {
+            self.bad_rows += 1;
+            if self.bad_rows <= LOGGED_BAD_ROWS && self.options.pass == 0 {
+                let rest =
+                    if self.bad_rows == LOGGED_BAD_ROWS { " (further ones are only counted)" } else { "" };
+                log::warn!("skipped a bad row: {}: {}{rest}", place.file.describe_line(bad.line), bad.fault);
+            }
+        }
+        let excess = (allowed < place.bad_rows.len()).then_some(allowed);
+        let usable = excess.map_or(block.rows.rows, |excess| place.bad_rows[excess].after);
+        let used = self.rows_to_skip.min(usable);
+        self.rows_to_skip -= used;
+        self.row_cursor.rows += used;
+        let is_whole_file = place.end.as_ref().is_some_and(|end| end.offset.is_none());
+        let fraction_before = *self.fraction.get_or_insert(if is_whole_file { 0.0 } else { place.fraction });
+        PartlyUsedBlock { block: Arc::new(block), place, used, usable, excess, fraction_before }
+    }
+
+    /// Takes at most so many of a block's rows, and none beyond the end of a batch. Tells if the buffer is full.
+    fn take_rows(&mut self, mut current: PartlyUsedBlock, most: usize) -> Result<Option<FillState>> {
+        let rest_of_batch = self.options.batch_size - self.rows() % self.options.batch_size;
+        let rows = current.used..current.used + most.min(rest_of_batch).min(current.usable - current.used);
+        let size = current.block.size(rows.clone());
+        self.limits.check_batch(self.batch_ids + size.ids)?;
+        self.limits.check_buffer(self.rows() + rows.len(), self.buffer.size.bytes + size.bytes)?;
+        self.buffer.push(&current.block, rows.clone(), size);
+        let ends_batch = rows.len() == rest_of_batch;
+        self.batch_ids = if ends_batch { 0 } else { self.batch_ids + size.ids };
+        current.used = rows.end;
+        self.row_cursor.rows += rows.len();
+
+        let (block_rows, place) = (current.block.rows.rows, &current.place);
+        let share = if block_rows > 0 { rows.end as f64 / block_rows as f64 } else { 1.0 };
+        self.fraction = Some(current.fraction_before + share * (place.fraction - current.fraction_before));
+        self.buffer.start.is_cut_short = self.may_cut_short
+            && self.buffer.size.bytes >= self.limits.buffer_bytes
+            && self.rows() < self.capacity
+            && (ends_batch || !self.options.keeps_batches_whole());
+        let mut is_full = self.rows() == self.capacity || self.buffer.start.is_cut_short;
+        if current.used < current.usable || (is_full && current.excess.is_some()) {
+            self.current = Some(current);
+        } else if let Some(excess) = current.excess {
+            return Err(self.too_many_bad_rows(place, excess));
+        } else {
+            if let Some(cursor) = current.place.end {
+                // A batch never spans two followed files.
+                is_full |= cursor.offset.is_none() && cursor.finished.is_some();
+                self.row_cursor = RowCursor { cursor, rows: 0, bad_rows: self.bad_rows };
+            }
+            self.blocks.spare_rows.extend(Arc::into_inner(current.block).map(|block| block.rows));
+        }
+        Ok(is_full.then_some(FillState::Full))
+    }
+
+    fn too_many_bad_rows(&self, place: &BlockPlace, excess: usize) -> Error {
+        let bad = &place.bad_rows[excess];
+        let advice = match self.max_bad_rows {
+            0 => "--max-bad-rows N skips up to N bad rows".into(),
+            most => format!("that is more bad rows than --max-bad-rows {most}"),
+        };
+        place
+            .file
+            .explain(Error::input(format!("{} ({advice})", bad.fault)).at(place.file.describe_line(bad.line)))
+    }
+
+    /// Hands the buffer over, not shuffled yet, and begins the next.
+    pub fn finish(&mut self) -> ShuffleBuffer {
+        self.stop.take_if(|stop| *stop == Ok(FillState::Full));
+        (self.may_cut_short, self.batch_ids) = (true, 0);
+        let number = self.buffer.start.buffer + u64::from(self.rows() > 0);
+        let start = self.row_cursor.clone();
+        let end = Position { start, buffer: number, skipped_rows: self.bad_rows, ..Position::default() };
+        let fraction = self.fraction.unwrap_or(1.0);
+        let mut buffer = std::mem::replace(&mut self.buffer, ShuffleBuffer::empty_at(end.clone(), fraction));
+        (buffer.end, buffer.fractions.end) = (end, fraction);
+        buffer
+    }
+
+    /// Takes back a drained buffer's memory, unless a job still reads it.
+    pub fn recycle(&mut self, buffer: Arc<ShuffleBuffer>) {
+        let Some(buffer) = Arc::into_inner(buffer) else { return };
+        buffer.give_memory_to(&mut self.buffer, &mut self.blocks.spare_rows);
+    }
+}

@@ -2,12 +2,13 @@
 
 /// 2⁶⁴ divided by the golden ratio.
 pub(super) const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+pub(super) const MIX_FACTORS: [u64; 2] = [0xBF58_476D_1CE4_E5B9, 0x94D0_49BB_1331_11EB];
 
 /// SplitMix64's finalizer: a bijection in which every input bit reaches every output bit.
 #[inline]
 pub(crate) const fn mix(mut value: u64) -> u64 {
-    value = (value ^ (value >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    value = (value ^ (value >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    value = (value ^ (value >> 30)).wrapping_mul(MIX_FACTORS[0]);
+    value = (value ^ (value >> 27)).wrapping_mul(MIX_FACTORS[1]);
     value ^ (value >> 31)
 }
 

@@ -13,6 +13,7 @@ mod parallel;
 pub(crate) mod random;
 pub(crate) mod scalar;
 pub(crate) mod scan;
+pub(crate) mod short_cells;
 #[cfg(test)]
 mod testing;
 mod vector;

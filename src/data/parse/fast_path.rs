@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use std::sync::LazyLock;
 
 use super::cells::SplitRow;
-use crate::math::{hash, scalar, with_avx2};
+use crate::math::{hash, scalar, short_cells, with_avx2};
 
 const ONES: u64 = 0x0101_0101_0101_0101;
 const LOGGED_COUNTS: usize = 1 << 16;
@@ -37,10 +37,15 @@ impl AdjacentCells {
         spans
     }
 
+    #[inline(always)]
+    fn bounds<'a>(&self, row: SplitRow<'a>) -> &'a [u32] {
+        &row.bounds[self.cell..=self.cell + self.count]
+    }
+
     /// Each cell's start and length.
     #[inline(always)]
     fn extents(&self, row: SplitRow<'_>) -> impl Iterator<Item = (usize, usize)> {
-        let bounds = &row.bounds[self.cell..=self.cell + self.count];
+        let bounds = self.bounds(row);
         bounds.iter().zip(&bounds[1..]).map(|(before, end)| {
             let start = before.wrapping_add(1);
             (start as usize, (end - start) as usize)
@@ -53,6 +58,14 @@ impl AdjacentCells {
         let start = out.len();
         out.resize(start + self.count, 0);
         let (columns, out) = (&columns[self.first..], &mut out[start..]);
+        if let Some(mut others) = short_cells::keys(row.text, self.bounds(row), |at| columns[at].1, out) {
+            while others != 0 {
+                let at = others.trailing_zeros() as usize;
+                out[at] = id_key(columns[at].1, row.cell(self.cell + at));
+                others &= others - 1;
+            }
+            return;
+        }
         with_avx2(
             #[inline(always)]
             move || {
@@ -105,6 +118,9 @@ impl AdjacentCells {
 
     #[inline(always)]
     fn convert(&self, row: SplitRow<'_>, out: &mut [f32], limit: u32, value: impl Fn(u32) -> f32) -> u64 {
+        if let Some(others) = short_cells::counts(row.text, self.bounds(row), limit, &value, out) {
+            return others;
+        }
         with_avx2(
             #[inline(always)]
             move || {

@@ -124,7 +124,7 @@ fn not_writable(path: &Path, error: &io::Error) -> Error {
 impl Disk for Folder {
     fn create(&mut self, name: &str) -> io::Result<Box<dyn PendingFile>> {
         if self.is_transient {
-            fs::create_dir_all(&self.path)?;
+            os::create_folders(&self.path)?;
         }
         Ok(Box::new(os::AtomicFile::create(self.path.join(name))?))
     }

@@ -27,7 +27,8 @@ pub(crate) use files::{
 pub(crate) use formats::{has_label_weights, starts_with_object};
 pub(crate) use message::quoted;
 pub(crate) use parse::{
-    LabelReader, LineParser, Separator, check_width, first_rows, folded, shown_number_style,
+    LabelReader, LineParser, ObjectParser, Separator, check_width, clear, first_rows, folded,
+    shown_number_style,
 };
 pub(crate) use profile::{Column, Entry, Profile};
 pub(crate) use read::{BatchReader, Holdout, Next, Position, ReadOptions, check_layout};

@@ -50,7 +50,7 @@ impl Published {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct FileVersion {
     pub path: PathBuf,
-    modified: Option<SystemTime>,
+    pub modified: Option<SystemTime>,
     bytes: u64,
 }
 

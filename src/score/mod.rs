@@ -1,10 +1,10 @@
-//! Scoring with a saved model: from files, over TCP, and from Rust.
+//! Scoring with a saved model: from files, over TCP and HTTP, and from Rust.
 
 mod checks;
 mod decimal;
 mod files;
-mod lines;
 mod model;
+mod rows;
 mod scorer;
 mod serve;
 mod targets;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::lines::LineScorer;
+use super::rows::RowScorer;
 use super::scorer::graph_of_targets;
 use crate::error::Error;
 use crate::math;
@@ -12,7 +12,7 @@ use crate::model::{ModelFiles, Weights};
 use crate::net::Graph;
 use crate::team::Team;
 
-/// A trained model, which scores lines of data on the calling thread.
+/// A trained model, which scores lines of data or JSON objects on the calling thread.
 ///
 /// To score on several threads, give each a clone. Clones share the embedding tables.
 ///
@@ -25,19 +25,16 @@ use crate::team::Team;
 pub struct Model {
     loaded: Arc<LoadedModel>,
     /// A clone makes its own when it first scores.
-    scorer: Option<LineScorer>,
+    scorer: Option<RowScorer>,
 }
 
 struct LoadedModel {
     weights: Weights,
     graph: Graph,
+    /// What each line holds. Empty for the net's columns.
+    line_columns: Vec<String>,
     columns: Vec<String>,
-}
-
-impl LoadedModel {
-    fn scorer(&self) -> Result<LineScorer, Error> {
-        LineScorer::new(&self.weights, &self.graph, &self.columns, &Team::new(1))
-    }
+    sizes: Vec<usize>,
 }
 
 impl Clone for Model {
@@ -55,12 +52,37 @@ impl Model {
     /// Loads a model to give the layers in `targets`, from lines that hold `columns`.
     /// An empty list stands for the net's own outputs or columns.
     pub fn load_with(path: impl AsRef<Path>, targets: &[&str], columns: &[&str]) -> Result<Self, Error> {
+        let model = Self::open(path.as_ref(), targets, columns)?;
+        model.scorer.iter().try_for_each(RowScorer::check_lines)?;
+        Ok(model)
+    }
+
+    /// Loads a model for [`score_json`](Self::score_json). Unlike the others, it takes a net that reads the
+    /// names of its columns from a header; [`score`](Self::score) then fails.
+    pub fn load_for_json(path: impl AsRef<Path>, targets: &[&str]) -> Result<Self, Error> {
+        Self::open(path.as_ref(), targets, &[])
+    }
+
+    fn open(path: &Path, targets: &[&str], columns: &[&str]) -> Result<Self, Error> {
         math::select_kernel()?;
-        let [targets, columns]: [Vec<String>; 2] =
+        let [targets, line_columns]: [Vec<String>; 2] =
             [targets, columns].map(|names| names.iter().map(|&name| name.into()).collect());
-        let (_, weights) = ModelFiles::load(path.as_ref())?;
-        let loaded = LoadedModel { graph: graph_of_targets(&weights, &targets)?, weights, columns };
-        Ok(Self { scorer: Some(loaded.scorer()?), loaded: Arc::new(loaded) })
+        let (_, weights) = ModelFiles::load(path)?;
+        let graph = graph_of_targets(&weights, &targets)?;
+        let scorer = RowScorer::new(&weights, &graph, &line_columns, &Team::new(1))?;
+        let (columns, sizes) = (scorer.columns().into(), scorer.sizes());
+        let loaded = Arc::new(LoadedModel { weights, graph, line_columns, columns, sizes });
+        Ok(Self { loaded, scorer: Some(scorer) })
+    }
+
+    /// The columns that the targets need.
+    pub fn columns(&self) -> &[String] {
+        &self.loaded.columns
+    }
+
+    /// How many numbers each target has.
+    pub fn sizes(&self) -> &[usize] {
+        &self.loaded.sizes
     }
 
     /// The names of the layers that `score` gives.
@@ -71,9 +93,34 @@ impl Model {
     /// For each line, the numbers that `sculler predict` prints: those of every target, end to end.
     /// A bad line fails the call, with an error that gives its number. So does a score that is not finite.
     pub fn score(&mut self, lines: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Vec<Vec<f32>>, Error> {
+        self.score_with(lines, RowScorer::push_line)
+    }
+
+    /// As [`score`](Self::score), for rows that are each the text of a JSON object whose fields are the columns.
+    pub fn score_json(
+        &mut self,
+        lines: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Result<Vec<Vec<f32>>, Error> {
+        self.score_with(lines, RowScorer::push_object)
+    }
+
+    /// What looked wrong in the rows that this clone has scored since the last call, such as unknown ids.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        let Some(checks) = self.scorer.as_mut().map(RowScorer::checks) else { return Vec::new() };
+        let warnings = checks.warnings();
+        checks.clear();
+        warnings
+    }
+
+    fn score_with(
+        &mut self,
+        lines: impl IntoIterator<Item: AsRef<[u8]>>,
+        push: fn(&mut RowScorer, &[u8]) -> Result<(), Error>,
+    ) -> Result<Vec<Vec<f32>>, Error> {
+        let LoadedModel { weights, graph, line_columns, .. } = &*self.loaded;
         let scorer = match &mut self.scorer {
             Some(scorer) => scorer,
-            empty => empty.insert(self.loaded.scorer()?),
+            empty => empty.insert(RowScorer::new(weights, graph, line_columns, &Team::new(1))?),
         };
         let mut lines = lines.into_iter().peekable();
         let mut rows = Vec::new();
@@ -82,11 +129,11 @@ impl Model {
             scorer.begin();
             let mut count = 0;
             while let (false, Some(line)) = (scorer.is_full(), lines.peek()) {
-                scorer.push(line.as_ref()).map_err(at_line(rows.len() + count))?;
+                push(scorer, line.as_ref()).map_err(at_line(rows.len() + count))?;
                 lines.next();
                 count += 1;
             }
-            let scores = scorer.score(&self.loaded.weights)?;
+            let scores = scorer.score(weights)?;
             for row in 0..count {
                 scores.check(row).map_err(at_line(rows.len()))?;
                 rows.push(scores.of_row(row).flatten().copied().collect());

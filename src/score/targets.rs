@@ -48,6 +48,22 @@ impl TargetValues<'_> {
         out.pop();
         out.push(b'\n');
     }
+
+    /// Appends a number or a list, or with several targets an object of those.
+    pub fn print_json(&self, row: usize, out: &mut Vec<u8>) {
+        let is_object = self.names.len() > 1;
+        for (index, (name, target)) in self.names.iter().zip(self.of_row(row)).enumerate() {
+            if is_object {
+                out.push(if index == 0 { b'{' } else { b',' });
+                let _ = serde_json::to_writer(&mut *out, name);
+                out.push(b':');
+            }
+            out.extend((target.len() > 1).then_some(b'['));
+            print_numbers(target, out);
+            out.extend((target.len() > 1).then_some(b']'));
+        }
+        out.extend(is_object.then_some(b'}'));
+    }
 }
 
 fn print_numbers(values: &[f32], out: &mut Vec<u8>) {

@@ -115,6 +115,14 @@ impl UnknownIds {
         }
     }
 
+    pub(super) fn columns(&self) -> &[ColumnCounts] {
+        &self.columns
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.columns.iter_mut().for_each(|it| (it.ids, it.unknown, it.is_reported) = (0, 0, false));
+    }
+
     /// Moves the counts of `other`, which was made for the same graph, into these.
     pub(super) fn take_from(&mut self, other: &mut Self) {
         for (mine, theirs) in self.columns.iter_mut().zip(&mut other.columns) {

@@ -10,6 +10,7 @@ mod data_forms;
 mod files;
 mod fuzzed_frames;
 mod hangs;
+mod http;
 mod init;
 mod launch;
 mod lost_state;

@@ -47,11 +47,11 @@ fn schema(format: u8, form: u8) -> Schema {
 
 fn check(schema: Arc<Schema>, text: &[u8]) {
     let mut batch = Batch::default();
-    if let Ok(mut parser) = LineParser::new(schema.clone(), None) {
-        parser.begin(&mut batch);
+    if let Ok(mut parser) = LineParser::new(&schema, None) {
+        clear(&mut batch, &schema);
         let good =
             text.split(|&byte| byte == b'\n').filter(|line| parser.push(line, &mut batch).is_ok()).count();
-        parser.finish(&mut batch);
+        batch.find_keys(&schema.tables);
         assert_eq!(batch.rows, good);
     }
     let mut file = tempfile::NamedTempFile::new().unwrap();

@@ -1,10 +1,9 @@
 //! Puts the layers together for one file, or for lines that come one at a time.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Once};
+use std::sync::Once;
 
 use super::cells::{CellSplitter, SplitRow};
-use super::encode::clear;
 use super::encoder::Encoder;
 use super::header::{TableLayout, first_records, unwanted_labels};
 use super::records::{BYTE_ORDER_MARK, MAX_LINE_BYTES, Records};
@@ -231,7 +230,6 @@ pub(crate) fn check_text(head: &[u8]) -> Result<()> {
 
 /// Parses lines that have no file and no header around them.
 pub(crate) struct LineParser {
-    schema: Arc<Schema>,
     parser: FileParser,
     /// For rows of a table that lack the labels.
     unlabelled: Option<FileParser>,
@@ -240,8 +238,8 @@ pub(crate) struct LineParser {
 
 impl LineParser {
     /// `columns` replaces those of the net's `data(...)`.
-    pub(crate) fn new(schema: Arc<Schema>, columns: Option<&[String]>) -> Result<Self> {
-        let encoder = Encoder::new(&schema, &[]);
+    pub(crate) fn new(schema: &Schema, columns: Option<&[String]>) -> Result<Self> {
+        let encoder = Encoder::new(schema, &[]);
         let optional = unwanted_labels(&schema.label_columns, &encoder.columns);
         let columns = columns.unwrap_or(&schema.layout.columns).to_vec();
         let layout = DataLayout { columns, ..schema.layout.clone() };
@@ -257,18 +255,13 @@ impl LineParser {
             let table = TableLayout::of(&layout, &layout.columns, &encoder.columns)?;
             if rest.len() < layout.columns.len() {
                 let table = TableLayout::of(&layout, &rest, &encoder.columns)?;
-                unlabelled = Some(FileParser::of_table(Encoder::new(&schema, &[]), table));
+                unlabelled = Some(FileParser::of_table(Encoder::new(schema, &[]), table));
             }
             FileParser::of_table(encoder, table)
         } else {
-            FileParser::of_tokens(encoder, &schema, layout, false)?
+            FileParser::of_tokens(encoder, schema, layout, false)?
         };
-        Ok(Self { schema, parser, unlabelled, scratch: ParseScratch::default() })
-    }
-
-    /// Empties the batch.
-    pub(crate) fn begin(&self, batch: &mut Batch) {
-        clear(batch, &self.schema);
+        Ok(Self { parser, unlabelled, scratch: ParseScratch::default() })
     }
 
     /// Adds one row. A bad line leaves the batch as it was.
@@ -295,10 +288,5 @@ impl LineParser {
         let parser = self.unlabelled.as_ref().filter(fits).unwrap_or(&self.parser);
         self.scratch.prepare(line);
         parser.push(line, length, &mut self.scratch, batch).map_err(Error::input)
-    }
-
-    /// Finds the batch's keys, after its last row.
-    pub(crate) fn finish(&self, batch: &mut Batch) {
-        batch.find_keys(&self.schema.tables);
     }
 }

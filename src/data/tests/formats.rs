@@ -136,10 +136,10 @@ fn random_rows_come_back_from_every_format_with_or_without_labels() {
         for form in [0, 1] {
             assert!(read(&scoring, text(form)).unwrap() == rows, "{:?}", schema.layout);
         }
-        let (mut parser, mut batch) = (LineParser::new(Arc::new(scoring), None).unwrap(), Batch::default());
-        parser.begin(&mut batch);
+        let (mut parser, mut batch) = (LineParser::new(&scoring, None).unwrap(), Batch::default());
+        clear(&mut batch, &scoring);
         lines[..100].iter().for_each(|line| parser.push(line[dice.below(2)].as_bytes(), &mut batch).unwrap());
-        parser.finish(&mut batch);
+        batch.find_keys(&scoring.tables);
         assert!(rows_of(&batch) == rows[..100], "{:?}", schema.layout);
     }
 }
@@ -148,7 +148,7 @@ fn random_rows_come_back_from_every_format_with_or_without_labels() {
 fn a_damaged_line_never_panics_and_a_refused_one_leaves_no_trace() {
     for schema in every_format() {
         let mut dice = Dice::new(2);
-        let mut parser = LineParser::new(Arc::new(schema.clone()), None).unwrap();
+        let mut parser = LineParser::new(&schema, None).unwrap();
         let (mut batch, mut text, mut refused) = (Batch::default(), Vec::new(), 0);
         for _ in 0..3000 {
             let (good, [line, _]) = random_row(&schema.layout, &mut dice);
@@ -157,7 +157,7 @@ fn a_damaged_line_never_panics_and_a_refused_one_leaves_no_trace() {
                 let at = dice.below(damaged.len());
                 damaged[at] = dice.pick(b" \t,:|\"'#-e9\r\n\xff");
             }
-            parser.begin(&mut batch);
+            clear(&mut batch, &schema);
             parser.push(line.as_bytes(), &mut batch).unwrap();
             if parser.push(&damaged, &mut batch).is_err() {
                 parser.push(line.as_bytes(), &mut batch).unwrap();

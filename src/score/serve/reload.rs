@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::statistics::ServerStatistics;
 use super::workers::{ServeOptions, WorkerPool};
 use crate::error::{Error, Result};
 use crate::model::{Delta, FileVersion, ModelFiles, Weights};
@@ -57,8 +58,9 @@ impl Reloader {
     }
 
     /// Puts a newer model in place, if one is ready.
-    pub fn update(&self, pool: &mut WorkerPool) {
+    pub fn update(&self, pool: &mut WorkerPool, statistics: &mut ServerStatistics) {
         if let Ok(fresh) = self.fresh.try_recv() {
+            pool.collect_checks(statistics);
             let _ = self.retired.send(std::mem::replace(pool, fresh));
         }
     }
@@ -147,7 +149,7 @@ impl FolderWatcher {
                 }
             }
         }
-        WorkerPool::new(weights, &self.options)
+        WorkerPool::new(weights, wanted, &self.options)
             .map_err(|error| error.at(wanted[tried.len() - 1].path.display()))
     }
 

@@ -1,22 +1,32 @@
-//! Turns a batch of lines into replies. Each thread takes a run of the lines all the way from text to text.
+//! Turns a batch of rows into replies. Each thread takes a run of the rows all the way from text to text.
 
-use super::connection::error_line;
+use std::ops::Range;
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use super::statistics::ServerStatistics;
 use crate::error::{Error, Result};
-use crate::model::Weights;
+use crate::model::{FileVersion, Weights};
 use crate::score::checks::ScoreChecks;
-use crate::score::lines::LineScorer;
+use crate::score::rows::RowScorer;
 use crate::score::scorer::graph_of_targets;
 use crate::team::Team;
 
 /// Each worker copies the dense weights. A net with more gets one worker, whose layers use all threads.
 const MAX_COPIED_WEIGHTS: usize = 2 << 20;
-/// Fewer lines are scored sooner than another thread wakes.
-const MIN_WORKER_LINES: usize = 32;
+/// Fewer rows are scored sooner than another thread wakes.
+const MIN_WORKER_ROWS: usize = 32;
 /// The first few rows are often a probe, or one new user's.
 const MIN_CHECKED_ROWS: u64 = 100;
 
 #[derive(Clone)]
 pub(crate) struct ServeOptions {
+    /// The address of the line protocol.
+    pub listen: Option<String>,
+    pub http: Option<String>,
+    /// The model's name in HTTP routes.
+    pub name: String,
     /// The layers to give. Empty for the net's outputs.
     pub targets: Vec<String>,
     /// What each line holds. Empty for the columns of the net's `data(...)`.
@@ -24,101 +34,109 @@ pub(crate) struct ServeOptions {
     pub team: Team,
 }
 
-/// Lines, end to end.
+/// Where a row's text lies among the batch's bytes.
+enum RowText {
+    Line(Range<usize>),
+    /// A JSON object, and the one that its request's instances share.
+    Object {
+        own: Range<usize>,
+        context: Range<usize>,
+    },
+    Refused(Error),
+}
+
+/// The rows that are scored together.
 #[derive(Default)]
-struct PackedLines {
+pub(super) struct RowBatch {
     bytes: Vec<u8>,
-    ends: Vec<usize>,
+    rows: Vec<RowText>,
 }
 
-impl PackedLines {
-    fn clear(&mut self) {
-        self.bytes.clear();
-        self.ends.clear();
-    }
-
-    fn get(&self, index: usize) -> &[u8] {
-        &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
-    }
-
-    fn push(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        write(&mut self.bytes);
-        self.ends.push(self.bytes.len());
-    }
-}
-
-/// The lines that are scored together.
-#[derive(Default)]
-pub(super) struct LineBatch {
-    lines: PackedLines,
-    /// The lines that were refused before parsing, by rising number.
-    refused: Vec<(usize, Error)>,
-}
-
-impl LineBatch {
+impl RowBatch {
     pub fn clear(&mut self) {
-        self.lines.clear();
-        self.refused.clear();
+        self.bytes.clear();
+        self.rows.clear();
     }
 
-    pub fn push(&mut self, line: Result<&[u8]>) {
-        let line = line.unwrap_or_else(|error| {
-            self.refused.push((self.lines(), error));
-            &[]
-        });
-        self.lines.push(|bytes| bytes.extend_from_slice(line));
+    pub fn push_line(&mut self, line: Result<&[u8]>) {
+        let row = line.map_or_else(RowText::Refused, |line| RowText::Line(self.append(line)));
+        self.rows.push(row);
     }
 
-    pub fn lines(&self) -> usize {
-        self.lines.ends.len()
+    pub fn push_objects<'a>(&mut self, context: &str, objects: impl Iterator<Item = &'a str>) {
+        let context = self.append(context.as_bytes());
+        for object in objects {
+            let own = self.append(object.as_bytes());
+            self.rows.push(RowText::Object { own, context: context.clone() });
+        }
+    }
+
+    fn append(&mut self, text: &[u8]) -> Range<usize> {
+        self.bytes.extend_from_slice(text);
+        self.bytes.len() - text.len()..self.bytes.len()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows.len()
     }
 
     pub fn bytes(&self) -> usize {
-        self.lines.bytes.len()
-    }
-
-    fn line(&self, number: usize) -> Result<&[u8]> {
-        match self.refused.binary_search_by_key(&number, |(number, _)| *number) {
-            Ok(place) => Err(self.refused[place].1.clone()),
-            Err(_) => Ok(self.lines.get(number)),
-        }
+        self.bytes.len()
     }
 }
 
 /// Aligned so that no two threads write to one cache line.
 #[repr(align(128))]
 struct ScoringWorker {
-    scorer: LineScorer,
-    /// For each line, why it is no row.
-    errors: Vec<Option<Error>>,
-    replies: PackedLines,
+    scorer: RowScorer,
+    /// For each row, where its reply lies in `text`, or why it has none.
+    replies: Vec<Result<Range<usize>>>,
+    text: Vec<u8>,
 }
 
 impl ScoringWorker {
-    fn answer<'a>(&mut self, weights: &Weights, lines: impl Iterator<Item = Result<&'a [u8]>>) {
+    fn answer(&mut self, weights: &Weights, bytes: &[u8], mut rows: &[RowText]) {
         self.replies.clear();
-        self.scorer.begin();
-        for line in lines {
-            if self.scorer.is_full() {
-                self.score(weights);
-                self.scorer.begin();
+        self.text.clear();
+        let mut context_in_use = None;
+        while !rows.is_empty() {
+            let first = self.replies.len();
+            self.scorer.begin();
+            for row in rows {
+                let pushed = match row {
+                    RowText::Line(line) => self.scorer.push_line(&bytes[line.clone()]),
+                    RowText::Object { own, context } => {
+                        if context_in_use.replace(context) != Some(context) {
+                            self.scorer.set_context(&bytes[context.clone()]);
+                        }
+                        self.scorer.push_object(&bytes[own.clone()])
+                    }
+                    RowText::Refused(error) => Err(error.clone()),
+                };
+                self.replies.push(pushed.map(|()| 0..0));
+                if self.scorer.is_full() {
+                    break;
+                }
             }
-            self.errors.push(line.and_then(|line| self.scorer.push(line)).err());
+            let (pushed, rest) = rows.split_at(self.replies.len() - first);
+            self.score(weights, pushed);
+            rows = rest;
         }
-        self.score(weights);
     }
 
-    fn score(&mut self, weights: &Weights) {
-        let (scores, mut rows) = (self.scorer.score(weights), 0..);
-        for error in self.errors.drain(..) {
-            self.replies.push(|reply| {
-                let printed = error.map_or(Ok(()), Err).and_then(|()| {
-                    let (scores, row) = (scores.as_ref().map_err(Error::clone)?, rows.next().unwrap_or(0));
-                    scores.check(row).map(|()| scores.print(row, reply))
-                });
-                if let Err(error) = printed {
-                    reply.extend(error_line(&error.to_string()));
+    /// Fills in the last replies, which are those of `rows`.
+    fn score(&mut self, weights: &Weights, rows: &[RowText]) {
+        let (scores, first) = (self.scorer.score(weights), self.replies.len() - rows.len());
+        let parsed = self.replies[first..].iter_mut().zip(rows).filter(|(reply, _)| reply.is_ok());
+        for (index, (reply, row)) in parsed.enumerate() {
+            *reply = scores.as_ref().map_err(Error::clone).and_then(|scores| {
+                scores.check(index)?;
+                let start = self.text.len();
+                match row {
+                    RowText::Object { .. } => scores.print_json(index, &mut self.text),
+                    _ => scores.print(index, &mut self.text),
                 }
+                Ok(start..self.text.len())
             });
         }
     }
@@ -127,48 +145,75 @@ impl ScoringWorker {
 /// A model that is ready to serve.
 pub(super) struct WorkerPool {
     pub weights: Weights,
+    /// When the newest of its files was.
+    pub written: SystemTime,
+    pub metadata: Value,
+    /// How many numbers a row's scores are.
+    pub width: usize,
+    /// The most rows that a batch should have.
+    pub batch_rows: usize,
     workers: Vec<ScoringWorker>,
     team: Team,
-    /// What all workers had seen at the last `warn`.
+    /// What all workers had seen when it was last collected.
     checks: ScoreChecks,
-    /// The most lines that a batch should have.
-    pub batch_lines: usize,
 }
 
 impl WorkerPool {
-    pub fn new(weights: Weights, options: &ServeOptions) -> Result<Self> {
-        let ServeOptions { targets, columns, team } = options;
+    pub fn new(weights: Weights, files: &[FileVersion], options: &ServeOptions) -> Result<Self> {
+        let ServeOptions { targets, columns, team, .. } = options;
         let graph = graph_of_targets(&weights, targets)?;
         let is_small = weights.dense(&weights.select(&graph)?).len() <= MAX_COPIED_WEIGHTS;
         let (count, worker_team) = if is_small { (team.threads(), Team::new(1)) } else { (1, team.clone()) };
         let worker = |_| {
-            let scorer = LineScorer::new(&weights, &graph, columns, &worker_team)?;
-            Ok(ScoringWorker { scorer, errors: Vec::new(), replies: PackedLines::default() })
+            let scorer = RowScorer::new(&weights, &graph, columns, &worker_team)?;
+            Ok(ScoringWorker { scorer, replies: Vec::new(), text: Vec::new() })
         };
         let workers = (0..count).map(worker).collect::<Result<Vec<_>>>()?;
-        let batch_lines = count * workers[0].scorer.batch_rows();
-        Ok(Self { weights, workers, team: team.clone(), checks: ScoreChecks::new(&graph), batch_lines })
+        let scorer = &workers[0].scorer;
+        if options.listen.is_some() {
+            scorer.check_lines()?;
+        }
+        Ok(Self {
+            written: files.iter().filter_map(|file| file.modified).max().unwrap_or_else(SystemTime::now),
+            metadata: serde_json::json!({"columns": scorer.columns(), "targets": graph.outputs(), "sizes": scorer.sizes()}),
+            width: scorer.sizes().iter().sum(),
+            batch_rows: count * scorer.batch_rows(),
+            checks: ScoreChecks::new(&graph),
+            team: team.clone(),
+            weights,
+            workers,
+        })
     }
 
-    /// Logs what looks wrong in the rows that this model has scored, each thing once.
-    pub fn warn(&mut self) {
-        self.workers.iter_mut().for_each(|worker| self.checks.take_from(worker.scorer.checks()));
-        if self.checks.rows() >= MIN_CHECKED_ROWS {
+    /// Takes the workers' counts, and logs what looks wrong in this model's rows, each thing once.
+    pub fn collect_checks(&mut self, statistics: &mut ServerStatistics) {
+        let before = self.checks.rows();
+        for checks in self.workers.iter_mut().map(|it| it.scorer.checks()).filter(|checks| checks.rows() > 0)
+        {
+            for column in checks.unknown_ids.columns() {
+                statistics.add_ids(&column.name, column.ids, column.unknown);
+            }
+            self.checks.take_from(checks);
+        }
+        if self.checks.rows() > before && self.checks.rows() >= MIN_CHECKED_ROWS {
             self.checks.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         }
     }
 
-    /// A reply for each line of the batch, which must have some.
-    pub fn answer(&mut self, batch: &LineBatch) -> impl Iterator<Item = &[u8]> {
-        let lines = batch.lines();
-        let count = (lines / MIN_WORKER_LINES).clamp(1, self.workers.len());
+    /// For each row of the batch, its line or its JSON value.
+    pub fn answer(&mut self, batch: &RowBatch) -> impl Iterator<Item = Result<&[u8], &Error>> + use<'_> {
+        let rows = batch.rows();
+        let count = (rows / MIN_WORKER_ROWS).clamp(1, self.workers.len());
         let (workers, weights) = (&mut self.workers[..count], &self.weights);
         self.team.each(workers, |index, worker| {
-            let numbers = lines * index / count..lines * (index + 1) / count;
-            worker.answer(weights, numbers.map(|number| batch.line(number)));
+            worker.answer(
+                weights,
+                &batch.bytes,
+                &batch.rows[rows * index / count..rows * (index + 1) / count],
+            );
         });
-        workers
-            .iter()
-            .flat_map(|ScoringWorker { replies, .. }| (0..replies.ends.len()).map(|line| replies.get(line)))
+        workers.iter().flat_map(|ScoringWorker { replies, text, .. }| {
+            replies.iter().map(|reply| reply.as_ref().map(|range| &text[range.clone()]))
+        })
     }
 }

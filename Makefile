@@ -12,6 +12,7 @@ LINT_ENV  := target/lint-env
 .DEFAULT_GOAL := build
 .PHONY: help build test loom format lint demo static windows arm dist deploy
 .PHONY: check-platforms check-static check-mpi check-slurm check-ssh check-windows check-arm check-examples check-install
+.PHONY: lib lib-linux lib-windows check-serving
 .PHONY: lint-windows test-windows test-arm
 
 help: ## this list
@@ -78,6 +79,22 @@ dist: static windows arm ## all three, with their licences and dist/SHA256SUMS
 	cp LICENSE-MIT LICENSE-APACHE dist/
 	cd dist && sha256sum sculler sculler.exe sculler-aarch64 > SHA256SUMS
 
+# Usage: $(call library,TARGET,NAME)
+define library
+$(CROSS) $(1) build -p sculler-c --profile lib --locked --target-dir target/ship/$(2)
+install -D target/ship/$(2)/$(1)/lib/$(2) dist/$(2)
+install -m 644 bindings/c/sculler.h dist/
+endef
+
+# Without MinGW's compiler, `make lib` leaves Windows out.
+lib: lib-linux $(if $(shell command -v x86_64-w64-mingw32-gcc),lib-windows) ## dist/sculler.h, dist/libsculler.so and dist/sculler.dll
+
+lib-linux:
+	$(call library,$(LINUX),libsculler.so)
+
+lib-windows:
+	$(call library,$(WINDOWS),sculler.dll)
+
 deploy: static ## copy dist/sculler to each host of HOSTS=file, into DEST (default: bin, in the login folder)
 	tools/deploy.sh dist/sculler "$(HOSTS)" "$(or $(DEST),bin)"
 
@@ -108,6 +125,9 @@ check-examples: static ## the shell and PowerShell examples
 
 check-install: ## cargo install from git and from a package
 	$(PLATFORMS)/check-install.sh
+
+check-serving: ## the Python wheel's tests, and the HTTP, C and Python examples of docs/serving.md, on a debug build
+	tools/check_serving.sh
 
 lint-windows: ## clippy on the code as Windows sees it
 	$(CROSS) $(WINDOWS) clippy --workspace --all-targets --locked -- -D warnings

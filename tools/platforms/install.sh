@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: install.sh [static] [mpi] [slurm] [ssh] [windows] [arm]
+# Usage: install.sh [static] [mpi] [slurm] [ssh] [windows] [arm] [serving]
 # Installs the Debian packages that those builds and checks need; without arguments, all of them.
 set -euo pipefail
 
@@ -9,6 +9,7 @@ declare -A needs=(
     [slurm]="slurmctld slurmd slurm-client munge iproute2"
     [ssh]="openssh-server openssh-client iproute2 nftables procps"
     [windows]="gcc-mingw-w64-x86-64-win32 wine wine64"
+    [serving]="curl prometheus"
     [arm]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user"
 )
 (($#)) || set -- "${!needs[@]}"

@@ -1,0 +1,102 @@
+"""`train` and `eval`, which run the command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ._errors import Error
+from ._paths import COMMAND
+from ._tables import table_of
+
+
+def train(data: Any, **flags: Any) -> dict[str, Any]:
+    """Runs `sculler train`, and gives its JSON summary.
+
+    `data`, `test_data` and `valid_data` are each a path, a list of paths, a frame or a list of dicts.
+    Each keyword is a flag: `batch_size=500`, `fresh=True`, `ignore=["a", "b"]`.
+    After Ctrl-C the run saves a checkpoint, and the same call resumes it.
+    """
+    return _run("train", {"train_data": data, **flags})
+
+
+def eval(model: str | os.PathLike[str], data: Any, **flags: Any) -> dict[str, Any]:
+    """Runs `sculler eval`, and gives the loss and the metrics. `data` and the keywords are as for `train`."""
+    return _run("eval", {"model": model, "data": data, **flags})
+
+
+def _run(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="sculler-") as folder, tempfile.TemporaryFile() as output:
+        words = [str(COMMAND), command, "--json"]
+        for name, value in flags.items():
+            words += _words(name, value, Path(folder))
+        # In a session of its own it gets a terminal's Ctrl-C only from here, and so only once.
+        process = subprocess.Popen(
+            words,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
+        with process:
+            message = _watch(process)
+        if process.returncode != 0:
+            raise Error(message or f"sculler {command} ended with status {process.returncode}")
+        output.seek(0)
+        lines = output.read().splitlines()
+        # A server, or a trainer other than the first, may have no summary.
+        return json.loads(lines[-1]) if lines else {}
+
+
+def _words(name: str, value: Any, folder: Path) -> Iterator[str]:
+    flag = "--" + name.replace("_", "-")
+    is_list = isinstance(value, list | tuple)
+    if value is None or value is False:
+        return
+    if value is True:
+        yield flag
+    elif name != "data" and not name.endswith("_data"):
+        yield from (flag, ",".join(map(str, value)) if is_list else str(value))
+    elif all(isinstance(path, str | os.PathLike) for path in (value if is_list else [value])):
+        for path in value if is_list else [value]:
+            yield from (flag, os.fspath(path))
+    else:
+        file = folder / f"{name}.csv"
+        table_of(value).write_csv(file)
+        yield from (flag, str(file))
+
+
+def _watch(process: "subprocess.Popen[str]") -> str:
+    """Shows the log until the process ends, and gives its error message."""
+    log: Iterable[str] = process.stderr or []
+    try:
+        return _show(log)
+    except KeyboardInterrupt:
+        # On Windows the console has told it already.
+        if os.name != "nt":
+            process.send_signal(signal.SIGINT)
+        try:
+            sys.stderr.write(_show(log))
+        except BaseException:
+            process.kill()
+        raise
+    except BaseException:
+        process.kill()
+        raise
+
+
+def _show(log: Iterable[str]) -> str:
+    message = ""
+    for line in log:
+        if message or line.startswith("error: "):
+            message += line
+        else:
+            print(line, end="", file=sys.stderr, flush=True)
+    return message.removeprefix("error: ").rstrip()

@@ -27,6 +27,13 @@ pub(super) fn changed_inputs(old: &Graph, new: &Graph, rows: impl Fn(&str) -> us
             old.call_text(*old_node),
         ));
     }
+    let [was, is] = [old, new].map(|graph| graph.number_style().reading as u8);
+    if was != is {
+        warnings.push(format!(
+            "that run read its cells by the rules of reading={was}, and this net has reading={is}, \
+             so some may now give other ids or numbers. To keep them, put reading={was} in data(...)"
+        ));
+    }
     warnings.extend(reordered_embeddings(old, new));
     warnings.extend(changed_numbers(old, new));
     warnings

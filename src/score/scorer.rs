@@ -70,14 +70,15 @@ impl Scorer {
         })
     }
 
-    /// About what the inputs and layers of a batch take.
+    /// About what a batch takes, with the packed weights.
     pub fn memory_bytes(&self, rows: usize) -> u64 {
         self.engine.memory_bytes(rows, false).saturating_add(self.input_bytes.saturating_mul(rows as u64))
     }
 
     /// Enough rows to keep the team busy, or fewer if the rows are very wide.
     pub fn batch_rows(&self) -> usize {
-        let fitting = ROWS_A_THREAD * BYTES_A_THREAD / self.memory_bytes(ROWS_A_THREAD as usize).max(1);
+        let row_bytes = self.memory_bytes(ROWS_A_THREAD as usize) - self.memory_bytes(0);
+        let fitting = ROWS_A_THREAD * BYTES_A_THREAD / row_bytes.max(1);
         (fitting.min(ROWS_A_THREAD) as usize * self.team.threads()).clamp(1, MAX_BATCH_ROWS)
     }
 

@@ -127,6 +127,11 @@ fn init_from_names_what_the_new_net_reads_otherwise() {
         let log = log(from, to);
         assert!(!log.contains("warning"), "{to}: {log}");
     }
+    folder.write("new.net", folder.text("old.net").replace("format=csv", "format=csv, reading=1"));
+    folder
+        .run("train --net new.net --init-from old --train-data rows.csv --passes 0")
+        .ok()
+        .logged("put reading=2");
 }
 
 #[test]

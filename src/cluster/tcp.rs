@@ -25,6 +25,8 @@ use crate::os;
 
 /// Waking a sleeping thread costs more than a whole small step, so a wait begins awake.
 const SPIN: Duration = Duration::from_micros(100);
+/// Where waits are usually longer than this, that only takes time from other processes.
+const LONGEST_WAIT_TO_SPIN_FOR: Duration = Duration::from_micros(500);
 const LONGEST_SLEEP: Duration = Duration::from_millis(25);
 const BUSY_SLEEP: Duration = Duration::from_millis(1);
 /// The background thread stops reading at this many events, so that a flood waits in the kernel and not in memory.
@@ -36,6 +38,8 @@ pub(crate) struct Tcp {
     /// Whether values arrive while the owner computes, as in async and pipelined mode.
     prefetches: Arc<AtomicBool>,
     clock: Clock,
+    /// A moving average of the recent waits.
+    usual_wait: Duration,
     /// Dials so far to each endpoint. A name's addresses are tried in turn.
     dials: BTreeMap<String, usize>,
     pub endpoint_map: EndpointMap,
@@ -80,6 +84,7 @@ impl Tcp {
             background: background.thread().clone(),
             prefetches,
             clock,
+            usual_wait: Duration::ZERO,
             dials: BTreeMap::new(),
             endpoint_map: EndpointMap::default(),
         })
@@ -92,21 +97,29 @@ impl Tcp {
     /// The next event, or nothing at the deadline or after a short while.
     pub fn next(&mut self, deadline: Time) -> Option<NetEvent> {
         let mut sockets = self.sockets();
+        if let Some(event) = sockets.events.pop_front() {
+            return Some(event);
+        }
         let began = self.now();
         let deadline = deadline.min(began + LONGEST_SLEEP);
+        let spins_until =
+            began + if self.usual_wait < LONGEST_WAIT_TO_SPIN_FOR { SPIN } else { Duration::ZERO };
         let mut now = began;
         while sockets.events.is_empty() {
-            sockets.poll(if now < began + SPIN { Duration::ZERO } else { deadline.saturating_sub(now) });
+            sockets.poll(if now < spins_until { Duration::ZERO } else { deadline.saturating_sub(now) });
             now = self.now();
             if now >= deadline {
                 break;
             }
-            if now < began + SPIN && sockets.events.is_empty() {
+            if now < spins_until && sockets.events.is_empty() {
                 // The peer may be waiting for this very core.
                 thread::yield_now();
             }
         }
-        sockets.events.pop_front()
+        let event = sockets.events.pop_front();
+        drop(sockets);
+        self.usual_wait = (7 * self.usual_wait + (now - began)) / 8;
+        event
     }
 
     pub(super) fn set_checksum(&mut self, checksum: Checksum) {

@@ -44,6 +44,10 @@ impl LastCommit {
                 own.unwrap_or_default()
             )));
         }
+        // Another job has taken the place of the noted one, whose checkpoints are discarded.
+        if self.known.is_some_and(|(job, _)| job != start.job) {
+            self.forget();
+        }
         self.known = start.checkpoint.map(|checkpoint| (start.job, checkpoint));
         Ok(())
     }

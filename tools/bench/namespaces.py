@@ -92,6 +92,8 @@ def measure(sculler: Sculler, cluster: Cluster, steps: int) -> Step:
         words = [sculler.binary, "train", "--net", sculler.net("ctr-dnn"), "--train-data", data, "--json"]
         words += ["--passes", passes, "--mode", cluster.mode, "--wire", cluster.wire, "--threads", 1]
         words += ["--batch-size", cluster.batch, "--checkpoint-every", 0, "--out", sculler.out]
+        # Early in a run, metrics are merged far more often than they are later.
+        words += ["--log-every", 1_000_000]
         token, before = secrets.token_hex(16), traffic_bytes(hosts[trainers - 1], device)
         ended = wait_for_all(
             [

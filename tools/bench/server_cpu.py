@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("baseline", type=Path, help="another build, such as the last release")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    runs: dict[str, list[float]] = {"baseline": [], "sculler": [], "of that, the update": [], "TCP echo": []}
+    runs: dict[str, list[float]] = {"baseline": [], "sculler": [], "TCP echo": []}
     with tempfile.TemporaryDirectory() as name, network(1):
         folder = Path(name)
         for _ in range(args.rounds):
@@ -42,7 +42,7 @@ def main() -> None:
                 for binary in (args.baseline, args.sculler)
             )
             each_way_bytes = round(step.up_bytes / CLUSTER.trainers / 2)
-            times = (baseline.server_cpu_s, step.server_cpu_s, step.update_s, echo_s(folder, each_way_bytes))
+            times = (baseline.server_cpu_s, step.server_cpu_s, echo_s(folder, each_way_bytes))
             for seconds, each in zip(runs.values(), times, strict=True):
                 seconds.append(each)
     print(f"Each of {CLUSTER.trainers} trainers sends and receives {each_way_bytes / 1e6:.2f} MB a step.\n")

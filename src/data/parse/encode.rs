@@ -49,6 +49,21 @@ impl Encoder {
         Ok(())
     }
 
+    /// Makes room in an empty batch. Growing by doubling would leave holes all over a shuffle buffer.
+    pub fn reserve(&self, batch: &mut Batch, rows: usize) {
+        fn reserve<T>(items: &mut Vec<T>, count: usize) {
+            if items.capacity() < count {
+                *items = Vec::with_capacity(count + count / 16);
+            }
+        }
+        for (encoding, numbers) in self.numbers.iter().zip(&mut batch.numbers) {
+            reserve(numbers, rows * encoding.width());
+        }
+        for ((_, shape), bags) in self.ids.iter().zip(&mut batch.ids) {
+            reserve(&mut bags.keys, rows * shape.bags);
+        }
+    }
+
     /// Keeps the first rows, whose kept text has this length.
     pub fn truncate(&self, batch: &mut Batch, rows: usize, kept: usize) {
         for (encoding, numbers) in self.numbers.iter().zip(&mut batch.numbers) {

@@ -151,6 +151,10 @@ impl FileParser {
         self.reads("qid") || self.reads("weight")
     }
 
+    pub fn reserve(&self, batch: &mut Batch, rows: usize) {
+        self.encoder.reserve(batch, rows);
+    }
+
     /// Takes back the row that was added last, before which the kept text had this length.
     pub fn pop(&self, batch: &mut Batch, kept: usize) {
         self.encoder.truncate(batch, batch.rows - 1, kept);

@@ -1,6 +1,5 @@
 //! Parses chunks on the team, ahead of their use, and hands them back in order as blocks of rows.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,7 +14,6 @@ use crate::data::parse::{ParseScratch, clear};
 use crate::data::schema::Schema;
 use crate::error::Result;
 use crate::math::random;
-use crate::os::Arena;
 use crate::team::{Pending, Team};
 
 const MAX_BLOCKS_AHEAD: usize = 32;
@@ -40,71 +38,52 @@ pub(super) struct BlockPlace {
     pub bad_rows: Vec<BadRow>,
 }
 
-/// What all jobs of a reader share.
-pub(super) struct BlockParser {
+/// Some of a chunk's records, and the memory to parse them in.
+struct ParseJob {
+    chunk: Arc<PlacedChunk>,
+    records: Range<usize>,
+    scratch: ParseScratch,
+    rows: Batch,
+}
+
+#[derive(Clone)]
+pub(super) struct ParseRules {
     pub schema: Arc<Schema>,
     pub is_training: bool,
     pub max_bad_rows: u64,
-    pub arena: Arena<u8>,
 }
 
-struct ParsedBlock {
-    chunk: Arc<PlacedChunk>,
-    /// The records that the block had no room for.
-    rest: Range<usize>,
-    block: RowBlock,
-    bad_rows: Vec<BadRow>,
-}
-
-impl BlockParser {
-    fn parse(
-        &self,
-        chunk: Arc<PlacedChunk>,
-        mut rest: Range<usize>,
-        mut block: RowBlock,
-    ) -> Result<ParsedBlock> {
-        thread_local! {
-            // One a thread, so that it stays in that core's cache.
-            static SCRATCH: RefCell<(ParseScratch, Batch)> = RefCell::default();
-        }
-        SCRATCH.with_borrow_mut(|(scratch, rows)| {
-            let bad_rows = self.parse_rows(&chunk, &mut rest, scratch, rows);
-            block.pack(rows, &self.arena)?;
-            Ok(ParsedBlock { chunk, rest, block, bad_rows })
-        })
-    }
-
-    /// Parses records until a block is full, and leaves the others in `wanted`.
-    fn parse_rows(
-        &self,
-        placed: &PlacedChunk,
-        wanted: &mut Range<usize>,
-        scratch: &mut ParseScratch,
-        rows: &mut Batch,
-    ) -> Vec<BadRow> {
-        let PlacedChunk { chunk, file, lines_before, records_before, side_values, .. } = placed;
-        let parser = &file.parser;
-        let sample = self.schema.sample.as_ref().filter(|_| self.is_training);
+impl ParseJob {
+    /// Parses records until the block is full, and leaves the others in `records`.
+    fn run(&mut self, rules: &ParseRules) -> (RowBlock, Vec<BadRow>) {
+        let PlacedChunk { chunk, file, lines_before, records_before, side_values, .. } = &*self.chunk;
+        let (parser, scratch, mut rows) = (&file.parser, &mut self.scratch, std::mem::take(&mut self.rows));
+        let sample = rules.schema.sample.as_ref().filter(|_| rules.is_training);
         let (mut bad_rows, mut rewritten) = (Vec::new(), Vec::new());
-        let records = &chunk.records[wanted.clone()];
-        clear(rows, &self.schema);
+        let records = &chunk.records[self.records.clone()];
+        clear(&mut rows, &rules.schema);
         scratch
             .prepare(records.first().zip(records.last()).map_or(&[], |(a, b)| &chunk.text[a.start..b.end]));
-        for (index, record) in wanted.by_ref().zip(records) {
+        let split = file.planned.split;
+        parser.reserve(
+            &mut rows,
+            if split.by_range { records.len() } else { records.len().div_ceil(split.count as usize) },
+        );
+        for (index, record) in self.records.by_ref().zip(records) {
             let (number, kept) = (records_before + record.number, rows.kept.len());
             if !file.wants(number) {
                 continue;
             }
             let (text, length) = (&chunk.text[record.start..], record.end - record.start);
             let pushed = match side_values.get(index) {
-                None => parser.push(text, length, scratch, rows),
+                None => parser.push(text, length, scratch, &mut rows),
                 Some(values) => values
                     .insert(&text[..length], file.query_key(), &mut rewritten)
-                    .and_then(|()| parser.push(&rewritten, rewritten.len(), scratch, rows)),
+                    .and_then(|()| parser.push(&rewritten, rewritten.len(), scratch, &mut rows)),
             };
             if let Err(fault) = pushed {
                 bad_rows.push(BadRow { after: rows.rows, line: lines_before + record.line, fault });
-                if bad_rows.len() as u64 > self.max_bad_rows {
+                if bad_rows.len() as u64 > rules.max_bad_rows {
                     break;
                 }
             } else if let Some(sample) = sample {
@@ -113,38 +92,53 @@ impl BlockParser {
                 } else if f64::from(random::uniform(file.sample_seed, number)) < sample.keep_negatives {
                     rows.sample_weights.push((1.0 / sample.keep_negatives) as f32);
                 } else {
-                    parser.pop(rows, kept);
+                    parser.pop(&mut rows, kept);
                 }
             }
-            if count_ids(rows) * size_of::<u64>() > BLOCK_BYTES {
+            if count_ids(&rows) * size_of::<u64>() > BLOCK_BYTES {
+                // Growing by doubling has left much of it unused.
+                for bags in &mut rows.ids {
+                    bags.keys.shrink_to_fit();
+                    bags.values.shrink_to_fit();
+                }
                 break;
             }
         }
-        bad_rows
+        (RowBlock::new(rows), bad_rows)
     }
 }
 
 enum BlockTask {
     Waiting(Arc<PlacedChunk>, Range<usize>),
     /// With the job's first record.
-    Started(usize, Pending<Result<ParsedBlock>>),
+    Started(usize, Pending<(ParseJob, RowBlock, Vec<BadRow>)>),
 }
 
 pub(super) struct BlockReader {
     chunks: ChunkReader,
-    parser: Arc<BlockParser>,
+    rules: ParseRules,
     team: Team,
     tasks: VecDeque<BlockTask>,
     started: usize,
     /// What comes after the tasks.
     outcome: Option<Result<()>>,
-    pub spare_blocks: Vec<RowBlock>,
+    spare_scratch: Vec<ParseScratch>,
+    pub spare_rows: Vec<Batch>,
 }
 
 impl BlockReader {
-    pub fn new(chunks: ChunkReader, parser: BlockParser, team: &Team) -> Self {
-        let (parser, tasks, spare_blocks) = (Arc::new(parser), VecDeque::new(), Vec::new());
-        Self { chunks, parser, team: team.clone(), tasks, started: 0, outcome: None, spare_blocks }
+    pub fn new(chunks: ChunkReader, rules: ParseRules, team: &Team) -> Self {
+        let (tasks, spare_scratch, spare_rows) = Default::default();
+        Self {
+            chunks,
+            rules,
+            team: team.clone(),
+            tasks,
+            started: 0,
+            outcome: None,
+            spare_scratch,
+            spare_rows,
+        }
     }
 
     pub fn next(&mut self) -> Result<Polled<(RowBlock, BlockPlace)>> {
@@ -152,17 +146,18 @@ impl BlockReader {
         let Some(BlockTask::Started(first, pending)) = self.tasks.pop_front() else {
             return self.outcome.clone().map_or(Ok(Polled::Quiet), |outcome| outcome.map(|()| Polled::End));
         };
-        let ParsedBlock { chunk, rest, block, bad_rows } = pending.wait()?;
+        let (ParseJob { chunk, records, scratch, .. }, block, bad_rows) = pending.wait();
         self.started -= 1;
+        self.spare_scratch.push(scratch);
         let place = BlockPlace {
             file: chunk.file.clone(),
             start: (first == 0).then(|| chunk.start.clone()),
-            end: (rest.start == chunk.chunk.records.len()).then(|| chunk.end.clone()),
+            end: (records.start == chunk.chunk.records.len()).then(|| chunk.end.clone()),
             fraction: chunk.fraction,
             bad_rows,
         };
-        if !rest.is_empty() {
-            for piece in pieces(rest.clone(), rest.start - first).rev() {
+        if !records.is_empty() {
+            for piece in pieces(records.clone(), records.start - first).rev() {
                 self.tasks.push_front(BlockTask::Waiting(chunk.clone(), piece));
             }
         }
@@ -179,9 +174,14 @@ impl BlockReader {
             if let BlockTask::Waiting(chunk, records) = &self.tasks[index]
                 && (index == 0 || self.started < ahead)
             {
-                let (parser, block) = (self.parser.clone(), self.spare_blocks.pop().unwrap_or_default());
-                let (first, chunk, records) = (records.start, chunk.clone(), records.clone());
-                let pending = self.team.spawn(move || parser.parse(chunk, records, block));
+                let scratch = self.spare_scratch.pop().unwrap_or_default();
+                let rows = self.spare_rows.pop().unwrap_or_default();
+                let mut job = ParseJob { chunk: chunk.clone(), records: records.clone(), scratch, rows };
+                let (first, rules) = (records.start, self.rules.clone());
+                let pending = self.team.spawn(move || {
+                    let (block, bad_rows) = job.run(&rules);
+                    (job, block, bad_rows)
+                });
                 self.tasks[index] = BlockTask::Started(first, pending);
                 self.started += 1;
             }

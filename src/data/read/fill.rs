@@ -126,7 +126,7 @@ impl BufferFiller {
             }
         }
         let excess = (allowed < place.bad_rows.len()).then_some(allowed);
-        let usable = excess.map_or(block.rows, |excess| place.bad_rows[excess].after);
+        let usable = excess.map_or(block.rows.rows, |excess| place.bad_rows[excess].after);
         let used = self.rows_to_skip.min(usable);
         self.rows_to_skip -= used;
         self.row_cursor.rows += used;
@@ -148,7 +148,7 @@ impl BufferFiller {
         current.used = rows.end;
         self.row_cursor.rows += rows.len();
 
-        let (block_rows, place) = (current.block.rows, &current.place);
+        let (block_rows, place) = (current.block.rows.rows, &current.place);
         let share = if block_rows > 0 { rows.end as f64 / block_rows as f64 } else { 1.0 };
         self.fraction = Some(current.fraction_before + share * (place.fraction - current.fraction_before));
         self.buffer.start.is_cut_short = self.may_cut_short
@@ -166,7 +166,7 @@ impl BufferFiller {
                 is_full |= cursor.offset.is_none() && cursor.finished.is_some();
                 self.row_cursor = RowCursor { cursor, rows: 0, bad_rows: self.bad_rows };
             }
-            self.blocks.spare_blocks.extend(Arc::into_inner(current.block));
+            self.blocks.spare_rows.extend(Arc::into_inner(current.block).map(|block| block.rows));
         }
         Ok(is_full.then_some(FillState::Full))
     }
@@ -198,6 +198,6 @@ impl BufferFiller {
     /// Takes back a drained buffer's memory, unless a job still reads it.
     pub fn recycle(&mut self, buffer: Arc<ShuffleBuffer>) {
         let Some(buffer) = Arc::into_inner(buffer) else { return };
-        buffer.give_memory_to(&mut self.buffer, &mut self.blocks.spare_blocks);
+        buffer.give_memory_to(&mut self.buffer, &mut self.blocks.spare_rows);
     }
 }

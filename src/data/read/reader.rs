@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::blocks::{BlockParser, BlockReader};
+use super::blocks::{BlockReader, ParseRules};
 use super::chunks::ChunkReader;
 use super::fill::{BufferFiller, FillState};
 use super::limits::{AHEAD_BYTES, MemoryLimits};
@@ -86,9 +86,8 @@ impl BatchReader {
             (position.start.rows, position.taken, position.start.bad_rows) = (0, 0, position.skipped_rows);
         }
         let (has_known_size, max_bad_rows) = (parts.never_waits(), plan.source.max_bad_rows);
-        let (is_training, arena) = (options.training, Default::default());
-        let parser = BlockParser { schema: schema.clone(), is_training, max_bad_rows, arena };
-        let blocks = BlockReader::new(ChunkReader::new(parts, team), parser, team);
+        let rules = ParseRules { schema: schema.clone(), is_training: options.training, max_bad_rows };
+        let blocks = BlockReader::new(ChunkReader::new(parts, team), rules, team);
         let limits = MemoryLimits::new(options, 1 + u64::from(fills_ahead(&options, team)));
         let filler = BufferFiller::new(blocks, options, limits, max_bad_rows, &position);
         let (rows_to_skip, buffer) = (position.taken, Arc::new(ShuffleBuffer::empty_at(position, 0.0)));

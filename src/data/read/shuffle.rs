@@ -11,9 +11,9 @@ use crate::batch::{Bags, Batch};
 use crate::data::parse::clear;
 use crate::data::schema::Schema;
 use crate::error::Result;
-use crate::math::{prefetch_row, random};
+use crate::math::{copy_row, prefetch_row, random, with_avx2};
 
-const PREFETCH_ROWS: usize = 8;
+const PREFETCH_ROWS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct ShuffleBuffer {
@@ -56,8 +56,8 @@ impl ShuffleBuffer {
     }
 
     /// Passes the memory of a drained buffer on.
-    pub fn give_memory_to(mut self, next: &mut Self, spare_blocks: &mut Vec<RowBlock>) {
-        spare_blocks.extend(self.blocks.drain(..).filter_map(Arc::into_inner));
+    pub fn give_memory_to(mut self, next: &mut Self, spare_rows: &mut Vec<Batch>) {
+        spare_rows.extend(self.blocks.drain(..).filter_map(Arc::into_inner).map(|block| block.rows));
         if next.order.capacity() < self.order.capacity() {
             self.order.clone_from(&next.order);
             next.order = self.order;
@@ -80,10 +80,16 @@ impl ShuffleBuffer {
             limits.check_batch(order.iter().map(|row| size(row).ids).sum())?;
         }
         batch.rows = order.len();
-        if let Some(first) = self.blocks.first() {
-            self.copy_packed(first, order, batch);
+        if !order.is_empty() {
+            for (input, out) in batch.numbers.iter_mut().enumerate() {
+                self.copy(order, out, |rows| &rows.numbers[input]);
+            }
+            self.copy(order, &mut batch.sample_weights, |rows| &rows.sample_weights);
             for (input, out) in batch.ids.iter_mut().enumerate() {
-                if !first.ragged[input].ends.is_empty() {
+                if self.blocks[0].rows.ids[input].ends.is_empty() {
+                    self.copy(order, &mut out.keys, |rows| &rows.ids[input].keys);
+                    self.copy(order, &mut out.values, |rows| &rows.ids[input].values);
+                } else {
                     self.copy_bags(order, input, out);
                 }
             }
@@ -95,25 +101,41 @@ impl ShuffleBuffer {
         Ok(())
     }
 
-    /// Fetches each group of rows from memory while it copies the group before.
-    fn copy_packed(&self, any_block: &RowBlock, order: &[(u32, u32)], batch: &mut Batch) {
-        let (mut fetched, mut count) = ([&[][..]; PREFETCH_ROWS], 0);
-        for group in order.chunks(PREFETCH_ROWS) {
-            let before = fetched;
-            for (&(block, row), slot) in group.iter().zip(&mut fetched) {
-                *slot = self.blocks[block as usize].packed_row(row as usize);
-                prefetch_row(slot);
-            }
-            any_block.unpack(&before[..count], batch);
-            count = group.len();
+    /// Copies from an array that has the same number of items for every row.
+    fn copy<T: Copy + Default>(
+        &self,
+        order: &[(u32, u32)],
+        out: &mut Vec<T>,
+        array: impl Fn(&Batch) -> &Vec<T>,
+    ) {
+        let width = array(&self.blocks[0].rows).len() / self.blocks[0].rows.rows;
+        if width == 0 {
+            return;
         }
-        any_block.unpack(&fetched[..count], batch);
+        out.resize(order.len() * width, T::default());
+        let mut rows = [&[][..]; PREFETCH_ROWS];
+        // Each round finds and fetches one row, and copies the one that was found `PREFETCH_ROWS` rounds earlier.
+        with_avx2(
+            #[inline(always)]
+            || {
+                for at in 0..order.len() + PREFETCH_ROWS {
+                    let slot = &mut rows[at % PREFETCH_ROWS];
+                    if let Some(place) = at.checked_sub(PREFETCH_ROWS) {
+                        copy_row(slot, &mut out[place * width..][..width]);
+                    }
+                    if let Some(&(block, row)) = order.get(at) {
+                        *slot = &array(&self.blocks[block as usize].rows)[row as usize * width..][..width];
+                        prefetch_row(slot);
+                    }
+                }
+            },
+        );
     }
 
     fn copy_bags(&self, order: &[(u32, u32)], input: usize, out: &mut Bags) {
-        let width = self.blocks[0].ragged[input].ends.len() / self.blocks[0].rows;
+        let width = self.blocks[0].rows.ids[input].ends.len() / self.blocks[0].rows.rows;
         for &(block, row) in order {
-            let (bags, first) = (&self.blocks[block as usize].ragged[input], row as usize * width);
+            let (bags, first) = (&self.blocks[block as usize].rows.ids[input], row as usize * width);
             let (start, ends) =
                 (first.checked_sub(1).map_or(0, |before| bags.ends[before]), &bags.ends[first..][..width]);
             let (ids, base) = (start as usize..ends[width - 1] as usize, out.keys.len() as u32);

@@ -9,6 +9,7 @@ use crate::math::counts_to_starts;
 pub(crate) const SHARDS: usize = 256;
 
 /// A key is a hash, so its top byte spreads evenly, and key order is also shard order.
+#[inline]
 pub(crate) fn shard_of(key: u64) -> usize {
     (key >> 56) as usize
 }

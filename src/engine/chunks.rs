@@ -7,14 +7,12 @@ use std::ops::Range;
 
 use super::plan::{LossTerm, MIN_TASK_WORK, NetPlan, PlannedLayer};
 use super::sparse::{ChunkIds, SortedIds, id_work};
-use crate::math::{AlignedFloats, Parallel, gemm};
+use crate::math::{AlignedFloats, Parallel, kernel};
 use crate::ops::{BackwardRows, BatchInputs, GradientState, InputGradients, LayerRows, ValueSource};
 use crate::team::{Team, name_task};
 
 /// A chunk reads all the weights, so it needs this many rows to be worth that.
 const MIN_ROWS: usize = 24;
-/// Its values for one layer should stay in the second-level cache until the next layer has read them.
-const MAX_LAYER_FLOATS: usize = 80 << 10;
 
 #[derive(Default)]
 pub(super) struct LayerBuffers {
@@ -104,12 +102,12 @@ pub(super) fn run(
 
 /// The chunks' rows. They shrink towards the end, so that the threads finish together.
 fn cut(threads: usize, plan: &NetPlan, inputs: &BatchInputs, is_training: bool) -> Vec<Range<usize>> {
-    let (rows, tile) = (inputs.batch.rows, gemm::tile_rows());
+    let (rows, best) = (inputs.batch.rows, kernel().best_sizes());
     let id_work: usize = plan.tables.iter().map(|table| id_work(plan, table, inputs.batch)).sum();
     let row_work = plan.row_work * (1 + usize::from(is_training)) + id_work / rows.max(1);
     let widest = plan.layers.iter().map(|layer| layer.plan.width).max().unwrap_or(1);
     let fewest = MIN_TASK_WORK.div_ceil(row_work).max(MIN_ROWS);
-    let most = (MAX_LAYER_FLOATS / widest).max(4 * MIN_ROWS).max(fewest);
+    let most = (best.chunk_floats / widest).max(4 * MIN_ROWS).max(fewest);
     let (mut chunks, mut start) = (Vec::new(), 0);
     while start < rows {
         let left = rows - start;
@@ -118,7 +116,7 @@ fn cut(threads: usize, plan: &NetPlan, inputs: &BatchInputs, is_training: bool) 
         } else {
             (left / (2 * threads)).clamp(fewest, most)
         };
-        let len = len.next_multiple_of(tile);
+        let len = len.next_multiple_of(best.tile_rows);
         let end = if left < len + fewest / 2 { rows } else { start + len };
         chunks.push(std::mem::replace(&mut start, end)..end);
     }

@@ -57,26 +57,7 @@ pub(super) fn sum(
     // Each with its work.
     let mut tasks = vec![(batch.rows * OBSERVE_WORK, GradientTask::Observe(observe))];
     gradients.dense.resize(plan.tensors.last().map_or(0, |last| last.range.end), 0.0);
-    let product_work: usize =
-        plan.tensors.iter().zip(&pairs).map(|(it, pairs)| it.range.len() * pairs.len()).sum();
-    let mut dense = &mut gradients.dense[..];
-    for ((tensor, terms), pairs) in plan.tensors.iter().zip(&terms).zip(&pairs) {
-        let sums = dense.split_off_mut(..tensor.range.len()).expect("the tensors lie end to end");
-        if let (Some([rows, columns]), [_, ..]) = (tensor.matrix, &pairs[..]) {
-            let count =
-                (product_tasks(team.threads()) * sums.len() * pairs.len() + product_work / 2) / product_work;
-            let cut = TransposedTask::cut(
-                kernel(),
-                inputs.precision,
-                count,
-                pairs,
-                MatrixMut::new(sums, rows, columns),
-            );
-            tasks.extend(cut.into_iter().map(|task| (task.work(), GradientTask::Product(task))));
-        } else {
-            tasks.push((batch.rows * sums.len().max(16) * ADD_WORK, GradientTask::RowSums(terms, sums)));
-        }
-    }
+    tensor_tasks(team.threads(), plan, inputs, &terms, &pairs, &mut gradients.dense, &mut tasks);
     gradients.tables.resize_with(plan.tables.len(), Vec::new);
     gradients.counts.resize_with(plan.tables.len(), Vec::new);
     for (index, (sums, counts)) in gradients.tables.iter_mut().zip(&mut gradients.counts).enumerate() {
@@ -109,6 +90,47 @@ pub(super) fn sum(
         }
         GradientTask::Observe(observe) => observe(),
     });
+}
+
+/// `terms` and `pairs` have an item for each tensor.
+fn tensor_tasks<'a>(
+    threads: usize,
+    plan: &NetPlan,
+    inputs: &BatchInputs,
+    terms: &'a [Vec<TensorGradient<'a>>],
+    pairs: &'a [Vec<[Matrix<'a>; 2]>],
+    mut dense: &'a mut [f32],
+    tasks: &mut Vec<(usize, GradientTask<'a>)>,
+) {
+    let mut outputs: Vec<_> = plan.tensors.iter().map(|it| dense.split_off_mut(..it.range.len())).collect();
+    let work = |index: usize| plan.tensors[index].range.len() * pairs[index].len();
+    let all_work: usize = (0..pairs.len()).map(work).sum();
+    for (index, (tensor, pairs)) in plan.tensors.iter().zip(pairs).enumerate() {
+        let (Some([rows, columns]), Some(&(layer, _)), [_, ..]) =
+            (tensor.matrix, tensor.users.first(), &pairs[..])
+        else {
+            continue;
+        };
+        let Some(output) = outputs[index].take() else { continue };
+        // A tensor that sums the rows of the same gradients is a bias, which the product can sum on its way.
+        let mut others = plan.layers[layer].plan.tensors.iter().map(|&(other, _)| other);
+        let bias =
+            others.find(|&other| sums_gradients_of(&terms[other], pairs)).and_then(|it| outputs[it].take());
+        let (count, output) = (
+            (product_tasks(threads) * work(index) + all_work / 2) / all_work,
+            MatrixMut::new(output, rows, columns),
+        );
+        let cut = TransposedTask::cut(kernel(), inputs.precision, count, pairs, output, bias);
+        tasks.extend(cut.into_iter().map(|task| (task.work(), GradientTask::Product(task))));
+    }
+    for (terms, sums) in terms.iter().zip(outputs).filter_map(|(terms, sums)| Some((terms, sums?))) {
+        tasks.push((inputs.batch.rows * sums.len().max(16) * ADD_WORK, GradientTask::RowSums(terms, sums)));
+    }
+}
+
+fn sums_gradients_of(terms: &[TensorGradient], pairs: &[[Matrix; 2]]) -> bool {
+    let is_same = |(term, pair): (&TensorGradient, &[Matrix; 2])| matches!(term, TensorGradient::RowSum(rows) if rows.is_same(pair[1]));
+    terms.len() == pairs.len() && terms.iter().zip(pairs).all(is_same)
 }
 
 /// Every task gets its factors ready anew, so there are only enough to let the threads finish together.

@@ -1,24 +1,37 @@
 //! Memory for matrices.
 
-use std::ops::{Deref, DerefMut};
+use std::alloc::{Layout, handle_alloc_error};
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::LazyLock;
 
+use crate::os::{Arena, ArenaSlice};
+
+/// Matrices of these sizes share huge pages, on which the products after ReLU run a tenth faster.
+/// A larger one has its own.
+const SHARED_FLOATS: Range<usize> = 32 << 10..512 << 10;
 const LINE_FLOATS: usize = 16;
 
 /// Floats that start on a cache line. Off it, every vector of a matrix product would straddle two.
 #[derive(Default)]
 pub(crate) struct AlignedFloats {
-    floats: Vec<f32>,
-    start: usize,
+    floats: ArenaSlice<f32>,
+    len: usize,
 }
 
 impl AlignedFloats {
     /// The values are left to be overwritten.
     pub fn resize(&mut self, len: usize) {
-        if self.floats.capacity() < len + LINE_FLOATS {
-            self.floats = Vec::with_capacity(len + LINE_FLOATS);
-            self.start = self.floats.as_ptr().addr().wrapping_neg() / size_of::<f32>() % LINE_FLOATS;
+        static SHARED: LazyLock<Arena<f32>> = LazyLock::new(Arena::default);
+        if self.floats.len() < len {
+            // One that grows would leave holes in the shared pages.
+            let is_shared = std::mem::take(&mut self.floats).is_empty() && SHARED_FLOATS.contains(&len);
+            let floats =
+                if is_shared { SHARED.take(len.next_multiple_of(LINE_FLOATS)) } else { ArenaSlice::new(len) };
+            self.floats = floats.unwrap_or_else(|_| {
+                handle_alloc_error(Layout::array::<f32>(len).unwrap_or(Layout::new::<f32>()))
+            });
         }
-        self.floats.resize(self.start + len, 0.0);
+        self.len = len;
     }
 }
 
@@ -27,13 +40,13 @@ impl Deref for AlignedFloats {
 
     #[inline]
     fn deref(&self) -> &[f32] {
-        &self.floats[self.start..]
+        &self.floats[..self.len]
     }
 }
 
 impl DerefMut for AlignedFloats {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
-        &mut self.floats[self.start..]
+        &mut self.floats[..self.len]
     }
 }

@@ -59,6 +59,14 @@ impl<T: Zeroable> ArenaSlice<T> {
         let mut region = Region::new(len)?;
         Ok(Self { start: NonNull::from(&mut region[..]).cast(), len, slab: Some(Arc::new(region)) })
     }
+
+    /// Some of its items. Unlike a new borrow, asking again leaves earlier pointers valid.
+    #[inline(always)]
+    pub(crate) fn pointer(&mut self, start: usize, len: usize) -> NonNull<[T]> {
+        assert!(start <= self.len && len <= self.len - start);
+        // SAFETY: `start` lies within the slice, or at its end.
+        NonNull::slice_from_raw_parts(unsafe { self.start.add(start) }, len)
+    }
 }
 
 impl<T: Zeroable> Default for ArenaSlice<T> {

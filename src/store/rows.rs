@@ -1,5 +1,7 @@
 //! The rows of one virtual shard. A row keeps its number for life, and a freed number is used again.
 
+use std::ptr::NonNull;
+
 use super::index::{ABSENT, Bucket, RowIndex};
 use crate::batch::shard_of;
 use crate::error::{Error, Result};
@@ -62,6 +64,7 @@ impl Rows {
         4 * self.stride * self.peak_len() + self.index.bytes()
     }
 
+    #[inline(always)]
     pub fn index(&self) -> &RowIndex {
         &self.index
     }
@@ -92,6 +95,13 @@ impl Rows {
     pub fn cells_mut(&mut self, row: u32) -> &mut [f32] {
         let head = self.head;
         &mut self.floats_mut(row)[head..]
+    }
+
+    /// Stays valid until the rows are used in another way.
+    #[inline(always)]
+    pub fn cells_pointer(&mut self, row: u32) -> NonNull<[f32]> {
+        let (chunk, start) = self.place(row);
+        self.chunks[chunk].pointer(start + self.head, self.stride - self.head)
     }
 
     /// How many steps ago the row was stamped, modulo 2³².

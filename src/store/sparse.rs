@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::ptr::NonNull;
 
 use super::bounds::{BoundedShard, NewIds, ShardQueues};
 use super::index::ABSENT;
@@ -147,10 +148,10 @@ impl TableTask<'_> {
             admitted.map_err(|error| error.at(format_args!("table {:?}", self.spec.name)))?;
             discarded.clear();
             discarded.resize(dim * (1 + self.spec.optimizer.slots()), 0.0);
-            let first_shard = self.shards.start;
-            let mut targets =
+            let (first_shard, discarded) = (self.shards.start, NonNull::from(&mut discarded[..]));
+            let mut updated =
                 UpdatedRows { shards: self.rows, first_shard, keys: pushed.keys, found, discarded };
-            let finite = self.update.sparse(dim, &mut targets, pushed.gradients);
+            let finite = self.update.sparse(dim, &mut updated, pushed.gradients);
             if finite { Ok(()) } else { Err(not_finite("table", &self.spec.name, now)) }
         })
     }
@@ -276,15 +277,16 @@ struct UpdatedRows<'a> {
     keys: &'a [u64],
     found: &'a [u32],
     /// Takes the updates of ids that have no row, which is cheaper than sifting out their gradients.
-    discarded: &'a mut [f32],
+    discarded: NonNull<[f32]>,
 }
 
-impl math::TouchedRows for UpdatedRows<'_> {
+// SAFETY: the shards are borrowed and used for nothing else, and the discarded row outlives the update.
+unsafe impl math::TouchedRows for UpdatedRows<'_> {
     #[inline(always)]
-    fn row(&mut self, index: usize) -> &mut [f32] {
+    fn row(&mut self, index: usize) -> NonNull<[f32]> {
         match self.found[index] {
             ABSENT => self.discarded,
-            row => self.shards[shard_of(self.keys[index]) - self.first_shard].cells_mut(row),
+            row => self.shards[shard_of(self.keys[index]) - self.first_shard].cells_pointer(row),
         }
     }
 }

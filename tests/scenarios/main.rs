@@ -32,5 +32,6 @@ mod serving;
 mod ssh;
 mod stopping;
 mod streaming;
+mod threads;
 mod warm_start;
 mod watching;

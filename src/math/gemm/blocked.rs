@@ -51,6 +51,9 @@ impl LaneJob for BlockedProduct<'_> {
                     } else {
                         None
                     };
+                    if listed.is_some_and(|listed| listed.len() == AHEAD) && to.is_resumed && !to.is_last {
+                        continue;
+                    }
                     let rounds = listed.map_or(terms, |listed| listed.len() - AHEAD) / ROUND;
                     let next = rows.end..height.min(rows.end + L::TILE_ROWS);
                     let (output, _, activated) = to.part(&next, &columns).views();

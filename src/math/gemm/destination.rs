@@ -36,6 +36,8 @@ pub(super) struct Destination<'a> {
     pub activation: Activation,
     /// Whether no later block of the depth goes on with the sums.
     pub is_last: bool,
+    /// Whether the sums start from the output.
+    pub is_resumed: bool,
 }
 
 impl<'a> Destination<'a> {
@@ -57,7 +59,7 @@ impl<'a> Destination<'a> {
                 (it, Some(outputs.part(&(top..top + rows), &(left..left + columns))))
             }
         };
-        Self { output, start, activation, activated, is_last: true }
+        Self { output, start, activation, activated, is_last: true, is_resumed: false }
     }
 
     /// The output; the start, unless that is zero; and the outputs of an activation that is to be derived.
@@ -83,7 +85,7 @@ impl<'a> Destination<'a> {
 
     /// The same output, with sums that start from what it holds.
     pub fn added_to(self) -> Self {
-        Self { start: Some(self.output.addresses()), ..self }
+        Self { start: Some(self.output.addresses()), is_resumed: true, ..self }
     }
 
     /// What one block of the depth does: only the first starts the sums, and only the last finishes them.
@@ -92,6 +94,7 @@ impl<'a> Destination<'a> {
         Self {
             start: if block.start == 0 { self.start } else { Some(self.output.addresses()) },
             activation: if block.end == depth { self.activation } else { Activation::None },
+            is_resumed: self.is_resumed || block.start > 0,
             is_last: self.is_last && block.end == depth,
             ..self
         }

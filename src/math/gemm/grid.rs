@@ -49,7 +49,7 @@ impl Grid {
         if tasks < 2 || rows == 0 || columns == 0 {
             return Self { units: [1, 1], parts: [1, 1] };
         }
-        let units = [tile_rows(kernel), LANES];
+        let units = [kernel.best_sizes().tile_rows, LANES];
         let (strips, vectors) = (rows.div_ceil(units[0]), columns.div_ceil(LANES));
         let cuts = (1..=vectors.min(tasks)).map(|across| [(tasks / across).min(strips), across]);
         let task_time = |&[down, across]: &[usize; 2]| {
@@ -79,17 +79,27 @@ impl Grid {
     }
 }
 
-pub(super) fn tile_rows(kernel: Kernel) -> usize {
-    kernel.run(TileRows)
+/// The sizes that a kernel works best with.
+pub(crate) struct BestSizes {
+    /// A number of rows should be a multiple of it.
+    pub tile_rows: usize,
+    /// See `Lanes::CHUNK_FLOATS`.
+    pub chunk_floats: usize,
 }
 
-struct TileRows;
+impl Kernel {
+    pub(crate) fn best_sizes(self) -> BestSizes {
+        self.run(AskSizes)
+    }
+}
 
-impl LaneJob for TileRows {
-    type Output = usize;
+struct AskSizes;
+
+impl LaneJob for AskSizes {
+    type Output = BestSizes;
 
     #[inline(always)]
-    fn run<L: Lanes>(self) -> usize {
-        L::TILE_ROWS
+    fn run<L: Lanes>(self) -> BestSizes {
+        BestSizes { tile_rows: L::TILE_ROWS, chunk_floats: L::CHUNK_FLOATS }
     }
 }

@@ -89,6 +89,11 @@ impl<'a> Matrix<'a> {
         unsafe { Self::from_raw(values.as_ptr().cast_mut(), [rows, columns], columns) }
     }
 
+    /// Whether both are views of the same floats.
+    pub(crate) fn is_same(self, other: Self) -> bool {
+        (self.first, self.shape(), self.stride) == (other.first, other.shape(), other.stride)
+    }
+
     /// One row, any number of times.
     pub(super) fn repeated(row: &'a [f32], rows: usize) -> Self {
         Self { rows, stride: 0, ..Self::new(row, 1, row.len()) }

@@ -4,8 +4,7 @@
 //! |---|---|---|
 //! | `y = act(x w + bias)` | `pack(w)` | `multiply(x, SumStart::Bias(bias), Finish::Apply(act))` |
 //! | `dx = dy wᵀ ⊙ act'(x)` | `pack_transposed(w)` | `multiply(dy, SumStart::Zero, Finish::Derive(act, x))` |
-//! | `dw = xᵀ dy` | nothing | `TransposedTask::cut([x, dy])`, and `run` each |
-//! | `dbias` | nothing | `add_rows(dy)` |
+//! | `dw = xᵀ dy`, `dbias` | nothing | `TransposedTask::cut([x, dy])`, and `run` each |
 //!
 //! Each element is one running sum, taken in order. So its bits depend on no tile, block or thread, and
 //! not on whether zeros are skipped.
@@ -69,12 +68,7 @@ pub(crate) fn multiply_transposed(
 ) {
     let terms = [factors];
     team.for_each(
-        TransposedTask::cut(super::kernel(), precision, team.threads(), &terms, output),
+        TransposedTask::cut(super::kernel(), precision, team.threads(), &terms, output, None),
         TransposedTask::run,
     );
-}
-
-/// How many rows a tile has. A multiple of it wastes the least.
-pub(crate) fn tile_rows() -> usize {
-    grid::tile_rows(super::kernel())
 }

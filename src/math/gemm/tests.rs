@@ -94,10 +94,9 @@ impl TestLayer {
         let dw = MatrixMut::new(dw, inputs, outputs);
         let pairs = vec![[x, dy]; 1 + usize::from(self.is_used_twice)];
         team.for_each(
-            TransposedTask::cut(kernel, self.precision, team.threads(), &pairs, dw),
+            TransposedTask::cut(kernel, self.precision, team.threads(), &pairs, dw, Some(dbias)),
             TransposedTask::run,
         );
-        add_rows(dy, dbias);
         results
     }
 
@@ -132,7 +131,7 @@ impl TestLayer {
             }),
             table(rows, inputs, &|r, i| sum(outputs, &|o| dy(r, o) * w(i, o)) * slope(x(r, i).into())),
             table(inputs, outputs, &|i, o| uses * sum(rows, &|r| factor(x(r, i)) * dy(r, o))),
-            table(1, outputs, &|_, o| f64::from(OLD) + sum(rows, &|r| self.dy[r * outputs + o].into())),
+            table(1, outputs, &|_, o| uses * sum(rows, &|r| self.dy[r * outputs + o].into())),
         ]
     }
 

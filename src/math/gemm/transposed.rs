@@ -13,6 +13,7 @@ use super::destination::{Destination, Finish, SumStart};
 use super::grid::{Grid, blocks};
 use super::matrix::{Addresses, Cells, Matrix, MatrixMut};
 use super::packed::{Pack, SKINNY, panels_shape, rows_per_term, run_at, usable};
+use super::row_sums::AddRows;
 use super::skinny::SkinnyGradients;
 use super::zeros;
 use crate::math::lanes::{LANES, LaneJob, Lanes};
@@ -44,16 +45,19 @@ pub(crate) struct TransposedTask<'a> {
     rows: Range<usize>,
     columns: Range<usize>,
     output: MatrixMut<'a>,
+    bias: Option<&'a mut [f32]>,
 }
 
 impl<'a> TransposedTask<'a> {
     /// At most `tasks` tasks that together overwrite `output`. There must be a pair.
+    /// `bias` gets the sum of the rows of all `gradients`, which is cheap while they are in the cache.
     pub(crate) fn cut(
         kernel: Kernel,
         precision: Precision,
         tasks: usize,
         pairs: &'a [[Matrix<'a>; 2]],
         output: MatrixMut<'a>,
+        mut bias: Option<&'a mut [f32]>,
     ) -> Vec<Self> {
         let ([rows, columns], [_, gradients]) = (output.shape(), pairs[0]);
         let (depth, precision) = (gradients.shape()[0], usable(kernel, precision, rows, columns));
@@ -63,8 +67,11 @@ impl<'a> TransposedTask<'a> {
             true => Grid::of_tasks(kernel, tasks, [columns, rows, depth]).transposed(),
             false => Grid::of_tasks(kernel, tasks, [rows, columns, depth]),
         };
-        let task =
-            |(rows, columns, output)| Self { kernel, precision, skips_zeros, pairs, rows, columns, output };
+        let task = |(rows, columns, output): (Range<usize>, Range<usize>, _)| {
+            let bias =
+                bias.as_mut().filter(|_| rows.start == 0).and_then(|it| it.split_off_mut(..columns.len()));
+            Self { kernel, precision, skips_zeros, pairs, rows, columns, output, bias }
+        };
         grid.cut(output).into_iter().map(task).collect()
     }
 
@@ -81,6 +88,8 @@ impl<'a> TransposedTask<'a> {
         }
         let Self { kernel, precision, mut skips_zeros, .. } = self;
         let mut whole = Destination::new(self.output, [0, 0], SumStart::Zero, Finish::NONE);
+        let mut bias = self.bias;
+        bias.iter_mut().for_each(|bias| bias.fill(0.0));
         for [inputs, gradients] in self.pairs {
             let is_skinny = gradients.shape()[1] <= SKINNY;
             let (inputs, gradients) =
@@ -88,13 +97,18 @@ impl<'a> TransposedTask<'a> {
             for columns in blocks(self.columns.len(), LANES, SIDE) {
                 for rows in blocks(self.rows.len(), LANES, SIDE) {
                     let to = whole.part(&rows, &columns);
+                    let bias =
+                        bias.as_mut().filter(|_| rows.start == 0).map(|bias| &mut bias[columns.clone()]);
                     let (inputs, gradients) = (inputs.columns(rows), gradients.columns(columns.clone()));
                     SCRATCH.with_borrow_mut(|scratch| match is_skinny {
-                        true => kernel.run(SkinnyGradients { inputs, gradients, to }),
+                        true => {
+                            kernel.run(SkinnyGradients { inputs, gradients, to });
+                            bias.into_iter().for_each(|bias| kernel.run(AddRows(gradients, bias)));
+                        }
                         false => run_at(
                             kernel,
                             precision,
-                            BlockGradients { inputs, gradients, to, skips_zeros, scratch },
+                            BlockGradients { inputs, gradients, to, bias, skips_zeros, scratch },
                         ),
                     });
                 }
@@ -108,6 +122,7 @@ struct BlockGradients<'a> {
     inputs: Matrix<'a>,
     gradients: Matrix<'a>,
     to: Destination<'a>,
+    bias: Option<&'a mut [f32]>,
     skips_zeros: bool,
     scratch: &'a mut GradientScratch,
 }
@@ -117,7 +132,7 @@ impl LaneJob for BlockGradients<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self) {
-        let Self { inputs, gradients, to: weights, skips_zeros, scratch } = self;
+        let Self { inputs, gradients, to: weights, mut bias, skips_zeros, scratch } = self;
         let (GradientScratch { transposed, panels, ranks, sums }, [depth, height]) =
             (scratch, inputs.shape());
         let (left, right, to) = if skips_zeros {
@@ -131,6 +146,9 @@ impl LaneJob for BlockGradients<'_> {
         };
         for block in blocks(depth, LANES, TERMS * rows_per_term::<L>()) {
             let [left, right] = [left, right].map(|all| all.rows(block.clone()));
+            if let Some(bias) = &mut bias {
+                L::enter(AddRows(gradients.rows(block.clone()), bias));
+            }
             let copy = transposed.resized([ranks.len(), block.len()]).into_cells();
             L::enter(Transpose::<true> { from: left.addresses(), to: copy, ranks });
             let [count, len] = panels_shape::<L>(right.shape());

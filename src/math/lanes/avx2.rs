@@ -26,6 +26,9 @@ macro_rules! halves {
 impl Lanes for Avx2 {
     const TILE_ROWS: usize = 6;
     const TILE_VECTORS: usize = 1;
+    // A tile takes only 11 bytes of weights a cycle, which the third-level cache can supply.
+    const CACHED_FLOATS: usize = 200 << 10;
+    const CHUNK_FLOATS: usize = 40 << 10;
 
     #[inline(never)]
     fn enter<J: LaneJob>(job: J) -> J::Output {

@@ -13,8 +13,11 @@ pub(in crate::math) trait Lanes: Copy {
     /// The matrix tile that fills the registers: rows, and vectors in a row.
     const TILE_ROWS: usize;
     const TILE_VECTORS: usize;
-    /// How many floats of packed factors stay in the second-level cache of a CPU with these lanes.
+    /// How many floats of packed factors a CPU with these lanes can feed its tiles from its caches.
     const CACHED_FLOATS: usize = 68 << 10;
+    /// How many floats of one layer's values should be worked on together. Fewer stay in the second-level
+    /// cache until the next layer reads them, and more make each fetch of the weights go further.
+    const CHUNK_FLOATS: usize = 96 << 10;
     /// Whether a term of a tile is so few instructions that the loop around it would show.
     const UNROLLS: bool = true;
     /// Whether a factor of a matrix product is a pair of bf16 in the place of one f32.

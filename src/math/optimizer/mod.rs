@@ -4,22 +4,26 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
+use std::ptr::NonNull;
+
 use super::{copy_row, prefetch_row};
 pub(crate) use rules::{Optimizer, Rule, Update};
 
-/// The table rows that one sparse update touches. No row may come twice.
-pub(crate) trait TouchedRows {
+/// The table rows that one sparse update touches. No row that matters may come twice.
+///
+/// # Safety
+/// Every row that it has given may be read and written for as long as it stays borrowed.
+pub(crate) unsafe trait TouchedRows {
     /// The row that takes gradient number `index`: `dim` weights, then `dim` floats for each slot of state.
-    /// It is asked for more than once, so it should be quick to find.
-    fn row(&mut self, index: usize) -> &mut [f32];
+    fn row(&mut self, index: usize) -> NonNull<[f32]>;
 }
 
 /// Short rows are gathered into blocks of this many weights, so that every lane is busy.
 const BLOCK: usize = 320;
 /// Rows from this length on are updated where they lie.
 const LONG_ROW: usize = 64;
-/// How many rows ahead of its gathering a row is fetched.
-const AHEAD: usize = 16;
+/// The most rows in a block. The next block is fetched meanwhile, and both fit the first-level cache.
+const BLOCK_ROWS: usize = 64;
 
 impl Update {
     /// `state` holds one slice a slot, each as long as `weights`. Those past `slots()` are ignored.
@@ -41,8 +45,10 @@ impl Update {
     pub(crate) fn sparse(&self, dim: usize, rows: &mut impl TouchedRows, gradients: &[f32]) -> bool {
         if dim >= LONG_ROW {
             let each = gradients.chunks_exact(dim).enumerate();
-            return each
-                .fold(true, |finite, (index, gradients)| self.row(rows.row(index), gradients) & finite);
+            return each.fold(true, |finite, (index, gradients)| {
+                // SAFETY: `TouchedRows` promises the row, and no other is borrowed.
+                self.row(unsafe { rows.row(index).as_mut() }, gradients) & finite
+            });
         }
         match self.optimizer.slots() {
             0 => self.short_rows::<1>(dim, rows, gradients),
@@ -72,24 +78,34 @@ impl Update {
         rows: &mut impl TouchedRows,
         gradients: &[f32],
     ) -> bool {
-        let mut block = [[0.0; BLOCK]; 3];
-        let (mut finite, rows_per_block) = (true, BLOCK / dim);
-        let total = gradients.len() / dim;
+        let (mut block, mut finite) = ([[0.0; BLOCK]; 3], true);
+        let (total, rows_per_block) = (gradients.len() / dim, (BLOCK / dim).min(BLOCK_ROWS));
+        let mut fetch = |first: usize, found: &mut [NonNull<[f32]>]| {
+            for (index, row) in (first..total).zip(&mut found[..rows_per_block]) {
+                *row = rows.row(index);
+                // SAFETY: `TouchedRows` promises the row, and no other is borrowed.
+                prefetch_row(unsafe { &row.as_ref()[..PARTS * dim] });
+            }
+        };
+        let mut found = [[NonNull::from(&mut [][..]); BLOCK_ROWS]; 2];
+        let [mut current, mut next] = found.each_mut();
+        fetch(0, next);
         for (number, gradients) in gradients.chunks(rows_per_block * dim).enumerate() {
-            let (first_row, len) = (number * rows_per_block, gradients.len());
-            for index in 0..len / dim {
-                if first_row + index + AHEAD < total {
-                    prefetch_row(rows.row(first_row + index + AHEAD));
-                }
-                let row = &rows.row(first_row + index)[..PARTS * dim];
+            (current, next) = (next, current);
+            fetch((number + 1) * rows_per_block, next);
+            let (len, current) = (gradients.len(), &mut current[..gradients.len() / dim]);
+            for (index, row) in current.iter().enumerate() {
+                // SAFETY: as above.
+                let row = unsafe { &row.as_ref()[..PARTS * dim] };
                 for (part, gathered) in block[..PARTS].iter_mut().enumerate() {
                     copy_row(&row[part * dim..][..dim], &mut gathered[index * dim..][..dim]);
                 }
             }
             let [weights, first, second] = &mut block;
             finite &= self.dense(&mut weights[..len], [&mut first[..len], &mut second[..len]], gradients);
-            for index in 0..len / dim {
-                let row = &mut rows.row(first_row + index)[..PARTS * dim];
+            for (index, row) in current.iter_mut().enumerate() {
+                // SAFETY: as above.
+                let row = unsafe { &mut row.as_mut()[..PARTS * dim] };
                 for (part, gathered) in block[..PARTS].iter().enumerate() {
                     copy_row(&gathered[index * dim..][..dim], &mut row[part * dim..][..dim]);
                 }

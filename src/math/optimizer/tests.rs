@@ -69,9 +69,10 @@ fn weights_match_the_outside_references() {
 /// Rows in reverse order.
 struct ReversedRows(Vec<Vec<f32>>);
 
-impl TouchedRows for ReversedRows {
-    fn row(&mut self, index: usize) -> &mut [f32] {
-        self.0.iter_mut().nth_back(index).unwrap()
+// SAFETY: each row is an allocation of its own.
+unsafe impl TouchedRows for ReversedRows {
+    fn row(&mut self, index: usize) -> NonNull<[f32]> {
+        self.0.iter_mut().nth_back(index).unwrap().as_mut_slice().into()
     }
 }
 

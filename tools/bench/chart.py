@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 
 WIDTH, LABELS, ROW = 760, 250, 22
-COLOURS = {"sculler": "#1769aa", "ceiling": "#cfd8dc"}
+COLOURS = {"sculler": "#1769aa", "release": "#90b8dc", "two 1-thread runs": "#cfd8dc", "ceiling": "#cfd8dc"}
 OTHER_COLOUR = "#8d99a0"
 
 

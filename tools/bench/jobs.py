@@ -116,14 +116,13 @@ class Sculler:
         return path
 
     def train(
-        self, flags: Sequence[object], cores: int, servers: int = 0, trainers: int = 1, kernel: str = ""
+        self, flags: Sequence[object], cores: int, servers: int = 0, trainers: int = 1, threads: int = 0, **environment: str
     ) -> Result:
         """One pass. With no servers the trainers share a process; otherwise each process has one thread."""
         shutil.rmtree(self.out, ignore_errors=True)
         words = [self.binary, "train", *flags, "--passes", 1, "--out", self.out, "--json"]
-        words += ["--threads", 1 if servers else cores]
+        words += ["--threads", threads or (1 if servers else cores)]
         each = roles(free_endpoints(servers), trainers) if servers else [["--trainers", trainers]]
-        environment = {"SCULLER_KERNEL": kernel, "RUST_LOG": "warn,sculler::team=debug"}
         ended = wait_for_all(
             [
                 Process([*words, *role], self.folder / f"process-{index}.log", cores, **environment)
@@ -135,9 +134,16 @@ class Sculler:
         auc = summary["test"] and summary["test"]["auc"]
         return Result(summary["examples_per_s"], auc, sum(end.peak_mb for end in ended), shares)
 
-    def shared_s(self) -> float:
-        """How long the last run's threads worked side by side."""
-        return float((self.folder / "process-0.log").read_text().split("the threads shared ")[1].split()[0])
+    def side_by_side(self, flags: Sequence[object], count: int) -> Result:
+        """Separate runs with one thread each, at the same time: what the cores give when they share nothing."""
+        processes = []
+        for index in range(count):
+            out = self.folder / f"out-{index}"
+            shutil.rmtree(out, ignore_errors=True)
+            words = [self.binary, "train", *flags, "--passes", 1, "--out", out, "--json", "--threads", 1]
+            processes.append(Process(words, self.folder / f"process-{index}.log", count))
+        summaries = [ended.json() for ended in wait_for_all(processes)]
+        return Result(sum(summary["examples_per_s"] for summary in summaries), summaries[0]["test"]["auc"])
 
     def stored_mb(self) -> float:
         """The keys, weights and optimizer state of the last run, which are all that its state file holds."""

@@ -55,7 +55,7 @@ class Trace:
         if len(steps) < 2:
             raise SystemExit(f"{path} holds no whole step; train for longer")
         self.steps = len(steps) - 1
-        self.traced_us = spans[steps[-1]].start - spans[steps[0]].start
+        self.step_us = (spans[steps[-1]].start - spans[steps[0]].start) / self.steps
         self.main = Span("main", 0, "the training thread, alone", spans[0].start, 0, spans[: steps[-1] + 1])
         self.main.end = self.main.children[-1].end
 
@@ -174,7 +174,7 @@ def main() -> None:
     threads = args.threads or trace.threads
     replay = Replay(trace, threads)
     alone_us = Replay(Trace(args.alone), 1).step_work_us if args.alone else replay.step_work_us
-    print(f"traced: {trace.steps} steps of {trace.traced_us / trace.steps:,.0f} µs, cut for {trace.threads} threads")
+    print(f"traced: {trace.steps} steps of {trace.step_us:,.0f} µs, cut for {trace.threads} threads")
     print(f"modelled on {threads} threads: a step of {replay.step_us:,.0f} µs, with {replay.barriers / trace.steps:.1f} barriers")
     print(f"modelled speed-up: {alone_us / replay.step_us:.1f}, for {replay.step_work_us / alone_us:.2f} times the work")
     for name, time in replay.work_us.most_common():

@@ -6,8 +6,7 @@
 use std::ops::Range;
 
 use super::plan::{LossTerm, MIN_TASK_WORK, NetPlan, PlannedLayer};
-use super::sparse::{ChunkIds, SortedIds, id_work};
-use crate::math::{AlignedFloats, Parallel, kernel};
+use crate::math::{AlignedFloats, kernel};
 use crate::ops::{BackwardRows, BatchInputs, GradientState, InputGradients, LayerRows, ValueSource};
 use crate::team::{Team, name_task};
 
@@ -51,15 +50,15 @@ enum Action {
     Backward(usize),
 }
 
-/// Runs the forward pass. With `sorted_ids` the backward pass follows, and the chunks sort their ids into it.
+/// Runs the forward pass. In training the backward pass follows.
 pub(super) fn run(
     team: &Team,
     plan: &NetPlan,
     inputs: &BatchInputs,
     buffers: &mut [LayerBuffers],
-    mut sorted_ids: Option<&mut SortedIds>,
+    is_training: bool,
 ) {
-    let (rows, layers, is_training) = (inputs.batch.rows, 0..plan.layers.len(), sorted_ids.is_some());
+    let (rows, layers) = (inputs.batch.rows, 0..plan.layers.len());
     let widths: Vec<_> = plan.layers.iter().map(|layer| widths(layer, rows, is_training)).collect();
     for ((layer, buffers), [values, gradient, saved]) in plan.layers.iter().zip(&mut *buffers).zip(&widths) {
         buffers.values.resize(rows * values);
@@ -68,9 +67,6 @@ pub(super) fn run(
         buffers.state = layer.gradient;
     }
     let chunk_rows = cut(team.threads(), plan, inputs, is_training);
-    if let Some(sorted) = &mut sorted_ids {
-        sorted.prepare(team.threads(), plan, inputs.batch, chunk_rows.len());
-    }
     if rows == 0 {
         return;
     }
@@ -88,12 +84,10 @@ pub(super) fn run(
         let (mut rest, alone) = (whole_batch(buffers), Team::new(1));
         let mut chunks: Vec<_> =
             chunk_rows.iter().map(|rows| rest.split_off(rows.clone(), &widths)).collect();
-        let mut ids = sorted_ids.as_deref_mut().into_iter().flat_map(SortedIds::chunks_mut);
-        let tasks = chunks.iter_mut().map(|chunk| (chunk, ids.next()));
         let op_team = if chunk_rows.len() == 1 { team } else { &alone };
-        team.for_each(tasks.collect(), |(chunk, ids)| {
+        team.each(&mut chunks, |_, chunk| {
             name_task("rows");
-            chunk.run(op_team, plan, inputs, stage, ids);
+            chunk.run(op_team, plan, inputs, stage);
         });
         let states: Vec<_> = chunks[0].backward.iter().map(|layer| layer.state).collect();
         buffers.iter_mut().zip(states).for_each(|(buffers, state)| buffers.state = state);
@@ -103,7 +97,7 @@ pub(super) fn run(
 /// The chunks' rows. They shrink towards the end, so that the threads finish together.
 fn cut(threads: usize, plan: &NetPlan, inputs: &BatchInputs, is_training: bool) -> Vec<Range<usize>> {
     let (rows, best) = (inputs.batch.rows, kernel().best_sizes());
-    let id_work: usize = plan.tables.iter().map(|table| id_work(plan, table, inputs.batch)).sum();
+    let id_work: usize = plan.tables.iter().map(|table| plan.id_work(table, inputs.batch)).sum();
     let row_work = plan.row_work * (1 + usize::from(is_training)) + id_work / rows.max(1);
     let widest = plan.layers.iter().map(|layer| layer.plan.width).max().unwrap_or(1);
     let fewest = MIN_TASK_WORK.div_ceil(row_work).max(MIN_ROWS);
@@ -147,14 +141,7 @@ impl<'a> RowChunk<'a> {
         Self { rows, values, backward }
     }
 
-    fn run(
-        &mut self,
-        team: &Team,
-        net: &NetPlan,
-        shared: &BatchInputs,
-        stage: &[Action],
-        mut ids: Option<ChunkIds>,
-    ) {
+    fn run(&mut self, team: &Team, net: &NetPlan, shared: &BatchInputs, stage: &[Action]) {
         for &action in stage {
             let rows = self.rows.clone();
             match action {
@@ -166,9 +153,6 @@ impl<'a> RowChunk<'a> {
                 }
                 Action::BeginBackward => {
                     net.losses.iter().for_each(|loss| self.weigh_loss(loss, shared));
-                    if let Some(ids) = ids.take() {
-                        ids.sort(net, shared.batch, rows);
-                    }
                 }
                 Action::Backward(index) => {
                     let PlannedLayer { op, plan, .. } = &net.layers[index];

@@ -1,11 +1,11 @@
 //! The gradients of the weights, which are sums over all rows: those of every layer, in one list of tasks.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use super::chunks::RowChunk;
-use super::plan::{MIN_TASK_WORK, NetPlan};
-use super::sparse::{SortedIds, id_work};
-use crate::batch::{Gradients, Lookup};
+use super::plan::{MIN_TASK_WORK, NetPlan, PlannedTable};
+use crate::batch::{Batch, Gradients, Lookup};
 use crate::math::gemm::{self, Matrix, MatrixMut, TransposedTask};
 use crate::math::{Parallel, kernel};
 use crate::ops::{
@@ -16,16 +16,15 @@ use crate::team::{Team, name_task};
 /// In multiplications' time: adding a value that comes from memory, and counting a row in the metrics.
 const ADD_WORK: usize = 16;
 const OBSERVE_WORK: usize = 512;
+/// Telling whether an id belongs to a run of keys.
+const SIFT_WORK: usize = 8;
 
 enum GradientTask<'a> {
     Product(TransposedTask<'a>),
     /// A whole tensor, from the terms of the layers that use it.
     RowSums(&'a [TensorGradient<'a>], &'a mut [f32]),
-    TableRows {
-        table: usize,
-        run: usize,
-        sums: &'a mut [f32],
-    },
+    /// A run of a table's keys, or all of them.
+    TableRows(&'a PlannedTable, Option<Range<u32>>, &'a mut [f32]),
     KeyCounts(&'a Lookup, &'a mut [u32]),
     Observe(&'a mut (dyn FnMut() + Send)),
 }
@@ -36,7 +35,6 @@ pub(super) fn sum(
     plan: &NetPlan,
     inputs: &BatchInputs,
     whole: &RowChunk,
-    sorted_ids: &SortedIds,
     gradients: &mut Gradients,
     observe: &mut (dyn FnMut() + Send),
 ) {
@@ -61,12 +59,14 @@ pub(super) fn sum(
     gradients.tables.resize_with(plan.tables.len(), Vec::new);
     gradients.counts.resize_with(plan.tables.len(), Vec::new);
     for (index, (sums, counts)) in gradients.tables.iter_mut().zip(&mut gradients.counts).enumerate() {
-        let (table, runs, keys) =
-            (&plan.tables[index], sorted_ids.runs[index], batch.keys.get(index).map_or(0, Vec::len));
-        let work = id_work(plan, table, batch) / runs.count.max(1);
+        let (table, keys) = (&plan.tables[index], batch.keys.get(index).map_or(0, Vec::len));
+        let (work, runs) = (plan.id_work(table, batch), key_runs(team.threads(), plan, table, batch));
+        let run_len = keys.div_ceil(runs).max(1);
         sums.resize(keys * table.dim, 0.0);
-        let sums = sums.chunks_mut(runs.len * table.dim).enumerate();
-        tasks.extend(sums.map(|(run, sums)| (work, GradientTask::TableRows { table: index, run, sums })));
+        for (first, sums) in (0..).step_by(run_len).zip(sums.chunks_mut(run_len * table.dim)) {
+            let run = (runs > 1).then_some(first..first + run_len as u32);
+            tasks.push((work / runs, GradientTask::TableRows(table, run, sums)));
+        }
         counts.resize(if table.counts_keys { keys } else { 0 }, 0);
         if !counts.is_empty() {
             tasks.push((work, GradientTask::KeyCounts(&batch.lookups[index], counts)));
@@ -81,9 +81,7 @@ pub(super) fn sum(
             task.run();
         }
         GradientTask::RowSums(terms, sums) => sum_rows(terms, sums),
-        GradientTask::TableRows { table, run, sums } => {
-            sum_table_rows(plan, sorted_ids, table, run, sums, result)
-        }
+        GradientTask::TableRows(table, keys, sums) => sum_table_rows(plan, table, keys, sums, result),
         GradientTask::KeyCounts(lookup, counts) => {
             counts.fill(0);
             lookup.key_indices.iter().flatten().for_each(|&key| counts[key as usize] += 1);
@@ -137,7 +135,7 @@ fn sums_gradients_of(terms: &[TensorGradient], pairs: &[[Matrix; 2]]) -> bool {
 fn product_tasks(threads: usize) -> usize {
     match threads {
         1 => 1,
-        _ => threads + threads.min(4),
+        _ => threads + 4,
     }
 }
 
@@ -176,33 +174,37 @@ fn blocked_sum(matrix: Matrix) -> Vec<f32> {
     total
 }
 
+/// Into how many runs of keys a table's gradient is cut: as many as its share of the work deserves threads.
+/// But each run's task sifts all the ids, which together may cost no more than summing them.
+fn key_runs(threads: usize, plan: &NetPlan, table: &PlannedTable, batch: &Batch) -> usize {
+    let id_work = |table| plan.id_work(table, batch);
+    let all_work = batch.rows * plan.row_work + plan.tables.iter().map(id_work).sum::<usize>();
+    let wanted = id_work(table) / (all_work / (2 * threads)).max(MIN_TASK_WORK);
+    let most = id_work(table) / (SIFT_WORK * plan.id_count(table, batch)).max(1);
+    // A second thread does better to read the next batches.
+    if threads <= 2 { 1 } else { wanted.min(most).max(1) }
+}
+
+/// A key's terms are always added in one order: by layer, by id input, by row.
 /// `result` gives each layer that has a gradient.
 fn sum_table_rows<'a>(
     plan: &NetPlan,
-    sorted_ids: &SortedIds,
-    table: usize,
-    run: usize,
+    table: &PlannedTable,
+    keys: Option<Range<u32>>,
     sums: &mut [f32],
     result: impl Fn(usize) -> Option<LayerResult<'a>>,
 ) {
     name_task("table gradient");
     sums.fill(0.0);
-    let (runs, mut inputs) = (sorted_ids.runs[table], 0..0);
-    for &reader in &plan.tables[table].readers {
-        let layer = &plan.layers[reader];
-        inputs = inputs.end..inputs.end + layer.plan.table.as_ref().map_or(0, |table| table.ids.len());
-        let Some(result) = result(reader) else { continue };
-        let mut scatter = |ids: Occurrences| {
-            layer.op.scatter(&result, ids, KeyGradients { first_key: run * runs.len, gradients: sums })
-        };
-        if runs.count == 1 {
-            result.layer.ids().for_each(|ids| scatter(Occurrences::All(ids, result.layer.len())));
-        } else {
-            inputs
-                .clone()
-                .flat_map(|input| sorted_ids.run(table, input, run))
-                .map(Occurrences::Listed)
-                .for_each(scatter);
+    let first_key = keys.as_ref().map_or(0, |keys| keys.start as usize);
+    for result in table.readers.iter().filter_map(|&reader| result(reader)) {
+        for ids in result.layer.ids() {
+            let ids = Occurrences { ids, rows: result.layer.len(), keys: keys.clone() };
+            plan.layers[result.layer.plan.index].op.scatter(
+                &result,
+                ids,
+                KeyGradients { first_key, gradients: sums },
+            );
         }
     }
 }

@@ -12,7 +12,6 @@ mod observe;
 mod packing;
 mod plan;
 mod planner;
-mod sparse;
 #[cfg(test)]
 mod tests;
 
@@ -27,7 +26,6 @@ use crate::team::Team;
 use chunks::LayerBuffers;
 use observe::{MetricScratch, Observer, last_column};
 use plan::{NetOutput, NetPlan};
-use sparse::SortedIds;
 
 /// Its buffers are kept between steps.
 #[derive(Default)]
@@ -38,7 +36,6 @@ pub(crate) struct Engine {
     packed: Vec<PackedTensor>,
     /// For each layer.
     buffers: Vec<LayerBuffers>,
-    sorted_ids: SortedIds,
     /// For each output, its values, unless they can be lent from their layer.
     output_copies: Vec<Vec<f32>>,
     scratch: MetricScratch,
@@ -52,7 +49,6 @@ impl Engine {
             precision,
             packed: plan.tensors.iter().map(|_| PackedTensor::default()).collect(),
             buffers: plan.layers.iter().map(|_| LayerBuffers::default()).collect(),
-            sorted_ids: SortedIds::default(),
             output_copies: vec![Vec::new(); plan.outputs.len()],
             scratch: MetricScratch::default(),
             plan,
@@ -70,15 +66,15 @@ impl Engine {
         meter: &mut Meter,
         gradients: &mut Gradients,
     ) -> Result<()> {
-        let Self { plan, precision, packed, buffers, sorted_ids, scratch, .. } = self;
+        let Self { plan, precision, packed, buffers, scratch, .. } = self;
         packing::pack(team, plan, *precision, &weights.dense, packed, true);
         let inputs = BatchInputs { batch, weights, packed, precision: *precision, mode };
-        chunks::run(team, plan, &inputs, buffers, Some(sorted_ids));
+        chunks::run(team, plan, &inputs, buffers, true);
         let whole = chunks::whole_batch(buffers);
         let mut outcome = Ok(());
         let mut observe =
             || outcome = Observer { plan, batch, values: &whole.values }.observe(meter, scratch);
-        gradients::sum(team, plan, &inputs, &whole, sorted_ids, gradients, &mut observe);
+        gradients::sum(team, plan, &inputs, &whole, gradients, &mut observe);
         outcome
     }
 
@@ -89,7 +85,7 @@ impl Engine {
 
     pub fn forward(&mut self, team: &Team, batch: &Batch, weights: &BatchWeights, mode: Mode) {
         let inputs = BatchInputs { batch, weights, packed: &self.packed, precision: self.precision, mode };
-        chunks::run(team, &self.plan, &inputs, &mut self.buffers, None);
+        chunks::run(team, &self.plan, &inputs, &mut self.buffers, false);
         for (output, copy) in self.plan.outputs.iter().zip(&mut self.output_copies) {
             match output.source {
                 _ if batch.rows == 0 => copy.clear(),

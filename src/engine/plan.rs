@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::batch::Batch;
 use crate::metrics::MetricKind;
 use crate::ops::{GradientState, LayerPlan, Op, ValueSource};
 
@@ -21,6 +22,19 @@ pub(super) struct NetPlan {
     pub inputs: Vec<String>,
     /// Roughly how many multiplications' time a row's forward pass takes, without its ids.
     pub row_work: usize,
+}
+
+impl NetPlan {
+    /// How many ids the layers look up in a table.
+    pub fn id_count(&self, table: &PlannedTable, batch: &Batch) -> usize {
+        let readers = table.readers.iter().filter(|_| batch.rows > 0);
+        readers.flat_map(|&layer| self.layers[layer].plan.ids(batch)).map(|ids| ids.key_indices.len()).sum()
+    }
+
+    /// What they spend on those in either direction, in multiplications' time.
+    pub fn id_work(&self, table: &PlannedTable, batch: &Batch) -> usize {
+        self.id_count(table, batch) * if table.dim == 1 { 80 } else { 256 + 24 * table.dim }
+    }
 }
 
 pub(super) struct PlannedLayer {

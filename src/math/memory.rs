@@ -35,7 +35,9 @@ pub(crate) fn add_to_row(to: &mut [f32], factor: f32, from: &[f32]) {
         let (mut first, mut last) = ([0.0; LEN], [0.0; LEN]);
         for (start, sums) in [(0, &mut first), (tail, &mut last)] {
             let (to, from) = (&to[start..][..LEN], &from[start..][..LEN]);
-            (0..LEN).for_each(|at| sums[at] = to[at] + factor * from[at]);
+            for at in 0..LEN {
+                sums[at] = to[at] + factor * from[at];
+            }
         }
         to[..LEN].copy_from_slice(&first);
         to[tail..][..LEN].copy_from_slice(&last);

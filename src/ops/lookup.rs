@@ -3,9 +3,13 @@
 use std::ops::Range;
 
 use crate::batch::Bags;
+use crate::math::{scan, with_avx2};
+
+/// How many ids are sifted before those that passed are visited.
+const SIFTED_IDS: usize = 1024;
 
 /// One occurrence of an id.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Occurrence {
     /// The id's index among its table's keys.
     pub key: u32,
@@ -75,21 +79,64 @@ impl LayerIds<'_> {
     }
 }
 
-/// Occurrences of ids, in row order.
-pub(crate) enum Occurrences<'a> {
-    /// All those of an input, in this many rows.
-    All(LayerIds<'a>, usize),
-    Listed(&'a [Occurrence]),
+/// The occurrences of one input's ids in a batch.
+pub(crate) struct Occurrences<'a> {
+    pub ids: LayerIds<'a>,
+    pub rows: usize,
+    /// Only those of this run of keys, if it is given.
+    pub keys: Option<Range<u32>>,
 }
 
 impl Occurrences<'_> {
+    /// In row order.
     #[inline(always)]
-    pub fn for_each(self, visit: impl FnMut(Occurrence)) {
-        match self {
-            Self::All(ids, rows) => ids.for_each(0..rows, visit),
-            Self::Listed(occurrences) => occurrences.iter().copied().for_each(visit),
+    pub fn for_each(self, mut visit: impl FnMut(Occurrence)) {
+        let Self { ids, rows, keys } = self;
+        let Some(keys) = keys else { return ids.for_each(0..rows, visit) };
+        let (columns, ends, mut bag) = (ids.columns as u32, &ids.bags.ends[..], 0);
+        let mut found = [0; SIFTED_IDS];
+        for (first, block) in (0..).step_by(SIFTED_IDS).zip(ids.key_indices.chunks(SIFTED_IDS)) {
+            for id in sift(block, &keys, &mut found).iter().map(|&at| first + u32::from(at)) {
+                let mut weight = 1.0;
+                if ends.is_empty() {
+                    bag = id;
+                } else {
+                    while ends[bag as usize] <= id {
+                        bag += 1;
+                    }
+                    if ids.mean {
+                        weight /= (ends[bag as usize] as usize - ids.bag_start(bag as usize)) as f32;
+                    }
+                }
+                weight = ids.bags.values.get(id as usize).map_or(weight, |value| value * weight);
+                let (key, column) = (ids.key_indices[id as usize], ids.first_column as u32 + bag % columns);
+                visit(Occurrence { key, row: bag / columns, column, weight });
+            }
         }
     }
+}
+
+/// Where in `keys` those stand that are `wanted`. Which they are cannot be predicted, so 64 are tested at once.
+fn sift<'a>(keys: &[u32], wanted: &Range<u32>, found: &'a mut [u16; SIFTED_IDS]) -> &'a [u16] {
+    let (start, len, mut count) = (wanted.start, wanted.end - wanted.start, 0);
+    with_avx2(
+        #[inline(always)]
+        || {
+            for (first, keys) in (0..).step_by(64).zip(keys.chunks(64)) {
+                let mut flags = [0; 64];
+                flags
+                    .iter_mut()
+                    .zip(keys)
+                    .for_each(|(flag, key)| *flag = u8::from(key.wrapping_sub(start) < len));
+                let mut mask = scan::mask(&flags, 1);
+                while mask != 0 {
+                    found[count] = first + mask.trailing_zeros() as u16;
+                    (count, mask) = (count + 1, mask & (mask - 1));
+                }
+            }
+        },
+    );
+    &found[..count]
 }
 
 /// The gradients of a run of a table's keys.

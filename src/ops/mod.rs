@@ -17,7 +17,7 @@ pub(crate) use input_gradients::{BackwardRows, GradientState, InputGradients};
 pub(crate) use layer_rows::{
     BatchInputs, LayerPlan, LayerRows, Mode, PackedTensor, TableInputs, ValueLayout, ValueSource,
 };
-pub(crate) use lookup::{KeyGradients, LayerIds, Occurrence, Occurrences};
+pub(crate) use lookup::{KeyGradients, Occurrences};
 pub(crate) use node::{DeclaredTable, Layer, MetricNode, Node, NodeKind, TableUse};
 pub(crate) use op::{LayerResult, Op, TensorGradient};
 pub(crate) use parameter::{ArgumentKind, Arguments, Bounds, Count, Fallback, NodeClass, Parameter, Value};

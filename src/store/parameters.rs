@@ -133,8 +133,11 @@ impl Store {
             let pushed_keys: usize = pushes.iter().map(|push| push.keys[index].len()).sum();
             let keys = pushed_keys.max(pulls.iter().map(|pull| pull.keys.len()).sum());
             work += keys as f32 / keys_per_task(table.spec.dim) as f32;
+            // Tasks may be down to a quarter of their size, so that every thread has one.
+            let full = keys_per_task(table.spec.dim);
+            let count = keys.div_ceil(full).max(team.threads().min(4 * keys / full));
             let update = table.spec.optimizer.prepare(now, scale);
-            tasks.extend(table.tasks(index, keys, update, pulls).map(UpdateTask::Table));
+            tasks.extend(table.tasks(index, count, update, pulls).map(UpdateTask::Table));
         }
         let table_tasks = tasks.len();
         tasks.extend(self.dense.tasks(&self.spec, now, scale, copies).into_iter().map(UpdateTask::Dense));

@@ -10,7 +10,7 @@ use super::initial::RowInitializer;
 use super::merge::{PushMerger, TablePush};
 use super::rows::{Rows, TableMemory};
 use super::spec::{TableSpec, keys_in};
-use super::step::{PulledRows, PushedGradients, check_order, keys_per_task, not_finite};
+use super::step::{PulledRows, PushedGradients, check_order, not_finite};
 use super::table::{AHEAD, EmbeddingTable, look_up_in};
 use crate::batch::shard_of;
 use crate::error::Result;
@@ -70,11 +70,11 @@ impl TrainedTable {
         }
     }
 
-    /// The tasks of a step that has this many keys for the table, which is number `table` in a push.
+    /// At most `count` tasks of a step. The table is number `table` in a push.
     pub fn tasks<'a>(
         &'a mut self,
         table: usize,
-        keys: usize,
+        count: usize,
         update: Update,
         mut pulls: Vec<PulledRows<'a>>,
     ) -> impl Iterator<Item = TableTask<'a>> {
@@ -82,7 +82,7 @@ impl TrainedTable {
         let (spec, first, first_shard) = (&*spec, *first, rows.first_shard);
         let (row_memory, counter_memory) = (&rows.memory, &counters.memory);
         let end = first_shard + rows.shards.len();
-        let len = rows.shards.len().div_ceil(keys.div_ceil(keys_per_task(spec.dim)).max(1));
+        let len = rows.shards.len().div_ceil(count.max(1));
         let (mut counters, mut queues) = (counters.shards.chunks_mut(len), queues.chunks_mut(len));
         (first_shard..).step_by(len).zip(rows.shards.chunks_mut(len)).map(move |(start, rows)| TableTask {
             pulls: pulls

@@ -135,6 +135,7 @@ pub(super) fn run_at<J: LaneJob>(kernel: Kernel, precision: Precision, job: J) -
 }
 
 /// How many rows of the right factor make one term of a tile's sums.
+#[inline(always)]
 pub(super) const fn rows_per_term<L: Lanes>() -> usize {
     if L::PAIRED { 2 } else { 1 }
 }

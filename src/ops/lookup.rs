@@ -118,22 +118,31 @@ impl Occurrences<'_> {
 
 /// Where in `keys` those stand that are `wanted`. Which they are cannot be predicted, so 64 are tested at once.
 fn sift<'a>(keys: &[u32], wanted: &Range<u32>, found: &'a mut [u16; SIFTED_IDS]) -> &'a [u16] {
-    let (start, len, mut count) = (wanted.start, wanted.end - wanted.start, 0);
-    with_avx2(
+    let (start, len) = (wanted.start, wanted.end - wanted.start);
+    let ((whole, rest), mut last) = (keys.as_chunks::<64>(), [u32::MAX; 64]);
+    last[..rest.len()].copy_from_slice(rest);
+    let count = with_avx2(
         #[inline(always)]
         || {
-            for (first, keys) in (0..).step_by(64).zip(keys.chunks(64)) {
-                let mut flags = [0; 64];
-                flags
-                    .iter_mut()
-                    .zip(keys)
-                    .for_each(|(flag, key)| *flag = u8::from(key.wrapping_sub(start) < len));
-                let mut mask = scan::mask(&flags, 1);
-                while mask != 0 {
-                    found[count] = first + mask.trailing_zeros() as u16;
-                    (count, mask) = (count + 1, mask & (mask - 1));
+            let mut count = 0;
+            for block in 0..keys.len().div_ceil(64) {
+                let (keys, mut flags) = (whole.get(block).unwrap_or(&last), [0; 64]);
+                for at in 0..64 {
+                    flags[at] = if keys[at].wrapping_sub(start) < len { u8::MAX } else { 0 };
                 }
+                let mut mask = scan::mask(&flags, u8::MAX);
+                let end = count + mask.count_ones() as usize;
+                // Eight at a time, so that the loop's end can mostly be predicted. The surplus is overwritten.
+                while count < end {
+                    for found in &mut found[count..count + 8] {
+                        *found = (64 * block) as u16 + mask.trailing_zeros() as u16;
+                        mask &= mask.wrapping_sub(1);
+                    }
+                    count += 8;
+                }
+                count = end;
             }
+            count
         },
     );
     &found[..count]

@@ -55,7 +55,16 @@ class Bench:
             subprocess.run(["rustc", "-O", "--edition=2024", "-o", probe, TOOLS / "fma_peak.rs"], check=True)
         return Result(float(subprocess.check_output([probe, *instructions])) * 1e9 / flop)
 
-    def train(self, sculler: Sculler, net: str, cores: int, *flags: object, servers: int = 0, trainers: int = 1, kernel: str = "") -> Result:
+    def train(
+        self,
+        sculler: Sculler,
+        net: str,
+        cores: int,
+        *flags: object,
+        servers: int = 0,
+        trainers: int = 1,
+        kernel: str = "",
+    ) -> Result:
         result = sculler.train([*self.flags(net), *flags], cores, servers, trainers, SCULLER_KERNEL=kernel)
         if not servers:
             result.extras["allowed MB"] = 100 + 1.5 * sculler.stored_mb()
@@ -83,14 +92,22 @@ class Bench:
 
     def predict(self) -> Result:
         """Timed as a whole process, so that loading the model counts too."""
-        ended = self.sculler.run("predict", "--model", self.model(), "--data", self.data("ctr-dnn"), "--threads", 1)
+        ended = self.sculler.run(
+            "predict", "--model", self.model(), "--data", self.data("ctr-dnn"), "--threads", 1
+        )
         return Result(ROWS["ctr-dnn"] / ended.seconds, None, ended.peak_mb)
 
     def serve(self) -> Result:
         flags = ["--sculler", self.sculler.binary, "--model", self.model(), "--data", self.test]
         report = Process([sys.executable, TOOLS / "bench_serve.py", *flags], self.peers.log, 2).wait().json()
-        extras = {f"{size} {name}": value for size in ("one_row", "hundred_rows") for name, value in report[size].items()}
-        return Result(report["serve_rows_per_s"], extras=extras | {"of predict": report["serve_over_predict"]})
+        extras = {
+            f"{size} {name}": value
+            for size in ("one_row", "hundred_rows")
+            for name, value in report[size].items()
+        }
+        return Result(
+            report["serve_rows_per_s"], extras=extras | {"of predict": report["serve_over_predict"]}
+        )
 
     def comparisons(self) -> Iterator[Comparison]:
         ours, release = partial(self.train, self.sculler), partial(self.train, self.release)
@@ -106,7 +123,12 @@ class Bench:
                 "sculler, with tanh": lambda: ours("ctr-dnn-tanh", 2),
                 "release, with tanh": lambda: release("ctr-dnn-tanh", 2),
             },
-            [("sculler", "release", 1.3), ("sculler, with tanh", "release, with tanh", 1.3), ("sculler", "two 1-thread runs", 0.92), ("sculler", "JAX", 1.7)],
+            [
+                ("sculler", "release", 1.3),
+                ("sculler, with tanh", "release, with tanh", 1.3),
+                ("sculler", "two 1-thread runs", 0.92),
+                ("sculler", "JAX", 1.7),
+            ],
         )
         yield Comparison(
             "lr",
@@ -115,9 +137,15 @@ class Bench:
                 "sculler, from text": lambda: ours("ctr-lr", 2),
                 "release, from text": lambda: release("ctr-lr", 2),
                 "two 1-thread runs": lambda: self.sculler.side_by_side(self.flags("ctr-lr"), 2),
-                "Vowpal Wabbit, from its cache": lambda: self.peer("vw", "ctr-lr", 2, "--threads", 2, "--input", "cache"),
+                "Vowpal Wabbit, from its cache": lambda: self.peer(
+                    "vw", "ctr-lr", 2, "--threads", 2, "--input", "cache"
+                ),
             },
-            [("sculler, from text", "release, from text", 1.5), ("sculler, from text", "two 1-thread runs", 0.85), ("sculler, from text", "Vowpal Wabbit, from its cache", 2.5)],
+            [
+                ("sculler, from text", "release, from text", 1.5),
+                ("sculler, from text", "two 1-thread runs", 0.85),
+                ("sculler, from text", "Vowpal Wabbit, from its cache", 2.5),
+            ],
         )
         # ReLU's zeros are skipped, so only tanh's rate is a share of the peak.
         yield Comparison(
@@ -136,7 +164,10 @@ class Bench:
             yield Comparison(
                 "avx2",
                 "ctr-dnn with tanh, f32, 1 core, held to AVX2: examples a second",
-                {"ceiling": lambda: self.ceiling(TRAINING_FLOP, "avx2"), "sculler": lambda: ours("ctr-dnn-tanh", 1, kernel="avx2")},
+                {
+                    "ceiling": lambda: self.ceiling(TRAINING_FLOP, "avx2"),
+                    "sculler": lambda: ours("ctr-dnn-tanh", 1, kernel="avx2"),
+                },
                 [("sculler", "ceiling", 0.7)],
             )
         if "avx512_bf16" in self.cpu_flags:
@@ -160,7 +191,11 @@ class Bench:
                 "release": lambda: release("ctr-dnn", 2, servers=2, trainers=2),
                 "Paddle 1.8.5": lambda: self.peer("fluid", "ctr-dnn", 2, *paddle),
             },
-            [("sculler", "sculler, in one process", 0.9), ("sculler", "release", None), ("sculler", "Paddle 1.8.5", 4)],
+            [
+                ("sculler", "sculler, in one process", 0.9),
+                ("sculler", "release", None),
+                ("sculler", "Paddle 1.8.5", 4),
+            ],
             once=("Paddle 1.8.5",),
         )
         yield Comparison(
@@ -184,25 +219,36 @@ class Bench:
         )
         for net in ("ctr-dnn", "ctr-lr"):
             small, large = "sculler, 1 million rows", "sculler, 10 million rows"
-            entrants: dict[str, Callable[[], Result]] = {small: partial(self.grow, net, 1_000_000), large: partial(self.grow, net, 10_000_000)}
+            entrants: dict[str, Callable[[], Result]] = {
+                small: partial(self.grow, net, 1_000_000),
+                large: partial(self.grow, net, 10_000_000),
+            }
             title = f"{net}, 2 cores, a growing table: examples a second"
-            yield Comparison(f"growth-{net}", title, entrants, [(large, small, 0.85)], rounds=1, is_charted=False)
+            yield Comparison(
+                f"growth-{net}", title, entrants, [(large, small, 0.85)], rounds=1, is_charted=False
+            )
 
     def grow(self, net: str, rows: int) -> Result:
-        result = self.sculler.train(["--net", self.sculler.net(net), "--train-data", self.sculler.synth("criteo", rows)], 2)
+        result = self.sculler.train(
+            ["--net", self.sculler.net(net), "--train-data", self.sculler.synth("criteo", rows)], 2
+        )
         result.extras["allowed MB"] = 100 + 1.5 * self.sculler.stored_mb()
         return result
 
     def trace(self, net: str, threads: int, batch: int, on_one_thread: bool = True) -> tuple[Trace, Result]:
         path = self.sculler.folder / f"{net}-{threads}-threads-batch-{batch}.json"
         flags = [*self.flags(net), "--batch-size", batch, "--trace", path]
-        environment = {"SCULLER_TRACE_ON_ONE_THREAD": "1"} if on_one_thread else {}
-        result = self.sculler.train(flags, 1 if on_one_thread else threads, threads=threads, **environment)
+        if on_one_thread:
+            result = self.sculler.train(flags, 1, threads=threads, SCULLER_TRACE_ON_ONE_THREAD="1")
+        else:
+            result = self.sculler.train(flags, threads)
         return Trace(path), result
 
     def model_many_cores(self, rounds: int) -> None:
-        print(f"\n### Modelled from traces: {MODELLED_THREADS} threads at batch {MODELLED_BATCH:,}, and the model against 2 real ones\n")
-        print("| net | test AUC | 1 thread, µs a step | modelled, µs | speed-up | work | barriers | 2 threads: modelled / measured |")
+        print(f"\n### Modelled: {MODELLED_THREADS} threads at batch {MODELLED_BATCH:,}\n")
+        print(
+            "| net | test AUC | 1 thread, µs | modelled | speed-up | work | barriers | model / real, on 2 |"
+        )
         print("|---|--:|--:|--:|--:|--:|--:|--:|")
         verdicts = []
         for net, target in [("ctr-dnn", 35), ("ctr-lr", 16)]:
@@ -212,10 +258,27 @@ class Bench:
                 trace, result = self.trace(net, MODELLED_THREADS, MODELLED_BATCH)
                 many, two = Replay(trace, MODELLED_THREADS), Replay(self.trace(net, 2, 1000)[0], 2)
                 real = self.trace(net, 2, 1000, on_one_thread=False)[0]
-                ratios = [alone.step_us / many.step_us, many.step_work_us / alone.step_work_us, many.barriers / trace.steps]
-                runs.append([result.auc or 0, alone.step_us, many.step_us, *ratios, two.step_us / real.step_us])
-            auc, alone_us, many_us, speed_up, work, barriers, fit = map(statistics.median, zip(*runs, strict=True))
-            print(f"| {net} | {auc:.4f} | {alone_us:,.0f} | {many_us:,.0f} | {speed_up:.1f} | {work:.2f} | {barriers:.1f} | {fit:.2f} |")
-            checks = {f"a modelled speed-up of {target}": speed_up >= target, "at most 1.15 times the work": work <= 1.15, "a model within 15% of 2 real threads": abs(fit - 1) <= 0.15}
-            verdicts += [f"- {net}: target {name}{'' if holds else ', MISSED'}" for name, holds in checks.items()]
+                ratios = [
+                    alone.step_us / many.step_us,
+                    many.step_work_us / alone.step_work_us,
+                    many.barriers / trace.steps,
+                ]
+                runs.append(
+                    [result.auc or 0, alone.step_us, many.step_us, *ratios, two.step_us / real.step_us]
+                )
+            auc, alone_us, many_us, speed_up, work, barriers, fit = map(
+                statistics.median, zip(*runs, strict=True)
+            )
+            times = f"{alone_us:,.0f} | {many_us:,.0f}"
+            print(
+                f"| {net} | {auc:.4f} | {times} | {speed_up:.1f} | {work:.2f} | {barriers:.1f} | {fit:.2f} |"
+            )
+            checks = {
+                f"a modelled speed-up of {target}": speed_up >= target,
+                "at most 1.15 times the work": work <= 1.15,
+                "a model within 15% of 2 real threads": abs(fit - 1) <= 0.15,
+            }
+            verdicts += [
+                f"- {net}: target {name}{'' if holds else ', MISSED'}" for name, holds in checks.items()
+            ]
         print("", *verdicts, sep="\n", flush=True)

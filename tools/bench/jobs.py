@@ -116,7 +116,13 @@ class Sculler:
         return path
 
     def train(
-        self, flags: Sequence[object], cores: int, servers: int = 0, trainers: int = 1, threads: int = 0, **environment: str
+        self,
+        flags: Sequence[object],
+        cores: int,
+        servers: int = 0,
+        trainers: int = 1,
+        threads: int = 0,
+        **environment: str,
     ) -> Result:
         """One pass. With no servers the trainers share a process; otherwise each process has one thread."""
         shutil.rmtree(self.out, ignore_errors=True)
@@ -135,7 +141,7 @@ class Sculler:
         return Result(summary["examples_per_s"], auc, sum(end.peak_mb for end in ended), shares)
 
     def side_by_side(self, flags: Sequence[object], count: int) -> Result:
-        """Separate runs with one thread each, at the same time: what the cores give when they share nothing."""
+        """Runs of one thread each, at the same time: what the cores give when they share nothing."""
         processes = []
         for index in range(count):
             out = self.folder / f"out-{index}"

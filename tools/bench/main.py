@@ -1,4 +1,4 @@
-"""Runs sculler, its release and its peers in turn, and prints medians and ratios. docs/benchmarks.md gives the method."""
+"""Runs sculler, its release and its peers in turn, and prints medians and ratios. See docs/benchmarks.md."""
 
 from __future__ import annotations
 
@@ -28,7 +28,9 @@ def build_release(folder: Path) -> Path:
         source.mkdir(exist_ok=True)
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE.parents[1])
         subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
-        subprocess.run(["cargo", "build", "--release", "--locked", "--target-dir", "target"], cwd=source, check=True)
+        subprocess.run(
+            ["cargo", "build", "--release", "--locked", "--target-dir", "target"], cwd=source, check=True
+        )
     return binary
 
 
@@ -82,7 +84,9 @@ def main() -> None:
     parser.add_argument("only", nargs="*", help="names of comparisons (default: all but those of growth)")
     parser.add_argument("--release", type=Path, help=f"a binary of commit {RELEASE} (default: build one)")
     parser.add_argument("--rounds", type=int, help="default: each comparison's own number")
-    parser.add_argument("--folder", type=Path, default=Path("target/bench"), help="for peers, data and the chart")
+    parser.add_argument(
+        "--folder", type=Path, default=Path("target/bench"), help="for peers, data and the chart"
+    )
     args = parser.parse_args()
     if not (args.drivers / "gen_criteo.py").exists():
         parser.error(f"{args.drivers} does not hold the peers' drivers; set PEERS=folder")
@@ -93,7 +97,10 @@ def main() -> None:
     bench = Bench(Sculler(binary, folder), Sculler(release, folder), Peers(args.drivers.resolve(), folder))
     known = {comparison.name: comparison for comparison in bench.comparisons()}
     # These print their own reports, and need root for their network namespaces.
-    drivers = {"server-cpu": ["server_cpu.py", binary, release], "pipelined": ["pipelined.py", binary, "--rows", ROWS["ctr-dnn"]]}
+    drivers = {
+        "server-cpu": ["server_cpu.py", binary, release],
+        "pipelined": ["pipelined.py", binary, "--rows", ROWS["ctr-dnn"]],
+    }
     names = [*known, "model", *drivers]
     if unknown := [name for name in args.only if name not in names]:
         parser.error(f"{unknown[0]} is not one of: {' '.join(names)}")

@@ -1,7 +1,7 @@
 """Replays the work and dependencies of a `train --trace` file on any number of threads.
 
-Its figures are modelled: every task takes the time that it took in the trace, and every barrier 10 µs. It knows
-nothing of shared caches, memory bandwidth or NUMA. docs/benchmarks.md says how to record a trace for it.
+Its figures are modelled: every task takes the time that it took in the trace, and every barrier 10 µs.
+It knows nothing of shared caches, memory bandwidth or NUMA. docs/threads.md says how to record a trace.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 import heapq
 import json
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,7 +38,9 @@ class Trace:
         stacks: dict[int, list[Span]] = defaultdict(list)
         # A span is written when it ends, so its children are on top of its thread's stack.
         for event in file["traceEvents"]:
-            span = Span(event["cat"], event["args"]["id"], event["name"], event["ts"], event["ts"] + event["dur"])
+            span = Span(
+                event["cat"], event["args"]["id"], event["name"], event["ts"], event["ts"] + event["dur"]
+            )
             stack = stacks[event["tid"]]
             while stack and stack[-1].start >= span.start and stack[-1].end > span.start:
                 span.children.append(stack.pop())
@@ -67,13 +69,13 @@ class Loop:
 
 
 class Replay:
-    """The rules of src/team: loops before jobs, tasks in order, and a thread that waits for a job works meanwhile."""
+    """The rules of src/team: loops before jobs, tasks in order, and work while waiting for a job."""
 
     def __init__(self, trace: Trace, threads: int) -> None:
         self.trace = trace
         self.barrier_us = BARRIER_US if threads > 1 else 0.0
         self.barriers = 0
-        self.work_us: Counter[str] = Counter()
+        self.work_us: dict[str, float] = defaultdict(float)
         self.loops: deque[Loop] = deque()
         self.queue: deque[int] = deque()
         self.begun: set[int] = set()
@@ -96,7 +98,7 @@ class Replay:
 
     @property
     def step_work_us(self) -> float:
-        return self.work_us.total() / self.trace.steps
+        return sum(self.work_us.values()) / self.trace.steps
 
     def wake(self) -> None:
         while self.sleeping:
@@ -166,7 +168,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", type=Path)
     parser.add_argument("--threads", type=int, help="default: those that the trace's tasks were cut for")
-    parser.add_argument("--alone", type=Path, help="a trace of the same job with --threads 1, to compare with")
+    parser.add_argument(
+        "--alone", type=Path, help="a trace of the same job with --threads 1, to compare with"
+    )
     args = parser.parse_args()
     if args.threads is not None and args.threads < 1:
         parser.error("--threads must be at least 1")
@@ -175,9 +179,10 @@ def main() -> None:
     replay = Replay(trace, threads)
     alone_us = Replay(Trace(args.alone), 1).step_work_us if args.alone else replay.step_work_us
     print(f"traced: {trace.steps} steps of {trace.step_us:,.0f} µs, cut for {trace.threads} threads")
-    print(f"modelled on {threads} threads: a step of {replay.step_us:,.0f} µs, with {replay.barriers / trace.steps:.1f} barriers")
-    print(f"modelled speed-up: {alone_us / replay.step_us:.1f}, for {replay.step_work_us / alone_us:.2f} times the work")
-    for name, time in replay.work_us.most_common():
+    barriers, work = replay.barriers / trace.steps, replay.step_work_us / alone_us
+    print(f"modelled on {threads} threads: a step of {replay.step_us:,.0f} µs, with {barriers:.1f} barriers")
+    print(f"modelled speed-up: {alone_us / replay.step_us:.1f}, for {work:.2f} times the work")
+    for name, time in sorted(replay.work_us.items(), key=lambda item: -item[1]):
         print(f"{time / trace.steps:12,.0f} µs a step  {name}")
 
 

@@ -254,7 +254,7 @@ fn a_row_scores_the_same_wherever_it_stands() {
 
 #[test]
 fn results_are_frozen() {
-    assert_frozen(0x6089_4320_9733_EC54, |kernel, digest| {
+    assert_frozen(0x2431_B1F1_1675_1D65, |kernel, digest| {
         for (index, shape) in SHAPES.into_iter().enumerate() {
             digest.add(&TestLayer::new(shape, Precision::F32, index).run(kernel, &Team::new(1)).concat());
         }

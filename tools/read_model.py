@@ -2,7 +2,8 @@
 
 Usage: read_model.py MODEL DATA.tsv
 
-It knows the calls of the example nets, and tab-separated rows without a header or quotes.
+It knows the calls of the example nets, and tab-separated rows without a header or quotes, whose numbers and
+lists are plain. Both readings agree on those, and it stops at any other cell.
 """
 
 import math
@@ -17,7 +18,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 MASK, GOLDEN = 2**64 - 1, 0x9E3779B97F4A7C15
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "\\n", "?"}
+MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "\\n", "?"}
 
 
 def mix(x: int) -> int:
@@ -130,6 +131,8 @@ class Model:
     def score(self, line: str) -> list[np.ndarray]:
         """One vector for each output."""
         cells, data = [cell.strip() for cell in line.split("\t")], self.calls["data()"].options
+        if data.get("reading", ["1"])[0] not in ("1", "2") or {"decimal", "thousands"} & data.keys():
+            sys.exit("this reader knows readings 1 and 2, with decimal points")
         columns = data["columns"]
         if len(cells) < len(columns):
             columns = [column for column in columns if column not in data.get("labels", [])]
@@ -150,7 +153,7 @@ class Model:
         call = self.calls[name]
         if call.name == "numbers":
             return np.array([number(call, at, row[column]) for at, column in enumerate(call.reads)], "f4")
-        if call.name == "ids" and "values" not in call.options:
+        if call.name == "ids" and not {"values", "value_after", "transform"} & call.options.keys():
             return [bag_of(call, column, row[column]) for column in call.reads]
         inputs = [self.value(read, row) for read in call.reads if read in self.calls]
         match call.name, inputs:
@@ -184,6 +187,8 @@ class Model:
 def number(call: Call, place: int, cell: str) -> float:
     if cell.lower() in MISSING:
         return 0.0
+    if not re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?", cell.lower()):
+        sys.exit(f"this reader knows only plain numbers, and not {cell!r}")
     x = float(cell)
     if call.option("transform") == "log1p":
         x = math.copysign(math.log1p(abs(x)), x)
@@ -194,6 +199,8 @@ def number(call: Call, place: int, cell: str) -> float:
 
 def bag_of(call: Call, column: str, cell: str) -> list[int]:
     split, buckets = call.option("split"), int(call.option("buckets", "0"))
+    if re.search(r"[])}】]$" if split else r"^[-+]?[0-9]*,[0-9]*([eE][-+]?[0-9]+)?$", cell):
+        sys.exit(f"this reader knows no lists in brackets and no decimal commas, as in {cell!r}")
     ids = [part.strip() for part in cell.split(split) if part.strip()] if split else [cell]
     return [id_key(call.option("space", column), text, buckets) for text in ids]
 
@@ -203,7 +210,7 @@ def main() -> None:
         sys.exit(__doc__)
     model = Model(sys.argv[1])
     with open(sys.argv[2], encoding="utf-8") as rows:
-        for line in filter(str.strip, rows):
+        for line in (line for line in rows if line.strip(" \r\n")):
             print("\t".join(",".join(map(str, vector)) for vector in model.score(line)))
 
 

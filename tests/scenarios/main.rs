@@ -5,6 +5,8 @@ mod support;
 mod asynchronous;
 mod bad_peers;
 mod changing_data;
+mod cells;
+mod column_types;
 mod command_line;
 mod data_forms;
 mod files;

@@ -85,6 +85,11 @@ impl TimeFormat {
         }
         let moment = match read_number(text, NumberStyle::default()) {
             Number::Missing => return Ok(None),
+            // These days run from 1954 to 2119. As seconds, they would all lie on the first day of 1970.
+            Number::Value(days @ 20_000.0..80_000.0) if self.pattern.is_none() && days % 60.0 != 0.0 => {
+                let advice = "save it as a date or, if it counts seconds, write time(..., format=\"%s\")";
+                return Err(format!("{} looks like a spreadsheet's count of days; {advice}", quoted(text)));
+            }
             Number::Value(number) if self.pattern.is_none() => self.unix(number),
             _ => None,
         };

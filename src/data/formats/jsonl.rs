@@ -1,5 +1,6 @@
 //! JSON Lines: an object a line, whose fields are the columns.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
@@ -18,14 +19,32 @@ type Fields<'a> = BTreeMap<String, &'a RawValue>;
 /// Whether the text starts with a line that is a JSON object.
 pub(crate) fn starts_with_object(text: &[u8]) -> bool {
     let line = text.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
-    serde_json::from_slice::<Fields<'_>>(line).is_ok_and(|fields| !fields.is_empty())
+    serde_json::from_slice::<Fields<'_>>(&nan_as_null(line)).is_ok_and(|fields| !fields.is_empty())
 }
 
 fn split(line: &[u8], options: LineOptions<'_>, emit: Emit<'_>) -> Result<(), RowError> {
+    let mended = OnceCell::new();
     let fields: Fields<'_> = serde_json::from_slice(line)
+        .or_else(|_| serde_json::from_slice(mended.get_or_init(|| nan_as_null(line))))
         .map_err(|error| format!("{} is not one whole JSON object: {}", quoted(line), cause(&error)))?;
     let mut flattener = Flattener { emit, has_values: options.has_values };
     fields.iter().try_for_each(|(name, value)| flattener.add(name, value, false, 0))
+}
+
+/// Python writes a missing number as `NaN`, which JSON does not have.
+fn nan_as_null(mut line: &[u8]) -> Vec<u8> {
+    let (mut mended, mut in_string) = (Vec::new(), false);
+    while let Some(&byte) = line.first() {
+        let (taken, written) = match line {
+            [b'N', b'a', b'N', ..] if !in_string => (3, &b"null"[..]),
+            [b'\\', _, ..] => (2, &line[..2]),
+            _ => (1, &line[..1]),
+        };
+        in_string ^= byte == b'"';
+        mended.extend_from_slice(written);
+        line = &line[taken..];
+    }
+    mended
 }
 
 /// The reader knows the true line.

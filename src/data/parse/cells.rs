@@ -13,6 +13,8 @@ pub(crate) struct SplitRow<'a> {
     pub(super) bounds: &'a [u32],
     /// The cell whose opening quote is never closed.
     pub(super) unclosed: Option<usize>,
+    /// Whether a backslash was taken for an escape, though a later cell has a quote that nothing escapes.
+    pub(super) has_doubtful_escapes: bool,
     /// False only if no cell holds a comma.
     pub(super) has_commas: bool,
 }
@@ -64,9 +66,13 @@ impl CellSplitter {
             )
         });
         match plain {
-            Some((cells, has_commas)) => {
-                SplitRow { text, bounds: &self.bounds[..=cells], unclosed: None, has_commas }
-            }
+            Some((cells, has_commas)) => SplitRow {
+                text,
+                bounds: &self.bounds[..=cells],
+                unclosed: None,
+                has_doubtful_escapes: false,
+                has_commas,
+            },
             None => self.split_untidy(&text[..length], quoting, most, true),
         }
     }
@@ -130,7 +136,7 @@ impl CellSplitter {
         self.cleaned.clear();
         self.bounds.clear();
         self.bounds.push(u32::MAX);
-        let mut unclosed = None;
+        let (mut unclosed, mut has_escapes, mut has_bare_quotes) = (None, false, false);
         loop {
             rest = &rest[rest.iter().take_while(|&&byte| quoting.is_padding(byte)).count()..];
             let opens = quotes && rest.first() == Some(&b'"');
@@ -141,11 +147,13 @@ impl CellSplitter {
             let end = quoting.separator.find(&rest[enclosed..]);
             let cell = &rest[..end.map_or(rest.len(), |end| enclosed + end)];
             if enclosed > 0 {
+                has_escapes |= has_backslashes;
                 unescape(cell[1..enclosed - 1].trim_ascii(), has_backslashes, &mut self.cleaned);
             } else {
                 if opens && !quoting.is_lax() && !cell[1..].contains(&b'"') {
                     unclosed.get_or_insert(self.bounds.len() - 1);
                 }
+                has_bare_quotes |= has_escapes && cell.contains(&b'"');
                 self.cleaned.extend_from_slice(cell.trim_ascii_end());
             }
             self.bounds.push(self.cleaned.len() as u32);
@@ -160,6 +168,7 @@ impl CellSplitter {
             text: &self.cleaned,
             bounds: &self.bounds,
             unclosed,
+            has_doubtful_escapes: has_bare_quotes,
             has_commas: self.cleaned.contains(&b','),
         }
     }

@@ -226,7 +226,7 @@ impl TableLayout {
     ) -> Result<T, RowError> {
         let most = self.names.len().max(self.other_width.unwrap_or(0));
         let mut row = cells.split(text, length, self.quoting, most);
-        if !self.fits(row) && self.quoting.backslashes {
+        if row.has_doubtful_escapes || (!self.fits(row) && self.quoting.backslashes) {
             row = cells.split(text, length, Quoting { backslashes: false, ..self.quoting }, most);
         }
         if !self.fits(row) {

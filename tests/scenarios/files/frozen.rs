@@ -139,3 +139,80 @@ fn the_checkpoint_resumes() {
     folder.run(&format!("{UNFINISHED} --max-bad-rows 1")).ok().logged(&format!("checkpoint of step {step}"));
     assert_scores(&folder, "unfinished", "finished.scores");
 }
+
+/// Files of a sculler that had only the first reading, whose cells the second reads in other ways: decimal commas,
+/// lists in braces, and libsvm's zeros. The tests below give the commands that made them.
+mod first_reading {
+    use super::*;
+    use crate::support::Cluster;
+
+    const NETS: [(&str, &str); 2] = [("table", "day-1.csv"), ("libsvm", "rows.svm")];
+    /// Stops at the bad row in its second file, unless it is told to skip it.
+    const GUESSED: &str = "--train-data day-?.csv --label y --ids size --preset lr --passes 1 --batch-size 4 \
+                           --shuffle-buffer 4 --checkpoint-every 3 --out guessed --max-bad-rows 1";
+
+    fn thawed() -> Folder {
+        let folder = Folder::new();
+        copy_tree(&frozen().join("reading"), &folder.path(""));
+        folder
+    }
+
+    fn distance(folder: &Folder, model: &str, data: &str, expected: &str) -> f64 {
+        let numbers = |text: String| text.lines().map(|line| line.parse().unwrap()).collect::<Vec<f64>>();
+        let scores = folder.run(&format!("predict --model {model} --data {data}")).ok().stdout;
+        largest_difference(&numbers(scores), &numbers(folder.text(&format!("{expected}.scores"))))
+    }
+
+    fn names_a_reading(folder: &Folder, run: &str) -> bool {
+        folder.inspect(&format!("{run}/model.sculler"))["net"].as_str().unwrap().contains("reading=2")
+    }
+
+    #[test]
+    fn a_model_keeps_it_and_a_new_one_of_the_same_net_does_not() {
+        let folder = thawed();
+        let twins = ["size;price;tags\n1.9;1.5;a,b\n1,9;1,5;{a,b}\n", "1 0:1\n1 0:1 1:0\n"];
+        for ((name, data), twins) in NETS.into_iter().zip(twins) {
+            let reads_alike = |model: &str| {
+                let scores = folder
+                    .sculler(&format!("predict --model {model} --data -"))
+                    .stdin(twins)
+                    .run()
+                    .ok()
+                    .stdout;
+                scores.lines().next() == scores.lines().nth(1)
+            };
+            assert!(distance(&folder, &format!("{name}.sculler"), data, name) < 1e-6);
+            folder.run(&format!("export --from {name}.sculler --out exported")).ok();
+            assert!(distance(&folder, "exported", data, name) < 1e-6);
+            folder.run(&format!("train --net {name}.net --train-data {data} --out new")).ok();
+            assert!(names_a_reading(&folder, "new") && reads_alike("new") && !reads_alike("exported"));
+        }
+    }
+
+    #[test]
+    fn a_run_that_continues_a_model_keeps_it() {
+        let folder = thawed();
+        for (name, data) in NETS {
+            for net in [String::new(), format!("--net {name}.net")] {
+                folder
+                    .run(&format!(
+                        "train {net} --init-from {name}.sculler --train-data {data} --out on --fresh"
+                    ))
+                    .ok();
+                assert!(distance(&folder, "on", data, &format!("{name}-continued")) < 1e-5);
+                assert!(!names_a_reading(&folder, "on"));
+            }
+        }
+    }
+
+    #[test]
+    fn a_checkpoint_of_a_guessed_net_resumes_with_it() {
+        let folder = thawed();
+        folder.run(&format!("train {GUESSED}")).ok().logged("checkpoint of step 9");
+        assert!(distance(&folder, "guessed", "day-1.csv", "guessed") < 1e-5);
+
+        let folder = thawed();
+        Cluster::new(1, 1, GUESSED).run(&folder).remove(0).logged("checkpoint of step 9");
+        assert!(distance(&folder, "guessed", "day-1.csv", "guessed") < 1e-5);
+    }
+}

@@ -17,8 +17,8 @@ mod synth;
 mod tests;
 
 pub(crate) use cell::{
-    Amount, ListSyntax, Moment, Number, NumberStyle, TimeFormat, TimePart, each_word, is_unspaced,
-    read_number, strip_brackets, vector_items,
+    Amount, ListSyntax, Moment, Number, NumberStyle, TimeFormat, TimePart, are_lists_of_ids, each_word,
+    is_unspaced, read_number, strip_brackets, vector_items,
 };
 pub(crate) use dataset::Dataset;
 pub(crate) use files::{

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use super::heuristics::{
-    is_code, is_date, is_list_of_three_digit_ids, is_named_id, is_named_time, is_rising, is_row_number,
-    is_set_of_codes, words,
+    is_code, is_date, is_named_id, is_named_time, is_rising, is_row_number, is_set_of_codes, unit, words,
 };
 use super::label::LabelColumn;
 use super::lists::{self, CellContent, ListGuess};
 use super::statistics::{self, Moments, ValueGroup, VarianceTest, signed_log1p};
 use super::times::{self, TimeGuess};
-use crate::data::{Amount, Column, DataLayout, Entry, Number, Profile, quoted, read_number, vector_items};
+use crate::data::{
+    Amount, Column, DataLayout, Entry, Number, Profile, are_lists_of_ids, quoted, read_number, vector_items,
+};
 use crate::error::{Error, Result};
 
 const MAX_BUCKETS: usize = 32;
@@ -109,8 +110,7 @@ impl ColumnAnalyzer<'_> {
             if let Some(found) = times::find(column, &numbers) {
                 return Ok(found.map(ColumnType::Time));
             }
-            if column.texts.len() > MAX_BUCKETS
-                && column.filled().all(|(text, _)| is_list_of_three_digit_ids(text))
+            if are_lists_of_ids(column.filled().map(|(text, _)| text.as_str()))
                 && let Some(list) = self.list(column)
             {
                 return Ok(Ok(list));
@@ -170,7 +170,18 @@ impl ColumnAnalyzer<'_> {
         let filled = || texts.iter().copied();
         let (distinct, rows) = (filled().count(), filled().map(|(_, rows)| rows).sum::<usize>());
         if distinct > MAX_BUCKETS && filled().all(|(text, _)| is_date(text)) {
-            return Err("dates, which do not recur");
+            times::warn_of_format(column, "its format is not a usual one");
+            return Err(times::UNCLEAR_FORMAT);
+        }
+        let first_unit = texts.first().and_then(|(text, _)| unit(text));
+        if distinct > MAX_BUCKETS
+            && first_unit.is_some()
+            && filled().all(|(text, _)| unit(text) == first_unit)
+        {
+            let (name, example) = (quoted(column.name.as_bytes()), quoted(texts[0].0.as_bytes()));
+            log::warn!(
+                "column {name} holds numbers with a unit, such as {example}, which are read as ids; drop the unit"
+            );
         }
         match self.vector(column).or_else(|| self.list(column)) {
             Some(kind) => Ok(kind),

@@ -75,9 +75,11 @@ pub(super) fn is_date(text: &str) -> bool {
     matches!(parts[..], [4, 1..=2, 1..=2] | [1..=2, 1..=2, 4])
 }
 
-/// Such as `101,205` and `101 205 333`. Among the thousands of a quantity, some groups are shorter or start with 0.
-pub(super) fn is_list_of_three_digit_ids(text: &str) -> bool {
-    text.split([',', ' ']).all(|id| matches!(id.as_bytes(), [b'1'..=b'9', b'0'..=b'9', b'0'..=b'9']))
+/// The word after the number, in such as `15.9 kg` and `3days`.
+pub(super) fn unit(text: &str) -> Option<&str> {
+    let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit() || "-.,".contains(letter));
+    let is_word = !unit.is_empty() && unit.trim_start().chars().all(char::is_alphabetic);
+    (is_word && unit.len() < text.len()).then_some(unit.trim_start())
 }
 
 /// Whether a column follows the order of the rows, up or down, though near rows may have changed places.

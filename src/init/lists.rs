@@ -9,9 +9,9 @@ use crate::data::{
 /// These seldom stand in an id. Hive sets items apart with the first.
 const SURE_MARKS: [&str; 11] = ["\x02", "\x01", "\x1d", "\x1e", "\x1f", "|", "^", ";", "｜", "；", "、"];
 /// These also stand in names, such as `Paris, Texas`.
-const COMMAS: [&str; 2] = [",", "，"];
+const COMMAS: [&str; 3] = [",", "，", "\u{3000}"];
 /// These more often stand within an id than between two.
-const UNSURE_MARKS: [&str; 8] = ["\n", "\t", "#", "::", "/", "~", "+", "&"];
+const UNSURE_MARKS: [&str; 11] = ["\n", "\t", "#", "::", "/", "~", "+", "&", "@", "*", ":"];
 const VALUE_MARKS: [&str; 6] = ["\x03", "=>", "->", ":", "：", "="];
 /// With fewer distinct cells, each may as well be an id.
 const FEWEST_TEXTS: usize = 33;
@@ -78,6 +78,16 @@ impl<'a> FilledCells<'a> {
         found.or_else(|| (share > 0.9).then(|| self.count(Some(",")))).map(|items| items.list)
     }
 
+    /// Whether most items of the cells that have several are whole cells too, as `red` and `blue` of `red,blue`.
+    fn has_items_alone(&self, items: &ItemCounts<'_>) -> bool {
+        let (mark, cells): (_, HashSet<&str>) =
+            (items.list.split.unwrap_or_default(), self.texts.iter().map(|it| it.0).collect());
+        let parts: Vec<&str> =
+            cells.iter().filter(|text| text.contains(mark)).flat_map(|text| text.split(mark)).collect();
+        items.list.each > 1.02
+            && 3 * parts.iter().filter(|part| cells.contains(part.trim())).count() > 2 * parts.len()
+    }
+
     fn unbracketed(&self) -> Option<CellContent> {
         let (text, are_many) = (self.text(), self.texts.len() >= FEWEST_TEXTS);
         let are_items = |items: &ItemCounts<'_>| !are_many || text.is_none() || items.are_items();
@@ -94,8 +104,14 @@ impl<'a> FilledCells<'a> {
                 && signs.iter().filter(|&&sign| sign).count() >= 2
         };
         let items = (self.splits(&SURE_MARKS).find(is_sure))
-            .or_else(|| self.splits(&COMMAS).find(|items| is_likely(items) && are_items(items)))
-            .or_else(|| self.splits(&UNSURE_MARKS).find(|items| is_shown(items) && are_items(items)))
+            .or_else(|| {
+                self.splits(&COMMAS)
+                    .find(|items| (is_likely(items) && are_items(items)) || self.has_items_alone(items))
+            })
+            .or_else(|| {
+                self.splits(&UNSURE_MARKS)
+                    .find(|items| (is_shown(items) && are_items(items)) || self.has_items_alone(items))
+            })
             .or_else(|| self.splits(&[" "]).find(|items| is_likely(items) && !items.are_words()))
             .or_else(|| Some(self.count(None)).filter(|items| items.list.value_after.is_some()));
         items.map(|items| CellContent::List(items.list)).or(text)
@@ -148,6 +164,7 @@ impl<'a> FilledCells<'a> {
         let syntax = ListSyntax { split, value_after, reading: Reading::Second };
         let (mut ids, mut lengths, mut items) = (HashMap::new(), HashSet::new(), 0);
         let (mut largest_value, mut has_fractions, mut are_numbers) = (0.0, false, true);
+        let mut values = 0;
         for &(text, rows) in &self.texts {
             let mut length = 0;
             syntax.each_item(text.as_bytes(), |id, value| {
@@ -155,6 +172,7 @@ impl<'a> FilledCells<'a> {
                 *ids.entry(str::from_utf8(id).unwrap_or_default()).or_default() += 1;
                 match value.map(|value| read_number(value, NumberStyle::default())) {
                     Some(Number::Value(value)) => {
+                        values += rows;
                         largest_value = value.abs().max(largest_value);
                         has_fractions |= value.fract() != 0.0;
                     }
@@ -166,6 +184,7 @@ impl<'a> FilledCells<'a> {
         }
         let each = items as f64 / self.rows as f64;
         // In `city:12|brand:553`, where each row names much the same few fields, the numbers are ids.
+        are_numbers &= 5 * values > 4 * items;
         let are_weights =
             are_numbers && (has_fractions || (split.is_some() && ids.len() as f64 > 3.0 * each));
         let list = ListGuess { split, value_after, largest_value, each };
@@ -213,7 +232,9 @@ impl ItemCounts<'_> {
             |id: &str, _| f64::from(!id.contains(|letter: char| letter.is_ascii_digit() || letter == '_'));
         let is_punctuated =
             |id: &str, _| f64::from(id.contains([',', ';', '!', '?', '|']) || id.ends_with('.'));
+        let are_tags = self.mean(|id, _| f64::from(id.chars().all(is_unspaced))) > 0.5 && self.are_items();
         self.list.value_after.is_none()
+            && !are_tags
             && (self.mean(is_word) > 0.5 || self.mean(is_punctuated) > 0.02 || self.have_variants())
     }
 }

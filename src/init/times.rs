@@ -6,15 +6,16 @@ use super::heuristics::{is_named_id, is_named_time, is_rising};
 use crate::data::{Column, Moment, Number, TimeFormat, TimePart, quoted};
 
 #[rustfmt::skip]
-const DATES: [&str; 23] = [
+const DATES: [&str; 24] = [
     "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y",
     "%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y",
-    "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y", "%d/%b/%Y", "%d%b%Y",
+    "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y", "%d/%b/%Y", "%d%b%Y", "%Y%m%d",
 ];
 #[rustfmt::skip]
-const CLOCKS: [&str; 13] = [
+const CLOCKS: [&str; 16] = [
     "", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", ", %H:%M:%S", ", %I:%M:%S %p",
     " %H:%M:%S%.f %z", " %H:%M:%S%.f %:z", " %H:%M:%S GMT", ":%H:%M:%S", ":%H:%M:%S %z",
+    " %H:%M:%S%.f %z UTC", " %H时%M分", " %H时%M分%S秒",
 ];
 /// Those of Twitter and of C's `ctime`, and a time of day.
 const OTHERS: [&str; 5] =
@@ -24,6 +25,8 @@ const DIGITS: [(usize, &str); 4] =
     [(8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")];
 /// So few distinct values may as well be ids.
 const FEW: usize = 32;
+
+pub(super) const UNCLEAR_FORMAT: &str = "times whose format is not clear";
 
 pub(super) struct TimeGuess {
     pub pattern: Option<String>,
@@ -37,26 +40,26 @@ type Parsed = (Option<String>, Vec<Option<Moment>>);
 pub(super) fn find(column: &Column, numbers: &[Number]) -> Option<Result<TimeGuess, &'static str>> {
     let are_few = column.texts.len() <= FEW;
     let are_numbers = numbers.iter().all(|number| matches!(number, Number::Value(_) | Number::Missing));
-    let (pattern, moments) = match if are_numbers {
-        Ok(in_digits(column, numbers)?)
-    } else {
-        in_text(column)?
-    } {
-        Ok(parsed) => parsed,
-        Err(_) if are_few => return None,
-        Err(problem) => {
-            log::warn!(
-                "column {} is left out: {problem}; write its times as 2026-01-31 18:30, or add time(..., format=...) \
-                 to the net",
-                quoted(column.name.as_bytes())
-            );
-            return Some(Err("times whose format is not clear"));
-        }
-    };
+    let (pattern, moments) =
+        match if are_numbers { Ok(in_digits(column, numbers)?) } else { in_text(column)? } {
+            Ok(parsed) => parsed,
+            Err(_) if are_few => return None,
+            Err(problem) => {
+                warn_of_format(column, &problem);
+                return Some(Err(UNCLEAR_FORMAT));
+            }
+        };
     match parts(column, &moments) {
         parts if !parts.is_empty() => Some(Ok(TimeGuess { pattern, parts })),
         _ => (!are_few).then_some(Err("times, of which no part recurs")),
     }
+}
+
+pub(super) fn warn_of_format(column: &Column, problem: &str) {
+    log::warn!(
+        "column {} is left out: {problem}; write its times as 2026-01-31 18:30, or add time(..., format=...) to the net",
+        quoted(column.name.as_bytes())
+    );
 }
 
 /// Every text of the column, or the first that does not fit.

@@ -59,6 +59,8 @@ fn lists_are_split_at_their_mark() {
     });
     assert_guess("x", "split=\" \")", &|rng, _, _| items(rng, " ", |rng| format!("item_{}", rng.below(900))));
     assert_guess("x", "split=\",\")", &|rng, _, _| items(rng, ",", |rng| (100 + rng.below(900)).to_string()));
+    assert_guess("x", "split=\",\")", &|rng, _, _| format!("{},{}", rng.below(90), rng.below(90)));
+    assert_guess("x", "split=\",\")", &|_, row, _| ["red", "blue", "red", "red,blue"][row % 4].into());
     assert_guess("x", "ids(shop, x)", &|rng, _, _| format!("New {}", word(rng)));
 }
 
@@ -106,6 +108,7 @@ fn the_marks_of_numbers_are_written_into_the_net() {
         let mean: f64 = net.split_once("mean=[").unwrap().1.split_once(']').unwrap().0.parse().unwrap();
         assert!(net.contains(guess) && (1800.0..2200.0).contains(&mean), "{form}: {net}");
     }
+    init("x", &|rng, _, _| format!("{}.5 kg", rng.below(99))).logged("drop the unit");
     init("x", &|rng, row, _| format!("{}{}.50", ["$", "€"][row % 2], rng.below(99))).logged("in $ and in €");
 }
 

@@ -4,8 +4,8 @@ mod support;
 
 mod asynchronous;
 mod bad_peers;
-mod changing_data;
 mod cells;
+mod changing_data;
 mod column_types;
 mod command_line;
 mod data_forms;

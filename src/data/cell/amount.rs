@@ -94,7 +94,12 @@ fn strip_dash_for_cents(text: &str) -> &str {
 fn strip_currency(text: &str) -> Option<(&'static str, &str)> {
     let around = |sign: &'static str, is_code: bool| {
         // `CAD12` is more likely an id.
-        let is_apart = |rest: &&str| !is_code || sign.ends_with('.') || rest.starts_with(char::is_whitespace);
+        let is_apart = |rest: &&str| {
+            !is_code
+                || sign.ends_with('.')
+                || rest.starts_with(char::is_whitespace)
+                || rest.contains(['.', ','])
+        };
         Some((sign, text.strip_prefix(sign).filter(is_apart).or(text.strip_suffix(sign))?.trim()))
     };
     if text.starts_with(|it: char| it.is_ascii_digit()) && text.ends_with(|it: char| it.is_ascii_digit()) {

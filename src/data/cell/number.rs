@@ -6,10 +6,11 @@ use crate::data::reading::Reading;
 
 /// What the second reading takes for missing, besides the words of the first, in lower case.
 #[rustfmt::skip]
-const MORE_MISSING: [&str; 37] = [
+const MORE_MISSING: [&str; 40] = [
     "none", "nil", "<na>", "nat", "(null)", "<null>", "[null]", "<nil>", "undefined", "missing", "(blank)", "n.a.",
     "n/d", "k.a.", ".", "--", "\u{2013}", "\u{2014}", "\\\\n", "#na", "#nv", "#n/a n/a", "#div/0!", "#value!", "#wert!",
     "#valeur!", "#ref!", "#num!", "#null!", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan", "空", "无", "暂无", "缺失",
+    "unknown", "未知", "n.a",
 ];
 
 /// How a net reads `1,234` and `1.234`. Every other number shows its own marks.

@@ -1,5 +1,7 @@
 //! Works out what the mark in `1,234` and `1.234` is, from the other numbers of a file.
 
+use std::collections::HashSet;
+
 use super::amount::{Amount, Marks};
 use super::number::{Number, NumberStyle, read_number};
 
@@ -23,9 +25,10 @@ struct ColumnMarks {
 
 /// Takes each column's distinct texts. Columns that do not hold numbers have no say.
 pub(crate) fn guess_number_style<'a>(
-    columns: impl Iterator<Item = impl Iterator<Item = &'a str>>,
+    columns: impl Iterator<Item = impl Iterator<Item = &'a str> + Clone>,
 ) -> NumberStyle {
-    let columns: Vec<ColumnMarks> = columns.filter_map(ColumnMarks::count).collect();
+    let columns: Vec<ColumnMarks> =
+        columns.filter(|texts| !are_lists_of_ids(texts.clone())).filter_map(ColumnMarks::count).collect();
     let any = |test: &dyn Fn(&ColumnMarks) -> bool| columns.iter().any(test);
     let has_point = |it: &ColumnMarks| it.shows_decimal(it.point, it.comma);
     let has_comma = |it: &ColumnMarks| it.shows_decimal(it.comma, it.point);
@@ -41,6 +44,22 @@ pub(crate) fn guess_number_style<'a>(
     }
 }
 
+/// Whether texts such as `3,71` and `101 205` are lists. Of many fractions or thousands, some would start with 0.
+pub(crate) fn are_lists_of_ids<'a>(texts: impl Iterator<Item = &'a str>) -> bool {
+    let mut later_items = HashSet::new();
+    for text in texts.filter(|text| text.contains([',', ' '])) {
+        let items = text.split([',', ' ']);
+        if !items
+            .clone()
+            .all(|item| item == "0" || (item.parse::<u64>().is_ok() && !item.starts_with(['0', '+'])))
+        {
+            return false;
+        }
+        later_items.extend(items.skip(1).filter(|item| item.len() > 1));
+    }
+    later_items.len() >= 40
+}
+
 impl ColumnMarks {
     fn count<'a>(texts: impl Iterator<Item = &'a str>) -> Option<Self> {
         let (mut column, mut numbers, mut others) = (Self::default(), 0, 0);
@@ -51,8 +70,8 @@ impl ColumnMarks {
                     numbers += 1;
                 }
                 None => {
-                    others +=
-                        usize::from(read_number(text.as_bytes(), NumberStyle::default()) == Number::Text)
+                    let number = read_number(text.as_bytes(), NumberStyle::default());
+                    others += usize::from(matches!(number, Number::Text | Number::Ambiguous));
                 }
             }
             if others > 100 + numbers {

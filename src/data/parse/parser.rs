@@ -79,6 +79,9 @@ impl FileParser {
         if layout.reading == Reading::First && !layout.has_thousands {
             encoder.style.decimal_comma |= shows_decimal_commas(&encoder, &table, &head[table.start..]);
         }
+        if layout.reading != Reading::First && !encoder.style.decimal_comma {
+            check_points(schema, &encoder, &table, head).map_err(at_origin)?;
+        }
         for column in schema.optional_weights().iter().filter(|column| !table.has_column(column)) {
             log::info!(
                 "{origin} has no column {}, so each of its rows counts once",
@@ -198,6 +201,21 @@ pub(crate) fn shown_number_style(schema: &Schema, head: &[u8]) -> Option<NumberS
         });
     }
     Some(guess_number_style(texts.iter().map(|texts| texts.iter().map(String::as_str))))
+}
+
+/// No row could tell that its `1.234` is not the fraction that the net takes it for, but the file can.
+fn check_points(schema: &Schema, encoder: &Encoder, table: &TableLayout, head: &[u8]) -> Result<()> {
+    let may_be_foreign =
+        table.quoting.separator.as_bytes() != b"," && head.contains(&b',') && head.contains(&b'.');
+    let shown =
+        (may_be_foreign && !encoder.number_columns().is_empty()).then(|| shown_number_style(schema, head));
+    if shown.flatten().is_some_and(|style| style.thousands_mark() == Some('.')) {
+        return Err(Error::input(
+            "its numbers have decimal commas and points between thousands, but the net reads 1.234 as a fraction; \
+             write plain numbers with a decimal point, or train with data(thousands=\".\")",
+        ));
+    }
+    Ok(())
 }
 
 /// The first reading takes a file's commas for decimal if a number among its first rows shows that they are.

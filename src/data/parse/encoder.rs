@@ -92,9 +92,9 @@ pub(super) struct Encoder {
 struct ColumnNumbers(Vec<String>, HashMap<String, usize>);
 
 impl ColumnNumbers {
-    fn of(&mut self, name: &String) -> usize {
-        *self.1.entry(name.clone()).or_insert_with(|| {
-            self.0.push(name.clone());
+    fn of(&mut self, name: &str) -> usize {
+        *self.1.entry(name.into()).or_insert_with(|| {
+            self.0.push(name.into());
             self.0.len() - 1
         })
     }

@@ -51,6 +51,8 @@ def predict(sculler: Sculler, batch: int, speedup: float) -> None:
     step = measure(sculler, Cluster(1, 1, batch=batch), STEPS)
     threads_s = (step.compute_s + step.update_s) / speedup
     trainer_io_s, server_io_s = step.trainer_cpu_s - step.compute_s, step.server_cpu_s - step.update_s
+    if min(trainer_io_s, server_io_s) < 0:
+        raise SystemExit("computing took longer than its CPU time, so the machine is busy; run this alone")
     for gbit in (10, 25):
         link = link_s(step, 1, 1000 * gbit)
         times = " | ".join(f"{1000 * each:.1f}" for each in (threads_s, trainer_io_s, server_io_s, link))

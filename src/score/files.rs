@@ -28,7 +28,7 @@ pub(crate) fn predict(
     let weights = load(model, source)?;
     let graph = graph_of_targets(&weights, targets)?;
     let mut scorer = Scorer::new(&weights, &graph, team)?;
-    let options = ReadOptions { batch_size: scorer.batch_rows(), ..ReadOptions::default() };
+    let options = read_options(&scorer);
     let mut reader = BatchReader::alone(Schema { keep, ..graph.schema() }, source, options, team)?;
     let mut batch = Batch::default();
     let mut texts = vec![Vec::new(); team.threads()];
@@ -97,12 +97,12 @@ pub(crate) fn eval(
     let mut scorer = Scorer::new(&weights, &graph, team)?;
     // An in-batch loss depends on which rows meet, so its batches are cut as in training, whatever the
     // threads or the pace of a stream. A model's net has no `sample` for `training` to apply.
-    let batch_size = if graph.nodes().any(|(_, node)| node.call == "in_batch_softmax") {
-        check_fits(&scorer, batch_size.unwrap_or(graph.batch_size()))?
+    let options = if graph.nodes().any(|(_, node)| node.call == "in_batch_softmax") {
+        let batch_size = check_fits(&scorer, batch_size.unwrap_or(graph.batch_size()))?;
+        ReadOptions { batch_size, training: true, ..ReadOptions::default() }
     } else {
-        scorer.batch_rows()
+        read_options(&scorer)
     };
-    let options = ReadOptions { batch_size, training: true, ..ReadOptions::default() };
     let mut reader =
         BatchReader::alone(Schema { weights_optional: true, ..graph.schema() }, source, options, team)?;
     let mut meter = Meter::new(&graph.metrics());
@@ -124,6 +124,12 @@ fn load(model: &Path, source: &DataSource) -> Result<Weights> {
         return Err(Error::input("--data is needed: a file, a folder, a glob, or - for standard input"));
     }
     Ok(ModelFiles::load(model)?.1)
+}
+
+/// A batch is bounded in ids too, since each may bring a long row of its table.
+fn read_options(scorer: &Scorer) -> ReadOptions {
+    let scoring_bytes = Some((scorer.batch_ids() * size_of::<u64>()) as u64);
+    ReadOptions { batch_size: scorer.batch_rows(), scoring_bytes, ..ReadOptions::default() }
 }
 
 fn check_fits(scorer: &Scorer, rows: usize) -> Result<usize> {

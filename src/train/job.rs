@@ -113,6 +113,7 @@ impl Job {
             training: true,
             holdout: options.holdout.map_or(Holdout::None, Holdout::Skip),
             saves_memory: false,
+            scoring_bytes: None,
         };
         Ok(Self {
             test_data: dataset(&given.test_data, false)?,

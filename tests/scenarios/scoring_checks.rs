@@ -176,7 +176,14 @@ mod limits {
     use std::net::TcpStream;
 
     use super::*;
-    use crate::support::DEADLINE;
+    use crate::support::{DEADLINE, Process};
+
+    fn set_limit(process: &Process, resource: u32, most: u64) {
+        let limit = libc::rlimit { rlim_cur: most, rlim_max: most };
+        // SAFETY: the limit outlives the call, and the old one is not asked for.
+        let set = unsafe { libc::prlimit(process.id() as i32, resource, &limit, std::ptr::null_mut()) };
+        assert_eq!(set, 0);
+    }
 
     #[test]
     fn serve_queues_as_many_clients_as_it_allows() {
@@ -192,15 +199,26 @@ mod limits {
     fn serve_says_when_it_runs_out_of_descriptors_and_goes_on() {
         let folder = trained(SHOP_AND_TAGS);
         let (server, endpoint) = folder.serve("--model old");
-        let limit = libc::rlimit { rlim_cur: 20, rlim_max: 20 };
-        // SAFETY: the limit outlives the call, and the old one is not asked for.
-        let set =
-            unsafe { libc::prlimit(server.id() as i32, libc::RLIMIT_NOFILE, &limit, std::ptr::null_mut()) };
-        assert_eq!(set, 0);
+        set_limit(&server, libc::RLIMIT_NOFILE, 20);
         let mut clients: Vec<_> = (0..30).map(|_| Client::connect(&endpoint)).collect();
         assert!(server.wait_for_log("cannot accept a client").contains("ulimit -n"));
         clients.drain(..29);
         assert!(clients[0].ask("0,s1,t1,1").parse::<f32>().is_ok());
+    }
+
+    #[test]
+    fn rows_with_many_ids_take_predict_and_eval_little_memory() {
+        let bags = r#"ids(shop, split="|"), ids(tags, split="|")"#;
+        let folder = trained(&format!("p = fc(embedding(cross_ids({bags}), dim=512), size=1, act=sigmoid)"));
+        // Each line has 16,384 pairs of its own, whose rows take 32 MiB.
+        let bag = |line: usize| (0..128).map(|id| format!("{line}-{id}")).collect::<Vec<_>>().join("|");
+        let lines: String = (0..10).map(|line| format!("0,{0},{0},1\n", bag(line))).collect();
+        for (command, printed) in [("predict", 10), ("eval", 1)] {
+            let mut process = folder.start(&format!("{command} --model old --data - --threads 1"));
+            set_limit(&process, libc::RLIMIT_DATA, 250 << 20);
+            process.take_stdin().write_all(lines.as_bytes()).unwrap();
+            assert_eq!(process.wait().ok().stdout.lines().count(), printed);
+        }
     }
 
     #[test]

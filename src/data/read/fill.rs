@@ -138,8 +138,14 @@ impl BufferFiller {
     /// Takes at most so many of a block's rows, and none beyond the end of a batch. Tells if the buffer is full.
     fn take_rows(&mut self, mut current: PartlyUsedBlock, most: usize) -> Result<Option<FillState>> {
         let rest_of_batch = self.options.batch_size - self.rows() % self.options.batch_size;
-        let rows = current.used..current.used + most.min(rest_of_batch).min(current.usable - current.used);
-        let size = current.block.size(rows.clone());
+        let mut rows =
+            current.used..current.used + most.min(rest_of_batch).min(current.usable - current.used);
+        let mut size = current.block.size(rows.clone());
+        // One block may hold far more than the scorer has room for.
+        while rows.len() > 1 && self.options.scoring_bytes.is_some_and(|most| size.bytes > most) {
+            rows.end = rows.start + rows.len() / 2;
+            size = current.block.size(rows.clone());
+        }
         self.limits.check_batch(self.batch_ids + size.ids)?;
         self.limits.check_buffer(self.rows() + rows.len(), self.buffer.size.bytes + size.bytes)?;
         self.buffer.push(&current.block, rows.clone(), size);

@@ -35,8 +35,9 @@ impl MemoryLimits {
         let memory_bytes = if cfg!(test) { 64 << 20 } else { *MEMORY_BYTES };
         let shuffled_bytes =
             BUFFER_BYTES.max(BUFFER_BYTES_A_ROW.saturating_mul(options.shuffle_buffer as u64));
+        let scoring_bytes = options.scoring_bytes.unwrap_or(u64::MAX).min(SCORING_BATCH_BYTES);
         Self {
-            buffer_bytes: if options.keeps_batches_whole() { shuffled_bytes } else { SCORING_BATCH_BYTES },
+            buffer_bytes: if options.keeps_batches_whole() { shuffled_bytes } else { scoring_bytes },
             batch_ids: MAX_BATCH_IDS.min(memory_bytes / STEP_BYTES_AN_ID),
             host_bytes: memory_bytes / 4 * 3 / buffers,
             options,

@@ -12,6 +12,8 @@ pub(crate) struct ReadOptions {
     pub holdout: Holdout,
     /// Whether to fill the next shuffle buffer only once this one is drained, which halves the memory.
     pub saves_memory: bool,
+    /// A batch to be scored ends early once its parsed rows take this much, if that is under the usual limit.
+    pub scoring_bytes: Option<u64>,
 }
 
 /// What to do with this fraction of the rows, which the seed and each row's place in its file choose.

@@ -28,6 +28,7 @@ const IN_ORDER: ReadOptions = ReadOptions {
     training: false,
     holdout: Holdout::None,
     saves_memory: false,
+    scoring_bytes: None,
 };
 
 /// One row of a batch: all its numbers, its bags of keys with their values, its weight and its kept text.

@@ -73,7 +73,7 @@ pub(super) fn in_the_jobs_reading<T>(
 ) -> Result<T> {
     train(config.clone()).or_else(|error| match first_reading(config, &error) {
         Some(net) => {
-            log::info!("the job began with data(reading=1), and goes on with that");
+            log::info!("that job has this net with data(reading=1), so this trainer joins again with that");
             train(JobConfig { net: NetSource::Stored(net.text()), ..config.clone() })
         }
         None => Err(error),

@@ -219,7 +219,7 @@ impl Job {
             data_version: self.data_version(trainer)?,
         };
         check_message_sizes(&join, &self.spec)?;
-        self.check_memory().map(|()| join)
+        self.check_memory(1, false).map(|()| join)
     }
 
     fn explain(&self, error: Error, flag: &str) -> Error {
@@ -246,12 +246,20 @@ impl Job {
         ))
     }
 
-    fn check_memory(&self) -> Result<()> {
+    /// For a process with so many trainers, and perhaps the only server.
+    pub(super) fn check_memory(&self, trainers: usize, holds_the_server: bool) -> Result<()> {
         let rows = self.reading.batch_size;
         if !(1..=BATCH_SIZE_LIMIT).contains(&rows) {
             return Err(Error::input(format!("the batch size must be from 1 to {BATCH_SIZE_LIMIT}")));
         }
-        let needed = Engine::new(&self.graph, self.precision).memory_bytes(rows, true);
+        let engine = Engine::new(&self.graph, self.precision);
+        // Each trainer holds the dense weights that it pulled and their gradients, beside its engine's packed copies.
+        let copies = (self.spec.dense_len() as u64).saturating_mul(2 * size_of::<f32>() as u64);
+        let others = engine.memory_bytes(1, true).saturating_add(copies).saturating_mul(trainers as u64 - 1);
+        let server = if holds_the_server { self.spec.dense_bytes() } else { 0 };
+        let needed = [engine.memory_bytes(rows, true), copies, others, server]
+            .into_iter()
+            .fold(0, u64::saturating_add);
         match os::total_memory_bytes() {
             Some(total) if needed > total => Err(Error::input(format!(
                 "a step of {rows} rows would take {}, and this host has {}; make the layers or the batch smaller",

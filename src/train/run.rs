@@ -87,6 +87,7 @@ fn run_in_process(
     job.reading.saves_memory = trainers > 1;
     let endpoints = [String::new()];
     let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
+    job.check_memory(trainers, true)?;
     let options = ServerOptions { part: Partition::WHOLE, timeout: NO_TIMEOUT, fresh: false };
     let disk = Box::new(Folder::checkpoints(&job.options.out, 0)?);
     let _lock = lock_output(&job.options.out, &Role::Local { trainers })?;

@@ -187,3 +187,15 @@ fn an_unfinished_run_of_another_job_is_refused_until_fresh() {
     folder.run(&format!("{TRAIN} --seed 3 --fresh")).ok();
     assert!(folder.read("sculler-out/model.sculler") != finished);
 }
+
+#[test]
+fn every_trainer_of_a_local_run_counts_towards_its_memory() {
+    let folder = Folder::new();
+    // The dense weights take 196 MB, of which each trainer holds four copies: over 3 TB in all.
+    let deep = "mlp(embedding(ids(u), dim=8), sizes=[7000, 7000])";
+    let net =
+        format!("data(format=csv)\nminimize(log_loss(fc({deep}, size=1, act=sigmoid), label(y)), adagrad())");
+    folder.write("deep.net", net);
+    folder.write("rows.csv", "y,u\n1,a\n0,b\n");
+    folder.run("train --net deep.net --train-data rows.csv --trainers 4096").refused("would take");
+}

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 BARRIER_US = 10.0
+# Replayed but not counted: they fill the shuffle buffer, and touch all memory for the first time.
+WARM_UP_STEPS = 3
 # What a thread does next: work for so many microseconds, or sleep until something changes.
 Actions = Iterator[float | None]
 
@@ -56,6 +58,8 @@ class Trace:
         steps = [index for index, span in enumerate(spans) if span.kind == "step"]
         if len(steps) < 2:
             raise SystemExit(f"{path} holds no whole step; train for longer")
+        for _ in range(min(WARM_UP_STEPS, len(steps) - 2)):
+            spans[steps.pop(0)].kind = "warm-up"
         self.steps = len(steps) - 1
         self.step_us = (spans[steps[-1]].start - spans[steps[0]].start) / self.steps
         self.main = Span("main", 0, "the training thread, alone", spans[0].start, 0, spans[: steps[-1] + 1])
@@ -127,7 +131,7 @@ class Replay:
     def run_loop(self, tasks: list[Span], in_job: bool) -> Actions:
         loop = Loop(deque(tasks), len(tasks))
         self.loops.append(loop)
-        self.barriers += not in_job
+        self.barriers += bool(self.step_times) and not in_job
         self.wake()
         yield from self.help(loop, in_job)
         while loop.unfinished:

@@ -11,7 +11,7 @@ use crate::file;
 use crate::store::{Partition, Spec, Store};
 
 /// Names the last checkpoint that this process knows to be committed. It shows whose files these are,
-/// and gives away a server 0 that has lost its record.
+/// and detects a server 0 that has lost its record.
 const MARKER: &str = "committed.sculler";
 const PARTITION_PREFIX: &str = "shard-";
 

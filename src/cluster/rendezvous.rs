@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::os;
 
 /// What a process knows once everyone has come.
-pub(crate) struct Membership {
+pub(crate) struct AssignedRole {
     pub endpoints: Vec<String>,
     /// From those endpoints to the ones that restarted servers have now.
     pub endpoint_map: EndpointMap,
@@ -30,7 +30,12 @@ pub(crate) struct Membership {
     pub server: Option<TcpServer>,
 }
 
-pub(crate) fn join(role: &Rendezvous, access: &Access, timeout: Duration, out: &Path) -> Result<Membership> {
+pub(crate) fn join(
+    role: &Rendezvous,
+    access: &Access,
+    timeout: Duration,
+    out: &Path,
+) -> Result<AssignedRole> {
     let member = describe(role, out);
     if role.rank == Some(0) {
         return host(role, member, access, timeout);
@@ -84,7 +89,7 @@ fn listen_as_coordinator(role: &Rendezvous, access: &Access) -> Result<TcpListen
     access.listen(address.as_deref().unwrap_or(&role.coordinator))
 }
 
-fn host(role: &Rendezvous, mut member: Member, access: &Access, timeout: Duration) -> Result<Membership> {
+fn host(role: &Rendezvous, mut member: Member, access: &Access, timeout: Duration) -> Result<AssignedRole> {
     let listener = listen_as_coordinator(role, access)?;
     info!("waiting at {} until all {} processes have come", role.coordinator, role.ranks);
     member.endpoint = Some(role.coordinator.clone());
@@ -119,12 +124,12 @@ fn membership(
     mut assignment: Assignment,
     network: Option<Tcp>,
     registry: Option<Registry>,
-) -> Membership {
+) -> AssignedRole {
     // Server 0 may know itself by another address than this process reaches it by.
     assignment.endpoints.iter_mut().take(1).for_each(|first| first.clone_from(&role.coordinator));
     let Assignment { ids, trainers, endpoints } = assignment;
     let [index, trainer] = [ids.server, ids.trainer].map(|id| id.map(|id| id as usize));
-    Membership {
+    AssignedRole {
         endpoint_map: registry
             .as_ref()
             .map_or_else(|| EndpointMap::new(&endpoints), |registry| registry.endpoint_map.clone()),

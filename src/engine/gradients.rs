@@ -13,7 +13,7 @@ use crate::ops::{
 };
 use crate::team::{Team, name_task};
 
-/// In multiplications' time: adding a value that comes from memory, and counting a row in the metrics.
+/// The cost, in multiplications, of adding a value that comes from memory and of counting a row in the metrics.
 const ADD_WORK: usize = 16;
 const OBSERVE_WORK: usize = 512;
 /// Telling whether an id belongs to a run of keys.
@@ -131,7 +131,7 @@ fn sums_gradients_of(terms: &[TensorGradient], pairs: &[[Matrix; 2]]) -> bool {
     terms.len() == pairs.len() && terms.iter().zip(pairs).all(is_same)
 }
 
-/// Every task gets its factors ready anew, so there are only enough to let the threads finish together.
+/// Every task packs its operands again, so there are only enough to let the threads finish together.
 fn product_tasks(threads: usize) -> usize {
     match threads {
         1 => 1,

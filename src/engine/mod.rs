@@ -79,7 +79,7 @@ impl Engine {
     }
 
     /// Call whenever the dense weights have changed, before `forward`.
-    pub fn load(&mut self, team: &Team, dense: &[f32]) {
+    pub fn pack_weights(&mut self, team: &Team, dense: &[f32]) {
         packing::pack(team, &self.plan, self.precision, dense, &mut self.packed, false);
     }
 

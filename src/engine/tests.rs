@@ -90,7 +90,7 @@ impl Case {
     }
 
     fn forward(&mut self, mode: Mode) {
-        self.engine.load(&self.team, &self.values.dense);
+        self.engine.pack_weights(&self.team, &self.values.dense);
         self.engine.forward(&self.team, &self.batch, &self.values, mode);
     }
 

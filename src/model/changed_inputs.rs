@@ -6,7 +6,7 @@ use crate::net::{Graph, IdColumn, listed};
 use crate::ops::NodeClass;
 
 /// A column that is looked up in a table, with its id input's node.
-type Lookup = (IdColumn, usize);
+type TableInput = (IdColumn, usize);
 
 /// A warning for each change. `rows` tells how many rows of a table were loaded.
 pub(super) fn changed_inputs(old: &Graph, new: &Graph, rows: impl Fn(&str) -> usize) -> Vec<String> {
@@ -15,7 +15,7 @@ pub(super) fn changed_inputs(old: &Graph, new: &Graph, rows: impl Fn(&str) -> us
     for (table, before) in lookups(old).into_iter().filter(|(table, _)| rows(table) > 0) {
         let Some(now) = new_tables.get(table) else { continue };
         let rules: HashSet<u64> = now.iter().map(|(column, _)| column.key_rule).collect();
-        let lost: Vec<&Lookup> =
+        let lost: Vec<&TableInput> =
             before.iter().filter(|(column, _)| !rules.contains(&column.key_rule)).collect();
         let Some((first, old_node)) = lost.first() else { continue };
         let (_, new_node) = now.iter().find(|(column, _)| column.name == first.name).unwrap_or(&now[0]);
@@ -39,7 +39,7 @@ pub(super) fn changed_inputs(old: &Graph, new: &Graph, rows: impl Fn(&str) -> us
     warnings
 }
 
-fn lookups(graph: &Graph) -> BTreeMap<&str, Vec<Lookup>> {
+fn lookups(graph: &Graph) -> BTreeMap<&str, Vec<TableInput>> {
     let (columns, mut tables) = (graph.id_columns(), BTreeMap::<_, Vec<_>>::new());
     for used in graph.layers().filter_map(|(_, layer)| layer.table.as_ref()) {
         let of_node = |&node: &usize| columns[&node].iter().map(move |column| (column.clone(), node));

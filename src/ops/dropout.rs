@@ -15,7 +15,7 @@ const LEVELS: f32 = 65536.0;
 fn build(site: CallSite) -> Built {
     let threshold = (site.number("rate") * LEVELS) as u16;
     let op = Dropout { threshold, scale: LEVELS / (LEVELS - f32::from(threshold)) };
-    site.layer_of_x(op, false)
+    site.layer_of_x(op)
 }
 
 struct Dropout {

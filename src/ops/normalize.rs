@@ -5,7 +5,7 @@ use super::prelude::*;
 pub(super) static CALL: Signature = Signature {
     name: "normalize",
     parameters: &[Parameter::dense("x")],
-    build: |site| site.layer_of_x(Normalize, false),
+    build: |site| site.layer_of_x(Normalize),
 };
 
 struct Normalize;

@@ -6,7 +6,7 @@ use crate::math::Activation;
 pub(super) static CALL: Signature = Signature {
     name: "sigmoid",
     parameters: &[Parameter::dense("x")],
-    build: |site| site.layer_of_x(Sigmoid, true),
+    build: |site| site.probabilities_of_x(Sigmoid),
 };
 
 struct Sigmoid;

@@ -246,9 +246,15 @@ impl CallSite<'_> {
     }
 
     /// Adds a layer that reads `x` alone, and is as wide.
-    pub(super) fn layer_of_x(self, op: impl Op + 'static, may_be_probability: bool) -> Built {
+    pub(super) fn layer_of_x(self, op: impl Op + 'static) -> Built {
         let layer = Layer::new(self.width("x"), vec![self.node("x")], op);
-        self.layer(layer.probability_if(may_be_probability))
+        self.layer(layer)
+    }
+
+    /// The same, for values that `log_loss` may take as probabilities.
+    pub(super) fn probabilities_of_x(self, op: impl Op + 'static) -> Built {
+        let layer = Layer::new(self.width("x"), vec![self.node("x")], op);
+        self.layer(layer.probability_if(true))
     }
 
     pub(super) fn layer(self, layer: Layer) -> Built {

@@ -14,7 +14,7 @@ pub(super) static CALL: Signature = Signature {
 
 fn build(site: CallSite) -> Built {
     let op = SlopeIntercept { slope: site.number("slope"), intercept: site.number("intercept") };
-    site.layer_of_x(op, true)
+    site.probabilities_of_x(op)
 }
 
 struct SlopeIntercept {

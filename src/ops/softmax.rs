@@ -10,7 +10,7 @@ fn build(site: CallSite) -> Built {
     if site.width("x") == 1 {
         return refuse("act", "a softmax of one number is always 1; use size=2, or a sigmoid");
     }
-    site.layer_of_x(Softmax, true)
+    site.probabilities_of_x(Softmax)
 }
 
 struct Softmax;

@@ -50,7 +50,7 @@ impl Scorer {
         let selection = weights.select(graph)?;
         let values = BatchWeights { dense: weights.dense(&selection), tables: Vec::new() };
         let mut engine = Engine::new(graph, Precision::F32);
-        engine.load(team, &values.dense);
+        engine.pack_weights(team, &values.dense);
         let input_bytes = graph.nodes().map(|(_, node)| match node.class() {
             NodeClass::Ids => node.width() * ID_BYTES,
             NodeClass::Dense if node.layer().is_none() => node.width() * size_of::<f32>(),

@@ -19,19 +19,19 @@ thread_local! {
 /// The result of `Team::spawn`. Dropping it cancels a job that has not begun.
 #[must_use = "dropping it cancels the job"]
 pub(crate) struct Pending<T> {
-    job: Arc<JobState<T>>,
+    job: Arc<PendingState<T>>,
     pool: Option<Arc<Pool>>,
     /// The trace that knows the job, and by which id.
     pub(super) traced: Option<(Arc<Trace>, u64)>,
 }
 
-struct JobState<T> {
+struct PendingState<T> {
     work: Mutex<Option<JobClosure<T>>>,
     result: Mutex<Option<std::thread::Result<T>>>,
     done: AtomicBool,
 }
 
-impl<T: Send> QueuedJob for JobState<T> {
+impl<T: Send> QueuedJob for PendingState<T> {
     fn run(&self) {
         let Some(work) = lock(&self.work).take() else { return };
         let outer = INSIDE_JOB.with(|it| it.replace(true));
@@ -44,8 +44,11 @@ impl<T: Send> QueuedJob for JobState<T> {
 
 impl<T: Send + 'static> Pending<T> {
     pub(super) fn new(pool: Option<Arc<Pool>>, work: JobClosure<T>, is_urgent: bool) -> Self {
-        let job =
-            Arc::new(JobState { work: Mutex::new(Some(work)), result: Mutex::new(None), done: false.into() });
+        let job = Arc::new(PendingState {
+            work: Mutex::new(Some(work)),
+            result: Mutex::new(None),
+            done: false.into(),
+        });
         if let Some(pool) = &pool {
             pool.queue(job.clone(), is_urgent);
         }

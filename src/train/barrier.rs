@@ -67,7 +67,7 @@ impl Trainer<'_> {
                 self.checkpoint(entered.checkpoint, is_best).await?;
             }
         }
-        self.client.leave_barrier().await?;
+        self.client.wait_for_all().await?;
         if request.stopping && self.client.stop_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
     }
 
@@ -143,7 +143,7 @@ impl Trainer<'_> {
         holdout: Holdout,
         what: &str,
     ) -> Outcome<(Figures, Option<Curves>)> {
-        let options = ReadOptions { shuffle_buffer: 0, training: false, holdout, ..self.job.reading };
+        let options = ReadOptions { shuffle_buffer: 0, training: false, holdout, ..self.job.read_options };
         let mut reader =
             BatchReader::open(self.job.schema.clone(), plan, options, &Position::default(), &self.team)?;
         let mut meter = Meter::new(&self.job.graph.metrics());
@@ -155,12 +155,12 @@ impl Trainer<'_> {
         let is_checked = self.is_lead && self.state.is_over && matches!(holdout, Holdout::None);
         let mut unknown_ids = is_checked.then(|| UnknownIds::in_training(&self.job.graph));
         while reader.next(&mut batch)? != Next::End {
-            let table_rows = self.client.pull(&batch.keys, is_first, &mut weights).await?;
+            let table_rows = self.client.pull_to_score(&batch.keys, is_first, &mut weights).await?;
             self.take_table_rows(&table_rows);
             let (engine, step) =
                 (in_f32.as_mut().unwrap_or(&mut self.compute.engine), self.state.progress.tested_step());
             if std::mem::take(&mut is_first) {
-                engine.load(&self.team, &weights.dense);
+                engine.pack_weights(&self.team, &weights.dense);
             }
             unknown_ids.iter_mut().for_each(|ids| ids.count_zero_rows(&batch, &weights));
             engine.forward(&self.team, &batch, &weights, Mode::Score);
@@ -209,7 +209,7 @@ impl Trainer<'_> {
                 log::info!("keeping the model of step {}, which validated best", best.step);
                 self.client.restore(best.checkpoint).await?;
             }
-            self.client.leave_barrier().await?;
+            self.client.wait_for_all().await?;
             (self.state.progress.valid, self.state.progress.is_best_restored) = (Some(best.figures), true);
             self.test(plans).await?;
         } else if self.job.options.passes() == 0 {

@@ -28,7 +28,7 @@ pub(crate) enum NetSource {
         text: String,
         save: bool,
     },
-    /// As a file of parameters would hold it.
+    /// Canonical text, as in a model file. It means reading 1 unless it names another.
     Stored(String),
 }
 

@@ -59,7 +59,12 @@ impl Exchange {
     }
 
     /// Reads the next batch and sends its keys, along with the last push.
-    pub fn read(&mut self, reader: &mut BatchReader, meter: &mut Meter, client: &mut Client) -> Result<()> {
+    pub fn read_and_send(
+        &mut self,
+        reader: &mut BatchReader,
+        meter: &mut Meter,
+        client: &mut Client,
+    ) -> Result<()> {
         while self.requested.len() <= usize::from(self.prefetches) {
             let (mut batch, position) = (take(&mut self.spare), reader.position());
             let mut next = reader.next(&mut batch)?;
@@ -84,7 +89,7 @@ impl Exchange {
     }
 
     /// Waits for the weights of the oldest batch that was read.
-    pub async fn pull(&mut self, client: &mut Client) -> Outcome<PulledBatch> {
+    pub async fn receive_weights(&mut self, client: &mut Client) -> Outcome<PulledBatch> {
         let (batch, position) = self.requested.pop_front().unwrap_or_default();
         let keys = (batch.rows > 0).then_some(&batch.keys);
         let reply = client.receive_step(keys, &mut self.weights, &mut self.gradients).await?;
@@ -96,7 +101,7 @@ impl Exchange {
     }
 
     /// Queues `gradients`, which are this batch's, to go out with the next keys.
-    pub fn push(&mut self, batch: Batch) {
+    pub fn queue_push(&mut self, batch: Batch) {
         self.spare = replace(&mut self.pushed, batch);
         self.times.compute += lap(&mut self.clock);
     }

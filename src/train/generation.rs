@@ -44,12 +44,12 @@ impl Trainer<'_> {
             Joined::Start(start) => start,
             Joined::Done(done) => return Ok(done),
         };
-        let (plans, mut position) = self.restore(&start).await?;
+        let (plans, mut position) = self.load_checkpoint(&start).await?;
         // A generation opens with a barrier, so that no step is taken before every server has its checkpoint.
-        self.client.leave_barrier().await?;
+        self.client.wait_for_all().await?;
         let mut meter = Meter::new(&self.job.graph.metrics());
         while !self.state.is_over {
-            let options = ReadOptions { pass: self.state.progress.passes_done, ..self.job.reading };
+            let options = ReadOptions { pass: self.state.progress.passes_done, ..self.job.read_options };
             let open =
                 || BatchReader::open(self.job.schema.clone(), &plans.train, options, &position, &self.team);
             let mut reader = self.stream.take().map_or_else(open, Ok)?;
@@ -61,7 +61,7 @@ impl Trainer<'_> {
     }
 
     /// Takes up the state of the generation's checkpoint, and gives what to read and from where.
-    async fn restore(&mut self, start: &Start) -> Outcome<(Plans, Position)> {
+    async fn load_checkpoint(&mut self, start: &Start) -> Outcome<(Plans, Position)> {
         let manifests = DataManifest::of_all_trainers(start).map_err(malformed)?;
         let is_warm_start = manifests.first().is_some_and(|first| first.warm_start);
         self.job.check_data_version(self.id, &start.data_version)?;

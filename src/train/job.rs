@@ -63,13 +63,13 @@ pub(crate) struct Job {
     /// The net as it was written, and what its loss and metrics need of it.
     pub whole: Graph,
     pub graph: Graph,
-    /// Without the marks of numbers that were guessed, which one trainer's files may show and another's not.
+    /// Of the net as written. It leaves out a guessed decimal or thousands mark, which not every trainer's files show.
     net_checksum: String,
     pub schema: Arc<Schema>,
     pub spec: Spec,
     pub precision: Precision,
     /// Of the first pass.
-    pub reading: ReadOptions,
+    pub read_options: ReadOptions,
     /// How many trainers this process runs.
     pub local_trainers: usize,
     pub(super) early_stop: Option<EarlyStop>,
@@ -105,7 +105,7 @@ impl Job {
         let early_stop = EarlyStop::new(&given, &options, &graph, train_data.kind())?;
         options.early_stop = early_stop.as_ref().map(|rule| rule.metric.clone());
         options.passes = Some(passes(&given, options.passes(), train_data.kind())?);
-        let reading = ReadOptions {
+        let read_options = ReadOptions {
             batch_size: options.batch_size(),
             shuffle_buffer: options.shuffle_buffer(),
             seed: options.seed(),
@@ -128,7 +128,7 @@ impl Job {
             graph,
             spec,
             local_trainers: 1,
-            reading,
+            read_options,
             early_stop,
             train_data,
         })
@@ -148,7 +148,7 @@ impl Job {
         versions.collect::<Result<Vec<_>>>().map(|versions| wire::Codec::to_bytes(&versions))
     }
 
-    /// Compares a trainer's data with what its checkpoint kept of it. One of version 0.1.0 kept nothing.
+    /// Compares a trainer's data with what its checkpoint kept of it. A checkpoint of version 0.1.0 kept nothing.
     pub(super) fn check_data_version(&self, trainer: usize, saved: &[u8]) -> Result<()> {
         let saved: Vec<_> = wire::Reader::new(saved).take().unwrap_or_default();
         self.datasets().into_iter().zip(saved).try_for_each(|((flag, data), saved)| {
@@ -248,7 +248,7 @@ impl Job {
 
     /// For a process with so many trainers, and perhaps the only server.
     pub(super) fn check_memory(&self, trainers: usize, holds_the_server: bool) -> Result<()> {
-        let rows = self.reading.batch_size;
+        let rows = self.read_options.batch_size;
         if !(1..=BATCH_SIZE_LIMIT).contains(&rows) {
             return Err(Error::input(format!("the batch size must be from 1 to {BATCH_SIZE_LIMIT}")));
         }

@@ -1,4 +1,4 @@
-//! A job's net, with the reading that keeps what the job continues true: an earlier run, or its own checkpoint.
+//! Parses a job's net. A job that continues an earlier run or its own checkpoint must read cells as that one did.
 
 use super::config::{JobConfig, NET_FILE, NetSource, state_file};
 use crate::data::{self, DataSource, Reading, SourceKind};

@@ -1,4 +1,8 @@
-//! The trainer. `trainer` has the loop, `generation` what surrounds it, and `barrier` what happens between steps.
+//! The trainer. `Trainer`'s methods are in one file for each thing that it does:
+//!
+//! - `generation`: joins the job, and joins again after a rollback. It calls `warm_start`, and for each pass:
+//! - `trainer`: the loop of steps. It calls `reporting` after each pull, and when the coordinator asks:
+//! - `barrier`: tests, checkpoints and the end. It calls `publish` and `export`.
 
 mod barrier;
 mod compute;
@@ -12,6 +16,7 @@ mod job_net;
 mod output_lock;
 mod progress;
 mod publish;
+mod publisher;
 mod reporting;
 mod run;
 mod state;
@@ -20,8 +25,7 @@ mod trainer;
 mod views;
 mod warm_start;
 
-pub(crate) use config::NET_FILE;
-pub(crate) use config::{JobConfig, NetSource, require_data};
+pub(crate) use config::{JobConfig, NET_FILE, NetSource, require_data};
 pub use progress::{Event, Progress};
 pub(crate) use run::run;
 pub(crate) use views::{StatusView, Views, json_line, write_above_bar};

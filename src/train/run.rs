@@ -13,7 +13,7 @@ use super::output_lock::lock_output;
 use super::progress::{Event, Progress};
 use super::tracing::with_team;
 use super::trainer::Trainer;
-use crate::cluster::rendezvous::{self, Membership};
+use crate::cluster::rendezvous::{self, AssignedRole};
 use crate::cluster::role::Role;
 use crate::cluster::{
     Access, Client, EndpointMap, Folder, InProcess, Server, ServerOptions, Tcp, TcpServer, Transport,
@@ -35,7 +35,7 @@ pub(crate) type EventHandler<'a> = &'a mut dyn FnMut(usize, &Job, &Event<'_>);
 pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> Result<Option<Progress>> {
     let options = &config.options;
     let access = || Access::new(options.token_file.as_deref(), options.insecure);
-    let (membership, access) = match role {
+    let (assigned, access) = match role {
         Role::Local { trainers } => {
             let train = |team: Team| {
                 in_the_jobs_reading(&config, |config| {
@@ -58,7 +58,7 @@ pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> 
             let server = server.as_ref().map(|server| listen(server.index, &server.address)).transpose()?;
             let endpoint_map = EndpointMap::new(endpoints);
             (
-                Membership {
+                AssignedRole {
                     endpoints: endpoints.clone(),
                     endpoint_map,
                     trainers: *trainers,
@@ -70,9 +70,9 @@ pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> 
         }
     };
     // The processes of a job may share their flags and a disk, so only one writes the trace.
-    let trace = options.trace.as_deref().filter(|_| membership.trainer == Some(0));
+    let trace = options.trace.as_deref().filter(|_| assigned.trainer == Some(0));
     with_team(options.threads(), trace, |team| {
-        run_in_cluster(&config, role, membership, &access, team, handler)
+        run_in_cluster(&config, role, assigned, &access, team, handler)
     })
 }
 
@@ -84,7 +84,7 @@ fn run_in_process(
 ) -> Result<Progress> {
     let mut job = Job::new(config, 0)?;
     job.local_trainers = trainers;
-    job.reading.saves_memory = trainers > 1;
+    job.read_options.saves_memory = trainers > 1;
     let endpoints = [String::new()];
     let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
     job.check_memory(trainers, true)?;
@@ -109,12 +109,12 @@ fn run_in_process(
 fn run_in_cluster(
     config: &JobConfig,
     role: &Role,
-    membership: Membership,
+    assigned: AssignedRole,
     access: &Access,
     team: Team,
     handler: EventHandler<'_>,
 ) -> Result<Option<Progress>> {
-    let Membership { endpoints, endpoint_map, trainers, trainer: id, server } = membership;
+    let AssignedRole { endpoints, endpoint_map, trainers, trainer: id, server } = assigned;
     let options = &config.options;
     let gave_up_at = OnceLock::<Instant>::new();
     let serve = |serving: TcpServer| {

@@ -4,7 +4,7 @@ use super::compute::Compute;
 use super::exchange::{Exchange, PulledBatch, metric_update};
 use super::job::{Job, Plans};
 use super::progress::Event;
-use super::publish::Publisher;
+use super::publisher::Publisher;
 use super::state::JobState;
 use crate::cluster::{Client, Disk, Outcome};
 use crate::data::BatchReader;
@@ -25,9 +25,10 @@ impl Trainer<'_> {
             if self.is_lead {
                 self.team.mark_step();
             }
-            // Read a batch, and pull the weights that it needs.
-            exchange.read(reader, meter, &mut self.client)?;
-            let PulledBatch { mut batch, position, reply } = exchange.pull(&mut self.client).await?;
+            // Read a batch, and pull its weights. The request carries the last push too.
+            exchange.read_and_send(reader, meter, &mut self.client)?;
+            let PulledBatch { mut batch, position, reply } =
+                exchange.receive_weights(&mut self.client).await?;
             self.report_step(&reply, reader.fraction(), exchange.take_times())?;
 
             // The coordinator may want all trainers at a barrier first, to test, publish or checkpoint.
@@ -42,15 +43,17 @@ impl Trainer<'_> {
 
             // Forward and backward. A trainer that has run out of rows only keeps in step.
             if batch.rows > 0 {
-                let mode = Mode::Train { seed: self.job.reading.seed, step: reply.updates, trainer: self.id };
+                // Dropout draws by the weights' own count of updates, which goes on across `--init-from`.
+                let mode =
+                    Mode::Train { seed: self.job.read_options.seed, step: reply.updates, trainer: self.id };
                 let step = reply.job_progress.step + 1;
                 let computed = self.compute.forward_backward(&mut batch, &mut exchange, mode, meter).await;
                 computed.map_err(|error| error.at(format_args!("step {step}")))?;
             }
             meter.end_step();
 
-            // Push the gradients.
-            exchange.push(batch);
+            // Push the gradients: they go out with the next request.
+            exchange.queue_push(batch);
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Every message of the protocol. docs/protocol.md tells when each is sent, and how the protocol may grow.
 //!
 //! These types grow with it. Code outside sculler keeps compiling if it matches with `_` and `..`, and builds
-//! records with `..Default::default()`.
+//! records with `..Default::default()`. Below, the fields after a `;` or a line `..` are those that version 0.1.0
+//! lacks: see `record!` and `choice!`.
 
 pub use crate::array::Floats;
 pub use crate::frame::put_message;
@@ -33,7 +34,7 @@ choice! {
         7 => Abort { job: Option<JobId>, generation: u64, reason: String },
 
         // Membership.
-        /// Opens a trainer's connection. It has no answer unless the receiver is another server.
+        /// Opens a trainer's connection. It has no answer unless the receiver is not the expected server.
         10 => ExpectServer { server: u32, servers: u32 },
         11 => Join(join: Join),
         12 => Start(start: Start),
@@ -155,7 +156,7 @@ record! {
         pub manifest_indices: Vec<u32>,
         pub checkpoint: Option<CheckpointId>,
         pub best: Option<CheckpointId>,
-        /// What `Commit` stored, and this trainer's position then. Empty without a checkpoint.
+        /// The trainers' common state that `Commit` stored, and this trainer's position then. Empty without a checkpoint.
         pub shared: Blob,
         pub position: Blob,
         pub fresh: bool,
@@ -175,6 +176,7 @@ record! {
         pub generation: u64,
         pub trainer: u32,
         pub trainers: u32,
+        /// Also in pipelined mode.
         pub sync: bool,
         pub bf16: bool,
         pub spec: Blob,
@@ -196,11 +198,14 @@ record! {
         pub progress: Option<TrainerProgress>,
     }
 
+    /// Gradients, summed over a batch. It has no keys, since the server keeps those of the pull that it answers.
     #[derive(Clone, Debug, Default, PartialEq)]
     pub struct Push {
+        /// Examples in the batch.
         pub rows: u32,
         pub dense: Floats,
         pub tables: Vec<Floats>,
+        /// How often each key occurred, for the tables that admit ids by count.
         pub counts: Vec<Vec<u32>>,
     }
 
@@ -211,7 +216,7 @@ record! {
         /// A process was asked to stop, and wants a checkpoint first.
         pub stopping: bool,
         pub fraction: Option<f64>,
-        /// In async mode, where the trainer would go on if it died now.
+        /// In async and pipelined mode, where the trainer would go on if it died now.
         pub position: Option<Blob>,
         pub metrics: Option<MetricUpdate>,
     }

@@ -40,7 +40,7 @@ impl Client {
     }
 
     /// Waits for all trainers, which ends a barrier.
-    pub async fn leave_barrier(&mut self) -> Outcome<()> {
+    pub async fn wait_for_all(&mut self) -> Outcome<()> {
         let answer = self.collective(Message::LeaveBarrier).await?;
         if answer == Message::Ack { Ok(()) } else { Err(self.servers.unexpected(0)) }
     }

@@ -1,4 +1,4 @@
-//! A trainer's own note of the job's last checkpoint, which gives away a server 0 that has lost its disk.
+//! A trainer's own note of the job's last checkpoint, which detects a server 0 that has lost its disk.
 
 use wire::protocol::{CheckpointId, JobId, Start};
 

@@ -256,7 +256,7 @@ impl Connections {
         let Some(event) = polled.await else { return Ok(()) };
         let (NetEvent::Opened(peer) | NetEvent::Message(peer, _) | NetEvent::Closed(peer, _)) = event;
         let Some(server) = self.servers.iter().position(|it| it.peer == Some(peer)) else { return Ok(()) };
-        let is_attaching = self.servers[server].on_disconnect == OnDisconnect::Rejoin && self.defers_stop;
+        let has_sent_attach = self.servers[server].on_disconnect == OnDisconnect::Rejoin && self.defers_stop;
         match event {
             NetEvent::Opened(_) => {
                 (self.servers[server].missing_since, self.servers[server].announced) = (None, false);
@@ -268,7 +268,7 @@ impl Connections {
                 Message::Abort { reason, .. } => {
                     return Err(Interrupt::Aborted(Error::failure(printable(&reason))));
                 }
-                Message::Refused { reason } if !is_attaching => {
+                Message::Refused { reason } if !has_sent_attach => {
                     return Err(Interrupt::Refused(self.refusal(server, &reason)));
                 }
                 Message::Committed { job, checkpoint } => self.last_commit.remember(job, checkpoint),

@@ -12,7 +12,7 @@ use crate::cluster::errors::malformed;
 use crate::error::{Error, Result};
 
 wire::record! {
-    struct PulledRows {
+    struct KeptRows {
         keys_checksum: u32,
         tables: Vec<Vec<f32>>,
         ..
@@ -28,16 +28,16 @@ pub(super) struct PulledWeights {
 
 impl PulledWeights {
     pub fn new(keys: &Keys, weights: &BatchWeights) -> Self {
-        let rows = PulledRows { keys_checksum: checksum(keys), tables: weights.tables.clone() };
+        let rows = KeptRows { keys_checksum: checksum(keys), tables: weights.tables.clone() };
         Self { dense: weights.dense.to_bytes(), rows: rows.to_bytes() }
     }
 
     /// Puts these in the place of a batch's weights, unless it is another batch, as a stream gives.
-    pub fn restore(self, keys: &Keys, weights: &mut BatchWeights) -> Result<()> {
+    pub fn substitute(self, keys: &Keys, weights: &mut BatchWeights) -> Result<()> {
         if self.rows.is_empty() {
             return Ok(());
         }
-        let PulledRows { keys_checksum, tables } = PulledRows::from_bytes(&self.rows).map_err(malformed)?;
+        let KeptRows { keys_checksum, tables } = KeptRows::from_bytes(&self.rows).map_err(malformed)?;
         if keys_checksum != checksum(keys) {
             return Ok(());
         }

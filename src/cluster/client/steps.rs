@@ -88,7 +88,7 @@ impl Client {
         let reply = self.assemble(answers, keys, true, values)?;
         let kept = std::mem::take(&mut self.kept);
         if let Some(keys) = keys.filter(|_| self.join.pipelined) {
-            kept.restore(keys, values)?;
+            kept.substitute(keys, values)?;
             if reply.job_progress.barrier.is_some() {
                 self.to_keep = PulledWeights::new(keys, values);
             }
@@ -122,7 +122,7 @@ impl Client {
     }
 
     /// Weights to score with, and each table's rows. The dense ones stay as they are unless they are asked for.
-    pub async fn pull(
+    pub async fn pull_to_score(
         &mut self,
         keys: &Keys,
         with_dense: bool,

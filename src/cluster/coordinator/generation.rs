@@ -131,7 +131,7 @@ impl Generation {
     }
 
     /// Each trainer's position, and the totals, for the checkpoint of this barrier.
-    pub(super) fn cut(&mut self, now: Time) -> (Vec<Blob>, JobTotals) {
+    pub(super) fn snapshot_for_commit(&mut self, now: Time) -> (Vec<Blob>, JobTotals) {
         self.scheduler.checkpoint_took(now - self.last_collective_at, now);
         (self.steps.trainers.iter().map(|it| it.position.clone()).collect(), self.metrics.totals.clone())
     }

@@ -82,7 +82,7 @@ impl JobMetrics {
         Report { figures: last_pass.unwrap_or(report.figures), ..report }
     }
 
-    /// Reports at the start of a barrier. Of barriers, only one for a checkpoint counts as training time.
+    /// Reports at the start of a barrier. A barrier's time counts as training only if it is for a checkpoint.
     pub fn enter_barrier(&mut self, barrier: BarrierRequest, now: Time) -> Report {
         let report = self.report(now);
         self.totals.seconds = report.seconds;

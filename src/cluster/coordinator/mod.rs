@@ -132,7 +132,7 @@ impl Coordinator {
                 Some((_, trainers)),
                 Phase::Running(generation),
             ) if is_running => {
-                let (positions, totals) = generation.cut(now);
+                let (positions, totals) = generation.snapshot_for_commit(now);
                 let failure = self
                     .record
                     .update(disk, |record| {
@@ -212,7 +212,9 @@ impl Coordinator {
 
     fn admit(&mut self, peer: Peer, join: Join, net: &mut dyn Outbox) {
         let holder = self.trainers.as_ref().and_then(|it| it.members.slots[join.trainer as usize].peer);
-        holder.into_iter().for_each(|holder| self.evict(holder, "it started again", net));
+        if let Some(holder) = holder {
+            self.evict(holder, "it started again", net);
+        }
         if let (Some(done), None) = (self.record.done_message(), self.record.identity.difference(&join)) {
             if let Phase::Starting = self.phase {
                 self.phase = Phase::Finishing { others_left: false };
@@ -232,7 +234,9 @@ impl Coordinator {
         let Some(trainer) = removed else { return };
         if self.is_stepping_async() && self.trainers.iter().flat_map(Trainers::running).next().is_some() {
             log::warn!("lost trainer {trainer}: {why}. The job goes on, and it may join again");
-            self.generation().into_iter().for_each(|generation| generation.remove(trainer));
+            if let Some(generation) = self.generation() {
+                generation.remove(trainer);
+            }
         } else {
             log::warn!("lost trainer {trainer}: {why}. The job will go on from its last checkpoint");
             self.roll_back(net);

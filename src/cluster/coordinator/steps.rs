@@ -126,7 +126,8 @@ impl StepTracker {
         }
     }
 
-    /// Closes a trainer's oldest open step, unless it must wait. Gives the barrier to tell it of, if any.
+    /// Closes a trainer's oldest open step, unless it must wait, which is only ever so in async mode.
+    /// Gives the barrier to tell it of, if any.
     pub fn release(&mut self, trainer: usize) -> Option<Option<BarrierRequest>> {
         let own = &self.trainers[trainer];
         let step = *own.open.front().filter(|_| own.is_present)?;

@@ -1,5 +1,5 @@
 //! A server as a state machine: events and time go in, messages come out.
-//! It learns the weights from its trainers. Server 0 also holds the coordinator.
+//! It gets the weights' shapes from its trainers' `Attach`. Server 0 also holds the coordinator.
 
 mod partition;
 mod peers;

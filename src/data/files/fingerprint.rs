@@ -34,7 +34,7 @@ impl FileStatus {
     }
 }
 
-pub(crate) struct Fingerprint {
+pub(crate) struct FileSnapshot {
     path: PathBuf,
     pub(super) bytes: u64,
     /// The CRC of its start, middle and end.
@@ -48,7 +48,7 @@ pub(crate) struct Fingerprint {
     verified: Mutex<FileStatus>,
 }
 
-impl Fingerprint {
+impl FileSnapshot {
     /// Reads the whole file if it is within the budget, and takes that many bytes off the budget.
     pub(super) fn take(path: &Path, budget_bytes: &mut u64) -> Result<Self> {
         let mut take = || {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
-use super::fingerprint::Fingerprint;
+use super::fingerprint::FileSnapshot;
 use super::manifest::{FileId, FileManifest};
 use super::origin::Location;
 use super::side_paths::SidePaths;
@@ -21,7 +21,7 @@ pub(crate) struct DataFile {
     pub bytes: u64,
     pub side_paths: SidePaths,
     /// Its own and those of its side files. None for a stream or a followed file.
-    fingerprints: Vec<Fingerprint>,
+    fingerprints: Vec<FileSnapshot>,
 }
 
 impl DataFile {
@@ -35,7 +35,7 @@ impl DataFile {
 
     /// Fails if it has changed since it was listed.
     pub fn verify(&self) -> Result<()> {
-        self.fingerprints.iter().try_for_each(Fingerprint::verify)
+        self.fingerprints.iter().try_for_each(FileSnapshot::verify)
     }
 
     /// A change of the file is the real cause of whatever went wrong in reading it.
@@ -89,7 +89,7 @@ impl Listing {
             let mut id = FileId { name: "a stream".into(), private, ..FileId::default() };
             if let Location::File(path) = &file.location {
                 for path in [path].into_iter().chain(file.side_paths.iter()) {
-                    let mut fingerprint = Fingerprint::take(path, &mut budget_bytes)?;
+                    let mut fingerprint = FileSnapshot::take(path, &mut budget_bytes)?;
                     fingerprint.may_grow = purpose == ListingUse::OneReading;
                     file.fingerprints.push(fingerprint);
                 }

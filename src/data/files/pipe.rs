@@ -18,7 +18,7 @@ const PIECES_AHEAD: usize = 256;
 /// A signal to many processes may end the command this long before it is noted here.
 const SIGNAL_DELAY: Duration = Duration::from_millis(200);
 
-enum Piece {
+enum PipeRead {
     Text(Vec<u8>),
     /// The command ended after a request to stop. Ctrl-C reaches it too, so this need not be the end of its output.
     Interrupted,
@@ -26,7 +26,7 @@ enum Piece {
 
 pub(super) struct PipeReader {
     pub origin: Arc<Origin>,
-    pieces: Receiver<io::Result<Piece>>,
+    pieces: Receiver<io::Result<PipeRead>>,
     unread: VecDeque<u8>,
     received_bytes: u64,
     is_interrupted: bool,
@@ -42,15 +42,15 @@ impl PipeReader {
     fn receive(&mut self, patience: Duration) -> io::Result<bool> {
         match self.pieces.recv_timeout(patience) {
             Ok(piece) => match piece? {
-                Piece::Text(text) => {
+                PipeRead::Text(text) => {
                     self.received_bytes += text.len() as u64;
                     self.unread.extend(&text);
                 }
                 // The job takes a few more steps before its checkpoint, and they must have their usual rows.
-                Piece::Interrupted if self.origin.location.is_file() => {
+                PipeRead::Interrupted if self.origin.location.is_file() => {
                     self.pieces = start_thread(self.origin.clone(), self.received_bytes)?;
                 }
-                Piece::Interrupted => self.is_interrupted = true,
+                PipeRead::Interrupted => self.is_interrupted = true,
             },
             Err(RecvTimeoutError::Disconnected) if !self.is_interrupted => return Ok(false),
             Err(_) => return Err(io::ErrorKind::WouldBlock.into()),
@@ -87,7 +87,7 @@ impl Drop for PipeReader {
 }
 
 /// Starts reading, and passes over the text's first bytes.
-fn start_thread(origin: Arc<Origin>, skipped_bytes: u64) -> io::Result<Receiver<io::Result<Piece>>> {
+fn start_thread(origin: Arc<Origin>, skipped_bytes: u64) -> io::Result<Receiver<io::Result<PipeRead>>> {
     let (sender, pieces) = sync_channel(PIECES_AHEAD);
     let was_stopping = os::stop_requested();
     thread::Builder::new().name("pipe".into()).spawn(move || {
@@ -99,7 +99,7 @@ fn start_thread(origin: Arc<Origin>, skipped_bytes: u64) -> io::Result<Receiver<
         // Nobody may be listening any more.
         let _ = match outcome {
             _ if origin.command.is_some() && !was_stopping && os::stop_requested() => {
-                sender.send(Ok(Piece::Interrupted))
+                sender.send(Ok(PipeRead::Interrupted))
             }
             Err(error) => sender.send(Err(error)),
             Ok(()) => Ok(()),
@@ -111,14 +111,14 @@ fn start_thread(origin: Arc<Origin>, skipped_bytes: u64) -> io::Result<Receiver<
 fn read_pieces(
     origin: &Origin,
     skipped_bytes: u64,
-    sender: &SyncSender<io::Result<Piece>>,
+    sender: &SyncSender<io::Result<PipeRead>>,
 ) -> io::Result<()> {
     let (mut text, mut piece) = (decode(origin.bytes()?)?, vec![0; PIECE_BYTES]);
     io::copy(&mut text.by_ref().take(skipped_bytes), &mut io::sink())?;
     loop {
         match text.read(&mut piece) {
             Ok(0) => return Ok(()),
-            Ok(count) if sender.send(Ok(Piece::Text(piece[..count].to_vec()))).is_err() => return Ok(()),
+            Ok(count) if sender.send(Ok(PipeRead::Text(piece[..count].to_vec()))).is_err() => return Ok(()),
             Err(error) if error.kind() != io::ErrorKind::Interrupted => {
                 return Err(origin.command_failure().unwrap_or(error));
             }

@@ -42,7 +42,7 @@ impl Reloader {
             log::warn!("{} does not exist yet; watching for it", folder.display());
         }
         let ((offers, fresh), (retired, returns)) = (mpsc::channel(), mpsc::channel());
-        let watcher = FolderWatcher {
+        let watcher = ModelWatcher {
             folder: folder.to_owned(),
             options,
             offers,
@@ -66,7 +66,7 @@ impl Reloader {
     }
 }
 
-struct FolderWatcher {
+struct ModelWatcher {
     folder: PathBuf,
     options: ServeOptions,
     offers: Sender<WorkerPool>,
@@ -79,7 +79,7 @@ struct FolderWatcher {
     listing: Result<Vec<FileVersion>>,
 }
 
-impl FolderWatcher {
+impl ModelWatcher {
     /// Ends with the process.
     fn run(mut self) {
         loop {

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use crate::json::Json;
 use crate::model::{self, Delta, Weights};
 
 pub fn fuzz(input: &[u8]) {
@@ -11,7 +10,7 @@ pub fn fuzz(input: &[u8]) {
     let is_usable = Weights::load(file.path()).is_ok() || Delta::read(file.path()).is_ok();
     let Ok(description) = model::inspect(file.path(), None) else { return assert!(!is_usable) };
     assert!(!description.to_string().contains(|c: char| c.is_control() && c != '\n'));
-    let has_net = description.json().contains("\"outputs\": [");
+    let has_net = description.json()["outputs"].is_array();
     assert_eq!(is_usable, has_net);
 }
 

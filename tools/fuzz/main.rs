@@ -25,6 +25,8 @@ mod model;
 mod net;
 #[path = "../../src/ops/mod.rs"]
 mod ops;
+#[path = "../../src/options/mod.rs"]
+mod options;
 #[path = "../../src/os/mod.rs"]
 mod os;
 #[path = "../../src/store/mod.rs"]

@@ -107,7 +107,8 @@ impl ColumnAnalyzer<'_> {
         let others = those(|it| !matches!(it, Number::Value(_) | Number::Missing));
         let name = quoted(column.name.as_bytes());
         if self.layout.format.has_cells() {
-            if let Some(found) = times::find(column, &numbers) {
+            let groups = || (self.groups(column, &numbers), self.label_variance());
+            if let Some(found) = times::find(column, &numbers, groups) {
                 return Ok(found.map(ColumnType::Time));
             }
             if are_lists_of_ids(column.filled().map(|(text, _)| text.as_str()))

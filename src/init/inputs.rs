@@ -16,6 +16,8 @@ pub(super) struct InputStatements {
     /// Id inputs with several.
     pub bags: Vec<String>,
     pub numbers: Vec<String>,
+    /// Id inputs by which alone the label does not differ. A linear term could learn only noise from them.
+    pub without_main_effect: Vec<String>,
     prefix: &'static str,
     uses: BTreeMap<&'static str, usize>,
 }
@@ -120,6 +122,7 @@ impl InputStatements {
                 .unwrap_or_default();
             let name = self
                 .define("times", format!("time({}, parts=[{parts}]{format})", spell(&feature.column.name)));
+            self.without_main_effect.extend((!time.has_main_effect).then(|| name.clone()));
             self.singles.push(name);
             self.text += "\n";
         }

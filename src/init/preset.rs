@@ -47,8 +47,10 @@ impl Preset {
         };
         if self != Self::Dnn {
             let optimizer = settings.linear_optimizer();
-            if !ids.is_empty() {
-                terms.push(define("wide", format!("linear({}, optimizer={optimizer})", list(&ids))));
+            let mut wide = ids.clone();
+            wide.retain(|name| self == Self::Lr || !inputs.without_main_effect.contains(name));
+            if !wide.is_empty() {
+                terms.push(define("wide", format!("linear({}, optimizer={optimizer})", list(&wide))));
             }
             if !numbers.is_empty() {
                 terms.push(define("slopes", format!("fc({}, size=1, init=0)", list(numbers))));

@@ -55,6 +55,12 @@ pub(super) fn gain(groups: &[ValueGroup]) -> f64 {
     groups.iter().map(ValueGroup::gain).sum()
 }
 
+/// Whether the groups' mean labels lie further apart than chance puts them: three deviations of chi-squared.
+pub(super) fn groups_differ(groups: &[ValueGroup], label_variance: f64) -> bool {
+    let freedom = groups.len().saturating_sub(1) as f64;
+    gain(groups) / label_variance > freedom + 3.0 * (2.0 * freedom).sqrt()
+}
+
 /// How much of the labels' squared error goes with a straight line through the groups' values.
 pub(super) fn linear_gain(groups: &[ValueGroup]) -> f64 {
     let sum = |of: &dyn Fn(&ValueGroup) -> f64| groups.iter().map(of).sum::<f64>();

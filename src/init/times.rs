@@ -1,8 +1,9 @@
 //! Finds columns of dates and times, how they are written, and which of their parts can be learned from.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::heuristics::{is_named_id, is_named_time, is_rising};
+use super::statistics::{self, ValueGroup};
 use crate::data::{Column, Moment, Number, TimeFormat, TimePart, quoted};
 
 #[rustfmt::skip]
@@ -31,13 +32,20 @@ pub(super) const UNCLEAR_FORMAT: &str = "times whose format is not clear";
 pub(super) struct TimeGuess {
     pub pattern: Option<String>,
     pub parts: Vec<TimePart>,
+    /// Whether the label differs by some part alone, and not just in company with other columns.
+    pub has_main_effect: bool,
 }
 
 /// A pattern, and what it makes of each of a column's texts.
 type Parsed = (Option<String>, Vec<Option<Moment>>);
 
 /// How to read a column of times, or why it is left out. `None` for any other column.
-pub(super) fn find(column: &Column, numbers: &[Number]) -> Option<Result<TimeGuess, &'static str>> {
+/// `groups` gives the labels of each of the column's texts, and the label's variance.
+pub(super) fn find(
+    column: &Column,
+    numbers: &[Number],
+    groups: impl FnOnce() -> (Vec<ValueGroup>, f64),
+) -> Option<Result<TimeGuess, &'static str>> {
     let are_few = column.texts.len() <= FEW;
     let are_numbers = numbers.iter().all(|number| matches!(number, Number::Value(_) | Number::Missing));
     let (pattern, moments) =
@@ -50,9 +58,24 @@ pub(super) fn find(column: &Column, numbers: &[Number]) -> Option<Result<TimeGue
             }
         };
     match parts(column, &moments) {
-        parts if !parts.is_empty() => Some(Ok(TimeGuess { pattern, parts })),
+        parts if !parts.is_empty() => {
+            let (groups, variance) = groups();
+            let has_main_effect = parts
+                .iter()
+                .any(|&part| statistics::groups_differ(&by_part(part, &moments, &groups), variance));
+            Some(Ok(TimeGuess { pattern, parts, has_main_effect }))
+        }
         _ => (!are_few).then_some(Err("times, of which no part recurs")),
     }
+}
+
+fn by_part(part: TimePart, moments: &[Option<Moment>], groups: &[ValueGroup]) -> Vec<ValueGroup> {
+    let mut joined = BTreeMap::<_, ValueGroup>::new();
+    for (moment, &group) in moments.iter().zip(groups).filter(|(_, group)| group.rows > 0.0) {
+        let all = joined.entry(moment.and_then(|moment| part.of(moment))).or_default();
+        *all = ValueGroup::join(&[*all, group]);
+    }
+    joined.into_values().collect()
 }
 
 pub(super) fn warn_of_format(column: &Column, problem: &str) {

@@ -144,6 +144,21 @@ fn times_are_read_by_the_parts_that_recur() {
 }
 
 #[test]
+fn a_time_has_a_linear_term_only_where_the_label_differs_by_it() {
+    for (night_percent, term) in [(10, "linear([categories, times]"), (50, "linear(categories,")] {
+        let (folder, mut rng) = (Folder::new(), Rng::new(1));
+        let row = |row: usize| {
+            let (day, hour) = (1 + row / 24, row % 24);
+            let clicked = rng.below(100) < if hour < 8 { night_percent } else { 50 };
+            format!("{},s{},2026-01-{day:02} {hour:02}:15\n", u8::from(clicked), rng.below(5))
+        };
+        folder.write("data", "y,shop,at\n".to_owned() + &(0..ROWS).map(row).collect::<String>());
+        let net = folder.run("init data --label y").ok().stdout;
+        assert!(net.contains(term) && net.contains("embedding([categories, times]"), "{net}");
+    }
+}
+
+#[test]
 fn a_rising_clock_is_never_a_plain_number() {
     let seconds = |rng: &mut Rng, row: usize, _| (50 * row as u64 + rng.below(200)).to_string();
     assert_guess("Time", "(a clock, which later rows go beyond): Time", &seconds);

@@ -23,6 +23,10 @@ impl ListSyntax<'_> {
     pub fn each_item<'c>(self, cell: &'c [u8], mut each: impl FnMut(&'c [u8], Option<&'c [u8]>)) {
         let inside = strip_brackets(cell, self.reading);
         let (mut text, mut mark) = (inside.unwrap_or(cell), self.split.unwrap_or_default().as_bytes());
+        if let (None, None, [mark]) = (inside, self.value_after, mark) {
+            let items = cell.split(|byte| byte == mark).map(<[u8]>::trim_ascii);
+            return items.filter(|item| !item.is_empty()).for_each(|item| each(item, None));
+        }
         let minds_quotes = inside.is_some() && self.reading != Reading::First;
         // Brackets show a list whatever the net expects, and nearly all who write them use commas.
         if minds_quotes

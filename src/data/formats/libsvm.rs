@@ -4,6 +4,7 @@ use super::token::{DataToken, Emit, LineOptions, LineSyntax, split_at_colon, wor
 use crate::data::cell::{NumberStyle, read_number};
 use crate::data::message::{RowError, quoted};
 use crate::data::reading::Reading;
+use crate::math::scan;
 
 pub(super) const LIBSVM: LineSyntax =
     LineSyntax { split: |line, options, emit| split(line, false, options, emit), has_values: true };
@@ -11,7 +12,7 @@ pub(super) const LIBFFM: LineSyntax =
     LineSyntax { split: |line, options, emit| split(line, true, options, emit), ..LIBSVM };
 
 fn split(line: &[u8], fields: bool, options: LineOptions<'_>, emit: Emit<'_>) -> Result<(), RowError> {
-    let line = line.split(|&byte| byte == b'#').next().unwrap_or_default();
+    let line = &line[..scan::positions(line, *b"#").next().unwrap_or(line.len())];
     for (index, word) in words(line).enumerate() {
         match split_at_colon(word) {
             None if index == 0 && !word.contains(&b',') => emit(b"label", DataToken::bare(word)),
@@ -28,7 +29,9 @@ fn split(line: &[u8], fields: bool, options: LineOptions<'_>, emit: Emit<'_>) ->
             Some((field, rest)) if fields && rest.contains(&b':') => {
                 emit(field, DataToken::valued(rest, field)?)
             }
-            Some(([_, ..], _)) if !fields => emit(b"features", DataToken::valued(word, b"features")?),
+            Some((id @ [_, ..], _)) if !fields => {
+                emit(b"features", DataToken::valued_at(word, id.len(), b"features")?)
+            }
             _ => {
                 let form = if fields { "libffm's field:index:value" } else { "libsvm's index:value" };
                 return Err(format!(

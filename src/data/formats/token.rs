@@ -43,7 +43,13 @@ impl<'a> DataToken<'a> {
 
     /// Reads `id` or `id:value`.
     pub(super) fn valued(word: &'a [u8], column: &[u8]) -> Result<Self, RowError> {
-        let Some((text, value)) = split_at_colon(word) else { return Ok(Self::bare(word)) };
+        split_at_colon(word).map_or(Ok(Self::bare(word)), |(id, _)| Self::valued_at(word, id.len(), column))
+    }
+
+    /// The same, for a word whose first colon is known.
+    #[inline]
+    pub(super) fn valued_at(word: &'a [u8], colon: usize, column: &[u8]) -> Result<Self, RowError> {
+        let (text, value) = (&word[..colon], &word[colon + 1..]);
         match read_number(value, NumberStyle::PLAIN) {
             Number::Value(value) => Ok(Self { value: Some(value), ..Self::bare(text) }),
             Number::Missing if !value.is_empty() => Ok(Self { value: Some(0.0), ..Self::bare(text) }),

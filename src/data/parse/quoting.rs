@@ -99,8 +99,20 @@ impl Quoting {
 
     /// As `close`, and whether backslashes escape the cell's quotes. They do if that ends the cell on its own line,
     /// or if nothing else ends it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enclose(self, text: &[u8], ended: bool) -> (Quoted, bool) {
+        // Nearly every cell has no escape and no line end, and a separator follows it.
+        let plain = text[1..].iter().position(|byte| matches!(byte, b'"' | b'\\' | b'\r' | b'\n'));
+        match plain.map(|plain| (plain + 2, &text[1 + plain..])) {
+            Some((length, &[b'"', next, ..])) if Some(next) == self.separator.byte() => {
+                (Quoted::Closed { length, lines: 0 }, false)
+            }
+            _ => self.enclose_with_escapes(text, ended),
+        }
+    }
+
+    #[inline(never)]
+    fn enclose_with_escapes(self, text: &[u8], ended: bool) -> (Quoted, bool) {
         let mut met_backslash = false;
         let doubled = self.scan::<false>(text, ended, &mut met_backslash);
         if !(met_backslash && self.backslashes) {

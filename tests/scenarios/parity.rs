@@ -1,5 +1,7 @@
 //! From equal initial weights, each example net trains as PyTorch does. tools/parity.sh makes the fixture.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::support::{Folder, largest_difference, number};
@@ -26,7 +28,8 @@ fn assert_parity(net: &str) {
     assert!(loss_difference < TOLERANCE, "{losses:?} are not {expected_losses:?}");
 
     let weights = folder.weights("sculler-out/model.sculler");
-    assert!(weights.keys().eq(torch["weights"].as_object().unwrap().keys()));
+    let names: BTreeSet<_> = torch["weights"].as_object().unwrap().keys().collect();
+    assert!(weights.keys().eq(names));
     for (name, all) in weights {
         let sample = &torch["weights"][&name];
         let ours: Vec<f64> =

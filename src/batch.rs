@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 
 use crate::math::counts_to_starts;
 
@@ -40,6 +41,16 @@ pub(crate) struct Bags {
     pub ends: Vec<u32>,
     /// What each id's row is multiplied by. Empty when that is always 1.
     pub values: Vec<f32>,
+}
+
+impl Bags {
+    /// Where a bag's ids lie in `keys`.
+    pub fn range(&self, bag: usize) -> Range<usize> {
+        match self.ends.get(bag) {
+            Some(&end) => bag.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..end as usize,
+            None => bag..bag + 1,
+        }
+    }
 }
 
 /// How one table's ids map to its distinct keys.

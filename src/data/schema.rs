@@ -12,6 +12,7 @@ pub(crate) struct Schema {
     pub ids: Vec<IdInput>,
     /// For each table, the id inputs that look rows up in it.
     pub tables: Vec<Vec<usize>>,
+    pub sequences: SequenceLists,
     pub sample: Option<RowSampling>,
     /// The columns that the whole net reads as labels. Rows to score may lack them.
     pub label_columns: Vec<String>,
@@ -22,6 +23,15 @@ pub(crate) struct Schema {
     pub weights_optional: bool,
     /// Whether a row of empty cells is a row, as it must be where each row gets an answer.
     pub keeps_empty_rows: bool,
+}
+
+/// What sequences ask of the id inputs that they are made of.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct SequenceLists {
+    /// Sets of id inputs. In a row, all lists of a set have one length.
+    pub equally_long: Vec<Vec<usize>>,
+    /// The inputs that only sequences read, each with how many of a list's last ids are needed.
+    pub shortened: Vec<(usize, usize)>,
 }
 
 /// A number input that is the `weight=` of a loss or a metric.

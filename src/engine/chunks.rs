@@ -10,7 +10,7 @@ use crate::math::{AlignedFloats, kernel};
 use crate::ops::{BackwardRows, BatchInputs, GradientState, InputGradients, LayerRows, ValueSource};
 use crate::team::{Team, name_task};
 
-/// A chunk reads all the weights, so it needs this many rows to be worth that.
+/// A chunk reads all the weights, so it needs this many rows or positions to be worth that.
 const MIN_ROWS: usize = 24;
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ pub(super) struct LayerBuffers {
     state: GradientState,
 }
 
-/// How many floats a row has in each of a layer's buffers.
+/// How many floats a row or a position has in each of a layer's buffers.
 pub(super) fn widths(
     PlannedLayer { op, plan, gradient, .. }: &PlannedLayer,
     rows: usize,
@@ -33,6 +33,12 @@ pub(super) fn widths(
         width_if(is_training && gradient.is_needed),
         op.saved_width(rows),
     ]
+}
+
+/// How many floats these rows have in each of a layer's buffers.
+fn lens(layer: &PlannedLayer, widths: [usize; 3], inputs: &BatchInputs, rows: &Range<usize>) -> [usize; 3] {
+    let (given, met) = (layer.plan.vectors(inputs, rows), layer.plan.positions_or_rows(inputs, rows));
+    [given.len() * widths[0], given.len() * widths[1], met.len() * widths[2]]
 }
 
 /// Some rows of every layer's buffers.
@@ -60,10 +66,15 @@ pub(super) fn run(
 ) {
     let (rows, layers) = (inputs.batch.rows, 0..plan.layers.len());
     let widths: Vec<_> = plan.layers.iter().map(|layer| widths(layer, rows, is_training)).collect();
-    for ((layer, buffers), [values, gradient, saved]) in plan.layers.iter().zip(&mut *buffers).zip(&widths) {
-        buffers.values.resize(rows * values);
-        buffers.gradient.resize(rows * gradient);
-        buffers.saved.resize(rows * saved);
+    let lens = |rows: Range<usize>| {
+        plan.layers.iter().zip(&widths).map(move |(layer, &widths)| lens(layer, widths, inputs, &rows))
+    };
+    for ((layer, buffers), [values, gradient, saved]) in
+        plan.layers.iter().zip(&mut *buffers).zip(lens(0..rows))
+    {
+        buffers.values.resize(values);
+        buffers.gradient.resize(gradient);
+        buffers.saved.resize(saved);
         buffers.state = layer.gradient;
     }
     let chunk_rows = cut(team.threads(), plan, inputs, is_training);
@@ -83,7 +94,7 @@ pub(super) fn run(
         let chunk_rows = if crosses_rows(&stage[0]) { std::slice::from_ref(&all_rows) } else { &chunk_rows };
         let (mut rest, alone) = (whole_batch(buffers), Team::new(1));
         let mut chunks: Vec<_> =
-            chunk_rows.iter().map(|rows| rest.split_off(rows.clone(), &widths)).collect();
+            chunk_rows.iter().map(|rows| rest.split_off(rows.clone(), lens(rows.clone()))).collect();
         let op_team = if chunk_rows.len() == 1 { team } else { &alone };
         team.each(&mut chunks, |_, chunk| {
             name_task("rows");
@@ -98,10 +109,13 @@ pub(super) fn run(
 fn cut(threads: usize, plan: &NetPlan, inputs: &BatchInputs, is_training: bool) -> Vec<Range<usize>> {
     let (rows, best) = (inputs.batch.rows, kernel().best_sizes());
     let id_work: usize = plan.tables.iter().map(|table| plan.id_work(table, inputs.batch)).sum();
-    let row_work = plan.row_work * (1 + usize::from(is_training)) + id_work / rows.max(1);
-    let widest = plan.layers.iter().map(|layer| layer.plan.width).max().unwrap_or(1);
-    let fewest = MIN_TASK_WORK.div_ceil(row_work).max(MIN_ROWS);
-    let most = (best.chunk_floats / widest).max(4 * MIN_ROWS).max(fewest);
+    let per_row = |total: usize| (total / rows.max(1)).max(1);
+    let row_work = per_row(plan.layer_work(inputs)) * (1 + usize::from(is_training)) + id_work / rows.max(1);
+    let vectors = |layer: &PlannedLayer| per_row(layer.plan.vectors(inputs, &(0..rows)).len());
+    let widest = plan.layers.iter().map(|layer| layer.plan.width * vectors(layer)).max().unwrap_or(1);
+    let min_rows = MIN_ROWS.div_ceil(plan.layers.iter().map(vectors).max().unwrap_or(1));
+    let fewest = MIN_TASK_WORK.div_ceil(row_work).max(min_rows);
+    let most = (best.chunk_floats / widest).max(4 * min_rows).max(fewest);
     let (mut chunks, mut start) = (Vec::new(), 0);
     while start < rows {
         let left = rows - start;
@@ -127,16 +141,14 @@ pub(super) fn whole_batch(buffers: &mut [LayerBuffers]) -> RowChunk<'_> {
 
 impl<'a> RowChunk<'a> {
     /// Gives away its first rows, which are these of the batch.
-    fn split_off(&mut self, rows: Range<usize>, widths: &[[usize; 3]]) -> Self {
-        let take = |floats: &mut &'a mut [f32], width: usize| {
-            floats.split_off_mut(..rows.len() * width).expect("the chunks' rows add up to the batch")
+    fn split_off(&mut self, rows: Range<usize>, lens: impl Iterator<Item = [usize; 3]>) -> Self {
+        let take = |floats: &mut &'a mut [f32], len: usize| {
+            floats.split_off_mut(..len).expect("the chunks' rows add up to the batch")
         };
-        let parts =
-            self.values.iter_mut().zip(&mut self.backward).zip(widths).map(|((values, rest), widths)| {
-                let (gradient, saved) =
-                    (take(&mut rest.gradient, widths[1]), take(&mut rest.saved, widths[2]));
-                (take(values, widths[0]), BackwardRows { gradient, saved, state: rest.state })
-            });
+        let parts = self.values.iter_mut().zip(&mut self.backward).zip(lens).map(|((values, rest), lens)| {
+            let (gradient, saved) = (take(&mut rest.gradient, lens[1]), take(&mut rest.saved, lens[2]));
+            (take(values, lens[0]), BackwardRows { gradient, saved, state: rest.state })
+        });
         let (values, backward) = parts.unzip();
         Self { rows, values, backward }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::chunks::RowChunk;
 use super::plan::{MIN_TASK_WORK, NetPlan, PlannedTable};
-use crate::batch::{Batch, Gradients, Lookup};
+use crate::batch::{Gradients, Lookup};
 use crate::math::gemm::{self, Matrix, MatrixMut, TransposedTask};
 use crate::math::{Parallel, kernel};
 use crate::ops::{
@@ -44,7 +44,8 @@ pub(super) fn sum(
         let (own, holder) = (&whole.backward[index], &whole.backward[plan.layout.layer]);
         let layer =
             LayerRows { shared: inputs, plan, rows: 0..batch.rows, values: &whole.values, team: &alone };
-        holder.state.is_written.then_some(LayerResult { layer, gradient: holder.gradient, saved: own.saved })
+        let has_terms = holder.state.is_written && !plan.positions_or_rows(inputs, &layer.rows).is_empty();
+        has_terms.then_some(LayerResult { layer, gradient: holder.gradient, saved: own.saved })
     };
     let term =
         |&(layer, tensor): &(usize, usize)| plan.layers[layer].op.tensor_gradient(&result(layer)?, tensor);
@@ -60,7 +61,7 @@ pub(super) fn sum(
     gradients.counts.resize_with(plan.tables.len(), Vec::new);
     for (index, (sums, counts)) in gradients.tables.iter_mut().zip(&mut gradients.counts).enumerate() {
         let (table, keys) = (&plan.tables[index], batch.keys.get(index).map_or(0, Vec::len));
-        let (work, runs) = (plan.id_work(table, batch), key_runs(team.threads(), plan, table, batch));
+        let (work, runs) = (plan.id_work(table, batch), key_runs(team.threads(), plan, table, inputs));
         let run_len = keys.div_ceil(runs).max(1);
         sums.resize(keys * table.dim, 0.0);
         for (first, sums) in (0..).step_by(run_len).zip(sums.chunks_mut(run_len * table.dim)) {
@@ -150,6 +151,11 @@ fn sum_rows(terms: &[TensorGradient], sums: &mut [f32]) {
         match *term {
             TensorGradient::RowSum(rows) => gemm::add_rows(rows, sums),
             TensorGradient::BlockedRowSum(rows) => add_scaled(sums, 1.0, &blocked_sum(rows)),
+            TensorGradient::IndexedRowSum { rows, indices } => {
+                for (row, &index) in indices.iter().enumerate() {
+                    add_scaled(&mut sums[index as usize * rows.shape()[1]..], 1.0, rows.row(row));
+                }
+            }
             TensorGradient::Product { .. } => unreachable!("only a matrix has a product for its gradient"),
         }
     }
@@ -176,9 +182,10 @@ fn blocked_sum(matrix: Matrix) -> Vec<f32> {
 
 /// Into how many runs of keys a table's gradient is cut: as many as its share of the work deserves threads.
 /// But each run's task sifts all the ids, which together may cost no more than summing them.
-fn key_runs(threads: usize, plan: &NetPlan, table: &PlannedTable, batch: &Batch) -> usize {
+fn key_runs(threads: usize, plan: &NetPlan, table: &PlannedTable, inputs: &BatchInputs) -> usize {
+    let batch = inputs.batch;
     let id_work = |table| plan.id_work(table, batch);
-    let all_work = batch.rows * plan.row_work + plan.tables.iter().map(id_work).sum::<usize>();
+    let all_work = plan.layer_work(inputs) + plan.tables.iter().map(id_work).sum::<usize>();
     let wanted = id_work(table) / (all_work / (2 * threads)).max(MIN_TASK_WORK);
     let most = id_work(table) / (SIFT_WORK * plan.id_count(table, batch)).max(1);
     // A second thread does better to read the next batches.
@@ -199,7 +206,7 @@ fn sum_table_rows<'a>(
     let first_key = keys.as_ref().map_or(0, |keys| keys.start as usize);
     for result in table.readers.iter().filter_map(|&reader| result(reader)) {
         for ids in result.layer.ids() {
-            let ids = Occurrences { ids, rows: result.layer.len(), keys: keys.clone() };
+            let ids = Occurrences { ids, rows: result.layer.rows.len(), keys: keys.clone() };
             plan.layers[result.layer.plan.index].op.scatter(
                 &result,
                 ids,

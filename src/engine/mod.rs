@@ -15,13 +15,17 @@ mod planner;
 #[cfg(test)]
 mod tests;
 
+use std::sync::LazyLock;
+
 use crate::batch::{Batch, BatchWeights, Gradients};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::math::Precision;
 use crate::metrics::Meter;
 use crate::net::Graph;
 pub(crate) use crate::ops::Mode;
 use crate::ops::{BatchInputs, PackedTensor, ValueSource};
+use crate::os;
+use crate::store::size_text;
 use crate::team::Team;
 use chunks::LayerBuffers;
 use observe::{MetricScratch, Observer, last_column};
@@ -66,9 +70,11 @@ impl Engine {
         meter: &mut Meter,
         gradients: &mut Gradients,
     ) -> Result<()> {
+        let position_starts = &self.plan.position_starts(batch);
+        self.check_positions(position_starts, batch.rows)?;
         let Self { plan, precision, packed, buffers, scratch, .. } = self;
         packing::pack(team, plan, *precision, &weights.dense, packed, true);
-        let inputs = BatchInputs { batch, weights, packed, precision: *precision, mode };
+        let inputs = BatchInputs { batch, weights, packed, position_starts, precision: *precision, mode };
         chunks::run(team, plan, &inputs, buffers, true);
         let whole = chunks::whole_batch(buffers);
         let mut outcome = Ok(());
@@ -84,7 +90,8 @@ impl Engine {
     }
 
     pub fn forward(&mut self, team: &Team, batch: &Batch, weights: &BatchWeights, mode: Mode) {
-        let inputs = BatchInputs { batch, weights, packed: &self.packed, precision: self.precision, mode };
+        let (packed, position_starts) = (&self.packed, &self.plan.position_starts(batch));
+        let inputs = BatchInputs { batch, weights, packed, position_starts, precision: self.precision, mode };
         chunks::run(team, &self.plan, &inputs, &mut self.buffers, false);
         for (output, copy) in self.plan.outputs.iter().zip(&mut self.output_copies) {
             match output.source {
@@ -116,11 +123,40 @@ impl Engine {
     }
 
     /// About how many bytes the engine comes to hold for batches of `rows`, besides the caller's buffers.
+    /// Each sequence counts as one position.
     pub fn memory_bytes(&self, rows: usize, is_training: bool) -> u64 {
         let widths = self.plan.layers.iter().flat_map(|layer| chunks::widths(layer, rows, is_training));
         let values = widths.map(|width| (width as u64).saturating_mul(rows as u64));
         let matrices = self.plan.tensors.iter().filter(|tensor| tensor.matrix.is_some());
         let floats = values.chain(matrices.map(|tensor| 2 * tensor.range.len() as u64));
         floats.fold(0, u64::saturating_add).saturating_mul(size_of::<f32>() as u64)
+    }
+
+    /// What each further position takes. 0 for a net without sequences.
+    pub fn position_bytes(&self, is_training: bool) -> u64 {
+        (0..self.plan.lists.len()).map(|list| self.position_bytes_of(list, is_training)).sum()
+    }
+
+    fn position_bytes_of(&self, list: usize, is_training: bool) -> u64 {
+        let layers = self.plan.layers.iter().filter(|layer| layer.plan.positions == Some(list));
+        let widths = layers.flat_map(|layer| chunks::widths(layer, 1, is_training));
+        widths.map(|width| (width * size_of::<f32>()) as u64).sum()
+    }
+
+    /// Only the rows themselves show how much memory their sequences take.
+    fn check_positions(&self, position_starts: &[Vec<usize>], rows: usize) -> Result<()> {
+        static MEMORY_BYTES: LazyLock<u64> = LazyLock::new(|| os::total_memory_bytes().unwrap_or(u64::MAX));
+        let counts = position_starts.iter().map(|starts| starts[rows] as u64);
+        let bytes = |(list, count): (usize, u64)| count.saturating_mul(self.position_bytes_of(list, true));
+        let needed = counts.clone().enumerate().map(bytes).fold(0, u64::saturating_add);
+        if needed <= *MEMORY_BYTES / 4 * 3 {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "the sequences of a batch of {rows} rows have {} positions and would take {}, which is more than a \
+             step has memory for on this host; lower --batch-size, or last= of sequence(...)",
+            counts.sum::<u64>(),
+            size_text(needed)
+        )))
     }
 }

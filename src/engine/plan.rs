@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::batch::Batch;
 use crate::metrics::MetricKind;
-use crate::ops::{GradientState, LayerPlan, Op, ValueSource};
+use crate::ops::{BatchInputs, GradientState, LayerPlan, Op, ValueSource};
 
 /// A few microseconds, in multiplications. Less is done before another core could start on it.
 pub(super) const MIN_TASK_WORK: usize = 200_000;
@@ -15,16 +15,39 @@ pub(super) struct NetPlan {
     pub layers: Vec<PlannedLayer>,
     pub tensors: Vec<PlannedTensor>,
     pub tables: Vec<PlannedTable>,
+    /// The lists that sequences are made of.
+    pub lists: Vec<PlannedList>,
     pub losses: Vec<LossTerm>,
     pub metrics: Vec<MetricInputs>,
     pub outputs: Vec<NetOutput>,
     /// The name of each number input.
     pub inputs: Vec<String>,
-    /// Roughly how many multiplications' time a row's forward pass takes, without its ids.
+    /// Roughly how many multiplications' time a row's forward pass takes, without its ids and positions.
     pub row_work: usize,
 }
 
 impl NetPlan {
+    /// What a batch's forward pass takes, without its ids.
+    pub fn layer_work(&self, inputs: &BatchInputs) -> usize {
+        let rows = inputs.batch.rows;
+        let lists = self.lists.iter().zip(inputs.position_starts);
+        let of_positions = lists.map(|(list, starts)| list.position_work.saturating_mul(starts[rows]));
+        of_positions.fold(self.row_work.saturating_mul(rows), usize::saturating_add)
+    }
+
+    /// For each list, where each row's positions start, and where the last row's end.
+    pub fn position_starts(&self, batch: &Batch) -> Vec<Vec<usize>> {
+        let starts = |list: &PlannedList| {
+            let len = |row| batch.ids[list.input].range(row * list.columns).len().min(list.last);
+            let ends = (0..batch.rows).scan(0, |end, row| {
+                *end += len(row);
+                Some(*end)
+            });
+            [0].into_iter().chain(ends).collect()
+        };
+        self.lists.iter().map(starts).collect()
+    }
+
     /// How many ids the layers look up in a table.
     pub fn id_count(&self, table: &PlannedTable, batch: &Batch) -> usize {
         let readers = table.readers.iter().filter(|_| batch.rows > 0);
@@ -61,6 +84,15 @@ pub(super) struct PlannedTable {
     pub counts_keys: bool,
     /// The layers that read it.
     pub readers: Vec<usize>,
+}
+
+/// A row has a position for each of the `last` ids in the first column of an id input.
+pub(super) struct PlannedList {
+    pub input: usize,
+    pub columns: usize,
+    pub last: usize,
+    /// Like `row_work`, for a position.
+    pub position_work: usize,
 }
 
 pub(super) struct NetOutput {

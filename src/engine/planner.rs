@@ -3,10 +3,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::plan::{LossTerm, MetricInputs, NetOutput, NetPlan, PlannedLayer, PlannedTable, PlannedTensor};
+use super::plan::{
+    LossTerm, MetricInputs, NetOutput, NetPlan, PlannedLayer, PlannedList, PlannedTable, PlannedTensor,
+};
 use crate::math::{Activation, hash};
 use crate::net::Graph;
-use crate::ops::{self, GradientState, LayerPlan, NodeClass, TableInputs, ValueLayout, ValueSource};
+use crate::ops::{
+    self, GradientState, LayerPlan, NodeClass, Positions, TableInputs, ValueLayout, ValueSource,
+};
 use crate::store::Spec;
 
 /// A value of a layer passes through memory, which takes as long as this many multiplications.
@@ -50,8 +54,18 @@ impl NetPlan {
         let work = |PlannedLayer { plan, .. }: &PlannedLayer| {
             plan.width * VALUE_WORK + plan.tensors.iter().map(|(_, range)| range.len()).sum::<usize>()
         };
+        let work_over = |positions: Option<usize>| {
+            layers.iter().filter(|it| it.plan.positions == positions).map(work).fold(1, usize::saturating_add)
+        };
+        let lists = planner.lists.iter().enumerate().map(|(index, &Positions { ids, last })| PlannedList {
+            input: planner.input_places[ids],
+            columns: graph.node(ids).width(),
+            last,
+            position_work: work_over(Some(index)),
+        });
         Self {
-            row_work: layers.iter().map(work).fold(1, usize::saturating_add),
+            row_work: work_over(None),
+            lists: lists.collect(),
             tensors: planner.tensors(&spec, &layers),
             tables: tables.collect(),
             losses: losses.collect(),
@@ -70,6 +84,8 @@ struct Planner<'a> {
     /// How often each node's values are read: by running layers, losses, metrics and outputs.
     reads: Vec<usize>,
     input_places: Vec<usize>,
+    /// The distinct positions of the layers.
+    lists: Vec<Positions>,
     tensors: Vec<Range<usize>>,
     tensor_indices: HashMap<&'a str, usize>,
     table_indices: HashMap<&'a str, usize>,
@@ -98,8 +114,12 @@ impl<'a> Planner<'a> {
             *end += tensor.len();
             Some(start..*end)
         });
+        let mut lists: Vec<_> = graph.layers().filter_map(|(_, layer)| layer.positions).collect();
+        lists.sort_unstable_by_key(|list| (list.ids, list.last));
+        lists.dedup();
         Self {
             graph,
+            lists,
             running: graph.layers().map(|(node, _)| node).filter(|&node| reads[node] > 0).collect(),
             reads,
             input_places,
@@ -136,6 +156,8 @@ impl<'a> Planner<'a> {
                 .collect(),
             tensors: tensors.map(|index| (index, self.tensors[index].clone())).collect(),
             table: layer.table.as_ref().map(|used| self.table_inputs(used)),
+            positions: self.lists.iter().position(|&list| Some(list) == layer.positions),
+            is_sequence: layer.is_sequence(),
             seed: hash::space(&node.name),
         };
         Some(PlannedLayer {
@@ -174,11 +196,11 @@ impl<'a> Planner<'a> {
         };
         let mut tensors: Vec<_> = self.tensors.iter().map(unused).collect();
         let needs_gradient = |&(source, _): &(ValueSource, usize)| matches!(source, ValueSource::Layer(input) if layers[input].gradient.is_needed);
-        for PlannedLayer { plan, .. } in layers.iter().rev() {
+        for PlannedLayer { op, plan, .. } in layers.iter().rev() {
             for (number, &(index, _)) in plan.tensors.iter().enumerate() {
                 let tensor = &mut tensors[index];
                 tensor.matrix = spec.tensors[index].shape[..].try_into().ok();
-                tensor.needs_transpose |= plan.inputs.iter().any(needs_gradient);
+                tensor.needs_transpose |= op.is_recurrent() || plan.inputs.iter().any(needs_gradient);
                 tensor.users.push((plan.index, number));
             }
         }

@@ -14,6 +14,8 @@ valued = ids(f, split=" ", values=g)
 h = fc(x, size=19, act=tanh)
 g = fc(x, size=19)
 one = fc(x, size=1)
+seq = sequence(ids(s, t, split=" "), dim=3, last=4)
+long = sequence(ids(u, split=" ", values=v), dim=19, last=4)
 "#;
 
 /// Every op, in each of its paths, on the way to a loss.
@@ -43,6 +45,18 @@ const LAYERS: &[&str] = &[
     "fm(embedding([single, bags, valued], dim=10, pool=mean))",
 ];
 
+const SEQUENCE_LAYERS: &[&str] = &[
+    "concat(pool(seq), pool(long, how=sum), pool(seq, how=last))",
+    "pool(mul(add(long, h), one, layer_norm(dropout(long, rate=0.3))))",
+    "pool(mlp([seq, x, long], sizes=[5], act=tanh))",
+    "attention(h, long, sizes=[5, 3], act=tanh)",
+    "attention(fc(x, size=6), seq, sizes=4, softmax=true, act=tanh)",
+    "pool(gru(seq, size=7))",
+    "pool(gru(repeat(x, seq), size=2), how=last)",
+    "pool(self_attention(fc(add_positions(seq), size=51)))",
+    "pool(transformer(seq, heads=2, layers=2, causal=true, dropout=0.1, act=tanh), how=last)",
+];
+
 const LOSSES: &[&str] = &[
     "log_loss(sigmoid(one), y, weight=w)",
     "log_loss(mul(sigmoid(one), fc(h, size=1, act=sigmoid)), y)",
@@ -57,7 +71,10 @@ const LOSSES: &[&str] = &[
 const TRAIN: Mode = Mode::Train { seed: 1, step: 2, trainer: 3 };
 
 fn nets() -> impl Iterator<Item = String> {
-    let layers = LAYERS.iter().map(|layer| format!("square_error(fc({layer}, size=1, share=head), y)"));
+    let layers = LAYERS
+        .iter()
+        .chain(SEQUENCE_LAYERS)
+        .map(|layer| format!("square_error(fc({layer}, size=1, share=head), y)"));
     let losses = layers.chain(LOSSES.iter().map(|&loss| loss.into()));
     losses.map(|loss| format!("{INPUTS}minimize({loss}, optimizer=sgd())"))
 }
@@ -141,9 +158,15 @@ fn random_batch(graph: &Graph, rows: usize) -> Batch {
     }
     for (seed, input) in (100..).zip(&schema.ids) {
         let IdInput::Ids(ids) = input else { unreachable!() };
+        let is_sequence = schema.sequences.equally_long.concat().contains(&batch.ids.len());
         let mut bags = Bags::default();
         for bag in 0..(rows * ids.columns.len()) as u64 {
-            for _ in 0..if ids.split.is_some() { random::below(seed, bag, 4) } else { 1 } {
+            let len = match ids.split {
+                _ if is_sequence => random::below(0, bag / ids.columns.len() as u64, 7),
+                Some(_) => random::below(seed, bag, 4),
+                None => 1,
+            };
+            for _ in 0..len {
                 let at = bags.keys.len() as u64;
                 bags.keys.push(hash::mix(random::below(!seed, at, 5 + at / 8)));
                 bags.values.extend(ids.values.first().map(|_| random::symmetric(seed, at, 1.5)));
@@ -376,6 +399,35 @@ fn a_batch_with_no_rows_gives_zero_gradients() {
         let gradients = case.gradients();
         assert!(gradients[0].iter().all(|&gradient| gradient == 0.0) && gradients[1..].concat().is_empty());
         assert_eq!(case.observe().unwrap().examples(), 0);
+    }
+}
+
+#[test]
+fn a_batch_with_no_positions_trains_as_on_zeros() {
+    let net = |layer| format!("{INPUTS}minimize(square_error(fc({layer}, size=1, share=head), y), sgd())");
+    for layer in SEQUENCE_LAYERS {
+        let mut case = Case::new(&net(layer), 50, 1);
+        case.gradients();
+        for bags in &mut case.batch.ids {
+            *bags = Bags { ends: vec![0; bags.ends.len()], ..Bags::default() };
+        }
+        case.batch.find_keys(&case.graph.schema().tables);
+        // Only the last layer's bias learns.
+        assert_eq!(case.gradients().concat().iter().filter(|&&it| it != 0.0).count(), 1, "{layer}");
+    }
+}
+
+#[test]
+fn a_sequence_holds_the_last_ids_of_a_list_and_pools_them() {
+    let text = "s = sequence(ids(a, split=' ', values=b), dim=2, last=2)
+                output(pool(s), pool(s, how=sum), pool(s, how=max), pool(s, how=last))";
+    let mut case = Case::new(text, 2, 1);
+    case.batch.ids[0] = Bags { keys: vec![5, 7, 9], ends: vec![3, 3], values: vec![1.0, 2.0, 1.0] };
+    case.batch.find_keys(&case.graph.schema().tables);
+    case.values.tables = vec![vec![100.0, 100.0, 1.0, -3.0, -4.0, -5.0]];
+    case.forward(Mode::Score);
+    for (output, [a, b]) in [[-1.0, -5.5], [-2.0, -11.0], [2.0, -5.0], [-4.0, -5.0]].into_iter().enumerate() {
+        assert_close(case.engine.output(output).0, &[a, b, 0.0, 0.0]);
     }
 }
 

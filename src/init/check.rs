@@ -26,12 +26,16 @@ pub(crate) fn net(graph: &Graph) -> Result<String> {
     let spec = trained.spec(0);
     spec.check()?;
     let rows = graph.batch_size();
-    let step_bytes = Engine::new(&trained, Precision::F32).memory_bytes(rows, true);
+    let engine = Engine::new(&trained, Precision::F32);
+    let step_bytes = engine.memory_bytes(rows, true);
     let mut memory = vec![
         ["memory".into(), String::new()],
         [format!("a step of {rows} rows, on each trainer"), size_text(step_bytes)],
         ["dense weights and optimizer state, over all servers".into(), size_text(spec.dense_bytes())],
     ];
+    if let bytes @ 1.. = engine.position_bytes(true).saturating_mul(rows as u64) {
+        memory.insert(2, ["and for each further position in every row".into(), size_text(bytes)]);
+    }
     memory.extend(spec.tables.iter().map(|table| {
         let (ids, rows) = table
             .max_rows

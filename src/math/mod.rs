@@ -11,6 +11,7 @@ mod memory;
 mod optimizer;
 mod parallel;
 pub(crate) mod random;
+pub(crate) mod row_products;
 pub(crate) mod scalar;
 pub(crate) mod scan;
 pub(crate) mod short_cells;

@@ -4,7 +4,9 @@ use super::builder::Builder;
 use super::names::{nearest, suggest};
 use super::source::{NetError, Span};
 use super::syntax::{Expr, Form, Item};
-use crate::ops::{ArgumentKind, Arguments, CALLS, Count, Fallback, NodeClass, Parameter, Problem, Value};
+use crate::ops::{
+    ArgumentKind, Arguments, CALLS, Count, Fallback, NodeClass, Parameter, Problem, Value, match_sequences,
+};
 
 /// A call's arguments, and where each stands in the text.
 pub(super) struct BoundCall {
@@ -46,7 +48,8 @@ impl Builder {
         };
         let bound = self.bind(call.name, span, call.parameters, items)?;
         let name = name.cloned().unwrap_or_else(|| self.name_for(call.name, &bound.arguments));
-        let added = self.nodes.add(name, call, bound.arguments.clone());
+        let arguments = match_sequences(&mut self.nodes, &name, bound.arguments.clone());
+        let added = arguments.and_then(|arguments| self.nodes.add(name, call, arguments));
         added.map_err(|Problem { parameter, message }| bound.error(parameter, message))
     }
 
@@ -142,9 +145,21 @@ impl Builder {
         let found = self.nodes[node].class();
         let hint = match (parameter.kind, found) {
             (ArgumentKind::Node(class), _) if class == found => return Ok(Value::Node(node)),
-            (ArgumentKind::Node(NodeClass::Dense), NodeClass::Label) => return Ok(Value::Node(node)),
-            (ArgumentKind::Node(NodeClass::Dense), NodeClass::Ids) => {
+            (ArgumentKind::Node(NodeClass::Dense | NodeClass::Vectors), NodeClass::Label)
+            | (ArgumentKind::Node(NodeClass::Vectors), NodeClass::Dense | NodeClass::Sequence) => {
+                return Ok(Value::Node(node));
+            }
+            (ArgumentKind::Node(NodeClass::Dense | NodeClass::Vectors), NodeClass::Ids) => {
                 "; look ids up with embedding(...) or linear(...) first"
+            }
+            (ArgumentKind::Node(NodeClass::Dense), NodeClass::Sequence) => {
+                "; make one vector of it with pool(...) or attention(...)"
+            }
+            (ArgumentKind::Node(NodeClass::Sequence), NodeClass::Ids) => {
+                "; look ids up with sequence(...) first"
+            }
+            (ArgumentKind::Node(NodeClass::Sequence), NodeClass::Dense) => {
+                ", which has one vector a row; sequence(ids, dim=) gives one for each id of a list"
             }
             (ArgumentKind::Node(NodeClass::Optimizer), NodeClass::Loss) => {
                 "; put several losses in [brackets]"
@@ -192,7 +207,8 @@ fn wanted(kind: ArgumentKind) -> String {
         ArgumentKind::Flag => "true or false",
         ArgumentKind::Text => "a name or a text in quotes",
         ArgumentKind::Column => "a column's name",
-        ArgumentKind::Node(NodeClass::Dense) => "a layer or a numbers(...) input",
+        ArgumentKind::Node(NodeClass::Dense | NodeClass::Vectors) => "a layer or a numbers(...) input",
+        ArgumentKind::Node(NodeClass::Sequence) => "a sequence",
         ArgumentKind::Node(NodeClass::Label) => "a label(...) input",
         ArgumentKind::Node(NodeClass::Ids) => "an ids(...) input",
         ArgumentKind::Node(NodeClass::Loss) => "a loss such as log_loss(...)",

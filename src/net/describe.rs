@@ -8,10 +8,13 @@ impl Graph {
     pub fn describe(&self) -> String {
         let mut rows = vec![["name", "call", "gives", "weights"].map(String::from)];
         for (_, node) in self.nodes() {
-            let gives = match node.class() {
-                NodeClass::Optimizer | NodeClass::Metric => continue,
-                NodeClass::Ids => counted(node.width(), "id column"),
-                NodeClass::Dense | NodeClass::Label | NodeClass::Loss => counted(node.width(), "number"),
+            let gives = match (node.class(), node.positions()) {
+                (NodeClass::Optimizer | NodeClass::Metric, _) => continue,
+                (NodeClass::Ids, _) => counted(node.width(), "id column"),
+                (_, Some(it)) => {
+                    format!("a sequence of up to {} x {}", it.last, counted(node.width(), "number"))
+                }
+                (_, None) => counted(node.width(), "number"),
             };
             rows.push([node.name.clone(), node.call.into(), gives, weights(node)]);
         }

@@ -102,6 +102,9 @@ impl Graph {
         let values = self.nodes().filter(|(_, node)| is_value(node)).map(|(_, node)| node.name.as_str());
         match self.nodes().find(|(_, node)| node.name == name) {
             Some((index, node)) if is_value(node) => Ok(index),
+            Some((_, node)) if node.class() == NodeClass::Sequence => Err(Error::input(format!(
+                "`{name}` is a sequence, and a target must be one vector a row, such as pool({name}) gives"
+            ))),
             Some((_, node)) => Err(Error::input(format!(
                 "`{name}` is {}(...), and a target must be a layer, such as `{}`",
                 node.call,

@@ -2,7 +2,8 @@
 
 use super::graph::{Graph, Statements};
 use crate::data::{
-    IdInput, Label, LabelRole, NumberInput, NumberStyle, Reading, RowSampling, Schema, WeightInput,
+    IdInput, Label, LabelRole, NumberInput, NumberStyle, Reading, RowSampling, Schema, SequenceLists,
+    WeightInput,
 };
 use crate::ops::{Node, NodeClass, NodeKind, Value};
 
@@ -32,6 +33,7 @@ impl Graph {
                 .map(|(label, keep_negatives)| RowSampling { label: places[label], keep_negatives }),
             label_columns: data.as_ref().map(|data| data.get("labels").texts()).unwrap_or_default(),
             weights: self.weight_inputs(&places),
+            sequences: self.sequence_lists(&places),
             keeps_empty_rows: self.statements.objective.is_none(),
             ..Schema::default()
         };
@@ -58,6 +60,28 @@ impl Graph {
         self.nodes()
             .map(|(_, node)| node)
             .filter(move |node| node.arguments.nodes().any(|input| input == read))
+    }
+
+    fn sequence_lists(&self, places: &[usize]) -> SequenceLists {
+        let mut lists = SequenceLists::default();
+        for (index, _) in self.layers().filter(|(_, layer)| layer.positions.is_some()) {
+            let list = |read: usize| match &self.nodes[read].kind {
+                NodeKind::Ids(_) => Some(places[read]),
+                _ => self.nodes[read].positions().map(|positions| places[positions.ids]),
+            };
+            lists.equally_long.push(self.nodes[index].arguments.nodes().filter_map(list).collect());
+        }
+        lists.equally_long.iter_mut().for_each(Vec::dedup);
+        lists.equally_long.sort_unstable();
+        lists.equally_long.dedup();
+        if lists.equally_long.is_empty() {
+            return lists;
+        }
+        for (ids, _) in self.nodes().filter(|(_, node)| node.class() == NodeClass::Ids) {
+            let lasts: Option<Vec<_>> = self.readers(ids).map(|node| Some(node.positions()?.last)).collect();
+            lists.shortened.extend(lasts.into_iter().flatten().max().map(|last| (places[ids], last)));
+        }
+        lists
     }
 
     fn weight_inputs(&self, places: &[usize]) -> Vec<WeightInput> {

@@ -4,7 +4,7 @@ use super::prelude::*;
 use crate::math::copy_row;
 
 pub(super) static CALL: Signature =
-    Signature { name: "concat", parameters: &[Parameter::dense("inputs").count(Count::Variadic)], build };
+    Signature { name: "concat", parameters: &[Parameter::vectors("inputs").count(Count::Variadic)], build };
 
 fn build(site: CallSite) -> Built {
     let inputs = site.get("inputs").nodes();

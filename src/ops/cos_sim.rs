@@ -4,7 +4,11 @@ use super::prelude::*;
 
 pub(super) static CALL: Signature = Signature {
     name: "cos_sim",
-    parameters: &[Parameter::dense("a"), Parameter::dense("b"), Parameter::number("scale", Bounds::Any, 1.0)],
+    parameters: &[
+        Parameter::vectors("a"),
+        Parameter::vectors("b"),
+        Parameter::number("scale", Bounds::Any, 1.0),
+    ],
     build,
 };
 

@@ -6,7 +6,7 @@ use super::{add, concat, fc, mul};
 pub(super) static CALL: Signature = Signature {
     name: "cross_net",
     parameters: &[
-        Parameter::dense("x").count(Count::List),
+        Parameter::vectors("x").count(Count::List),
         Parameter::new("layers", ArgumentKind::Whole(1, 64)).or(Fallback::Whole(2)),
         SHARE,
     ],

@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 pub(super) static CALL: Signature =
-    Signature { name: "dot", parameters: &[Parameter::dense("a"), Parameter::dense("b")], build };
+    Signature { name: "dot", parameters: &[Parameter::vectors("a"), Parameter::vectors("b")], build };
 
 fn build(site: CallSite) -> Built {
     site.same_width("a", "b")?;

@@ -5,7 +5,7 @@ use crate::math::{hash, random};
 
 pub(super) static CALL: Signature = Signature {
     name: "dropout",
-    parameters: &[Parameter::dense("x"), Parameter::new("rate", ArgumentKind::Number(Bounds::BelowOne))],
+    parameters: &[Parameter::vectors("x"), Parameter::new("rate", ArgumentKind::Number(Bounds::BelowOne))],
     build,
 };
 
@@ -40,8 +40,7 @@ impl Dropout {
         let Mode::Train { seed, step, trainer } = layer.shared.mode else { return to.copy_from_slice(from) };
         let draws = [seed, step, trainer as u64].into_iter().fold(layer.plan.seed, hash::combine);
         let factors = [0.0, self.scale];
-        for (row, (from, to)) in
-            layer.rows.clone().zip(from.chunks_exact(width).zip(to.chunks_exact_mut(width)))
+        for (row, (from, to)) in layer.vectors().zip(from.chunks_exact(width).zip(to.chunks_exact_mut(width)))
         {
             let first_draw = row * width.div_ceil(4);
             for (draw, (from, to)) in from.chunks(4).zip(to.chunks_mut(4)).enumerate() {

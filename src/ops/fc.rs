@@ -10,7 +10,7 @@ use crate::math::gemm::{self, Finish, Matrix, MatrixMut, SumStart};
 pub(super) static CALL: Signature = Signature {
     name: "fc",
     parameters: &[
-        Parameter::dense("x").count(Count::List),
+        Parameter::vectors("x").count(Count::List),
         Parameter::width("size"),
         Parameter::choice("act", &["none", "relu", "tanh", "sigmoid", "softmax"]),
         SHARE,

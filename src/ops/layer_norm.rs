@@ -4,7 +4,7 @@ use super::prelude::*;
 use crate::math::gemm::Matrix;
 
 pub(super) static CALL: Signature =
-    Signature { name: "layer_norm", parameters: &[Parameter::dense("x"), SHARE], build };
+    Signature { name: "layer_norm", parameters: &[Parameter::vectors("x"), SHARE], build };
 
 const EPSILON: f32 = 1e-5;
 const GAIN: usize = 0;

@@ -36,6 +36,10 @@ pub(crate) struct LayerPlan {
     /// Each tensor's index, and its place among the dense weights.
     pub tensors: Vec<(usize, Range<usize>)>,
     pub table: Option<TableInputs>,
+    /// If it reads or gives a sequence, which of the batch's `position_starts` are that one's.
+    pub positions: Option<usize>,
+    /// Whether it gives one.
+    pub is_sequence: bool,
     /// The hash of the layer's name, which tells its random numbers from other layers'.
     pub seed: u64,
 }
@@ -70,6 +74,8 @@ pub(crate) struct BatchInputs<'a> {
     pub weights: &'a BatchWeights,
     /// For each tensor.
     pub packed: &'a [PackedTensor],
+    /// For each list that sequences are made of: where each row's positions start, and where the last row's end.
+    pub position_starts: &'a [Vec<usize>],
     pub precision: Precision,
     pub mode: Mode,
 }
@@ -87,8 +93,25 @@ pub(crate) struct LayerRows<'a> {
 }
 
 impl<'a> LayerRows<'a> {
+    /// How many vectors the layer gives.
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.vectors().len()
+    }
+
+    /// Where those lie among the batch's.
+    pub fn vectors(&self) -> Range<usize> {
+        self.plan.vectors(self.shared, &self.rows)
+    }
+
+    /// Each row's positions, counted from the chunk's first.
+    pub fn sequences(&self) -> impl Iterator<Item = Range<usize>> + use<'a> {
+        let starts = &self.position_starts()[self.rows.start..=self.rows.end];
+        starts.windows(2).map(|pair| pair[0] - starts[0]..pair[1] - starts[0])
+    }
+
+    /// Those of the whole batch.
+    pub fn position_starts(&self) -> &'a [usize] {
+        &self.shared.position_starts[self.plan.positions.expect("the op meets a sequence")]
     }
 
     pub fn width(&self) -> usize {
@@ -113,7 +136,8 @@ impl<'a> LayerRows<'a> {
     }
 
     pub fn input_matrix(&self, input: usize) -> Matrix<'a> {
-        Matrix::new(self.input(input), self.len(), self.input_width(input))
+        let (values, width) = (self.input(input), self.input_width(input));
+        Matrix::new(values, values.len() / width, width)
     }
 
     /// What `forward` gave.
@@ -141,6 +165,17 @@ impl<'a> LayerRows<'a> {
 }
 
 impl LayerPlan {
+    /// Which of the vectors that the layer gives for a batch belong to these rows.
+    pub fn vectors(&self, shared: &BatchInputs, rows: &Range<usize>) -> Range<usize> {
+        if self.is_sequence { self.positions_or_rows(shared, rows) } else { rows.clone() }
+    }
+
+    /// The positions of these rows if the layer meets a sequence, and otherwise the rows.
+    pub fn positions_or_rows(&self, shared: &BatchInputs, rows: &Range<usize>) -> Range<usize> {
+        let starts = self.positions.map(|list| &shared.position_starts[list]);
+        starts.map_or(rows.clone(), |starts| starts[rows.start]..starts[rows.end])
+    }
+
     pub fn ids<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = LayerIds<'a>> {
         self.table.iter().flat_map(move |table| {
             table.ids.iter().map(move |(input, lookup, columns)| LayerIds {

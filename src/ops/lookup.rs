@@ -73,6 +73,35 @@ impl LayerIds<'_> {
         }
     }
 
+    /// Visits the ids that stand in sequences, each with its position. `sequences` are those of some rows.
+    #[inline(always)]
+    pub fn for_each_position(
+        &self,
+        first_row: usize,
+        sequences: impl Iterator<Item = Range<usize>>,
+        mut visit: impl FnMut(usize, Occurrence),
+    ) {
+        for (row, positions) in (first_row..).zip(sequences) {
+            for column in 0..self.columns {
+                for position in positions.clone() {
+                    visit(position, self.before_end(row, column, positions.end - position));
+                }
+            }
+        }
+    }
+
+    /// The id that stands so far before the end of a bag: 1 for its last.
+    #[inline(always)]
+    pub fn before_end(&self, row: usize, column: usize, distance: usize) -> Occurrence {
+        let id = self.bag_start(row * self.columns + column + 1) - distance;
+        Occurrence {
+            key: self.key_indices[id],
+            row: row as u32,
+            column: (self.first_column + column) as u32,
+            weight: self.bags.values.get(id).copied().unwrap_or(1.0),
+        }
+    }
+
     #[inline(always)]
     fn bag_start(&self, bag: usize) -> usize {
         if self.bags.ends.is_empty() || bag == 0 { bag } else { self.bags.ends[bag - 1] as usize }
@@ -88,6 +117,11 @@ pub(crate) struct Occurrences<'a> {
 }
 
 impl Occurrences<'_> {
+    #[inline(always)]
+    pub fn includes(&self, id: Occurrence) -> bool {
+        self.keys.as_ref().is_none_or(|keys| keys.contains(&id.key))
+    }
+
     /// In row order.
     #[inline(always)]
     pub fn for_each(self, mut visit: impl FnMut(Occurrence)) {

@@ -6,14 +6,16 @@ use super::{concat, dropout, fc};
 pub(super) static CALL: Signature = Signature {
     name: "mlp",
     parameters: &[
-        Parameter::dense("x").count(Count::List),
+        Parameter::vectors("x").count(Count::List),
         Parameter::width("sizes").count(Count::List),
-        Parameter::choice("act", &["relu", "tanh", "sigmoid", "none"]),
+        ACT,
         Parameter::number("dropout", Bounds::BelowOne, 0.0),
         SHARE,
     ],
     build,
 };
+
+pub(super) const ACT: Parameter = Parameter::choice("act", &["relu", "tanh", "sigmoid", "none"]);
 
 fn build(mut site: CallSite) -> Built {
     let (owner, sizes) = (site.owner("share"), site.get("sizes").items().to_vec());

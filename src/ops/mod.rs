@@ -18,9 +18,10 @@ pub(crate) use layer_rows::{
     BatchInputs, LayerPlan, LayerRows, Mode, PackedTensor, TableInputs, ValueLayout, ValueSource,
 };
 pub(crate) use lookup::{KeyGradients, Occurrences};
-pub(crate) use node::{DeclaredTable, Layer, MetricNode, Node, NodeKind, TableUse};
+pub(crate) use node::{DeclaredTable, Layer, MetricNode, Node, NodeKind, Positions, TableUse};
 pub(crate) use op::{LayerResult, Op, TensorGradient};
 pub(crate) use parameter::{ArgumentKind, Arguments, Bounds, Count, Fallback, NodeClass, Parameter, Value};
+pub(crate) use repeat::match_sequences;
 pub(crate) use site::{Nodes, Problem, Signature};
 pub(crate) use vector::{add_scaled, index_of_largest, sum};
 
@@ -51,6 +52,15 @@ calls! {
     slope_intercept: CALL;
     layer_norm: CALL;
     dropout: CALL;
+    sequence: CALL;
+    repeat: CALL;
+    pool: CALL;
+    weighted_sum: CALL;
+    attention: CALL;
+    gru: CALL;
+    add_positions: CALL;
+    self_attention: CALL;
+    transformer: CALL;
     cross_entropy: CALL;
     log_loss: CALL;
     square_error: CALL;

@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 pub(super) static CALL: Signature =
-    Signature { name: "mul", parameters: &[Parameter::dense("inputs").count(Count::Variadic)], build };
+    Signature { name: "mul", parameters: &[Parameter::vectors("inputs").count(Count::Variadic)], build };
 
 fn build(site: CallSite) -> Built {
     let inputs = site.get("inputs").nodes();

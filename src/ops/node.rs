@@ -31,6 +31,7 @@ impl Node {
         match &self.kind {
             NodeKind::Numbers(NumberInput::Label(_)) => NodeClass::Label,
             NodeKind::Layer(layer) if layer.is_loss => NodeClass::Loss,
+            NodeKind::Layer(layer) if layer.is_sequence() => NodeClass::Sequence,
             NodeKind::Numbers(_) | NodeKind::Layer(_) => NodeClass::Dense,
             NodeKind::Ids(_) => NodeClass::Ids,
             NodeKind::Optimizer(_) => NodeClass::Optimizer,
@@ -38,7 +39,7 @@ impl Node {
         }
     }
 
-    /// Numbers a row, or for ids, bags a row.
+    /// Numbers a row or a position, or for ids, bags a row.
     pub fn width(&self) -> usize {
         match &self.kind {
             NodeKind::Numbers(NumberInput::Label(_)) => 1,
@@ -51,6 +52,11 @@ impl Node {
 
     pub fn layer(&self) -> Option<&Layer> {
         if let NodeKind::Layer(layer) = &self.kind { Some(layer) } else { None }
+    }
+
+    /// Those of a node that gives a sequence.
+    pub fn positions(&self) -> Option<Positions> {
+        self.layer().filter(|layer| layer.is_sequence())?.positions
     }
 
     pub fn optimizer(&self) -> Option<Optimizer> {
@@ -71,6 +77,14 @@ pub(crate) struct IdSource {
     pub(super) spaces: Vec<u64>,
 }
 
+/// A row has a position for each of the last ids of a list.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Positions {
+    /// The node of the id input, whose columns all have lists of one length.
+    pub ids: usize,
+    pub last: usize,
+}
+
 /// A call that the engine runs.
 pub(crate) struct Layer {
     pub width: usize,
@@ -78,6 +92,8 @@ pub(crate) struct Layer {
     pub inputs: Vec<usize>,
     pub tensors: Vec<Tensor>,
     pub table: Option<TableUse>,
+    /// Those of the sequences that it reads or gives.
+    pub positions: Option<Positions>,
     pub is_loss: bool,
     pub(super) may_be_probability: bool,
     pub op: Arc<dyn Op>,
@@ -91,6 +107,7 @@ impl Layer {
             inputs,
             tensors: Vec::new(),
             table: None,
+            positions: None,
             is_loss: false,
             may_be_probability: false,
             op,
@@ -107,6 +124,15 @@ impl Layer {
 
     pub(super) fn with_table(self, table: TableUse) -> Self {
         Self { table: Some(table), ..self }
+    }
+
+    /// For a layer that gives a sequence without reading one.
+    pub(super) fn with_positions(self, positions: Positions) -> Self {
+        Self { positions: Some(positions), ..self }
+    }
+
+    pub fn is_sequence(&self) -> bool {
+        self.positions.is_some() && !self.op.pools()
     }
 
     pub(super) fn probability_if(self, may_be_probability: bool) -> Self {

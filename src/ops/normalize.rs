@@ -4,7 +4,7 @@ use super::prelude::*;
 
 pub(super) static CALL: Signature = Signature {
     name: "normalize",
-    parameters: &[Parameter::dense("x")],
+    parameters: &[Parameter::vectors("x")],
     build: |site| site.layer_of_x(Normalize),
 };
 

@@ -3,6 +3,8 @@
 //! The engine cuts a batch into chunks of rows, and one thread takes a chunk through every `forward` and then
 //! every `backward`. So an op is plain code for a few rows, with no threads and no state. What sums over all
 //! rows, the gradient of a tensor or a table, it only describes, and the engine computes that afterwards.
+//!
+//! A sequence is a matrix too: the positions of the chunk's rows, one row's after another's, with no padding.
 
 use super::input_gradients::InputGradients;
 use super::layer_rows::LayerRows;
@@ -10,7 +12,8 @@ use super::lookup::{KeyGradients, Occurrences};
 use crate::math::Activation;
 use crate::math::gemm::Matrix;
 
-/// A layer at run time. Every slice is a row-major matrix with one row for each row of the chunk.
+/// A layer at run time. Every slice is a row-major matrix with a vector for each row of the chunk or, in a
+/// sequence, for each position. There may be no positions.
 pub(crate) trait Op: Send + Sync {
     /// Overwrites all of `out`. `saved` is the op's own, and keeps its values for the rest of the step.
     fn forward(&self, layer: &LayerRows, out: &mut [f32], saved: &mut [f32]);
@@ -33,7 +36,7 @@ pub(crate) trait Op: Send + Sync {
     /// For an op that reads a table: adds each id's gradient to its key's row, in order.
     fn scatter(&self, _result: &LayerResult, _ids: Occurrences, _keys: KeyGradients) {}
 
-    /// How many floats of `saved` each row has, in a batch of this size.
+    /// How many floats of `saved` each row has in a batch of this size, or each position if the op meets a sequence.
     fn saved_width(&self, _batch_rows: usize) -> usize {
         0
     }
@@ -41,6 +44,16 @@ pub(crate) trait Op: Send + Sync {
     /// Whether a row's values depend on other rows. Such an op gets the whole batch as one chunk, and the
     /// threads to spread it over. It costs a step up to four more barriers.
     fn crosses_rows(&self) -> bool {
+        false
+    }
+
+    /// Whether the op gives one vector for all the positions of a row.
+    fn pools(&self) -> bool {
+        false
+    }
+
+    /// Whether the op reads its own earlier output, and so needs its matrices' transposes whatever its input.
+    fn is_recurrent(&self) -> bool {
         false
     }
 
@@ -82,4 +95,6 @@ pub(crate) enum TensorGradient<'a> {
     RowSum(Matrix<'a>),
     /// The rows, added in blocks of 64 and then block by block, which rounds less.
     BlockedRowSum(Matrix<'a>),
+    /// Each of the rows, added one by one to the tensor's row that its index names.
+    IndexedRowSum { rows: Matrix<'a>, indices: &'a [f32] },
 }

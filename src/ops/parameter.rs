@@ -30,6 +30,10 @@ pub(crate) enum ArgumentKind {
 pub(crate) enum NodeClass {
     /// Numbers for each row: an input, a label or a layer.
     Dense,
+    /// A vector for each position of each row.
+    Sequence,
+    /// No node's class: a parameter that takes both `Dense` and `Sequence`.
+    Vectors,
     Label,
     Ids,
     Loss,
@@ -91,6 +95,7 @@ pub(crate) enum Fallback {
     Absent,
     Whole(u64),
     Number(f64),
+    Flag(bool),
     Text(&'static str),
 }
 
@@ -100,6 +105,7 @@ impl Fallback {
             Self::Required | Self::Absent => Value::Absent,
             Self::Whole(number) => Value::Whole(number),
             Self::Number(number) => Value::Number(number),
+            Self::Flag(flag) => Value::Flag(flag),
             Self::Text(text) => Value::Text(text.into()),
         }
     }
@@ -116,6 +122,20 @@ impl Parameter {
 
     pub const fn dense(name: &'static str) -> Self {
         Self::node(name, NodeClass::Dense)
+    }
+
+    pub const fn sequence(name: &'static str) -> Self {
+        Self::node(name, NodeClass::Sequence)
+    }
+
+    /// For an op that treats each vector alone. Given a sequence, it works on each position.
+    pub const fn vectors(name: &'static str) -> Self {
+        Self::node(name, NodeClass::Vectors)
+    }
+
+    /// False unless it is given.
+    pub const fn flag(name: &'static str) -> Self {
+        Self::new(name, ArgumentKind::Flag).or(Fallback::Flag(false))
     }
 
     pub const fn width(name: &'static str) -> Self {

@@ -5,7 +5,7 @@ use crate::math::Activation;
 
 pub(super) static CALL: Signature = Signature {
     name: "sigmoid",
-    parameters: &[Parameter::dense("x")],
+    parameters: &[Parameter::vectors("x")],
     build: |site| site.probabilities_of_x(Sigmoid),
 };
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::{Deref, Index};
 
-use super::node::{Layer, Node, NodeKind, Tensor};
+use super::node::{Layer, Node, NodeKind, Positions, Tensor};
 use super::op::Op;
 use super::parameter::{Arguments, MAX_WIDTH, Parameter, Value};
 use crate::data::{LabelRole, NumberInput};
@@ -44,6 +44,8 @@ pub(crate) struct Nodes {
     dense_weights: u64,
     /// Each table's first call.
     pub(super) tables: HashMap<String, usize>,
+    /// Whether the data's format has lists of its own, which need no `split=`.
+    pub has_lists: bool,
 }
 
 impl Nodes {
@@ -126,6 +128,14 @@ impl CallSite<'_> {
 
     pub(super) fn number(&self, parameter: &str) -> f32 {
         self.get(parameter).number().expect("the signature requires a number") as f32
+    }
+
+    pub(super) fn flag(&self, parameter: &str) -> bool {
+        self.get(parameter).flag() == Some(true)
+    }
+
+    pub(super) fn positions(&self, parameter: &str) -> Positions {
+        self.nodes[self.node(parameter)].positions().expect("the signature requires a sequence")
     }
 
     pub(super) fn is(&self, parameter: &str, choice: &str) -> bool {
@@ -257,7 +267,9 @@ impl CallSite<'_> {
         self.layer(layer.probability_if(true))
     }
 
-    pub(super) fn layer(self, layer: Layer) -> Built {
+    pub(super) fn layer(self, mut layer: Layer) -> Built {
+        let of_inputs = layer.inputs.iter().find_map(|&input| self.nodes[input].positions());
+        layer.positions = layer.positions.or(of_inputs);
         self.finish(NodeKind::Layer(layer))
     }
 

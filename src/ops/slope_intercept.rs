@@ -5,7 +5,7 @@ use super::prelude::*;
 pub(super) static CALL: Signature = Signature {
     name: "slope_intercept",
     parameters: &[
-        Parameter::dense("x"),
+        Parameter::vectors("x"),
         Parameter::number("slope", Bounds::Any, 1.0),
         Parameter::number("intercept", Bounds::Any, 0.0),
     ],

@@ -4,7 +4,7 @@ use super::prelude::*;
 use crate::math::exp_each;
 
 pub(super) static CALL: Signature =
-    Signature { name: "softmax", parameters: &[Parameter::dense("x")], build };
+    Signature { name: "softmax", parameters: &[Parameter::vectors("x")], build };
 
 fn build(site: CallSite) -> Built {
     if site.width("x") == 1 {
@@ -41,6 +41,21 @@ impl Op for Softmax {
             }
         });
     }
+}
+
+/// Turns one row's logits, times `scale`, into their softmax.
+pub(super) fn to_shares(logits: &mut [f32], scale: f32) {
+    let largest = largest(logits);
+    logits.iter_mut().for_each(|logit| *logit = scale * (*logit - largest));
+    exp_each(logits);
+    let inverse = 1.0 / sum(logits);
+    logits.iter_mut().for_each(|share| *share *= inverse);
+}
+
+/// Turns the gradients of those `shares` into the logits'.
+pub(super) fn derive_shares(shares: &[f32], scale: f32, gradients: &mut [f32]) {
+    let mean = dot(shares, gradients);
+    combine(gradients, shares, |gradient, share| scale * share * (gradient - mean));
 }
 
 /// In eight lanes, so that a long row vectorises.

@@ -1,9 +1,30 @@
 //! Small loops over one row, written so that they vectorise without changing the order of a sum.
 
+use std::ops::Range;
+
+use crate::math::gemm::{self, Matrix};
+
 /// Row `index` of a row-major matrix.
 #[inline(always)]
 pub(super) fn row(matrix: &[f32], index: usize, width: usize) -> &[f32] {
     &matrix[index * width..][..width]
+}
+
+/// A run of rows of a row-major matrix.
+#[inline(always)]
+pub(super) fn run<'a>(matrix: &'a [f32], rows: &Range<usize>, width: usize) -> &'a [f32] {
+    &matrix[rows.start * width..rows.end * width]
+}
+
+#[inline(always)]
+pub(super) fn run_mut<'a>(matrix: &'a mut [f32], rows: &Range<usize>, width: usize) -> &'a mut [f32] {
+    &mut matrix[rows.start * width..rows.end * width]
+}
+
+/// Sets `sum` to the sum of the rows of `matrix`, which are as wide.
+pub(super) fn sum_of_rows(matrix: &[f32], sum: &mut [f32]) {
+    sum.fill(0.0);
+    gemm::add_rows(Matrix::new(matrix, matrix.len() / sum.len(), sum.len()), sum);
 }
 
 /// The rows of a row-major matrix, each with its index.

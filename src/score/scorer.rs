@@ -38,7 +38,7 @@ pub(super) struct Scorer {
     outputs: Vec<String>,
     /// What one row's inputs take at least.
     input_bytes: u64,
-    /// What an id takes at most, with its row.
+    /// What an id takes at most, with its row and its position in a sequence.
     id_bytes: u64,
     team: Team,
     pub checks: ScoreChecks,
@@ -57,6 +57,7 @@ impl Scorer {
             _ => 0,
         });
         let dim = graph.spec(0).tables.iter().map(|table| table.dim).max().unwrap_or(0);
+        let id_bytes = (ID_BYTES + dim * size_of::<f32>()) as u64 + engine.position_bytes(false);
         Ok(Self {
             selection,
             engine,
@@ -64,7 +65,7 @@ impl Scorer {
             handles: Handles::default(),
             outputs: graph.outputs(),
             input_bytes: input_bytes.sum::<usize>() as u64,
-            id_bytes: (ID_BYTES + dim * size_of::<f32>()) as u64,
+            id_bytes,
             team: team.clone(),
             checks: ScoreChecks::new(graph),
         })
@@ -84,7 +85,7 @@ impl Scorer {
 
     /// A batch with this many ids should take no further row.
     pub fn batch_ids(&self) -> usize {
-        (BYTES_A_THREAD / self.id_bytes) as usize * self.team.threads()
+        (BYTES_A_THREAD / self.id_bytes).max(1) as usize * self.team.threads()
     }
 
     /// `weights` are those that this was made with. The ids of up to `checked_rows` rows are counted.

@@ -30,6 +30,7 @@ mod roles;
 mod same_bytes;
 mod scoring;
 mod scoring_checks;
+mod sequences;
 mod serving;
 mod ssh;
 mod stopping;

@@ -14,13 +14,9 @@ pub(super) fn cross(
     shape: BagShape,
     out: &mut Bags,
 ) -> Result<(), RowError> {
-    let ids = |bags: &Bags, bag: usize| match bags.ends.get(bag) {
-        Some(&end) => bag.checked_sub(1).map_or(0, |before| bags.ends[before] as usize)..end as usize,
-        None => bag..bag + 1,
-    };
     let value = |bags: &Bags, id: usize| bags.values.get(id).copied().unwrap_or(1.0);
-    for left_ids in (0..lefts).map(|bag| ids(left, row * lefts + bag)) {
-        for right_ids in (0..rights).map(|bag| ids(right, row * rights + bag)) {
+    for left_ids in (0..lefts).map(|bag| left.range(row * lefts + bag)) {
+        for right_ids in (0..rights).map(|bag| right.range(row * rights + bag)) {
             if left_ids.len().saturating_mul(right_ids.len()) > MAX_CROSSED_IDS {
                 let (a, b) = (left_ids.len(), right_ids.len());
                 return Err(format!(

@@ -87,6 +87,9 @@ impl Encoder {
         for input in 0..self.ids.len() {
             self.encode_ids(row, input, batch)?;
         }
+        if !self.sequences.equally_long.is_empty() {
+            self.finish_sequences(batch)?;
+        }
         if !self.keep.is_empty() {
             self.keep.iter().for_each(|&column| keep(row, column, &mut batch.kept));
             batch.kept.push(b'\n');

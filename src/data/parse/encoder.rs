@@ -7,7 +7,7 @@ use super::label::LabelReader;
 use crate::data::cell::NumberStyle;
 use crate::data::message::{RowError, quoted};
 use crate::data::reading::Reading;
-use crate::data::schema::{Format, HashedIds, IdInput, NumberInput, Numbers, Schema, TimeIds};
+use crate::data::schema::{Format, HashedIds, IdInput, NumberInput, Numbers, Schema, SequenceLists, TimeIds};
 use crate::math::hash;
 
 pub(super) enum NumberEncoding {
@@ -76,6 +76,7 @@ pub(super) struct Encoder {
     pub style: NumberStyle,
     pub numbers: Vec<NumberEncoding>,
     pub ids: Vec<(IdEncoding, BagShape)>,
+    pub sequences: SequenceLists,
     pub keep: Vec<usize>,
     /// For each input, its cells in a table. Empty where the input takes the general path.
     pub number_spans: Vec<Vec<AdjacentCells>>,
@@ -119,6 +120,7 @@ impl Encoder {
             id_spans: vec![Vec::new(); ids.len()],
             numbers,
             ids,
+            sequences: schema.sequences.clone(),
             has_cells: layout.format.has_cells(),
             indexed: layout.format == Format::Libsvm,
             omits_zeros: layout.format.has_values() && layout.reading != Reading::First,

@@ -16,6 +16,7 @@ mod quoting;
 mod ranges;
 mod records;
 mod row;
+mod sequences;
 mod side_files;
 mod tokens;
 

@@ -154,11 +154,11 @@ bench-pipelined: build ## sync against pipelined mode, on a link that is as slow
 bench-server: build ## a server's CPU time under 4 trainers, beside that of the build BASELINE=file and a TCP echo
 	python3 tools/bench/server_cpu.py $(SCULLER) "$(BASELINE)"
 
-test-real: $(if $(BINARY),,build) ## test AUC on the public data sets in DATA=folder, against reference scores
-	python3 tools/test_real.py $(or $(BINARY),$(SCULLER)) "$(DATA)"
+test-real: $(if $(BINARY),,build) ## scores on the public data sets in DATA=folder, against references; ONLY=names or ONLY=quick picks
+	python3 tools/test_real.py $(or $(BINARY),$(SCULLER)) "$(DATA)" $(ONLY)
 
-parity: build ## rewrite the PyTorch fixture that the tests compare with
-	tools/parity.sh $(SCULLER)
+parity: build ## rewrite the PyTorch fixtures that the tests compare with; ONLY=families picks
+	tools/parity.sh $(SCULLER) $(ONLY)
 
 chaos: build ## kill, freeze and cut off real processes, KILLS=N times (default 100)
 	tools/chaos.sh $(SCULLER) $(KILLS)

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Trains the example nets in PyTorch and rewrites tests/fixtures/parity.json, which the tests hold sculler to.
-# Usage: tools/parity.sh SCULLER
+# Trains nets in PyTorch and rewrites tests/fixtures/parity/, which the tests hold sculler to.
+# Usage: tools/parity.sh SCULLER [FAMILY...]
 # PYTHON names an interpreter that has torch and numpy. Without it, they are installed under target/.
 set -eu
 root=$(dirname "$0")/..
@@ -9,4 +9,4 @@ if [ -z "${PYTHON:-}" ]; then
     PYTHON=$root/target/parity-env/bin/python
     "$PYTHON" -m pip install -q torch==2.16.0 numpy==2.4.6
 fi
-exec "$PYTHON" "$root/tools/parity.py" "${1:?name the sculler binary}"
+exec "$PYTHON" "$root/tools/parity.py" "$@"

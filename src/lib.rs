@@ -52,4 +52,4 @@ pub use api::*;
 pub use cli::run_command_line;
 pub use error::{Error, ErrorKind};
 pub use metrics::Figures;
-pub use score::Model;
+pub use score::{Matches, Model, TopK};

@@ -12,6 +12,7 @@ mod serve;
 mod status;
 mod synth;
 mod terminal;
+mod topk;
 mod train;
 mod values;
 
@@ -27,6 +28,7 @@ fn commands() -> Vec<Command> {
         command("train", train::run),
         command("eval", eval::run),
         command("predict", predict::run),
+        command("topk", topk::run),
         command("export", export::run),
         command("init", init::run),
         command("check", check::run),

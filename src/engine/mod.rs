@@ -78,8 +78,10 @@ impl Engine {
         chunks::run(team, plan, &inputs, buffers, true);
         let whole = chunks::whole_batch(buffers);
         let mut outcome = Ok(());
-        let mut observe =
-            || outcome = Observer { plan, batch, values: &whole.values }.observe(meter, scratch);
+        let mut observe = || {
+            outcome =
+                Observer { plan, batch, values: &whole.values, is_training: true }.observe(meter, scratch)
+        };
         gradients::sum(team, plan, &inputs, &whole, gradients, &mut observe);
         outcome
     }
@@ -119,7 +121,8 @@ impl Engine {
     /// Adds the last `forward` to `meter`, which was made from the graph's metrics.
     pub fn observe(&mut self, batch: &Batch, meter: &mut Meter) -> Result<()> {
         let values = chunks::whole_batch(&mut self.buffers).values;
-        Observer { plan: &self.plan, batch, values: &values }.observe(meter, &mut self.scratch)
+        Observer { plan: &self.plan, batch, values: &values, is_training: false }
+            .observe(meter, &mut self.scratch)
     }
 
     /// About how many bytes the engine comes to hold for batches of `rows`, besides the caller's buffers.

@@ -20,6 +20,7 @@ pub(super) struct Observer<'a> {
     pub batch: &'a Batch,
     /// For each layer.
     pub values: &'a [&'a mut [f32]],
+    pub is_training: bool,
 }
 
 impl<'a> Observer<'a> {
@@ -76,9 +77,14 @@ impl<'a> Observer<'a> {
 
     fn add_scores(&self, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
         for (index, metric) in self.plan.metrics.iter().enumerate() {
+            // A recall compares rows of different batches, which training scores with different weights.
+            let takes_vectors = metric.kind == MetricKind::Recall;
+            if takes_vectors && self.is_training {
+                continue;
+            }
             let mut scores = self.read(metric.score);
             self.require_finite(scores)?;
-            if metric.width > 1 {
+            if metric.width > 1 && !takes_vectors {
                 if metric.kind == MetricKind::Accuracy {
                     scratch.scores.clear();
                     scratch
@@ -92,7 +98,7 @@ impl<'a> Observer<'a> {
             let labels = self.read(metric.label);
             let weights = self.row_weights(metric.weight, &mut scratch.weights);
             let groups = metric.group.map(|input| first_ids(&self.batch.ids[input], &mut scratch.groups));
-            meter.add(index, Scores { scores, labels, weights, groups });
+            meter.add(index, Scores { scores, labels, weights, groups, k: metric.k });
         }
         Ok(())
     }

@@ -114,6 +114,7 @@ pub(super) struct MetricInputs {
     pub kind: MetricKind,
     pub score: ValueSource,
     pub width: usize,
+    pub k: usize,
     pub label: ValueSource,
     pub weight: Option<ValueSource>,
     /// An index among the id inputs.

@@ -37,6 +37,7 @@ impl NetPlan {
         });
         let metrics = graph.metric_nodes().map(|(_, metric)| MetricInputs {
             kind: metric.kind,
+            k: metric.k,
             score: planner.source(metric.score),
             width: graph.node(metric.score).width(),
             label: planner.source(metric.label),

@@ -8,6 +8,7 @@ pub(crate) mod hash;
 mod kernel;
 mod lanes;
 mod memory;
+pub(crate) mod nearest;
 mod optimizer;
 mod parallel;
 pub(crate) mod random;

@@ -45,7 +45,14 @@ impl MetricCounts {
         let rows = self.examples as f64 + self.left_out.value();
         let loss = (self.examples > 0).then(|| self.loss.value() / rows);
         let figure = |(name, counts): &(String, Counts)| {
-            let sampled = if let Counts::Gauc(gauc) = counts { gauc.note() } else { None };
+            let sampled = match counts {
+                Counts::Gauc(gauc) => gauc.note(),
+                Counts::Recall(recall) if recall.is_unmeasured() && self.examples > 0 => {
+                    return Figure { name: name.clone(), value: None, note: None };
+                }
+                Counts::Recall(recall) => recall.note(),
+                _ => None,
+            };
             let value = counts.value();
             Figure { name: name.clone(), value: value.clone().ok(), note: value.err().or(sampled) }
         };

@@ -27,6 +27,8 @@ pub(crate) struct Scores<'a> {
     pub labels: &'a [f32],
     pub weights: Option<&'a [f32]>,
     pub groups: Option<&'a [u64]>,
+    /// How many of the best count.
+    pub k: usize,
 }
 
 impl Scores<'_> {

@@ -17,7 +17,7 @@ wire::record! {
     pub(super) struct Figure {
         pub name: String,
         pub value: Option<f64>,
-        /// Why there is no value, or how it was estimated.
+        /// Why there is no value, or how it was estimated. With neither, these rows are not for this metric.
         pub note: Option<String>,
     }
 }
@@ -49,7 +49,8 @@ impl Figures {
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let loss = self.loss.map(|loss| format!("loss {}", digits(loss)));
-        let metrics = self.metrics.iter().map(|Figure { name, value, note }| {
+        let measured = self.metrics.iter().filter(|figure| figure.value.is_some() || figure.note.is_some());
+        let metrics = measured.map(|Figure { name, value, note }| {
             let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
             format!("{} {}{note}", name.escape_debug(), value.map_or("undefined".into(), digits))
         });

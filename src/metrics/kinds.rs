@@ -4,6 +4,7 @@ use super::auc::{AUC, Auc};
 use super::definition::{PendingRows, Scores};
 use super::gauc::{GAUC, Gauc};
 use super::ratio::{ACCURACY, CALIBRATION, RMSE, Ratio};
+use super::recall::{RECALL, Recall};
 
 macro_rules! metrics {
     ($($tag:literal => $kind:ident($counts:ty) = $definition:expr,)*) => {
@@ -54,4 +55,5 @@ metrics! {
     2 => Accuracy(Ratio) = ACCURACY,
     3 => Rmse(Ratio) = RMSE,
     4 => Calibration(Ratio) = CALIBRATION,
+    9 => Recall(Recall) = RECALL,
 }

@@ -9,6 +9,7 @@ mod gauc;
 mod kinds;
 mod meter;
 mod ratio;
+mod recall;
 mod sum;
 #[cfg(test)]
 mod tests;

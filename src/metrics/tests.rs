@@ -39,6 +39,7 @@ impl Rows {
 
     fn view(&self, rows: std::ops::Range<usize>) -> Scores<'_> {
         Scores {
+            k: 0,
             scores: &self.scores[rows.clone()],
             labels: &self.labels[rows.clone()],
             weights: Some(&self.weights[rows.clone()]),

@@ -40,7 +40,7 @@ output(score, class, taste)
 minimize([log_loss(score, y, weight=w), cross_entropy(class, kind), in_batch_softmax(deep, twin),
           square_error(slope_intercept(score, slope=2), w)], sgd(clip=1), weights=[1, 0.5, 0.1, 0])
 metric(auc(score, y, slide_steps=5), gauc(score, y, user), kind_accuracy=accuracy(class, kind))
-metric(rmse(score, y), calibration(score, y, weight=w))
+metric(recall(deep, twin, user, k=5), rmse(score, y), calibration(score, y, weight=w))
 defaults(batch_size=32, holdout=0.1, early_stop=auc, patience=3)
 "#;
 

@@ -61,6 +61,7 @@ fn metric(kind: MetricKind, mut site: CallSite) -> Built {
     let metric = MetricNode {
         kind,
         slide_steps: site.get("slide_steps").whole().unwrap_or(0) as usize,
+        k: 0,
         score,
         label: site.node("y"),
         weight: site.get("weight").node(),

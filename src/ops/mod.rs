@@ -67,4 +67,5 @@ calls! {
     in_batch_softmax: CALL;
     optimizers: SGD, ADAGRAD, ADAM, FTRL;
     metrics: AUC, GAUC, ACCURACY, RMSE, CALIBRATION;
+    recall: CALL;
 }

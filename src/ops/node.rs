@@ -177,6 +177,7 @@ pub(crate) struct TableUse {
 pub(crate) struct MetricNode {
     pub kind: metrics::MetricKind,
     pub slide_steps: usize,
+    pub k: usize,
     pub score: usize,
     pub label: usize,
     pub weight: Option<usize>,

@@ -127,7 +127,7 @@ fn load(model: &Path, source: &DataSource) -> Result<Weights> {
 }
 
 /// A batch is bounded in ids too, since each may bring a long row of its table.
-fn read_options(scorer: &Scorer) -> ReadOptions {
+pub(super) fn read_options(scorer: &Scorer) -> ReadOptions {
     let scoring_bytes = Some((scorer.batch_ids() * size_of::<u64>()) as u64);
     ReadOptions { batch_size: scorer.batch_rows(), scoring_bytes, ..ReadOptions::default() }
 }
@@ -144,7 +144,7 @@ fn check_fits(scorer: &Scorer, rows: usize) -> Result<usize> {
     }
 }
 
-fn warn(scorer: &mut Scorer, bad_rows: u64) {
+pub(super) fn warn(scorer: &mut Scorer, bad_rows: u64) {
     if bad_rows > 0 {
         log::warn!("left out {bad_rows} bad rows");
     }

@@ -8,9 +8,12 @@ mod rows;
 mod scorer;
 mod serve;
 mod targets;
+mod topk;
 mod unknown_ids;
 
 pub(crate) use files::{eval, predict};
 pub use model::Model;
 pub(crate) use serve::{ServeOptions, serve};
+pub use topk::{Matches, TopK};
+pub(crate) use topk::{TopKRequest, print_topk};
 pub(crate) use unknown_ids::UnknownIds;

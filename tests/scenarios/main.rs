@@ -36,5 +36,6 @@ mod ssh;
 mod stopping;
 mod streaming;
 mod threads;
+mod topk;
 mod warm_start;
 mod watching;

@@ -47,8 +47,10 @@ pub(super) fn sum(
         let has_terms = holder.state.is_written && !plan.positions_or_rows(inputs, &layer.rows).is_empty();
         has_terms.then_some(LayerResult { layer, gradient: holder.gradient, saved: own.saved })
     };
-    let term =
-        |&(layer, tensor): &(usize, usize)| plan.layers[layer].op.tensor_gradient(&result(layer)?, tensor);
+    let term = |&(layer, tensor): &(usize, usize)| {
+        let (op, saved) = (&plan.layers[layer].op, &*whole.backward[layer].saved);
+        op.statistic(saved, tensor).or_else(|| op.tensor_gradient(&result(layer)?, tensor))
+    };
     let terms: Vec<Vec<_>> =
         plan.tensors.iter().map(|it| it.users.iter().filter_map(term).collect()).collect();
     let pairs: Vec<Vec<_>> = terms.iter().map(|terms| terms.iter().filter_map(factors).collect()).collect();

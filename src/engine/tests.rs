@@ -36,6 +36,7 @@ const LAYERS: &[&str] = &[
     "cos_sim(h, g, scale=3)",
     "slope_intercept(h, slope=-2, intercept=1)",
     "layer_norm(g)",
+    "batch_norm(h)",
     "embedding(single, dim=3)",
     "embedding([bags, single, valued], dim=5, pool=mean)",
     "add(embedding(ids(p, space=s), dim=9, table=t), embedding(ids(q, space=s, split=\" \"), dim=9, table=t))",
@@ -65,6 +66,7 @@ const LOSSES: &[&str] = &[
     "cross_entropy(slope_intercept(softmax(g), slope=0.81, intercept=0.01), class)",
     "square_error(h, g)",
     "in_batch_softmax(h, g, scale=0.7, weight=w)",
+    "in_batch_softmax(h, g, scale=0.7, item=ids(item))",
     "[square_error(one, y), log_loss(sigmoid(one), y)], weights=[0.25, 2]",
 ];
 
@@ -96,7 +98,12 @@ impl Case {
         let weights = |seed, len: usize| (0..len as u64).map(|at| random::symmetric(seed, at, 0.4)).collect();
         let tables =
             spec.tables.iter().zip(&batch.keys).map(|(table, keys)| weights(2, table.dim * keys.len()));
-        let values = BatchWeights { dense: weights(1, spec.dense_len()), tables: tables.collect() };
+        let mut values = BatchWeights { dense: weights(1, spec.dense_len()), tables: tables.collect() };
+        let names = spec.tensors.iter().flat_map(|tensor| std::iter::repeat_n(&tensor.name, tensor.len()));
+        for (weight, _) in values.dense.iter_mut().zip(names).filter(|(_, name)| name.ends_with(".variance"))
+        {
+            *weight += 1.0;
+        }
         Self {
             engine: Engine::new(&graph, Precision::F32),
             graph,
@@ -134,6 +141,19 @@ impl Case {
         let mut gradients = Gradients { dense: junk.clone(), tables: vec![junk], counts: Vec::new() };
         self.train(&mut gradients);
         [gradients.dense].into_iter().chain(gradients.tables).collect()
+    }
+
+    /// For each gradient, whether it is a statistic instead.
+    fn statistics(&self) -> Vec<Vec<bool>> {
+        let spec = self.graph.spec(0);
+        let is_statistic =
+            |name: &str| [".mean", ".variance", ".frequency"].iter().any(|end| name.ends_with(end));
+        let dense = spec.tensors.iter().flat_map(|tensor| vec![is_statistic(&tensor.name); tensor.len()]);
+        let tables = spec.tables.iter().zip(&self.values.tables);
+        [dense.collect()]
+            .into_iter()
+            .chain(tables.map(|(it, rows)| vec![is_statistic(&it.name); rows.len()]))
+            .collect()
     }
 
     fn weights(&mut self, group: usize) -> &mut [f32] {
@@ -197,9 +217,11 @@ fn gradients_match_finite_differences() {
         case.batch.sample_weights = (0..rows).map(|row| 1.0 + (row % 2) as f32).collect();
         // Rounding in the loss itself limits what a difference can show.
         let noise = 2e-7 * case.summed_loss() / f64::from(NUDGE);
+        let statistics = case.statistics();
         for (group, gradients) in case.gradients().iter().enumerate() {
             assert_eq!(gradients.len(), case.weights(group).len());
-            for (at, &gradient) in gradients.iter().enumerate().step_by(if rows == 1 { 1 } else { 5 }) {
+            let learned = gradients.iter().enumerate().filter(|&(at, _)| !statistics[group][at]);
+            for (at, &gradient) in learned.step_by(if rows == 1 { 1 } else { 5 }) {
                 let weight = case.weights(group)[at];
                 let [far_below, below, above, far_above, _] = [-2.0, -1.0, 1.0, 2.0, 0.0].map(|nudges| {
                     case.weights(group)[at] = weight + nudges * NUDGE;

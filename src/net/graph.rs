@@ -105,6 +105,7 @@ impl Graph {
         let mut tensors = BTreeMap::new();
         for tensor in self.layers().flat_map(|(_, layer)| &layer.tensors) {
             let (name, shape) = (tensor.name.clone(), tensor.shape.clone());
+            let optimizer = tensor.optimizer.unwrap_or(optimizer);
             tensors.insert(&tensor.name, TensorSpec { name, shape, init: tensor.init, optimizer });
         }
         let tables = self.tables().into_values().map(|(table, _)| TableSpec {

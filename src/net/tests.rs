@@ -29,7 +29,7 @@ e     = embedding([user, tags, bins, cross_ids(user, ids(商品))], dim=4, pool=
                   max_rows=1_000, ttl_steps=50, optimizer=adagrad(lr=0.1, l2=1e-5))
 deep  = mlp([e, x], sizes=[8, 4], dropout=0.1, share=tower)
 twin  = mlp([e, x], sizes=[8, 4], share=tower)
-cross = layer_norm(cross_net(x, layers=2))
+cross = layer_norm(cross_net(batch_norm(x), layers=2))
 score = sigmoid(add(linear(tags, optimizer=ftrl(l1=0.1)), fm(e), fc([deep, cross], size=1),
                     mul(dot(deep, twin), cos_sim(deep, normalize(twin), scale=5))))
 class = fc(dropout(concat(deep, x), rate=0.5), size=3, act=softmax)
@@ -37,7 +37,7 @@ seen  = sequence(ids(f09..f10, split=" "), dim=2, last=9, min_count=2)
 taste = add(attention(deep, seen, softmax=true), pool(gru(transformer(mul(seen, twin), heads=2, dropout=0.1), size=4)))
 sample(y, keep_negatives=0.25)
 output(score, class, taste)
-minimize([log_loss(score, y, weight=w), cross_entropy(class, kind), in_batch_softmax(deep, twin),
+minimize([log_loss(score, y, weight=w), cross_entropy(class, kind), in_batch_softmax(deep, twin, item=user),
           square_error(slope_intercept(score, slope=2), w)], sgd(clip=1), weights=[1, 0.5, 0.1, 0])
 metric(auc(score, y, slide_steps=5), gauc(score, y, user), kind_accuracy=accuracy(class, kind))
 metric(recall(deep, twin, user, k=5), rmse(score, y), calibration(score, y, weight=w))

@@ -1,8 +1,12 @@
-//! `in_batch_softmax(u, v, scale=)`: the cross-entropy of picking each row's own `v` out of all those in
-//! its batch, with the logits `scale × u·v`. The one op whose rows depend on each other.
+//! `in_batch_softmax(u, v, scale=, item=)`: the cross-entropy of picking each row's own `v` out of all those in
+//! its batch, with the logits `scale × u·v`.
+//!
+//! A common item is a negative more often than a rare one. With `item`, each logit is lowered by the logarithm of
+//! its item's frequency, which undoes that, and the other rows with a row's own item are no negatives.
 
 use std::ops::Range;
 
+use super::frequencies;
 use super::prelude::*;
 use super::softmax::largest;
 use crate::math::exp_each;
@@ -16,6 +20,7 @@ pub(super) static CALL: Signature = Signature {
         Parameter::dense("v"),
         Parameter::number("scale", Bounds::Positive, 1.0),
         WEIGHT,
+        Parameter::node("item", NodeClass::Ids).optional(),
     ],
     build,
 };
@@ -27,10 +32,18 @@ const EXTRA: usize = 2;
 /// Enough to be worth handing to another thread.
 const TASK_FLOATS: usize = 16 << 10;
 
-fn build(site: CallSite) -> Built {
+fn build(mut site: CallSite) -> Built {
     site.same_width("u", "v")?;
     let op = InBatchSoftmax { scale: site.number("scale") };
-    let layer = Layer::loss(vec![site.node("u"), site.node("v")], op);
+    let mut layer = Layer::loss(vec![site.node("u"), site.node("v")], op);
+    if let Some(item) = site.get("item").node() {
+        site.require_one_number("item")?;
+        let ids = &site.nodes[item];
+        if ids.call == "words" || *ids.arguments.get("split") != Value::Absent {
+            return refuse("item", format!("item= needs one id a row, but `{}` is a bag of them", ids.name));
+        }
+        layer = layer.with_table(frequencies::declare(&mut site, item)?);
+    }
     site.layer(layer)
 }
 
@@ -40,20 +53,22 @@ struct InBatchSoftmax {
 
 impl Op for InBatchSoftmax {
     fn forward(&self, layer: &LayerRows, out: &mut [f32], saved: &mut [f32]) {
-        let mut packed = Packed::default();
+        let (mut packed, logarithms) = (Packed::default(), frequencies::logarithms(layer.table()));
         for ((group, square), out) in squares(layer, saved).zip(out.chunks_mut(GROUP_ROWS)) {
             let (rows, stride) = (group.len(), group.len() + EXTRA);
             packed.pack_transposed(layer.team, layer.shared.precision, side(layer, 1, &group));
             let products = MatrixMut::new(square, rows, stride).columns(0..rows);
+            let items = layer.plan.table.is_some().then(|| Items::of(layer, &group, &logarithms, self.scale));
             gemm::multiply(
                 layer.team,
                 side(layer, 0, &group),
                 &packed,
-                SumStart::Zero,
+                items.as_ref().map_or(SumStart::Zero, |items| SumStart::Bias(&items.corrections)),
                 Finish::NONE,
                 products,
             );
             each_row(layer, square, stride, |own, logits, extra| {
+                items.iter().for_each(|items| items.join_repeats(own, logits, self.scale));
                 let largest = largest(logits);
                 logits.iter_mut().for_each(|logit| *logit = self.scale * (*logit - largest));
                 extra[1] = logits[own];
@@ -101,6 +116,10 @@ impl Op for InBatchSoftmax {
         }
     }
 
+    fn scatter(&self, _: &LayerResult, ids: Occurrences, keys: KeyGradients) {
+        frequencies::count(ids, keys);
+    }
+
     /// For each group, a square of logits that turn into exponentials, and then into gradients.
     fn saved_width(&self, batch_rows: usize) -> usize {
         batch_rows.min(GROUP_ROWS) + EXTRA
@@ -108,6 +127,48 @@ impl Op for InBatchSoftmax {
 
     fn crosses_rows(&self) -> bool {
         true
+    }
+}
+
+/// What `item=` tells of each row of a group.
+struct Items {
+    /// What is added to the row's column of inner products.
+    corrections: Vec<f32>,
+    /// The rows that have one item form a ring.
+    next_alike: Vec<usize>,
+}
+
+impl Items {
+    /// `logarithms` has an item for each key. Of a list in JSON, the first id counts.
+    fn of(layer: &LayerRows, group: &Range<usize>, logarithms: &[f32], scale: f32) -> Self {
+        let mut keys = vec![None; group.len()];
+        for ids in layer.ids() {
+            ids.for_each(group.clone(), |id| _ = keys[id.row as usize - group.start].get_or_insert(id.key));
+        }
+        // Only differences count, and small numbers round less.
+        let commonest = largest(logarithms);
+        let correction =
+            |key: &Option<u32>| key.map_or(0.0, |key| (commonest - logarithms[key as usize]) / scale);
+        let (mut next_alike, mut firsts): (Vec<usize>, _) =
+            ((0..group.len()).collect(), vec![None; logarithms.len()]);
+        for (at, key) in keys.iter().enumerate() {
+            if let Some(key) = key {
+                next_alike.swap(at, *firsts[*key as usize].get_or_insert(at));
+            }
+        }
+        Self { corrections: keys.iter().map(correction).collect(), next_alike }
+    }
+
+    /// The row's own column stands for all that have its item. Were they only left out, a common item would have
+    /// too little weight in its own rows' sums, and would learn too high a score.
+    fn join_repeats(&self, own: usize, products: &mut [f32], scale: f32) {
+        let (mut other, mut count) = (self.next_alike[own], 1.0);
+        while other != own {
+            (products[other], other, count) = (f32::NEG_INFINITY, self.next_alike[other], count + 1.0);
+        }
+        if count > 1.0 {
+            products[own] += ln(count) / scale;
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The calls of the net language. An op is one file, with its signature, shape rule, forward and
 //! backward pass, and one line in `calls!`.
 
+mod frequencies;
 mod input_gradients;
 mod layer_rows;
 mod lookup;
@@ -51,6 +52,7 @@ calls! {
     cos_sim: CALL;
     slope_intercept: CALL;
     layer_norm: CALL;
+    batch_norm: CALL;
     dropout: CALL;
     sequence: CALL;
     repeat: CALL;

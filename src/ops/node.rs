@@ -149,6 +149,8 @@ pub(crate) struct Tensor {
     pub name: String,
     pub shape: Vec<usize>,
     pub init: Init,
+    /// The rule of a statistic, which is not learned by gradient. None: that of `minimize`.
+    pub optimizer: Option<Optimizer>,
 }
 
 #[derive(Clone)]

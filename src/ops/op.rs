@@ -33,6 +33,12 @@ pub(crate) trait Op: Send + Sync {
         None
     }
 
+    /// For a tensor with a rule of its own: what that rule gets in place of a gradient, from `saved` of all rows.
+    /// Unlike a gradient, it does not need a loss to reach the layer.
+    fn statistic<'a>(&self, _saved: &'a [f32], _tensor: usize) -> Option<TensorGradient<'a>> {
+        None
+    }
+
     /// For an op that reads a table: adds each id's gradient to its key's row, in order.
     fn scatter(&self, _result: &LayerResult, _ids: Occurrences, _keys: KeyGradients) {}
 

@@ -236,7 +236,7 @@ impl CallSite<'_> {
                 self.nodes.tensor_shapes.insert(name.clone(), shape.to_vec());
             }
         }
-        Ok(Tensor { name, shape: shape.to_vec(), init })
+        Ok(Tensor { name, shape: shape.to_vec(), init, optimizer: None })
     }
 
     /// Adds one of the calls that this one stands for, named `NAME.suffix`.

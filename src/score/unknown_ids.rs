@@ -42,13 +42,13 @@ impl UnknownIds {
         Self::of_tables(graph, |_| true)
     }
 
-    /// For `count_zero_rows`. It leaves out the tables in which L1 makes zeros of known rows.
+    /// For `count_zero_rows`. It leaves out the tables in which a known row may be zeros.
     pub fn in_training(graph: &Graph) -> Self {
         let tables = graph.spec(0).tables;
-        Self::of_tables(
-            graph,
-            |table| !matches!(tables[table].optimizer.rule, Rule::Ftrl { l1, .. } if l1 > 0.0),
-        )
+        Self::of_tables(graph, |table| match tables[table].optimizer.rule {
+            Rule::Ftrl { l1, .. } => l1 <= 0.0,
+            rule => rule != Rule::Frequency,
+        })
     }
 
     /// A trainer knows an unknown id only by the zeros that the servers send for it.

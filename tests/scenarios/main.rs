@@ -33,6 +33,7 @@ mod scoring_checks;
 mod sequences;
 mod serving;
 mod ssh;
+mod statistics;
 mod stopping;
 mod streaming;
 mod threads;

@@ -16,6 +16,10 @@ wire::choice! {
         2 => Adam { beta1: f32, beta2: f32, epsilon: f32 },
         /// FTRL-proximal, with `lr` as its α. State: z, then the sum of squared gradients.
         3 => Ftrl { beta: f32, l1: f32 },
+        /// No optimizer: the "gradient" is how often a table row's id occurs in a row of the step, and the weight
+        /// becomes its mean over all steps. Each update forgets the share `lr` of the past.
+        /// State: the steps that the mean spans, and the clock at the last update.
+        8 => Frequency,
     }
 }
 
@@ -32,6 +36,11 @@ wire::record! {
 }
 
 impl Optimizer {
+    /// With no penalty and no bound.
+    pub(crate) const fn plain(rule: Rule, lr: f32) -> Self {
+        Self { rule, lr, l2: 0.0, clip: None }
+    }
+
     /// The name that files give its state.
     pub(crate) fn name(&self) -> &'static str {
         match self.rule {
@@ -39,6 +48,7 @@ impl Optimizer {
             Rule::AdaGrad { .. } => "adagrad",
             Rule::Adam { .. } => "adam",
             Rule::Ftrl { .. } => "ftrl",
+            Rule::Frequency => "frequency",
         }
     }
 
@@ -47,7 +57,7 @@ impl Optimizer {
         match self.rule {
             Rule::Sgd => 0,
             Rule::AdaGrad { .. } => 1,
-            Rule::Adam { .. } | Rule::Ftrl { .. } => 2,
+            Rule::Adam { .. } | Rule::Ftrl { .. } | Rule::Frequency => 2,
         }
     }
 
@@ -60,6 +70,7 @@ impl Optimizer {
             }
             Rule::Ftrl { .. } => (1.0 / self.lr, 1.0),
             Rule::Sgd | Rule::AdaGrad { .. } => (self.lr, 1.0),
+            Rule::Frequency => ((step % CLOCK_STEPS + 1) as f32, 1.0),
         };
         Update { optimizer: *self, scale, rate, root_correction }
     }
@@ -84,7 +95,7 @@ fn power(mut base: f64, mut exponent: u64) -> f64 {
 pub(crate) struct Update {
     pub(super) optimizer: Optimizer,
     scale: f32,
-    /// The learning rate: Adam's with its first bias correction, and FTRL's inverted.
+    /// The learning rate: Adam's with its first bias correction, and FTRL's inverted. For a frequency, the clock.
     rate: f32,
     /// Adam's second bias correction, as a factor on the root of the moment.
     root_correction: f32,
@@ -111,6 +122,7 @@ impl LaneJob for UpdateWeights<'_> {
             Rule::AdaGrad { epsilon } => self.update_all::<L, 1>(AdaGrad { epsilon }),
             Rule::Adam { beta1, beta2, epsilon } => self.update_all::<L, 2>(Adam { beta1, beta2, epsilon }),
             Rule::Ftrl { beta, l1 } => self.update_all::<L, 2>(Ftrl { beta, l1 }),
+            Rule::Frequency => self.update_all::<L, 2>(Frequency),
         }
     }
 }
@@ -248,6 +260,25 @@ impl Formula for Adam {
             L::splat(self.beta2).mul(square).add(L::splat(1.0 - self.beta2).mul(gradient.mul(gradient)));
         let root = square.sqrt().mul(L::splat(update.root_correction)).add(positive(self.epsilon));
         [weight.sub(L::splat(update.rate).mul(mean).div(root)), flushed(mean), flushed(square)]
+    }
+}
+
+/// A frequency's clock counts steps from 1 to this, which an f32 holds exactly, and then starts again.
+const CLOCK_STEPS: u64 = 1 << 23;
+
+/// A row is updated only in the steps that have its id, so the mean also takes in the steps since the last one.
+/// The first update only sets the clock: an id that is new to a stream is not rare for having come late.
+struct Frequency;
+
+impl Formula for Frequency {
+    #[inline(always)]
+    fn next<L: Lanes>(&self, update: &Update, [mean, span, last]: [L; 3], share: L) -> [L; 3] {
+        let (now, half) = (L::splat(update.rate), L::splat(0.5));
+        let elapsed = now.sub(last);
+        let elapsed = elapsed.if_less(half, elapsed.add(L::splat(CLOCK_STEPS as f32)), elapsed);
+        let span = span.mul(L::splat(1.0 - update.optimizer.lr)).add(elapsed);
+        let next = mean.add(share.sub(mean.mul(elapsed)).div(span));
+        [last.if_less(half, mean, next), last.if_less(half, L::zero(), span), now]
     }
 }
 

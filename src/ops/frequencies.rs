@@ -1,0 +1,55 @@
+//! How often each id occurs in training, for a loss whose negatives are drawn from the batch.
+//!
+//! The frequencies are a table of one number a row. In place of a gradient it gets each id's count, and
+//! `Rule::Frequency` turns the counts into an estimate. So it is stored, merged and saved as any table is.
+
+use super::inputs::fingerprint;
+use super::node::DeclaredTable;
+use super::prelude::*;
+use super::site::Problem;
+use crate::math::scalar::ln;
+use crate::math::{Optimizer, Rule};
+
+/// An estimate rests on about the last 1 / this many steps that had the id.
+const FORGETTING: f32 = 0.005;
+
+/// Declares the table `NAME.frequency` of the id input `ids`. The call's node must be the next one added.
+pub(super) fn declare(site: &mut CallSite, ids: usize) -> Result<TableUse, Problem> {
+    let name = format!("{}.frequency", site.name);
+    if site.nodes.tables.insert(name.clone(), site.nodes.len()).is_some() {
+        return refuse(
+            "",
+            format!("the table `{name}` is this call's own; give the other one another table="),
+        );
+    }
+    // It forgets ids as the table that holds their vectors does.
+    let tables = (0..site.nodes.len()).filter_map(|node| site.nodes[node].layer()?.table.as_ref());
+    let mut alike = tables
+        .filter(|used| used.ids.iter().any(|&it| fingerprint(site, &[it]) == fingerprint(site, &[ids])));
+    let (max_rows, ttl_steps) =
+        alike.next().map_or((None, None), |used| (used.table.max_rows, used.table.ttl_steps));
+    let optimizer = Some(Optimizer::plain(Rule::Frequency, FORGETTING));
+    let table = DeclaredTable {
+        name,
+        dim: 1,
+        init: Init::Constant(0.0),
+        optimizer,
+        min_count: 1,
+        max_rows,
+        ttl_steps,
+    };
+    Ok(TableUse { table, ids: vec![ids], mean: false })
+}
+
+/// The logarithm of the frequency of each of the table's keys in the batch. An id has none until it has been in
+/// two steps, and then counts as the rarest of the others.
+pub(super) fn logarithms(table: &[f32]) -> Vec<f32> {
+    let is_known = |frequency: &f32| *frequency >= f32::MIN_POSITIVE;
+    let rarest = table.iter().copied().filter(is_known).reduce(f32::min).unwrap_or(1.0);
+    table.iter().map(|frequency| ln(frequency.max(rarest))).collect()
+}
+
+/// The `Op::scatter` of a layer that has such a table.
+pub(super) fn count(ids: Occurrences, mut keys: KeyGradients) {
+    ids.for_each(|id| *keys.only(id) += 1.0);
+}

@@ -143,6 +143,21 @@ impl Training {
         self.with(|options| options.init_from = Some(folder.into()))
     }
 
+    /// Whether layers, tables and inputs that the run of [`init_from`](Self::init_from) lacks start fresh.
+    pub fn allow_new(self, allow_new: bool) -> Self {
+        self.with(|options| options.allow_new = allow_new)
+    }
+
+    /// Adds layers that do not learn.
+    pub fn freeze(self, layers: &[&str]) -> Self {
+        self.with(|options| options.freeze.extend(layers.iter().map(|&layer| layer.into())))
+    }
+
+    /// Starts a table's rows from lines of an id, a tab and a vector.
+    pub fn load_table(self, name: &str, file: impl AsRef<Path>) -> Self {
+        self.with(|options| options.load_table.push((name.into(), pattern(file))))
+    }
+
     /// Whether to discard an unfinished run of another job in the output folder, rather than fail.
     pub fn fresh(self, fresh: bool) -> Self {
         self.with(|options| options.fresh = fresh)

@@ -143,7 +143,8 @@ impl<'a> Planner<'a> {
     }
 
     fn layer(&self, node: usize) -> Option<PlannedLayer> {
-        let (index, node) = (self.layer_index(node), self.graph.node(node));
+        let (index, is_frozen, node) =
+            (self.layer_index(node), self.graph.is_frozen(node), self.graph.node(node));
         let layer = node.layer()?;
         let tensors = layer.tensors.iter().map(|tensor| self.tensor_indices[tensor.name.as_str()]);
         let plan = LayerPlan {
@@ -160,6 +161,7 @@ impl<'a> Planner<'a> {
             positions: self.lists.iter().position(|&list| Some(list) == layer.positions),
             is_sequence: layer.is_sequence(),
             seed: hash::space(&node.name),
+            is_frozen,
         };
         Some(PlannedLayer {
             name: node.name.clone(),
@@ -202,7 +204,7 @@ impl<'a> Planner<'a> {
                 let tensor = &mut tensors[index];
                 tensor.matrix = spec.tensors[index].shape[..].try_into().ok();
                 tensor.needs_transpose |= op.is_recurrent() || plan.inputs.iter().any(needs_gradient);
-                tensor.users.push((plan.index, number));
+                tensor.users.extend((!plan.is_frozen).then_some((plan.index, number)));
             }
         }
         tensors
@@ -227,7 +229,7 @@ fn weight_of(graph: &Graph, loss: usize) -> Option<usize> {
 fn plan_gradients(layers: &mut [PlannedLayer]) {
     let (mut learns, mut readers) = (Vec::new(), vec![0; layers.len()]);
     for PlannedLayer { plan, .. } in &*layers {
-        let mut has_weights = !plan.tensors.is_empty() || plan.table.is_some();
+        let mut has_weights = !plan.is_frozen && (!plan.tensors.is_empty() || plan.table.is_some());
         for &(source, _) in &plan.inputs {
             if let ValueSource::Layer(input) = source {
                 has_weights |= learns[input];

@@ -8,8 +8,14 @@ use crate::ops::NodeClass;
 /// A column that is looked up in a table, with its id input's node.
 type TableInput = (IdColumn, usize);
 
-/// A warning for each change. `rows` tells how many rows of a table were loaded.
-pub(super) fn changed_inputs(old: &Graph, new: &Graph, rows: impl Fn(&str) -> usize) -> Vec<String> {
+/// A warning for each change. `rows` tells how many rows of a table were loaded, and `follows_columns`
+/// that layers with more inputs had their weights moved along with the columns.
+pub(super) fn changed_inputs(
+    old: &Graph,
+    new: &Graph,
+    rows: impl Fn(&str) -> usize,
+    follows_columns: bool,
+) -> Vec<String> {
     let mut warnings = Vec::new();
     let new_tables = lookups(new);
     for (table, before) in lookups(old).into_iter().filter(|(table, _)| rows(table) > 0) {
@@ -34,7 +40,7 @@ pub(super) fn changed_inputs(old: &Graph, new: &Graph, rows: impl Fn(&str) -> us
              so some may now give other ids or numbers. To keep them, put reading={was} in data(...)"
         ));
     }
-    warnings.extend(reordered_embeddings(old, new));
+    warnings.extend(reordered_embeddings(old, new, follows_columns));
     warnings.extend(changed_numbers(old, new));
     warnings
 }
@@ -49,7 +55,7 @@ fn lookups(graph: &Graph) -> BTreeMap<&str, Vec<TableInput>> {
 }
 
 /// The layer above an embedding knows its columns by their places.
-fn reordered_embeddings(old: &Graph, new: &Graph) -> Vec<String> {
+fn reordered_embeddings(old: &Graph, new: &Graph, follows_columns: bool) -> Vec<String> {
     let orders = |graph: &Graph| -> BTreeMap<String, Vec<String>> {
         let columns = graph.id_columns();
         let order =
@@ -59,7 +65,7 @@ fn reordered_embeddings(old: &Graph, new: &Graph) -> Vec<String> {
     };
     let before = orders(old);
     let warning = |(name, now): (String, Vec<String>)| {
-        let before = before.get(&name)?;
+        let before = before.get(&name).filter(|before| !follows_columns || before.len() >= now.len())?;
         let known: HashSet<&String> = before.iter().collect();
         let (was, moved) = before.iter().zip(&now).find(|(was, is)| was != is && known.contains(is))?;
         Some(format!(

@@ -8,10 +8,12 @@ mod inspect;
 mod pruned;
 mod published;
 mod reader;
+mod table_text;
 #[cfg(test)]
 mod tests;
 mod warm_start;
 mod weights;
+mod widening;
 mod writer;
 
 pub(crate) use delta::{Delta, write_delta};
@@ -19,6 +21,7 @@ pub(crate) use export::export;
 pub(crate) use inspect::inspect;
 pub(crate) use published::{FileVersion, ModelFiles, Published};
 pub(crate) use reader::{MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, fingerprint, stored_net};
+pub(crate) use table_text::TableText;
 pub(crate) use warm_start::WarmStart;
 pub(crate) use weights::{Selection, Weights};
 pub(crate) use writer::ModelWriter;

@@ -1,9 +1,12 @@
 //! Turns another run's state file into pieces for this run's servers.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
 use super::changed_inputs::changed_inputs;
 use super::reader::{ModelReader, places_among, state_arrays};
+use super::widening::Widening;
 use crate::error::{Error, Result};
 use crate::file::{Array, ArrayRole, Block};
 use crate::net::{Graph, listed};
@@ -16,24 +19,44 @@ pub(crate) struct WarmStart {
     places: Vec<Option<usize>>,
     /// For each of the file's arrays, how many items have been read.
     items: Vec<usize>,
-    has_begun: bool,
+    /// By parameter, the tensors that have more rows than in the file.
+    widened: BTreeMap<usize, Widening>,
+    /// What the file lacks.
+    fresh: Vec<String>,
+    /// Blocks to give before the file's next.
+    pending: Vec<Block>,
 }
 
 impl WarmStart {
     /// `path` is a state file, a model file or the folder of a run.
-    pub fn open(path: impl AsRef<Path>, trained: &Spec) -> Result<Self> {
+    /// With `grown`, the net of `trained`, that may have layers, tables and inputs which the file lacks.
+    pub fn open(path: impl AsRef<Path>, trained: &Spec, grown: Option<&Graph>) -> Result<Self> {
         let reader = ModelReader::open_run(path.as_ref())?;
         let (parameters, arrays) = (trained.arrays(), &reader.head().arrays);
-        let mut pairs: Vec<_> = parameters.iter().zip(places_among(&parameters, arrays)).collect();
+        let nets = grown.map(|new| reader.graph().map(|old| (old, new))).transpose()?;
+        let (mut widened, mut fresh) = (BTreeMap::new(), Vec::new());
+        let mut pairs: Vec<_> =
+            parameters.iter().enumerate().zip(places_among(&parameters, arrays)).collect();
         // Another `dim` also reshapes the layer above its table, and the table is the one to name.
         pairs.rotate_left(trained.tensors.len());
-        for (parameter, place) in pairs {
-            let fault = match place.map(|place| &arrays[place].shape) {
+        for ((number, parameter), place) in pairs {
+            let fault = match place.map(|place| &arrays[place]) {
                 _ if parameter.role == ArrayRole::Counters => continue,
-                Some(shape) if *shape == parameter.shape => continue,
-                Some(shape) => {
+                Some(stored) if stored.shape == parameter.shape => continue,
+                Some(stored @ Array { shape, .. }) => {
+                    let nets = nets.as_ref().filter(|_| parameter.role == ArrayRole::Tensor);
+                    if let Some(widening) =
+                        nets.and_then(|(old, new)| Widening::find(old, new, stored, parameter))
+                    {
+                        widened.insert(number, widening);
+                        continue;
+                    }
                     let what = if parameter.role == ArrayRole::Table { "dim" } else { "shape" };
                     format!("{parameter} has {what} {shape:?} there, but {:?} in this net", parameter.shape)
+                }
+                None if grown.is_some() => {
+                    fresh.push(parameter.to_string());
+                    continue;
                 }
                 None => {
                     format!(
@@ -42,23 +65,39 @@ impl WarmStart {
                     )
                 }
             };
-            let advice = "Keep the names and sizes of that run's net, or train without --init-from";
+            let advice = match grown {
+                Some(_) => {
+                    "Only an fc or a norm can gain inputs; give this another name, and it starts fresh"
+                }
+                None => {
+                    "Keep the names and sizes of that run's net, or add --allow-new for new layers and inputs"
+                }
+            };
             return Err(reader.locate(Error::input(format!("{fault}. {advice}"))));
         }
         let wanted = places_among(&parameters, &state_arrays(trained));
         let places = places_among(arrays, &parameters).into_iter();
         let places = places.map(|place| place.filter(|&place| wanted[place].is_some())).collect();
-        Ok(Self { items: vec![0; arrays.len()], reader, parameters, places, has_begun: false })
+        let mut pending = Vec::new();
+        for (&number, widening) in &widened {
+            pending.extend(
+                widening.zeros.iter().flat_map(|weights| zeros(number, &parameters[number], weights)),
+            );
+        }
+        pending.push(Block::default());
+        Ok(Self { items: vec![0; arrays.len()], reader, parameters, places, widened, fresh, pending })
+    }
+
+    pub fn has_table(&self, name: &str) -> bool {
+        self.arrays(ArrayRole::Table).any(|(table, ..)| table.name == name)
     }
 
     /// The first piece is empty, so that every server learns the step.
     /// The file has proved sound only when this gives `None`.
     pub fn next(&mut self) -> Result<Option<Piece>> {
         let step = self.reader.head().step;
-        if !std::mem::replace(&mut self.has_begun, true) {
-            return Ok(Some(Piece { step, block: Block::default() }));
-        }
-        while let Some(mut block) = self.reader.next()? {
+        while self.pending.is_empty() {
+            let Some(mut block) = self.reader.next()? else { break };
             self.items[block.array] += block.items();
             let Some(place) = self.places[block.array] else { continue };
             let (parameter, items) = (&self.parameters[place], block.items());
@@ -67,9 +106,12 @@ impl WarmStart {
             }
             block.ages.resize(if parameter.has_ages { items } else { 0 }, 0);
             block.array = place;
-            return Ok(Some(Piece { step, block }));
+            self.pending = match self.widened.get(&place) {
+                Some(widening) => widening.place(&block),
+                None => vec![block],
+            };
         }
-        Ok(None)
+        Ok(self.pending.pop().map(|block| Piece { step, block }))
     }
 
     /// Each of the file's arrays in a role, with its items so far, and whether a parameter takes it.
@@ -87,7 +129,18 @@ impl WarmStart {
                 .find(|(table, ..)| table.name == name)
                 .map_or(0, |(_, rows, _)| rows)
         };
-        let mut warnings = changed_inputs(&whole.for_training().unwrap_or(whole), trained, rows);
+        let follows_columns = !self.widened.is_empty() && self.widened.values().all(|it| !it.is_guessed);
+        let mut warnings =
+            changed_inputs(&whole.for_training().unwrap_or(whole), trained, rows, follows_columns);
+        for (&number, _) in self.widened.iter().filter(|(_, widening)| widening.is_guessed) {
+            warnings.push(format!(
+                "not all the old inputs of {} are among its new ones, so they are taken to be the first",
+                self.parameters[number]
+            ));
+        }
+        if self.places.iter().all(Option::is_none) {
+            warnings.push("no weight of this net has its name there, so all start fresh".into());
+        }
         for (table, rows, _) in
             self.arrays(ArrayRole::Table).filter(|&(_, rows, is_taken)| rows > 0 && !is_taken)
         {
@@ -121,18 +174,35 @@ impl WarmStart {
         for (array, place) in head.arrays.iter().zip(&self.places) {
             match place.map(|place| &self.parameters[place]) {
                 None => left_out.push(array.to_string()),
-                Some(parameter) if !keeps_state(array, parameter) => restarted.push(array.to_string()),
+                Some(parameter) if parameter.slots > 0 && !keeps_state(array, parameter) => {
+                    restarted.push(array.to_string())
+                }
                 Some(_) => {}
             }
         }
         if !restarted.is_empty() {
             text += &format!(". The optimizer differs, so its state starts anew, for {}", listed(restarted));
         }
+        if !self.fresh.is_empty() {
+            text += &format!(". It lacks {}, so those start fresh", listed(self.fresh.clone()));
+        }
+        if !self.widened.is_empty() {
+            let tensors = self.widened.keys().map(|&number| self.parameters[number].to_string());
+            text += &format!(". New inputs add rows to {}", listed(tensors.collect()));
+        }
         if !left_out.is_empty() {
             text += &format!(". This net does not train {}", listed(left_out));
         }
         text
     }
+}
+
+/// Blocks that set some weights of a tensor to zero.
+fn zeros(number: usize, tensor: &Array, weights: &Range<usize>) -> impl Iterator<Item = Block> {
+    weights.clone().step_by(tensor.items_per_block()).map(move |start| {
+        let len = tensor.items_per_block().min(weights.end - start);
+        Block { weights: vec![0.0; len], state: vec![0.0; len * tensor.slots], ..Block::empty(number, start) }
+    })
 }
 
 fn keeps_state(stored: &Array, parameter: &Array) -> bool {

@@ -1,6 +1,6 @@
 //! A checked net, and what the reader, the store and the meter need to know of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::data::DataLayout;
@@ -8,7 +8,7 @@ use crate::math::{Optimizer, Rule};
 use crate::metrics::Metric;
 use crate::ops::{Arguments, DeclaredTable, Layer, MetricNode, Node, NodeKind};
 use crate::options::Options;
-use crate::store::{Spec, TableSpec, TensorSpec};
+use crate::store::{Init, Spec, TableSpec, TensorSpec};
 
 /// Pruning shares the nodes and keeps their indices: it only narrows `live`.
 #[derive(Clone)]
@@ -30,6 +30,14 @@ pub(super) struct Statements {
     pub objective: Option<Objective>,
     pub metrics: Vec<(String, usize)>,
     pub defaults: Option<Arguments>,
+    /// From `--freeze`, and so not in the net's text.
+    pub frozen: FrozenWeights,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct FrozenWeights {
+    pub tensors: BTreeSet<String>,
+    pub tables: BTreeSet<String>,
 }
 
 #[derive(Clone)]
@@ -102,10 +110,11 @@ impl Graph {
         let objective = self.statements.objective.as_ref();
         let optimizer = objective.and_then(|objective| self.nodes[objective.optimizer].optimizer());
         let optimizer = optimizer.unwrap_or(NO_OPTIMIZER);
-        let mut tensors = BTreeMap::new();
+        let (frozen, mut tensors) = (&self.statements.frozen, BTreeMap::new());
         for tensor in self.layers().flat_map(|(_, layer)| &layer.tensors) {
             let (name, shape) = (tensor.name.clone(), tensor.shape.clone());
-            let optimizer = tensor.optimizer.unwrap_or(optimizer);
+            let own = if frozen.tensors.contains(&name) { Some(Optimizer::FROZEN) } else { tensor.optimizer };
+            let optimizer = own.unwrap_or(optimizer);
             tensors.insert(&tensor.name, TensorSpec { name, shape, init: tensor.init, optimizer });
         }
         let tables = self.tables().into_values().map(|(table, _)| TableSpec {
@@ -117,6 +126,8 @@ impl Graph {
             max_rows: table.max_rows,
             ttl_steps: table.ttl_steps,
         });
+        let tables =
+            tables.map(|table| if frozen.tables.contains(&table.name) { frozen_table(table) } else { table });
         Spec { seed, tensors: tensors.into_values().collect(), tables: tables.collect() }
     }
 
@@ -132,4 +143,10 @@ impl Graph {
         }
         tables
     }
+}
+
+/// No row comes or goes, and an id without one scores as zeros in training too.
+fn frozen_table(table: TableSpec) -> TableSpec {
+    let (init, optimizer) = (Init::Constant(0.0), Optimizer::FROZEN);
+    TableSpec { init, optimizer, min_count: 1, max_rows: None, ttl_steps: None, ..table }
 }

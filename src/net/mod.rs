@@ -4,6 +4,7 @@ mod builder;
 mod builtin;
 mod calls;
 mod describe;
+mod freeze;
 mod graph;
 mod id_columns;
 mod lexer;

@@ -19,6 +19,13 @@ impl Graph {
         if !self.layers().any(|(index, layer)| trained[index] && layer.has_weights()) {
             return Err(Error::input("the net has nothing to learn: no layer with weights reaches its loss"));
         }
+        let is_frozen = |index: usize| self.is_frozen(index) || self.nodes[index].class() == NodeClass::Loss;
+        let mut weighted = self.layers().filter(|&(index, layer)| trained[index] && layer.has_weights());
+        if weighted.clone().any(|(index, _)| self.is_frozen(index))
+            && weighted.all(|(index, _)| is_frozen(index))
+        {
+            return Err(Error::input("--freeze names every layer that the loss trains; leave one out"));
+        }
         Ok(self.pruned(Statements { outputs: Vec::new(), ..self.statements.clone() }))
     }
 

@@ -136,9 +136,9 @@ impl BatchNorm {
     }
 }
 
-/// One row has no variance, so it is treated as in scoring.
+/// One row has no variance, and a frozen layer must give the layers above it what scoring will.
 fn uses_the_batch(layer: &LayerRows) -> bool {
-    layer.shared.mode != Mode::Score && layer.len() > 1
+    layer.shared.mode != Mode::Score && layer.len() > 1 && !layer.plan.is_frozen
 }
 
 /// `add` adds one row's terms to the sums.

@@ -42,6 +42,8 @@ pub(crate) struct LayerPlan {
     pub is_sequence: bool,
     /// The hash of the layer's name, which tells its random numbers from other layers'.
     pub seed: u64,
+    /// Whether `--freeze` names all of its weights.
+    pub is_frozen: bool,
 }
 
 /// Where a layer's values and their gradient lie: in its own rows, or within those of the layer that joins it.

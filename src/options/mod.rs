@@ -98,6 +98,15 @@ pub(crate) struct Options {
     /// continue from the state of the run in this folder (default: none)
     #[argh(option, arg_name = "DIR")]
     pub init_from: Option<PathBuf>,
+    /// with --init-from: layers, tables and inputs that it lacks start fresh (default: off)
+    #[argh(switch)]
+    pub allow_new: bool,
+    /// layers that do not learn (default: none)
+    #[argh(option, arg_name = "A,B")]
+    pub freeze: Vec<String>,
+    /// start a table's rows from lines of an id, a tab and a vector; repeat the flag for more (default: none)
+    #[argh(option, arg_name = "NAME=FILE", from_str_fn(values::named_file))]
+    pub load_table: Vec<(String, String)>,
     /// keep training as files arrive in the folder of --train-data (default: off)
     #[argh(switch)]
     pub follow: bool,
@@ -186,6 +195,7 @@ impl Options {
             ("--wire", text(&self.wire.name())),
             ("--pipe-command", input.pipe_command.clone()),
             ("--follow", self.follow.then(|| "given".into())),
+            ("--freeze", (!self.freeze.is_empty()).then(|| self.freeze.join(","))),
         ]
     }
 

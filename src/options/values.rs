@@ -22,6 +22,14 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// `NAME=FILE`.
+pub(crate) fn named_file(text: &str) -> Result<(String, String), String> {
+    let parts = text.split_once('=').filter(|(name, file)| !name.is_empty() && !file.is_empty());
+    parts
+        .map(|(name, file)| (name.into(), file.into()))
+        .ok_or("expected NAME=FILE, as in items=vectors.tsv".into())
+}
+
 /// A whole number of at least 1.
 pub(crate) fn positive<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     let number = text.parse::<u64>().ok().filter(|&number| number > 0);

@@ -117,7 +117,9 @@ impl TableTask<'_> {
     /// The pulls come right after the update, while the rows that both use are in the cache.
     pub fn run(&mut self, pushes: &[PushedGradients], are_fresh: bool, now: u64) -> Result<()> {
         name_task("update and look up rows");
-        self.update(pushes, are_fresh, now)?;
+        if !self.spec.optimizer.is_frozen() {
+            self.update(pushes, are_fresh, now)?;
+        }
         for PulledRows { keys, weights, handles } in &mut self.pulls {
             check_order(keys, &self.shards)?;
             look_up_in(self.rows, self.shards.start, self.spec.dim, keys, weights, handles);

@@ -7,6 +7,7 @@ use wire::{Codec, Malformed};
 
 use super::config::{JobConfig, NetSource, require_data, state_file};
 use super::early_stop::EarlyStop;
+use super::first_weights::FirstWeights;
 use super::job_net::{NET_SETTING, checksum, read_net, with_number_marks};
 use crate::cluster::check_message_sizes;
 use crate::data::{
@@ -15,7 +16,7 @@ use crate::data::{
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::math::{self, Precision};
-use crate::net::Graph;
+use crate::net::{self, Graph};
 use crate::options::{InputOptions, Options};
 use crate::store::{Spec, size_text};
 use crate::{model, os};
@@ -29,7 +30,7 @@ wire::record! {
         pub train: FileManifest,
         pub test: Option<FileManifest>,
         pub valid: Option<FileManifest>,
-        /// Trainer 0 has another run's state.
+        /// Trainer 0 has weights to start from.
         pub warm_start: bool,
         /// With `--follow`, where each pattern leads.
         pub followed: Vec<(String, String)>,
@@ -97,6 +98,10 @@ impl Job {
         let train_data = dataset(&given.train_data, given.follow)?;
         let net_checksum = checksum(&written);
         let whole = with_number_marks(written, &given, &input.source(&given.train_data), train_data.kind());
+        let frozen = given.freeze.iter().map(|list| net::expand_names(list)).collect::<Result<Vec<_>>>();
+        let whole = frozen
+            .and_then(|lists| whole.with_frozen(&lists.concat()))
+            .map_err(|error| error.at("--freeze"))?;
         whole.warnings().iter().for_each(|warning| log::warn!("{warning}"));
         let (graph, mut options) = (whole.for_training()?, whole.with_defaults(given.clone()));
         let spec = graph.spec(options.seed());
@@ -177,21 +182,23 @@ impl Job {
             _ if data.kind().is_rereadable() => list(data, flag).map(|manifest| Some(manifest.files)),
             _ => Err(Error::input(format!("{flag} is read more than once, so it must name files"))),
         };
-        let state = state_file(options).filter(|_| trainer == 0);
-        state.iter().try_for_each(|path| model::WarmStart::open(path, &self.spec).map(drop))?;
+        let mut first = FirstWeights::default();
+        if trainer == 0 {
+            first = FirstWeights::open(options, self.input.max_bad_rows, &self.graph, &self.spec)?;
+            first.warn_of_empty_tables(&self.spec);
+        }
         let SourceManifest { files, folders } = list(&self.train_data, "--train-data")?;
         let manifest = DataManifest {
             train: files,
             test: list_to_score(&self.test_data, &options.test_data, "--test-data")?,
             valid: list_to_score(&self.valid_data, &options.valid_data, "--valid-data")?,
-            warm_start: state.is_some(),
+            warm_start: !first.is_empty(),
             followed: folders,
         };
         let own_settings = [
             ("the training data", Some(manifest.train.to_string())),
             ("the test data", manifest.test.as_ref().map(FileManifest::to_string)),
             ("the validation data", manifest.valid.as_ref().map(FileManifest::to_string)),
-            ("--init-from", state.map(|path| model::fingerprint(&path)).transpose()?),
         ];
         let of_job = [
             (NET_SETTING, Some(self.net_checksum.clone())),
@@ -205,7 +212,7 @@ impl Job {
             incarnation,
             endpoints: endpoints.to_vec(),
             settings: settings(of_job.into_iter().chain(options.settings(&self.input))),
-            own_settings: settings(own_settings),
+            own_settings: settings(own_settings.into_iter().chain(first.settings(options)?)),
             manifest: manifest.to_bytes(),
             schedule: Schedule {
                 staleness: options.staleness(),

@@ -10,6 +10,7 @@ mod config;
 mod early_stop;
 mod exchange;
 mod export;
+mod first_weights;
 mod generation;
 mod job;
 mod job_net;

@@ -1,24 +1,38 @@
-//! `--init-from`: loads another run's weights into the servers, and keeps that file for as long as the job needs it.
+//! Loads the first weights into the servers, and keeps the file of `--init-from` for as long as the job needs it.
 
 use std::{fs, io};
 
 use super::config::{SOURCE_COPY, replaces_its_source, state_file};
+use super::first_weights::FirstWeights;
 use super::trainer::Trainer;
 use crate::cluster::Outcome;
 use crate::error::{Error, Result};
-use crate::model::WarmStart;
+use crate::store::Piece;
 
 impl Trainer<'_> {
     pub(super) async fn warm_start(&mut self) -> Outcome<()> {
-        let path = state_file(&self.job.options).filter(|_| self.id == 0);
-        let path = path
-            .ok_or_else(|| Error::failure("trainer 0 has --init-from, and it is missing; start it again"))?;
-        let mut state = WarmStart::open(&path, &self.job.spec)?;
-        while let Some(piece) = state.next()? {
-            self.client.upload(&piece).await?;
+        if self.id != 0 {
+            let message = "trainer 0 has --init-from or --load-table, and it is missing; start it again";
+            return Err(Error::failure(message).into());
         }
-        log::info!("{}", state.describe());
-        state.warnings(&self.job.graph)?.iter().for_each(|warning| log::warn!("--init-from: {warning}"));
+        let job = self.job;
+        let (FirstWeights { state, tables }, mut step) =
+            (FirstWeights::open(&job.options, job.input.max_bad_rows, &job.graph, &job.spec)?, 0);
+        if let Some(mut state) = state {
+            while let Some(piece) = state.next()? {
+                step = piece.step;
+                self.client.upload(&piece).await?;
+            }
+            log::info!("{}", state.describe());
+            state.warnings(&job.graph)?.iter().for_each(|warning| log::warn!("--init-from: {warning}"));
+        }
+        for table in &tables {
+            let mut rows = table.open(&self.team)?;
+            while let Some(block) = rows.next()? {
+                self.client.upload(&Piece { step, block }).await?;
+            }
+            log::info!("--load-table: loaded {} lines into table {:?}", rows.lines, table.table());
+        }
         Ok(())
     }
 

@@ -38,5 +38,6 @@ mod stopping;
 mod streaming;
 mod threads;
 mod topk;
+mod transfer;
 mod warm_start;
 mod watching;

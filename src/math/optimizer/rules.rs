@@ -36,9 +36,16 @@ wire::record! {
 }
 
 impl Optimizer {
+    /// For weights that do not learn. It has no state.
+    pub(crate) const FROZEN: Self = Self::plain(Rule::Sgd, 0.0);
+
     /// With no penalty and no bound.
     pub(crate) const fn plain(rule: Rule, lr: f32) -> Self {
         Self { rule, lr, l2: 0.0, clip: None }
+    }
+
+    pub(crate) fn is_frozen(&self) -> bool {
+        *self == Self::FROZEN
     }
 
     /// The name that files give its state.

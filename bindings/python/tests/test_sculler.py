@@ -153,6 +153,15 @@ def test_train_guesses_a_net_and_shows_its_progress(tmp_path, capsys):
     assert "user" not in model.columns and model.predict(FRAME).shape == (400,)
 
 
+def test_topk_gives_each_user_the_unseen_items_of_its_group(tmp_path):
+    pairs = [(user, item) for user in range(60) for item in range(user % 3, 36, 3)]
+    log = pd.DataFrame([pair for at, pair in enumerate(pairs) if at % 11], columns=["user", "item"])
+    sculler.train(log, preset="two-tower", out=tmp_path)
+    found = sculler.topk(tmp_path, [{"user": 0}, {"user": 1}], log, "item", k=1, keep="user", exclude=log)
+    assert found[0][:2] in [("0", "0"), ("0", "33")] and found[1][:2] == ("1", "31")
+    assert len(found) == 2 and isinstance(found[0][2], float)
+
+
 def test_ctrl_c_stops_the_run_with_a_checkpoint(tmp_path):
     FRAME.to_csv(tmp_path / "rows.csv", index=False)
     (tmp_path / "net").write_text(NET)

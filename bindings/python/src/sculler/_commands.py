@@ -1,4 +1,4 @@
-"""`train` and `eval`, which run the command."""
+"""`train`, `eval` and `topk`, which run the command."""
 
 import json
 import os
@@ -19,20 +19,38 @@ def train(data: Any, **flags: Any) -> dict[str, Any]:
     """Runs `sculler train`, and gives its JSON summary.
 
     `data`, `test_data` and `valid_data` are each a path, a list of paths, a frame or a list of dicts.
-    Each keyword is a flag: `batch_size=500`, `fresh=True`, `ignore=["a", "b"]`.
+    Each keyword is a flag: `batch_size=500`, `fresh=True`, `ignore=["a", "b"]`, `load_table={"a": path}`.
     After Ctrl-C the run saves a checkpoint, and the same call resumes it.
     """
-    return _run("train", {"train_data": data, **flags})
+    return _summary("train", {"train_data": data, **flags})
 
 
 def eval(model: str | os.PathLike[str], data: Any, **flags: Any) -> dict[str, Any]:
     """Runs `sculler eval`, and gives the loss and the metrics. `data` and the keywords are as for `train`."""
-    return _run("eval", {"model": model, "data": data, **flags})
+    return _summary("eval", {"model": model, "data": data, **flags})
 
 
-def _run(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
+def topk(
+    model: str | os.PathLike[str], data: Any, items: Any, id: str, **flags: Any
+) -> list[tuple[Any, ...]]:
+    """Runs `sculler topk`, and gives a tuple for each line: the kept cells and the item's id as text, then the score.
+
+    `data`, `items` and `exclude` are each as the `data` of `train`, and the keywords are flags: `k=10`, `keep="user"`.
+    """
+    lines = _run(["topk"], {"model": model, "data": data, "items": items, "id": id, **flags})
+    rows = (line.decode(errors="replace").split("\t") for line in lines)
+    return [(*cells, float(score)) for *cells, score in rows]
+
+
+def _summary(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
+    lines = _run([command, "--json"], flags)
+    # A server, or a trainer other than the first, may have no summary.
+    return json.loads(lines[-1]) if lines else {}
+
+
+def _run(command: list[str], flags: Mapping[str, Any]) -> list[bytes]:
     with tempfile.TemporaryDirectory(prefix="sculler-") as folder, tempfile.TemporaryFile() as output:
-        words = [str(COMMAND), command, "--json"]
+        words = [str(COMMAND), *command]
         for name, value in flags.items():
             words += _words(name, value, Path(folder))
         # In a session of its own it gets a terminal's Ctrl-C only from here, and so only once.
@@ -48,11 +66,9 @@ def _run(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
         with process:
             message = _watch(process)
         if process.returncode != 0:
-            raise Error(message or f"sculler {command} ended with status {process.returncode}")
+            raise Error(message or f"sculler {command[0]} ended with status {process.returncode}")
         output.seek(0)
-        lines = output.read().splitlines()
-        # A server, or a trainer other than the first, may have no summary.
-        return json.loads(lines[-1]) if lines else {}
+        return output.read().splitlines()
 
 
 def _words(name: str, value: Any, folder: Path) -> Iterator[str]:
@@ -62,7 +78,10 @@ def _words(name: str, value: Any, folder: Path) -> Iterator[str]:
         return
     if value is True:
         yield flag
-    elif name != "data" and not name.endswith("_data"):
+    elif isinstance(value, Mapping) and name == "load_table":
+        for table, path in value.items():
+            yield from (flag, f"{table}={os.fspath(path)}")
+    elif name not in ("data", "items", "exclude") and not name.endswith("_data"):
         yield from (flag, ",".join(map(str, value)) if is_list else str(value))
     elif all(isinstance(path, str | os.PathLike) for path in (value if is_list else [value])):
         for path in value if is_list else [value]:

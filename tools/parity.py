@@ -53,7 +53,9 @@ def compare(name: str, job: Job, sculler: Path, folder: Path) -> dict[str, objec
     first = train(text, 0, "first").weights
     net.weights |= {tensor: weights for tensor, weights in first.items() if tensor not in net.places}
     # Frequencies are counted even then.
-    net.weights |= {name: torch.zeros_like(net.weights[name]) for name in net.places if name.endswith(".frequency")}
+    net.weights |= {
+        name: torch.zeros_like(net.weights[name]) for name in net.places if name.endswith(".frequency")
+    }
 
     optimizer, losses = job.optimizer(net.weights.values()), []
     for start in range(0, len(lines), job.batch_size):

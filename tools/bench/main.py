@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import chart
+import topk
 from comparisons import ROWS, Bench, Comparison
 from jobs import Result, Sculler
 from peers import Peers
@@ -95,7 +96,10 @@ def main() -> None:
     (folder / "ctr-dnn.sculler").unlink(missing_ok=True)
     binary, release = args.sculler.resolve(), (args.release or build_release(folder)).resolve()
     bench = Bench(Sculler(binary, folder), Sculler(release, folder), Peers(args.drivers.resolve(), folder))
-    known = {comparison.name: comparison for comparison in bench.comparisons()}
+    known = {
+        comparison.name: comparison
+        for comparison in [*bench.comparisons(), topk.comparison(bench.sculler, bench.peers)]
+    }
     # These print their own reports, and need root for their network namespaces.
     drivers = {
         "server-cpu": ["server_cpu.py", binary, release],

@@ -11,6 +11,7 @@ from jobs import Process, Result
 
 PINS = {
     "jax": ["jax==0.10.2"],
+    "faiss": ["faiss-cpu==1.16.1", "numpy==2.4.6"],
     "vw": ["vowpalwabbit==9.11.9", "numpy==2.4.6"],
     "fluid": ["--only-binary", "opencv-python", "paddlepaddle==1.8.5", "protobuf==3.20.3"],
 }

@@ -33,9 +33,9 @@ def eval(model: str | os.PathLike[str], data: Any, **flags: Any) -> dict[str, An
 def topk(
     model: str | os.PathLike[str], data: Any, items: Any, id: str, **flags: Any
 ) -> list[tuple[Any, ...]]:
-    """Runs `sculler topk`, and gives a tuple for each line: the kept cells and the item's id as text, then the score.
+    """Runs `sculler topk`, and gives a tuple for each line: the kept cells and the id, then the score.
 
-    `data`, `items` and `exclude` are each as the `data` of `train`, and the keywords are flags: `k=10`, `keep="user"`.
+    `data`, `items` and `exclude` are each as for `train`. The keywords are flags: `k=10`, `keep="user"`.
     """
     lines = _run(["topk"], {"model": model, "data": data, "items": items, "id": id, **flags})
     rows = (line.decode(errors="replace").split("\t") for line in lines)

@@ -18,6 +18,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 MASK, GOLDEN = 2**64 - 1, 0x9E3779B97F4A7C15
+MODEL, STATE = 1, 2
+TENSOR, TABLE = 0, 1
+F32, INT8 = 0, 2
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "\\n", "?"}
 
 
@@ -53,6 +56,7 @@ def text(source: BinaryIO) -> str:
 
 
 def sections(file: BinaryIO) -> Iterator[BinaryIO]:
+    """The preamble, and then each section."""
     crc = 0
 
     def checked(size: int) -> BinaryIO:
@@ -63,11 +67,22 @@ def sections(file: BinaryIO) -> Iterator[BinaryIO]:
             sys.exit("the file is damaged, or is not sculler's")
         return BytesIO(data)
 
-    preamble = checked(16)
-    if (preamble.read(8), integer(preamble, 4)) != (b"\x89SCULLER", 1) or integer(preamble, 4) not in (1, 2):
-        sys.exit("this is not a model or state file of version 1")
+    yield checked(16)
     while length := integer(checked(4), 4):
         yield checked(length)
+
+
+def paged_rows(block: BinaryIO, dim: int, encoding: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The keys and rows of each page. The section's checksum has covered them, so the index goes unread."""
+    fields: list[Any] = [("items", ["<f4", "<f2", "i1"][encoding], (dim,))]
+    row = np.dtype([("scale", "<f4"), *fields] if encoding == INT8 else fields)
+    count, page_rows = integer(block, 4), min(max(4096 // (8 + row.itemsize), 1), 64)
+    starts = range(0, count, page_rows)
+    block.read(12 * len(starts))
+    for size in (min(page_rows, count - start) for start in starts):
+        keys = np.frombuffer(block.read(8 * size), "<u8")
+        rows = np.frombuffer(block.read(row.itemsize * size), row)
+        yield keys, rows["items"].astype("f4") * (rows["scale"][:, None] if encoding == INT8 else 1)
 
 
 @dataclass
@@ -109,23 +124,40 @@ class Model:
     def __init__(self, path: str) -> None:
         with open(path, "rb") as file:
             blocks = sections(file)
-            head = next(blocks)
+            preamble = next(blocks)
+            magic, version, kind = preamble.read(8), integer(preamble, 4), integer(preamble, 4)
+            if magic != b"\x89SCULLER" or version not in (1, 2) or kind not in (MODEL, STATE):
+                sys.exit("this is not a model or state file of version 1 or 2")
+            is_paged, head = (version, kind) == (2, MODEL), next(blocks)
             self.step, self.calls = integer(head, 8), parse_net(text(head))
             arrays = []
             for _ in range(integer(head, 4)):
                 arrays.append((text(head), integer(head, 1), items(head, "<u8").tolist()))
                 text(head), integer(head, 8), integer(head, 1)
+            _extra = items(head, "u1")
+            encodings = items(head, "u1").tolist() if is_paged else [F32] * len(arrays)
             keys, weights = ([[np.empty(0, dtype)] for _ in arrays] for dtype in ("<u8", "<f4"))
             for block in blocks:
-                array, _start = integer(block, 8), integer(block, 8)
-                keys[array].append(items(block, "<u8"))
-                weights[array].append(items(block, "<f4"))
+                if (array := integer(block, 8)) == MASK:
+                    continue  # The directory.
+                _, role, shape = arrays[array]
+                if is_paged and role == TABLE:
+                    for page_keys, rows in paged_rows(block, shape[0], encodings[array]):
+                        keys[array].append(page_keys)
+                        weights[array].append(rows.ravel())
+                elif encodings[array] == INT8:
+                    scales = items(block, "<f4")
+                    weights[array].append((items(block, "i1").reshape(shape) * scales).ravel())
+                else:
+                    _start = integer(block, 8)
+                    keys[array].append(items(block, "<u8"))
+                    weights[array].append(items(block, "<f4"))
         self.tensors: dict[str, np.ndarray] = {}
         self.tables: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         for (name, role, shape), key_runs, runs in zip(arrays, keys, weights, strict=True):
-            if role == 0:
+            if role == TENSOR:
                 self.tensors[name] = np.concatenate(runs).reshape(shape)
-            elif role == 1:
+            elif role == TABLE:
                 self.tables[name] = np.concatenate(key_runs), np.concatenate(runs).reshape(-1, *shape)
 
     def score(self, line: str) -> list[np.ndarray]:

@@ -6,7 +6,9 @@ use std::io::{self, Read, Write};
 use wire::Codec;
 
 use super::block::{Array, ArrayRole, Block};
-use super::sections::{FileKind, SectionReader, SectionWriter, damaged};
+use super::encoding::Encoding;
+use super::model_blocks::ModelBlocks;
+use super::sections::{FileKind, Position, SectionReader, SectionWriter, damaged};
 use crate::error::Result;
 
 wire::record! {
@@ -83,15 +85,35 @@ pub(crate) struct ArrayWriter<W> {
     /// The unfinished block of the current array, and that of its deletions.
     pending: [Block; 2],
     bytes: Vec<u8>,
+    /// None in a file that can only be read in order.
+    model_blocks: Option<ModelBlocks>,
 }
 
 impl<W: Write> ArrayWriter<W> {
+    /// A file that can only be read in order. As a model, it is one of version 1.
     pub fn new(out: W, kind: FileKind, head: Head) -> io::Result<Self> {
-        let mut sections = SectionWriter::new(out, kind)?;
-        let bytes = head.to_bytes();
+        let version = if kind == FileKind::Delta { 2 } else { 1 };
+        Self::begin(SectionWriter::new(out, kind, version)?, kind, head, None)
+    }
+
+    /// A model whose tables can be searched in place. Each array has an encoding.
+    pub fn model(out: W, head: Head, encodings: Vec<Encoding>) -> io::Result<Self> {
+        let blocks = ModelBlocks::new(&head.arrays, encodings);
+        let blocks = blocks.ok_or_else(|| io::Error::other("the encodings do not fit the arrays"))?;
+        Self::begin(SectionWriter::new(out, FileKind::Model, 2)?, FileKind::Model, head, Some(blocks))
+    }
+
+    fn begin(
+        mut sections: SectionWriter<W>,
+        kind: FileKind,
+        head: Head,
+        model_blocks: Option<ModelBlocks>,
+    ) -> io::Result<Self> {
+        let mut bytes = head.to_bytes();
+        model_blocks.iter().for_each(|blocks| blocks.encodings.put(&mut bytes));
         sections.put(&bytes)?;
         let order = BlockOrder::new(kind, &head.arrays);
-        Ok(Self { sections, arrays: head.arrays, order, pending: Default::default(), bytes })
+        Ok(Self { sections, arrays: head.arrays, order, pending: Default::default(), bytes, model_blocks })
     }
 
     pub fn arrays(&self) -> &[Array] {
@@ -104,8 +126,11 @@ impl<W: Write> ArrayWriter<W> {
             return Ok(());
         }
         self.order.accept(&self.arrays, block).map_err(io::Error::other)?;
-        let array = &self.arrays[block.array];
-        let (full, role) = (array.items_per_block(), array.role);
+        let role = self.arrays[block.array].role;
+        let full = match &self.model_blocks {
+            Some(blocks) => blocks.items_per_block(&self.arrays, block.array),
+            None => self.arrays[block.array].items_per_block(),
+        };
         let slot = usize::from(role == ArrayRole::Deletions);
         for (other, owner) in [0, 1].map(|other| (other, self.order.latest_array + other)) {
             if self.pending[other].array != owner {
@@ -133,6 +158,9 @@ impl<W: Write> ArrayWriter<W> {
         self.order.finish(&self.arrays).map_err(io::Error::other)?;
         self.flush(0)?;
         self.flush(1)?;
+        if let Some(blocks) = &mut self.model_blocks {
+            self.sections.put(&blocks.directory(self.sections.position()).to_bytes())?;
+        }
         self.sections.finish()
     }
 
@@ -141,8 +169,12 @@ impl<W: Write> ArrayWriter<W> {
             return Ok(());
         }
         self.bytes.clear();
-        self.pending[slot].put(&mut self.bytes);
-        self.pending[slot].clear();
+        let (block, at) = (&mut self.pending[slot], self.sections.position());
+        match &mut self.model_blocks {
+            Some(blocks) => blocks.encode(&self.arrays[block.array], block, at, &mut self.bytes)?,
+            None => block.put(&mut self.bytes),
+        }
+        block.clear();
         self.sections.put(&self.bytes)
     }
 }
@@ -152,16 +184,30 @@ pub(crate) struct ArrayReader<R> {
     sections: SectionReader<R>,
     head: Head,
     order: BlockOrder,
+    /// None in a file that can only be read in order.
+    model_blocks: Option<ModelBlocks>,
 }
 
 impl<R: Read> ArrayReader<R> {
     pub fn new(input: R, kinds: &[FileKind]) -> Result<Self> {
         let mut sections = SectionReader::new(input)?;
         sections.kind().expect(kinds)?;
-        let head = Head::from_bytes(sections.next()?.unwrap_or_default())
-            .map_err(|fault| damaged(format!("in its head, {fault}")))?;
-        check_arrays(sections.kind(), &head.arrays)?;
-        Ok(Self { order: BlockOrder::new(sections.kind(), &head.arrays), sections, head })
+        let (kind, version) = (sections.kind(), sections.version());
+        let bytes = sections.next()?.unwrap_or_default();
+        let parsed = match (kind, version) {
+            (FileKind::Model, 2..) => {
+                Codec::from_bytes(bytes).map(|(head, encodings)| (head, Some(encodings)))
+            }
+            _ => Head::from_bytes(bytes).map(|head| (head, None)),
+        };
+        let (head, encodings) = parsed.map_err(|fault| damaged(format!("in its head, {fault}")))?;
+        check_arrays(kind, &head.arrays)?;
+        let blocks = |encodings| {
+            ModelBlocks::new(&head.arrays, encodings)
+                .ok_or_else(|| damaged("its encodings do not fit its arrays"))
+        };
+        let model_blocks = encodings.map(blocks).transpose()?;
+        Ok(Self { order: BlockOrder::new(kind, &head.arrays), sections, head, model_blocks })
     }
 
     pub fn kind(&self) -> FileKind {
@@ -172,12 +218,40 @@ impl<R: Read> ArrayReader<R> {
         &self.head
     }
 
+    /// Whether its tables can be searched in place.
+    pub fn is_searchable(&self) -> bool {
+        self.model_blocks.is_some()
+    }
+
+    /// How the file holds an array's weights. Blocks come decoded.
+    pub fn encoding(&self, array: usize) -> Encoding {
+        self.model_blocks.as_ref().map_or(Encoding::F32, |blocks| blocks.encodings[array])
+    }
+
+    pub(super) fn position(&self) -> Position {
+        self.sections.position()
+    }
+
+    /// Whether every weight of every tensor has been read.
+    pub fn is_past_tensors(&self) -> bool {
+        self.order.finish(&self.head.arrays).is_ok()
+    }
+
     /// `None` only once the whole file has proved sound.
     pub fn next(&mut self) -> Result<Option<Block>> {
+        let at = self.sections.position();
         let Some(bytes) = self.sections.next()? else {
+            if self.model_blocks.as_ref().is_some_and(|blocks| !blocks.has_met_directory()) {
+                return Err(damaged("it has no directory"));
+            }
             return self.order.finish(&self.head.arrays).map(|()| None).map_err(damaged);
         };
-        let block = Block::from_bytes(bytes).map_err(|fault| damaged(format!("in a block, {fault}")))?;
+        let block = match &mut self.model_blocks {
+            Some(blocks) => blocks.decode(&self.head.arrays, bytes, at)?,
+            None => Some(Block::from_bytes(bytes).map_err(|fault| damaged(format!("in a block, {fault}")))?),
+        };
+        // After the directory comes the end mark.
+        let Some(block) = block else { return self.next() };
         self.order.accept(&self.head.arrays, &block).map_err(damaged)?;
         Ok(Some(block))
     }

@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 
 /// The first byte is not text, so no data file is taken for a model.
 const MAGIC: [u8; 8] = *b"\x89SCULLER";
-pub(crate) const VERSION: u32 = 1;
+/// The highest. A file has the lowest version that can hold it.
+pub(super) const VERSION: u32 = 2;
 pub(super) const MAX_SECTION_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,16 +88,54 @@ fn continued(checksum: u32, bytes: &[u8]) -> u32 {
     hasher.finalize()
 }
 
+/// Where the next section goes.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    /// Of its first byte, after its length.
+    pub offset: u64,
+    /// The last one before its length.
+    pub checksum: u32,
+}
+
+/// A section's length with its checksum. The end mark is one too.
+const LENGTH_BYTES: usize = 8;
+
+/// The last section of a whole file, verified. That section must end in its own offset.
+pub(super) fn last_section(file: &[u8]) -> Result<&[u8]> {
+    let find = || {
+        let (before, after) = file.split_last_chunk::<{ 4 + LENGTH_BYTES }>()?;
+        let offset = usize::try_from(u64::from_le_bytes(*before.last_chunk()?)).ok()?;
+        let (before, section) =
+            before.split_at_checked(offset).filter(|(_, it)| it.len() <= MAX_SECTION_BYTES)?;
+        let before = before.last_chunk::<{ 4 + LENGTH_BYTES }>()?;
+        let mut checksum = word(before);
+        let mut matches = |bytes: &[u8], stored: &[u8]| {
+            checksum = continued(checksum, bytes);
+            checksum == word(stored)
+        };
+        let is_sound = matches(&before[4..8], &before[8..]) && matches(section, after);
+        let is_last = word(&after[4..]) == 0 && matches(&after[4..8], &after[8..]);
+        (is_sound && is_last && word(&before[4..]) as usize == section.len()).then_some(section)
+    };
+    find().ok_or_else(|| damaged("it is cut short, or its last bytes do not match their checksum"))
+}
+
 pub(super) struct SectionWriter<W> {
     out: W,
     checksum: u32,
+    /// How many bytes have been written.
+    offset: u64,
 }
 
 impl<W: Write> SectionWriter<W> {
-    pub fn new(out: W, kind: FileKind) -> io::Result<Self> {
-        let mut writer = Self { out, checksum: 0 };
-        writer.checked(&(MAGIC, (VERSION, kind as u32)).to_bytes())?;
+    pub fn new(out: W, kind: FileKind, version: u32) -> io::Result<Self> {
+        let mut writer = Self { out, checksum: 0, offset: 0 };
+        writer.checked(&(MAGIC, (version, kind as u32)).to_bytes())?;
         Ok(writer)
+    }
+
+    pub fn position(&self) -> Position {
+        Position { offset: self.offset + LENGTH_BYTES as u64, checksum: self.checksum }
     }
 
     pub fn put(&mut self, section: &[u8]) -> io::Result<()> {
@@ -116,6 +155,7 @@ impl<W: Write> SectionWriter<W> {
 
     fn checked(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.checksum = continued(self.checksum, bytes);
+        self.offset += bytes.len() as u64 + 4;
         self.out.write_all(bytes)?;
         self.out.write_all(&self.checksum.to_le_bytes())
     }
@@ -124,6 +164,7 @@ impl<W: Write> SectionWriter<W> {
 pub(super) struct SectionReader<R> {
     input: R,
     kind: FileKind,
+    version: u32,
     checksum: u32,
     /// How many bytes have been verified.
     offset: u64,
@@ -133,8 +174,15 @@ pub(super) struct SectionReader<R> {
 
 impl<R: Read> SectionReader<R> {
     pub fn new(input: R) -> Result<Self> {
-        let mut reader =
-            Self { input, kind: FileKind::Record, checksum: 0, offset: 0, buffer: Vec::new(), ended: false };
+        let mut reader = Self {
+            input,
+            kind: FileKind::Record,
+            version: 0,
+            checksum: 0,
+            offset: 0,
+            buffer: Vec::new(),
+            ended: false,
+        };
         let preamble = reader.checked(16).map(|bytes| (word(&bytes[8..]), word(&bytes[12..])));
         if reader.buffer.iter().zip(MAGIC).any(|(&found, magic)| found != magic) {
             return Err(Error::input(
@@ -150,7 +198,16 @@ impl<R: Read> SectionReader<R> {
         }
         let known = FileKind::ALL.into_iter().find(|&known| version > 0 && known as u32 == kind);
         reader.kind = known.ok_or_else(|| damaged(format!("version {version} has no kind {kind}")))?;
+        reader.version = version;
         Ok(reader)
+    }
+
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    pub fn position(&self) -> Position {
+        Position { offset: self.offset + LENGTH_BYTES as u64, checksum: self.checksum }
     }
 
     pub fn kind(&self) -> FileKind {

@@ -28,7 +28,7 @@ fn written(blocks: &[Block]) -> Vec<u8> {
 
 /// Sound checksums around sections that need not be sound.
 fn sealed(sections: &[Vec<u8>]) -> Vec<u8> {
-    let mut writer = SectionWriter::new(Vec::new(), FileKind::Model).unwrap();
+    let mut writer = SectionWriter::new(Vec::new(), FileKind::Model, 1).unwrap();
     sections.iter().for_each(|section| writer.put(section).unwrap());
     writer.finish().unwrap()
 }
@@ -82,7 +82,7 @@ fn a_newer_version_and_a_huge_length_are_refused_by_name() {
         let checksum = |bytes: &[u8]| crc32fast::hash(bytes).to_le_bytes();
         [&preamble[..], &checksum(&preamble), &len.to_le_bytes(), &checksum(&both)].concat()
     };
-    refused(&start(2, 1), "a newer sculler wrote this file, in format version 2");
+    refused(&start(3, 1), "a newer sculler wrote this file, in format version 3");
     refused(&start(1, u32::MAX), "claims 4294967295 bytes");
     refused(b"label\tI1\n", "not a file that sculler wrote");
 }

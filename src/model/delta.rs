@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use wire::Codec;
 
 use super::pruned::Pruned;
-use super::reader::{ModelReader, places_among, unwritable};
+use super::reader::{ModelReader, delta_arrays, places_among, unwritable};
 use crate::error::{Error, Result};
-use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, damaged};
+use crate::file::{self, Array, Block, Encoding, FileKind, Fingerprint, Head, damaged};
 use crate::net::Graph;
 use crate::os::AtomicFile;
 
@@ -23,10 +23,24 @@ wire::record! {
     }
 }
 
+/// The result of a delta that was made without the whole model. That model goes by the delta's own fingerprint.
+const NO_FILE: Fingerprint = Fingerprint { bytes: 0, checksum: 0 };
+
 impl Lineage {
     pub fn of(delta: &ModelReader) -> Result<Self> {
-        Self::from_bytes(&delta.head().extra)
-            .map_err(|_| delta.locate(damaged("it does not name its parent")))
+        let stored: Self = (wire::Reader::new(&delta.head().extra).take())
+            .map_err(|_| delta.locate(damaged("it does not name its parent")))?;
+        Ok(if stored.result == NO_FILE { Self { result: delta.fingerprint, ..stored } } else { stored })
+    }
+
+    /// For a delta from the servers, which builds on a model file or on what another delta gives.
+    pub fn after(parent: &Path) -> Result<Self> {
+        let reader = ModelReader::open(parent, &[FileKind::Model, FileKind::Delta])?;
+        let parent = match reader.kind() {
+            FileKind::Delta => Self::of(&reader)?.result,
+            _ => reader.fingerprint,
+        };
+        Ok(Self { parent_step: reader.head().step, parent, result: NO_FILE })
     }
 }
 
@@ -54,7 +68,7 @@ pub(crate) fn write_delta(old: &Path, new: &Path, out: &Path) -> Result<String> 
     let (old, new) = (open(old)?, open(new)?);
     check_parent(&old, new.head())?;
     let (graph, result) = (new.graph()?, new.fingerprint);
-    write(old, Pruned::new(new, &graph), result, out)
+    write(old, Pruned::new(new, &graph, Encoding::F32), result, out)
 }
 
 pub(super) fn check_parent(old: &ModelReader, new: &Head) -> Result<()> {
@@ -74,13 +88,7 @@ pub(super) fn check_parent(old: &ModelReader, new: &Head) -> Result<()> {
 /// `old` must have passed `check_parent`.
 pub(super) fn write(old: ModelReader, mut new: Pruned, result: Fingerprint, out: &Path) -> Result<String> {
     let lineage = Lineage { parent_step: old.head().step, parent: old.fingerprint, result };
-    let mut arrays = Vec::new();
-    for array in &new.head.arrays {
-        arrays.push(array.clone());
-        arrays.extend(
-            (array.role == ArrayRole::Table).then(|| Array::bare(&array.name, ArrayRole::Deletions, &[])),
-        );
-    }
+    let arrays = delta_arrays(&new.head.arrays);
     let places = places_among(&new.head.arrays, &arrays).into_iter().flatten().collect();
     let head = Head { arrays, extra: lineage.to_bytes(), ..new.head.clone() };
     let writer =

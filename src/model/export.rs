@@ -1,5 +1,7 @@
 //! Writes the model that a run's state holds, pruned to some targets, or its delta against an older one.
 
+use std::ffi::OsString;
+use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -7,7 +9,7 @@ use super::delta;
 use super::pruned::Pruned;
 use super::reader::{MODEL_FILE, ModelReader, unwritable};
 use crate::error::{Error, Result};
-use crate::file::{FileKind, Fingerprint};
+use crate::file::{Encoding, FileKind, Fingerprint};
 use crate::os::AtomicFile;
 
 /// With neither feeds nor targets, the model is the run's own `model.sculler`. Returns notes for the user.
@@ -17,6 +19,7 @@ pub(crate) fn export(
     feeds: Option<&[String]>,
     targets: &[String],
     since: Option<&Path>,
+    quantize: Encoding,
 ) -> Result<Vec<String>> {
     refuse_other_format(out)?;
     let reader = ModelReader::open_run(from)?;
@@ -27,7 +30,7 @@ pub(crate) fn export(
         (None, []) => (whole.for_model(), Vec::new()),
         _ => whole.for_targets(targets, feeds)?,
     };
-    let mut model = Pruned::new(reader, &graph);
+    let mut model = Pruned::new(reader, &graph, quantize);
     let made = out.parent().map_or(Ok(()), crate::os::create_folders);
     made.map_err(|error| {
         Error::input(format!("cannot write {}: {error}; choose another --out", out.display()))
@@ -41,10 +44,23 @@ pub(crate) fn export(
         Some(since) => {
             let old = ModelReader::open(since, &[FileKind::Model])?;
             delta::check_parent(&old, &model.head)?;
-            // A delta begins with the fingerprint of the model that it gives, which takes a pass to learn.
-            let sink = FingerprintSink(Fingerprint { bytes: 0, checksum: 0 });
-            let result = Pruned::new(model.reader.reopen()?, &graph).write(sink, out)?.0;
-            notes.push(delta::write(old, model, result, out)?);
+            check_quantized_alike(&old, &model)?;
+            if quantize == Encoding::F32 {
+                // A delta begins with the fingerprint of the model that it gives, which takes a pass to learn.
+                let mut again = Pruned::new(model.reader.reopen()?, &graph, quantize);
+                // The next delta will name that run's own file as its parent.
+                if !old.is_searchable()
+                    && feeds.is_none()
+                    && targets.is_empty()
+                    && has_model_of_version_1(from)
+                {
+                    again.encodings = None;
+                }
+                let result = again.write(FingerprintSink(Fingerprint { bytes: 0, checksum: 0 }), out)?.0;
+                notes.push(delta::write(old, model, result, out)?);
+            } else {
+                notes.push(write_quantized_delta(since, model, out)?);
+            }
             if out.extension().is_none_or(|ending| ending != "sculler") {
                 let note = "in a folder of models, it is found only under a name that ends in .sculler";
                 notes.push(note.into());
@@ -52,6 +68,31 @@ pub(crate) fn export(
         }
     }
     Ok(notes)
+}
+
+fn check_quantized_alike(old: &ModelReader, new: &Pruned) -> Result<()> {
+    if new.encodings == Some(old.encodings()) {
+        return Ok(());
+    }
+    let message = "a delta needs a model that is quantized alike. Give the --quantize that this one was \
+                   exported with, if any, or export a whole model";
+    Err(old.locate(Error::input(message)))
+}
+
+fn has_model_of_version_1(from: &Path) -> bool {
+    let model = if from.is_dir() { from.join(MODEL_FILE) } else { from.into() };
+    ModelReader::open(&model, &[FileKind::Model]).is_ok_and(|model| !model.is_searchable())
+}
+
+/// The delta holds what the quantized model's weights stand for, so that model is written first, under a hidden name.
+fn write_quantized_delta(old: &Path, mut model: Pruned, out: &Path) -> Result<String> {
+    let name = [".".as_ref(), out.file_name().unwrap_or_default(), ".whole".as_ref()];
+    let whole = out.with_file_name(OsString::from_iter(name));
+    let draft = AtomicFile::create(&whole).map_err(unwritable(out))?;
+    model.write(draft, out)?.commit().map_err(unwritable(out))?;
+    let note = delta::write_delta(old, &whole, out);
+    let _ = fs::remove_file(whole);
+    note
 }
 
 /// A name such as `model.onnx` asks for what would not be in the file.

@@ -9,12 +9,13 @@ use super::delta::Lineage;
 use super::dump::dump;
 use super::reader::{self, MODEL_FILE, ModelReader};
 use crate::error::Result;
-use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, VERSION, damaged};
+use crate::file::{self, Array, ArrayRole, Block, Encoding, FileKind, Fingerprint, Head, damaged};
 use crate::store::{Partition, size_text};
 
 /// What `inspect` found. It has a form for people and one in JSON.
 pub(crate) struct Description {
     kind: FileKind,
+    version: u32,
     fingerprint: Fingerprint,
     /// None for a commit record.
     contents: Option<Contents>,
@@ -31,6 +32,7 @@ struct Contents {
 
 #[derive(Clone, Default)]
 struct ArrayStats {
+    encoding: Encoding,
     items: usize,
     weights: usize,
     squares: f64,
@@ -43,10 +45,10 @@ pub(crate) fn inspect(path: &Path, dump_to: Option<&Path>) -> Result<Description
     let of_run = Some(path.join(MODEL_FILE)).filter(|model| model.exists());
     let path = of_run.as_deref().unwrap_or(path);
     let (mut input, fingerprint) = reader::open(path)?;
-    let kind = file::kind_of(&mut input).map_err(|error| error.at(path.display()))?;
+    let (kind, version) = file::kind_and_version(&mut input).map_err(|error| error.at(path.display()))?;
     if kind == FileKind::Record {
         file::read_record(&mut reader::open(path)?.0).map_err(|error| error.at(path.display()))?;
-        return Ok(Description { kind, fingerprint, contents: None });
+        return Ok(Description { kind, version, fingerprint, contents: None });
     }
     let mut reader = ModelReader::open(path, &[kind])?;
     let head = reader.head().clone();
@@ -57,7 +59,11 @@ pub(crate) fn inspect(path: &Path, dump_to: Option<&Path>) -> Result<Description
         (reader.graph()?.outputs(), None)
     };
     let lineage = (kind == FileKind::Delta).then(|| Lineage::of(&reader)).transpose()?;
-    let mut stats = vec![ArrayStats::default(); head.arrays.len()];
+    let mut stats: Vec<_> = reader
+        .encodings()
+        .into_iter()
+        .map(|encoding| ArrayStats { encoding, ..ArrayStats::default() })
+        .collect();
     while let Some(block) = reader.next()? {
         stats[block.array].add(&block);
     }
@@ -68,7 +74,7 @@ pub(crate) fn inspect(path: &Path, dump_to: Option<&Path>) -> Result<Description
         }
     }
     let contents = Some(Contents { head, outputs, lineage, part, stats });
-    Ok(Description { kind, fingerprint: reader.fingerprint, contents })
+    Ok(Description { kind, version, fingerprint: reader.fingerprint, contents })
 }
 
 impl ArrayStats {
@@ -131,6 +137,7 @@ impl ParameterStats<'_> {
             object[word] = json!(stats.items);
         }
         object["weights"] = json!(stats.weights);
+        object["encoding"] = json!(stats.encoding.name());
         object["rms"] = json!(stats.rms());
         object["max_abs"] = json!(f64::from(stats.largest));
         object["optimizer"] = json!(Some(&array.optimizer).filter(|name| !name.is_empty()));
@@ -146,6 +153,9 @@ impl ParameterStats<'_> {
             ArrayRole::Tensor => array.shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x "),
             _ => format!("{} rows x {}", stats.items, array.dim()),
         };
+        if stats.encoding != Encoding::F32 {
+            size += &format!(" in {}", stats.encoding.name());
+        }
         if array.role == ArrayRole::Tensor && stats.items < array.tensor_len() {
             size += &format!(", {} here", stats.items);
         }
@@ -164,7 +174,7 @@ impl Description {
     pub fn json(&self) -> Value {
         let mut object = json!({
             "kind": self.kind.name(),
-            "version": VERSION,
+            "version": self.version,
             "bytes": self.fingerprint.bytes,
             "fingerprint": self.fingerprint.to_string(),
         });
@@ -192,10 +202,10 @@ impl Description {
 
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, size) = (self.kind.name(), size_text(self.fingerprint.bytes));
+        let (kind, version, size) = (self.kind.name(), self.version, size_text(self.fingerprint.bytes));
         write!(
             f,
-            "a sound {kind} file, format version {VERSION}, {size}\nfingerprint  {}",
+            "a sound {kind} file, format version {version}, {size}\nfingerprint  {}",
             self.fingerprint
         )?;
         let Some(contents) = &self.contents else { return Ok(()) };

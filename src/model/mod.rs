@@ -9,6 +9,7 @@ mod pruned;
 mod published;
 mod reader;
 mod table_text;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod warm_start;
@@ -20,10 +21,11 @@ pub(crate) use delta::{Delta, write_delta};
 pub(crate) use export::export;
 pub(crate) use inspect::inspect;
 pub(crate) use published::{FileVersion, ModelFiles, Published};
-pub(crate) use reader::{MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, fingerprint, stored_net};
+pub(crate) use reader::{MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, fingerprint, stored_net, verify};
 pub(crate) use table_text::TableText;
+pub(crate) use tables::Lookups;
 pub(crate) use warm_start::WarmStart;
 pub(crate) use weights::{Selection, Weights};
 pub(crate) use writer::ModelWriter;
 
-pub(crate) use crate::file::FileKind;
+pub(crate) use crate::file::{Encoding, FileKind};

@@ -144,11 +144,7 @@ impl ModelFiles {
 
 /// The model that a file holds or, as a delta, gives.
 fn result_of(path: &Path) -> Option<Fingerprint> {
-    let reader = ModelReader::open(path, &[FileKind::Model, FileKind::Delta]).ok()?;
-    match reader.kind() {
-        FileKind::Delta => Some(Lineage::of(&reader).ok()?.result),
-        _ => Some(reader.fingerprint),
-    }
+    Lineage::after(path).ok().map(|next| next.parent)
 }
 
 /// A folder that does not exist yet holds nothing. Hidden files are still being written.

@@ -4,10 +4,14 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::file::{self, Array, ArrayRole, Block, FileKind, Fingerprint, Head, damaged};
+use crate::file::{
+    self, Array, ArrayRole, Block, Encoding, FileKind, Fingerprint, Head, MappedTables, damaged,
+};
 use crate::net::Graph;
+use crate::os::{FileStamp, MappedFile};
 use crate::store::Spec;
 
 /// The files that a run leaves in its folder.
@@ -21,14 +25,20 @@ pub(super) const WHOLE: &[FileKind] = &[FileKind::Model, FileKind::State];
 pub(super) struct ModelReader {
     pub path: PathBuf,
     pub fingerprint: Fingerprint,
-    arrays: file::ArrayReader<BufReader<File>>,
+    arrays: file::ArrayReader<BufReader<Arc<File>>>,
+    file: Arc<File>,
+    /// From before any byte was read.
+    opened: FileStamp,
 }
 
 impl ModelReader {
     pub fn open(path: &Path, kinds: &[FileKind]) -> Result<Self> {
         let (input, fingerprint) = open(path)?;
-        let arrays = file::ArrayReader::new(input, kinds).map_err(|error| error.at(path.display()))?;
-        Ok(Self { path: path.to_owned(), fingerprint, arrays })
+        let file = Arc::new(input.into_inner());
+        let opened = FileStamp::of(&file);
+        let arrays = file::ArrayReader::new(BufReader::new(file.clone()), kinds);
+        let arrays = arrays.map_err(|error| error.at(path.display()))?;
+        Ok(Self { path: path.to_owned(), fingerprint, arrays, file, opened })
     }
 
     /// A state file, a model file, or the folder of a run.
@@ -60,6 +70,31 @@ impl ModelReader {
 
     pub fn head(&self) -> &Head {
         self.arrays.head()
+    }
+
+    /// Whether its tables can be searched in place, as in a model of version 2.
+    pub fn is_searchable(&self) -> bool {
+        self.arrays.is_searchable()
+    }
+
+    /// For each array, how the file holds its weights.
+    pub fn encodings(&self) -> Vec<Encoding> {
+        (0..self.head().arrays.len()).map(|array| self.arrays.encoding(array)).collect()
+    }
+
+    /// As `next`, but it stops before the first table.
+    pub fn next_of_tensors(&mut self) -> Result<Option<Block>> {
+        if self.arrays.is_past_tensors() { Ok(None) } else { self.next() }
+    }
+
+    /// Maps the tables of a searchable file whose tensors have just been read. None if the system cannot.
+    pub fn map_tables(&self) -> Result<Option<MappedTables>> {
+        let mapped = self.file.try_clone().and_then(MappedFile::new);
+        let mapped = mapped.inspect_err(|error| {
+            log::warn!("cannot map {}: {error}. It is read into memory instead", self.path.display())
+        });
+        let tables = mapped.ok().map(|mapped| MappedTables::new(mapped, self.opened, &self.arrays));
+        tables.transpose().map_err(|error| self.locate(error))
     }
 
     /// `None` only once the whole file has proved sound.
@@ -110,6 +145,19 @@ pub(super) fn model_arrays(graph: &Graph) -> Vec<Array> {
     weight_arrays(&graph.spec(0).arrays())
 }
 
+/// For each of `model_arrays`, its encoding in a model that is quantized to `wanted`.
+pub(super) fn model_encodings(graph: &Graph, wanted: Encoding) -> Vec<Encoding> {
+    model_arrays(graph).iter().map(|array| wanted.of_array(array)).collect()
+}
+
+/// The arrays of a delta between models that have these.
+pub(super) fn delta_arrays(model: &[Array]) -> Vec<Array> {
+    let deletions = |table: &Array| Array::bare(&table.name, ArrayRole::Deletions, &[]);
+    let both =
+        |array: &Array| [Some(array.clone()), (array.role == ArrayRole::Table).then(|| deletions(array))];
+    model.iter().flat_map(both).flatten().collect()
+}
+
 /// The arrays of a state file: all but the counters of tables that admit every id.
 pub(super) fn state_arrays(spec: &Spec) -> Vec<Array> {
     let counts_ids = |name: &str| spec.tables.iter().any(|table| table.counts_ids() && table.name == name);
@@ -118,7 +166,7 @@ pub(super) fn state_arrays(spec: &Spec) -> Vec<Array> {
     arrays
 }
 
-fn weight_arrays(arrays: &[Array]) -> Vec<Array> {
+pub(super) fn weight_arrays(arrays: &[Array]) -> Vec<Array> {
     let has_weights = |array: &&Array| matches!(array.role, ArrayRole::Tensor | ArrayRole::Table);
     arrays.iter().filter(has_weights).map(Array::stripped).collect()
 }
@@ -132,6 +180,13 @@ pub(super) fn places_among(arrays: &[Array], others: &[Array]) -> Vec<Option<usi
 /// The text of the net in a state file, a model file or the folder of a run.
 pub(crate) fn stored_net(path: impl AsRef<Path>) -> Result<String> {
     Ok(ModelReader::open_run(path.as_ref())?.head().net.clone())
+}
+
+/// Reads a model or state file to its last byte.
+pub(crate) fn verify(path: &Path) -> Result<()> {
+    let mut reader = ModelReader::open(path, WHOLE)?;
+    while reader.next()?.is_some() {}
+    Ok(())
 }
 
 /// A short text that tells such a file's contents from any other's. It reads only the file's two ends.

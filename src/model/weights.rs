@@ -1,15 +1,18 @@
-//! A model in memory, for scoring.
+//! A model that is open for scoring.
 
 use std::path::Path;
 
 use super::delta::Delta;
 use super::reader::{ModelReader, WHOLE, model_arrays, places_among};
+use super::tables::{Lookups, Tables};
 use crate::batch::{BatchWeights, Keys};
 use crate::error::{Error, Result};
-use crate::file::{Array, ArrayRole, Block, Fingerprint};
+use crate::file::{Array, ArrayRole, Block, Encoding, Fingerprint};
 use crate::net::Graph;
-use crate::store::{self, EmbeddingTable, Handles};
 use crate::team::Team;
+
+/// A file of up to this size is read and checked whole, in a few milliseconds, and nothing done to it later matters.
+const MAX_UNMAPPED_BYTES: u64 = 16 << 20;
 
 pub(crate) struct Weights {
     graph: Graph,
@@ -19,7 +22,8 @@ pub(crate) struct Weights {
     /// The tensors, then the tables.
     arrays: Vec<Array>,
     tensors: Vec<Vec<f32>>,
-    tables: Vec<EmbeddingTable>,
+    tables: Tables,
+    has_int8_layers: bool,
 }
 
 /// Which tensors and tables a pruned net uses. It borrows nothing, and stays right across deltas.
@@ -38,10 +42,21 @@ impl Weights {
         let of_role = |role| arrays.iter().filter(move |array| array.role == role);
         // Tensors grow with the blocks that are really there, whatever the head claims.
         let tensors = of_role(ArrayRole::Tensor).map(|_| Vec::new()).collect();
-        let tables = of_role(ArrayRole::Table).map(|table| EmbeddingTable::bare(table.dim())).collect();
+        let tables = Tables::new(path, of_role(ArrayRole::Table).map(Array::dim).collect());
         let places = places_among(&reader.head().arrays, &arrays);
         let (step, fingerprint) = (reader.head().step, reader.fingerprint);
-        let mut weights = Self { graph, step, fingerprint, arrays, tensors, tables };
+        let has_int8_layers =
+            reader.encodings()[..of_role(ArrayRole::Tensor).count()].contains(&Encoding::Int8);
+        let mut weights = Self { graph, step, fingerprint, arrays, tensors, tables, has_int8_layers };
+        if reader.is_searchable() && fingerprint.bytes > MAX_UNMAPPED_BYTES {
+            while let Some(block) = reader.next_of_tensors()? {
+                weights.put(block.array, &block).map_err(|error| reader.locate(error))?;
+            }
+            weights.tables.mapped = reader.map_tables()?;
+            if weights.tables.mapped.is_some() {
+                return Ok(weights);
+            }
+        }
         while let Some(mut block) = reader.next()? {
             if let Some(place) = places[block.array] {
                 block.state.clear();
@@ -60,6 +75,17 @@ impl Weights {
     /// How many updates the weights have had.
     pub fn step(&self) -> u64 {
         self.step
+    }
+
+    /// Whether the file held matrices in int8. Their weights are then whole multiples of their columns' scales.
+    #[allow(dead_code)]
+    pub fn has_int8_layers(&self) -> bool {
+        self.has_int8_layers
+    }
+
+    /// Whether rows are read from the file when they are needed, and checked only then.
+    pub fn is_mapped(&self) -> bool {
+        self.tables.mapped.is_some()
     }
 
     /// `pruned` is `graph()`, or was pruned from it.
@@ -90,10 +116,9 @@ impl Weights {
         team: &Team,
         keys: &Keys,
         values: &mut BatchWeights,
-        handles: &mut Handles,
+        lookups: &mut Lookups,
     ) -> Result<()> {
-        let tables = selection.tables.iter().map(|&table| &self.tables[table]);
-        store::look_up(team, tables, keys, values, handles, |_, _, _, _| {})
+        self.tables.look_up(&selection.tables, team, keys, &mut values.tables, lookups)
     }
 
     /// A delta that was made for another model changes nothing.
@@ -114,11 +139,12 @@ impl Weights {
         }
         let places = places_among(&head.arrays, &self.arrays);
         for block in &blocks {
-            match (places[block.array], places[block.array.saturating_sub(1)]) {
-                (Some(place), _) => self.put(place, block).map_err(|error| error.at(path.display()))?,
-                (None, Some(table)) => self.tables[table - self.tensors.len()].remove(&block.keys),
-                (None, None) => {}
-            }
+            let applied = match (places[block.array], places[block.array.saturating_sub(1)]) {
+                (Some(place), _) => self.put(place, block),
+                (None, Some(table)) => self.tables.remove(table - self.tensors.len(), &block.keys),
+                (None, None) => Ok(()),
+            };
+            applied.map_err(|error| error.at(path.display()))?;
         }
         (self.graph, self.step, self.fingerprint) = (graph, head.step, lineage.result);
         Ok(())
@@ -130,6 +156,6 @@ impl Weights {
             self.tensors[place].extend_from_slice(&block.weights);
             return Ok(());
         };
-        self.tables[table].put(block, 0)
+        self.tables.put(table, block)
     }
 }

@@ -1,10 +1,14 @@
-//! Turns the servers' pieces into a model or state file.
+//! Turns the servers' pieces into a model, a state file or a delta.
 
 use std::io::{self, Write};
+use std::path::Path;
 
-use super::reader::{model_arrays, places_among, state_arrays};
+use wire::Codec;
+
+use super::delta::Lineage;
+use super::reader::{delta_arrays, model_arrays, model_encodings, places_among, state_arrays, weight_arrays};
 use crate::error::{Error, Result};
-use crate::file::{self, Block, FileKind, Head};
+use crate::file::{self, Array, Block, Encoding, FileKind, Head};
 use crate::net::Graph;
 use crate::store::{Piece, Spec};
 
@@ -13,6 +17,8 @@ pub(crate) struct ModelWriter<W> {
     kind: FileKind,
     /// The head has to wait for the first piece, which brings the step.
     waiting: Option<(W, Head)>,
+    /// Those of a model.
+    encodings: Vec<Encoding>,
     file: Option<file::ArrayWriter<W>>,
     /// For each parameter, its array in the file.
     places: Vec<Option<usize>>,
@@ -28,14 +34,30 @@ impl<W: Write> ModelWriter<W> {
     pub fn new(out: W, kind: FileKind, whole: &Graph, trained: &Spec) -> Result<Self> {
         kind.expect(&[FileKind::Model, FileKind::State])?;
         let graph = if kind == FileKind::Model { whole.for_model() } else { whole.clone() };
-        let spec = graph.spec(trained.seed);
-        let arrays = if kind == FileKind::Model { model_arrays(&graph) } else { state_arrays(&spec) };
-        let parameters = trained.arrays();
-        let sources = places_among(&arrays, &parameters);
-        let untrained = (0..spec.tensors.len()).rev().filter(|&tensor| sources[tensor].is_none()).collect();
-        let places = places_among(&parameters, &arrays);
+        let arrays = match kind {
+            FileKind::Model => model_arrays(&graph),
+            _ => state_arrays(&graph.spec(trained.seed)),
+        };
         let head = Head { step: 0, net: graph.text(), arrays, extra: Vec::new() };
-        Ok(Self { kind, waiting: Some((out, head)), file: None, places, spec, untrained })
+        Ok(Self::with_head(out, kind, head, &graph, trained.seed, &trained.arrays()))
+    }
+
+    /// Takes the servers' changes since `parent`, a model or a delta of this net, was published.
+    #[allow(dead_code)]
+    pub fn delta(out: W, parent: &Path, whole: &Graph, trained: &Spec) -> Result<Self> {
+        let (graph, extra) = (whole.for_model(), Lineage::after(parent)?.to_bytes());
+        let head = Head { step: 0, net: graph.text(), arrays: delta_arrays(&model_arrays(&graph)), extra };
+        let parameters = delta_arrays(&weight_arrays(&trained.arrays()));
+        Ok(Self::with_head(out, FileKind::Delta, head, &graph, trained.seed, &parameters))
+    }
+
+    /// `parameters` are the arrays by which the pieces are numbered.
+    fn with_head(out: W, kind: FileKind, head: Head, graph: &Graph, seed: u64, parameters: &[Array]) -> Self {
+        let (spec, encodings) = (graph.spec(seed), model_encodings(graph, Encoding::F32));
+        let sources = places_among(&head.arrays, parameters);
+        let untrained = (0..spec.tensors.len()).rev().filter(|&tensor| sources[tensor].is_none()).collect();
+        let places = places_among(parameters, &head.arrays);
+        Self { kind, waiting: Some((out, head)), encodings, file: None, places, spec, untrained }
     }
 
     pub fn put(&mut self, piece: &Piece) -> Result<()> {
@@ -62,7 +84,11 @@ impl<W: Write> ModelWriter<W> {
     /// Writes all that must come before array number `next`.
     fn advance(&mut self, step: u64, next: usize) -> io::Result<&mut file::ArrayWriter<W>> {
         if let Some((out, head)) = self.waiting.take() {
-            self.file = Some(file::ArrayWriter::new(out, self.kind, Head { step, ..head })?);
+            let head = Head { step, ..head };
+            self.file = Some(match self.kind {
+                FileKind::Model => file::ArrayWriter::model(out, head, self.encodings.clone())?,
+                kind => file::ArrayWriter::new(out, kind, head)?,
+            });
         }
         let file = self.file.as_mut().ok_or_else(given_up)?;
         while let Some(tensor) = self.untrained.pop_if(|tensor| *tensor < next) {

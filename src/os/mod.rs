@@ -2,7 +2,10 @@
 
 mod arena;
 mod atomic_file;
+#[cfg(unix)]
+mod bus_errors;
 mod folder_lock;
+mod mapped_file;
 mod region;
 mod small_file;
 mod stop;
@@ -15,6 +18,7 @@ use std::io;
 pub(crate) use arena::{Arena, ArenaSlice};
 pub(crate) use atomic_file::{AtomicFile, create_folders, move_file};
 pub(crate) use folder_lock::FolderLock;
+pub(crate) use mapped_file::{FileStamp, MappedFile};
 pub(crate) use region::Region;
 pub(crate) use small_file::{read_small_file, read_small_text};
 pub(crate) use stop::{request_stop, stop_requested};

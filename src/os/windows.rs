@@ -138,6 +138,23 @@ fn rename(from: &Path, to: &Path) -> io::Result<()> {
         }
     }
     fs::rename(from, to)
+        .or_else(|error| if is_held(&error) { displace(from, to).or(Err(error)) } else { Err(error) })
+}
+
+/// A file that is mapped cannot be replaced or removed, but it can be renamed. So it goes aside, under a hidden
+/// name, until a later call finds it free.
+fn displace(from: &Path, to: &Path) -> io::Result<()> {
+    let prefix = format!(".{}.replaced-", to.file_name().unwrap_or_default().display());
+    let aside = to.with_file_name(format!("{prefix}{:016x}", u64::from_le_bytes(super::random_bytes()?)));
+    fs::rename(to, &aside)?;
+    fs::rename(from, to).inspect_err(|_| drop(fs::rename(&aside, to)))?;
+    let folder = to.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(&prefix) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    Ok(())
 }
 
 /// Whether a process is writing the file, in which case an open that shares it with no writer fails.

@@ -7,10 +7,9 @@ use crate::engine::{Engine, Mode};
 use crate::error::{Error, Result};
 use crate::math::Precision;
 use crate::metrics::Meter;
-use crate::model::{Selection, Weights};
+use crate::model::{Lookups, Selection, Weights};
 use crate::net::Graph;
 use crate::ops::NodeClass;
-use crate::store::Handles;
 use crate::team::Team;
 
 /// A row's score does not depend on its batch, so these affect only speed and memory.
@@ -34,7 +33,7 @@ pub(super) struct Scorer {
     selection: Selection,
     engine: Engine,
     values: BatchWeights,
-    handles: Handles,
+    lookups: Lookups,
     outputs: Vec<String>,
     /// What one row's inputs take at least.
     input_bytes: u64,
@@ -62,7 +61,7 @@ impl Scorer {
             selection,
             engine,
             values,
-            handles: Handles::default(),
+            lookups: Lookups::default(),
             outputs: graph.outputs(),
             input_bytes: input_bytes.sum::<usize>() as u64,
             id_bytes,
@@ -90,9 +89,9 @@ impl Scorer {
 
     /// `weights` are those that this was made with. The ids of up to `checked_rows` rows are counted.
     pub fn forward(&mut self, weights: &Weights, batch: &Batch, checked_rows: usize) -> Result<()> {
-        weights.fill(&self.selection, &self.team, &batch.keys, &mut self.values, &mut self.handles)?;
+        weights.fill(&self.selection, &self.team, &batch.keys, &mut self.values, &mut self.lookups)?;
         self.engine.forward(&self.team, batch, &self.values, Mode::Score);
-        self.checks.unknown_ids.count(batch, checked_rows, |table, key| self.handles.is_absent(table, key));
+        self.checks.unknown_ids.count(batch, checked_rows, |table, key| self.lookups.is_absent(table, key));
         self.checks.add_scores(&target_values(&self.engine, &self.outputs), batch.rows);
         Ok(())
     }

@@ -19,7 +19,7 @@ const POOLED_BUCKETS: usize = 128;
 pub(super) type Bucket = [u32; BUCKET_LEN];
 
 /// No row.
-pub(super) const ABSENT: u32 = u32::MAX;
+pub(crate) const ABSENT: u32 = u32::MAX;
 
 #[derive(Default)]
 pub(super) struct RowIndex {

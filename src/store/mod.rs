@@ -18,7 +18,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use parameters::{PullMode, Store, look_up};
+pub(crate) use index::ABSENT;
+pub(crate) use parameters::{PullMode, Store};
 pub(crate) use piece::Piece;
 pub(crate) use spec::{Init, Partition, Spec, TableSpec, TensorSpec, size_text};
 pub(crate) use step::{Handles, Pull, PushedGradients};

@@ -19,13 +19,6 @@ pub(crate) struct Handles {
     pub(super) version: u64,
 }
 
-impl Handles {
-    /// Whether a table had no row for the key at this index.
-    pub fn is_absent(&self, table: usize, key: usize) -> bool {
-        self.rows[table][key] == super::index::ABSENT
-    }
-}
-
 /// One trainer's gradients for this partition, with the keys and handles of the pull that they answer.
 pub(crate) struct PushedGradients<'a> {
     pub keys: &'a Keys,

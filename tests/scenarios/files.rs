@@ -1,6 +1,8 @@
 //! The files that a run leaves: whole, checked to the last bit, and the same everywhere.
 
 mod frozen;
+mod mapped;
+mod quantized;
 
 use std::collections::HashSet;
 use std::fs;

@@ -2,6 +2,7 @@
 //!
 //! A thread brings a second copy of the weights up to date, and swaps it for the one in use between two
 //! batches. The copy that it gets back is the next to be updated, so a delta costs no more than its size.
+//! The two copies share a mapped base.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::statistics::ServerStatistics;
 use super::workers::{ServeOptions, WorkerPool};
 use crate::error::{Error, Result};
-use crate::model::{Delta, FileVersion, ModelFiles, Weights};
+use crate::model::{self, Delta, FileVersion, ModelFiles, Weights};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// The error may have been a passing one, such as a lack of memory.
@@ -136,6 +137,10 @@ impl ModelWatcher {
             None => {
                 tried.push(wanted[0].clone());
                 weights = Weights::load(&wanted[0].path)?;
+                // A model that works must not give way to one whose damage shows only in some request.
+                if weights.is_mapped() && self.served.first() != wanted.first() {
+                    model::verify(&wanted[0].path)?;
+                }
             }
         }
         for (place, file) in wanted.iter().enumerate().skip(tried.len()) {

@@ -1,4 +1,4 @@
-//! Files of format version 1, which every later sculler must open, score alike and resume.
+//! Files of each format version, which every later sculler must open, score alike and resume.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -98,7 +98,21 @@ fn the_model_and_the_state_score_as_they_did() {
     assert_scores(&folder, "model.sculler", "first.scores");
     assert_scores(&folder, "state.sculler", "first.scores");
     folder.run("export --from state.sculler --out exported").ok();
-    folder.assert_same("exported", "model.sculler");
+    folder.run("export --from model.sculler --out converted").ok();
+    folder.assert_same("exported", "converted");
+    assert_eq!(folder.weights("exported"), folder.weights("model.sculler"));
+    assert_eq!(scores(&folder, "exported"), scores(&folder, "model.sculler"));
+}
+
+#[test]
+fn a_new_delta_builds_on_an_old_model_and_may_give_one() {
+    let folder = thawed();
+    folder.run(SECOND_DAY).ok();
+    folder.write("live/base-1.sculler", folder.read("model.sculler"));
+    // As a run's folder, these give the same model again, which the next delta must name.
+    folder.run("export --from . --since model.sculler --out live/delta-2.sculler").ok();
+    folder.run("export --from second --since model.sculler --out live/delta-3.sculler").ok();
+    assert_scores(&folder, "live", "second.scores");
 }
 
 #[test]
@@ -138,6 +152,54 @@ fn the_checkpoint_resumes() {
     let step = &folder.inspect(&folder.newest_shard("unfinished", 0))["step"];
     folder.run(&format!("{UNFINISHED} --max-bad-rows 1")).ok().logged(&format!("checkpoint of step {step}"));
     assert_scores(&folder, "unfinished", "finished.scores");
+}
+
+/// Models and deltas of version 2. They were trained on the rows of version 1.
+mod second_version {
+    use super::*;
+
+    const TRAIN: &str = "train --net v2/every-encoding.net --train-data day-2.csv --export-every 8 --out run";
+
+    fn thawed() -> Folder {
+        let folder = super::thawed();
+        copy_tree(&repository().join("tests/frozen/v2"), &folder.path("v2"));
+        folder
+    }
+
+    /// A model in `int8` may also round what its layers compute, so it is scored by its weights alone.
+    fn in_f32(folder: &Folder, kind: &str) -> &'static str {
+        folder.run(&format!("export --from v2/{kind}.sculler --out in-f32")).ok();
+        "in-f32"
+    }
+
+    /// How the files were made. Those of a released version must never be made again.
+    #[test]
+    #[ignore = "rewrites files in tests/frozen/v2"]
+    fn freeze() {
+        let (folder, frozen) = (thawed(), repository().join("tests/frozen/v2"));
+        folder.run(TRAIN).ok();
+        copy_tree(&folder.path("run/published"), &frozen.join("published"));
+        for (kind, flags) in [("f32", ""), ("f16", "--quantize f16"), ("int8", "--quantize int8")] {
+            let model = format!("{kind}.sculler");
+            folder.run(&format!("export --from run {flags} --out v2/{model}")).ok();
+            fs::copy(folder.path("v2").join(&model), frozen.join(model)).unwrap();
+            fs::write(frozen.join(format!("{kind}.scores")), scores(&folder, in_f32(&folder, kind))).unwrap();
+        }
+    }
+
+    #[test]
+    fn each_encoding_scores_as_it_did_and_is_written_as_it_was() {
+        let folder = thawed();
+        for (kind, flags) in [("f32", ""), ("f16", "--quantize f16"), ("int8", "--quantize int8")] {
+            let model = format!("v2/{kind}.sculler");
+            let found = folder.inspect(&model);
+            assert!(found["version"] == 2 && found["tables"][0]["encoding"] == kind, "{found}");
+            let scored = if kind == "int8" { in_f32(&folder, kind) } else { &model };
+            assert_scores(&folder, scored, &format!("v2/{kind}.scores"));
+            folder.run(&format!("export --from v2/f32.sculler {flags} --out again")).ok();
+            folder.assert_same("again", &model);
+        }
+    }
 }
 
 /// Files of a sculler that had only the first reading, whose cells the second reads in other ways: decimal commas,

@@ -31,6 +31,17 @@ pub(crate) struct Batch {
     pub keys: Keys,
     /// For each table, where its ids stand in `keys`.
     pub lookups: Vec<Lookup>,
+    /// Set when the rows are one request's, and have a context.
+    pub shared: Option<SharedColumns>,
+}
+
+/// What is known to be the same in every row of a batch.
+#[derive(Clone, PartialEq)]
+pub(crate) struct SharedColumns {
+    /// For each number input, an item for each of a row's values.
+    pub numbers: Vec<Vec<bool>>,
+    /// For each id input, an item for each of a row's bags.
+    pub ids: Vec<Vec<bool>>,
 }
 
 /// The hashed ids of one input: a bag for each row and column, in row-major order.
@@ -49,6 +60,18 @@ impl Bags {
         match self.ends.get(bag) {
             Some(&end) => bag.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..end as usize,
             None => bag..bag + 1,
+        }
+    }
+
+    /// Appends a copy of one of its bags.
+    pub fn repeat(&mut self, bag: usize) {
+        let ids = self.range(bag);
+        self.keys.extend_from_within(ids.clone());
+        if !self.values.is_empty() {
+            self.values.extend_from_within(ids);
+        }
+        if !self.ends.is_empty() {
+            self.ends.push(self.keys.len() as u32);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::plan::{LossTerm, MIN_TASK_WORK, NetPlan, PlannedLayer};
+use super::plan::{LossTerm, MIN_TASK_WORK, NetPlan, PlannedLayer, Sharing};
 use crate::math::{AlignedFloats, kernel};
 use crate::ops::{BackwardRows, BatchInputs, GradientState, InputGradients, LayerRows, ValueSource};
 use crate::team::{Team, name_task};
@@ -81,7 +81,16 @@ pub(super) fn run(
     if rows == 0 {
         return;
     }
-    let mut actions: Vec<_> = layers.clone().map(Action::Forward).collect();
+    let forward = |are_shared: bool| {
+        let chosen =
+            layers.clone().filter(|&layer| (plan.layers[layer].sharing != Sharing::None) == are_shared);
+        chosen.map(Action::Forward).collect::<Vec<_>>()
+    };
+    if inputs.batch.shared.is_some() {
+        whole_batch(buffers).split_off(0..1, lens(0..1)).run(team, plan, inputs, &forward(true));
+        copy_first_rows(plan, rows, buffers);
+    }
+    let mut actions = forward(false);
     if is_training {
         actions.extend([Action::BeginBackward].into_iter().chain(layers.rev().map(Action::Backward)));
     }
@@ -102,6 +111,15 @@ pub(super) fn run(
         });
         let states: Vec<_> = chunks[0].backward.iter().map(|layer| layer.state).collect();
         buffers.iter_mut().zip(states).for_each(|(buffers, state)| buffers.state = state);
+    }
+}
+
+fn copy_first_rows(plan: &NetPlan, rows: usize, buffers: &mut [LayerBuffers]) {
+    for PlannedLayer { plan, .. } in plan.layers.iter().filter(|it| it.sharing == Sharing::CopiedToEveryRow) {
+        let (values, start) = (&mut buffers[plan.layout.layer].values, plan.layout.first_column);
+        let stride = values.len() / rows;
+        let columns = start..start + if plan.is_sequence { stride } else { plan.width };
+        (1..rows).for_each(|row| values.copy_within(columns.clone(), row * stride + start));
     }
 }
 

@@ -10,14 +10,17 @@ mod chunks;
 mod gradients;
 mod observe;
 mod packing;
+mod partial_product;
 mod plan;
 mod planner;
+mod quantized;
+mod shared;
 #[cfg(test)]
 mod tests;
 
 use std::sync::LazyLock;
 
-use crate::batch::{Batch, BatchWeights, Gradients};
+use crate::batch::{Batch, BatchWeights, Gradients, SharedColumns};
 use crate::error::{Error, Result};
 use crate::math::Precision;
 use crate::metrics::Meter;
@@ -35,6 +38,8 @@ use plan::{NetOutput, NetPlan};
 #[derive(Default)]
 pub(crate) struct Engine {
     plan: NetPlan,
+    /// For the last batch whose rows shared some columns.
+    shared_plan: Option<(SharedColumns, NetPlan)>,
     precision: Precision,
     /// For each tensor.
     packed: Vec<PackedTensor>,
@@ -55,6 +60,7 @@ impl Engine {
             buffers: plan.layers.iter().map(|_| LayerBuffers::default()).collect(),
             output_copies: vec![Vec::new(); plan.outputs.len()],
             scratch: MetricScratch::default(),
+            shared_plan: None,
             plan,
         }
     }
@@ -89,12 +95,23 @@ impl Engine {
     /// Call whenever the dense weights have changed, before `forward`.
     pub fn pack_weights(&mut self, team: &Team, dense: &[f32]) {
         packing::pack(team, &self.plan, self.precision, dense, &mut self.packed, false);
+        self.shared_plan = None;
+    }
+
+    /// From here on, large products are in integers, with these weights for good. Only for scoring.
+    pub fn use_integers(&mut self, dense: &[f32]) {
+        quantized::use_integers(&mut self.plan, dense);
     }
 
     pub fn forward(&mut self, team: &Team, batch: &Batch, weights: &BatchWeights, mode: Mode) {
         let (packed, position_starts) = (&self.packed, &self.plan.position_starts(batch));
         let inputs = BatchInputs { batch, weights, packed, position_starts, precision: self.precision, mode };
-        chunks::run(team, &self.plan, &inputs, &mut self.buffers, false);
+        let plan = batch.shared.as_ref().map_or(&self.plan, |shared| {
+            self.shared_plan.take_if(|(columns, _)| columns != shared);
+            let plan_for_batch = || (shared.clone(), shared::plan_for(&self.plan, shared, &weights.dense));
+            &self.shared_plan.get_or_insert_with(plan_for_batch).1
+        });
+        chunks::run(team, plan, &inputs, &mut self.buffers, false);
         for (output, copy) in self.plan.outputs.iter().zip(&mut self.output_copies) {
             match output.source {
                 _ if batch.rows == 0 => copy.clear(),

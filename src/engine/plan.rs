@@ -10,7 +10,7 @@ use crate::ops::{BatchInputs, GradientState, LayerPlan, Op, ValueSource};
 /// A few microseconds, in multiplications. Less is done before another core could start on it.
 pub(super) const MIN_TASK_WORK: usize = 200_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct NetPlan {
     pub layers: Vec<PlannedLayer>,
     pub tensors: Vec<PlannedTensor>,
@@ -24,6 +24,7 @@ pub(super) struct NetPlan {
     pub inputs: Vec<String>,
     /// Roughly how many multiplications' time a row's forward pass takes, without its ids and positions.
     pub row_work: usize,
+    pub has_integer_layers: bool,
 }
 
 impl NetPlan {
@@ -60,14 +61,26 @@ impl NetPlan {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct PlannedLayer {
     pub name: String,
     pub op: Arc<dyn Op>,
     pub plan: LayerPlan,
     /// Before the backward pass.
     pub gradient: GradientState,
+    pub sharing: Sharing,
 }
 
+/// Whether a layer is the same in every row, and so runs for the first alone.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sharing {
+    None,
+    /// Only other such layers read it.
+    FirstRowOnly,
+    CopiedToEveryRow,
+}
+
+#[derive(Clone)]
 pub(super) struct PlannedTensor {
     /// Where it lies among the dense weights.
     pub range: Range<usize>,
@@ -79,6 +92,7 @@ pub(super) struct PlannedTensor {
     pub users: Vec<(usize, usize)>,
 }
 
+#[derive(Clone)]
 pub(super) struct PlannedTable {
     pub dim: usize,
     pub counts_keys: bool,
@@ -87,6 +101,7 @@ pub(super) struct PlannedTable {
 }
 
 /// A row has a position for each of the `last` ids in the first column of an id input.
+#[derive(Clone)]
 pub(super) struct PlannedList {
     pub input: usize,
     pub columns: usize,
@@ -95,6 +110,7 @@ pub(super) struct PlannedList {
     pub position_work: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct NetOutput {
     pub source: ValueSource,
     pub width: usize,
@@ -103,6 +119,7 @@ pub(super) struct NetOutput {
 }
 
 /// One term of `minimize`.
+#[derive(Clone)]
 pub(super) struct LossTerm {
     pub layer: usize,
     pub factor: f32,
@@ -110,6 +127,7 @@ pub(super) struct LossTerm {
 }
 
 /// What one metric reads.
+#[derive(Clone)]
 pub(super) struct MetricInputs {
     pub kind: MetricKind,
     pub score: ValueSource,

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::plan::{
     LossTerm, MetricInputs, NetOutput, NetPlan, PlannedLayer, PlannedList, PlannedTable, PlannedTensor,
+    Sharing,
 };
 use crate::math::{Activation, hash};
 use crate::net::Graph;
@@ -66,6 +67,7 @@ impl NetPlan {
         });
         Self {
             row_work: work_over(None),
+            has_integer_layers: false,
             lists: lists.collect(),
             tensors: planner.tensors(&spec, &layers),
             tables: tables.collect(),
@@ -168,6 +170,7 @@ impl<'a> Planner<'a> {
             op: layer.op.clone(),
             plan,
             gradient: GradientState::default(),
+            sharing: Sharing::None,
         })
     }
 

@@ -7,6 +7,7 @@ mod counts;
 pub(crate) mod f16;
 pub(crate) mod gemm;
 pub(crate) mod hash;
+pub(crate) mod int8;
 mod kernel;
 mod lanes;
 mod memory;

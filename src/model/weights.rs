@@ -78,7 +78,6 @@ impl Weights {
     }
 
     /// Whether the file held matrices in int8. Their weights are then whole multiples of their columns' scales.
-    #[allow(dead_code)]
     pub fn has_int8_layers(&self) -> bool {
         self.has_int8_layers
     }

@@ -89,4 +89,8 @@ impl Op for Fc {
     fn activation(&self) -> Activation {
         self.activation
     }
+
+    fn is_product(&self) -> bool {
+        true
+    }
 }

@@ -27,6 +27,7 @@ pub(crate) enum ValueSource {
 }
 
 /// Where one layer finds what it reads.
+#[derive(Clone)]
 pub(crate) struct LayerPlan {
     pub index: usize,
     pub width: usize,
@@ -54,6 +55,7 @@ pub(crate) struct ValueLayout {
     pub first_column: usize,
 }
 
+#[derive(Clone)]
 pub(crate) struct TableInputs {
     pub table: usize,
     pub mean: bool,

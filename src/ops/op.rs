@@ -68,6 +68,11 @@ pub(crate) trait Op: Send + Sync {
         Activation::None
     }
 
+    /// Whether the op is `activation(input × first tensor + second tensor)`, which scoring may compute in parts.
+    fn is_product(&self) -> bool {
+        false
+    }
+
     /// Whether the op only sets its inputs side by side. It leaves alone those that are already in place.
     fn joins(&self) -> bool {
         false

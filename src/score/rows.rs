@@ -82,6 +82,7 @@ impl RowScorer {
     }
 
     /// Sets the JSON object whose columns the objects from here on share. Empty for none.
+    /// It holds for whole batches.
     pub fn set_context(&mut self, object: &[u8]) {
         self.objects.set_context(object);
     }

@@ -50,6 +50,9 @@ impl Scorer {
         let values = BatchWeights { dense: weights.dense(&selection), tables: Vec::new() };
         let mut engine = Engine::new(graph, Precision::F32);
         engine.pack_weights(team, &values.dense);
+        if weights.has_int8_layers() {
+            engine.use_integers(&values.dense);
+        }
         let input_bytes = graph.nodes().map(|(_, node)| match node.class() {
             NodeClass::Ids => node.width() * ID_BYTES,
             NodeClass::Dense if node.layer().is_none() => node.width() * size_of::<f32>(),

@@ -1,6 +1,7 @@
 //! `serve --http`, through real sockets.
 
 mod client;
+mod context;
 
 use std::io::Write;
 use std::net::Shutdown;

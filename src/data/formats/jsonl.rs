@@ -1,5 +1,6 @@
 //! JSON Lines: an object a line, whose fields are the columns.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
@@ -23,11 +24,14 @@ pub(crate) fn starts_with_object(text: &[u8]) -> bool {
 }
 
 fn split(line: &[u8], options: LineOptions<'_>, emit: Emit<'_>) -> Result<(), RowError> {
-    let mended = OnceCell::new();
+    let (mut flattener, mended) = (Flattener { emit, has_values: options.has_values }, OnceCell::new());
+    // Names without escapes can be borrowed, which is much quicker.
+    if let Ok(Ok(fields)) = str::from_utf8(line).map(serde_json::from_str::<BTreeMap<&str, &RawValue>>) {
+        return fields.iter().try_for_each(|(name, value)| flattener.add(name, value, false, 0));
+    }
     let fields: Fields<'_> = serde_json::from_slice(line)
         .or_else(|_| serde_json::from_slice(mended.get_or_init(|| nan_as_null(line))))
         .map_err(|error| format!("{} is not one whole JSON object: {}", quoted(line), cause(&error)))?;
-    let mut flattener = Flattener { emit, has_values: options.has_values };
     fields.iter().try_for_each(|(name, value)| flattener.add(name, value, false, 0))
 }
 
@@ -86,7 +90,10 @@ impl Flattener<'_> {
                 items.iter().try_for_each(|item| self.add(name, item, true, depth + 1))?;
             }
             b'"' => {
-                let text: String = serde_json::from_str(json).map_err(invalid)?;
+                let text = match json.contains('\\') {
+                    true => Cow::Owned(serde_json::from_str(json).map_err(invalid)?),
+                    false => Cow::Borrowed(&json[1..json.len() - 1]),
+                };
                 if self.has_values {
                     for word in words(text.as_bytes()) {
                         (self.emit)(column, DataToken::valued(word, column)?);

@@ -19,6 +19,7 @@ pub(crate) fn clear(batch: &mut Batch, schema: &Schema) {
     }
     batch.sample_weights.clear();
     batch.kept.clear();
+    batch.shared = None;
 }
 
 impl Encoder {

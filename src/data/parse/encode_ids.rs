@@ -28,7 +28,11 @@ impl Encoder {
         match encoding {
             IdEncoding::Ids(ids) => self.ids(row, ids, *shape, &self.id_spans[input], bags)?,
             IdEncoding::Buckets(columns) => {
-                for (column, edges, keys) in columns {
+                for (bag, (column, edges, keys)) in columns.iter().enumerate() {
+                    if row.repeats(*column) {
+                        bags.repeat(bag);
+                        continue;
+                    }
                     let place = |value| edges.partition_point(|&edge| edge <= value);
                     let mut bucket =
                         if self.is_zero_when_absent(row, *column) { place(0.0) } else { keys.len() - 1 };
@@ -38,7 +42,11 @@ impl Encoder {
                 }
             }
             IdEncoding::Times(times) => {
-                for (column, spaces) in &times.columns {
+                for (place, (column, spaces)) in times.columns.iter().enumerate() {
+                    if row.repeats(*column) {
+                        bags.keys.extend_from_within(place * spaces.len()..(place + 1) * spaces.len());
+                        continue;
+                    }
                     time_keys(row, *column, times, spaces, &mut bags.keys).map_err(self.at(*column))?;
                 }
             }
@@ -74,6 +82,10 @@ impl Encoder {
             return Ok(());
         }
         for (place, &(column, space)) in columns.iter().enumerate() {
+            if row.repeats(column) && values.get(place).is_none_or(|&source| row.repeats(source)) {
+                bags.repeat(place);
+                continue;
+            }
             let start = bags.keys.len();
             self.bag(row, column, space, call, shape, bags).map_err(self.at(column))?;
             if let Some(buckets) = call.buckets {

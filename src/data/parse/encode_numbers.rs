@@ -30,10 +30,14 @@ impl Encoder {
             NumberEncoding::Numbers(NumberColumns { columns, size, log1p, scales }) => {
                 let start = out.len();
                 out.resize(start + scales.len(), 0.0);
-                let out = &mut out[start..];
+                let (earlier_rows, out) = out.split_at_mut(start);
                 let read = |index: usize, out: &mut [f32]| {
                     let (column, scales) = (columns[index], &scales[index * size..][..*size]);
                     let out = &mut out[index * size..][..*size];
+                    if row.repeats(column) {
+                        out.copy_from_slice(&earlier_rows[index * size..][..*size]);
+                        return Ok(());
+                    }
                     if self.is_zero_when_absent(row, column) {
                         out.iter_mut().zip(scales).for_each(|(out, (mean, std))| *out = (0.0 - mean) / std);
                     } else {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::fast_path::AdjacentCells;
 use super::label::LabelReader;
+use crate::batch::SharedColumns;
 use crate::data::cell::NumberStyle;
 use crate::data::message::{RowError, quoted};
 use crate::data::reading::Reading;
@@ -163,6 +164,38 @@ impl Encoder {
             _ => Vec::new(),
         });
         numbers.copied().chain(bucketed).collect()
+    }
+
+    /// Which values and bags come from the shared columns alone.
+    pub fn shared_columns(&self, is_shared: impl Fn(usize) -> bool) -> SharedColumns {
+        let each = |column: usize, count: usize| vec![is_shared(column); count];
+        let numbers = self.numbers.iter().map(|encoding| match encoding {
+            NumberEncoding::Numbers(it) => {
+                it.columns.iter().flat_map(|&column| each(column, it.size)).collect()
+            }
+            _ => vec![false],
+        });
+        let mut ids: Vec<Vec<bool>> = Vec::new();
+        for (encoding, _) in &self.ids {
+            ids.push(match encoding {
+                IdEncoding::Ids(IdColumns { columns, values, .. }) => {
+                    let has_shared_values = |place: usize| values.get(place).is_none_or(|&it| is_shared(it));
+                    columns
+                        .iter()
+                        .enumerate()
+                        .map(|(place, it)| is_shared(it.0) && has_shared_values(place))
+                        .collect()
+                }
+                IdEncoding::Buckets(columns) => columns.iter().map(|it| is_shared(it.0)).collect(),
+                IdEncoding::Times(times) => {
+                    times.columns.iter().flat_map(|it| each(it.0, it.1.len())).collect()
+                }
+                &IdEncoding::Cross(left, right) => {
+                    ids[left].iter().flat_map(|&a| ids[right].iter().map(move |&b| a && b)).collect()
+                }
+            });
+        }
+        SharedColumns { numbers: numbers.collect(), ids }
     }
 
     /// Puts the column's name before an error.

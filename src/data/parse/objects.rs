@@ -22,11 +22,16 @@ pub(crate) struct ObjectParser {
 struct RowInContext {
     own: SortedTokens,
     context: Option<SortedTokens>,
+    is_first_of_batch: bool,
 }
 
 impl RowInContext {
+    fn context_with(&self, column: usize) -> Option<&SortedTokens> {
+        self.context.as_ref().filter(|context| !context.lacks(column))
+    }
+
     fn source(&self, column: usize) -> &SortedTokens {
-        self.context.as_ref().filter(|context| !context.lacks(column)).unwrap_or(&self.own)
+        self.context_with(column).unwrap_or(&self.own)
     }
 }
 
@@ -37,6 +42,10 @@ impl RowColumns for RowInContext {
 
     fn lacks(&self, column: usize) -> bool {
         self.source(column).lacks(column)
+    }
+
+    fn repeats(&self, column: usize) -> bool {
+        !self.is_first_of_batch && self.context_with(column).is_some()
     }
 }
 
@@ -58,6 +67,7 @@ impl ObjectParser {
     }
 
     /// Gives the rows from here on the columns of this object, or none if the text is empty.
+    /// All the rows of a batch must have the same context.
     pub fn set_context(&mut self, object: &[u8]) {
         self.row.context = (!object.is_empty()).then(SortedTokens::default);
         self.context_error = self.row.context.as_mut().and_then(|it| self.sorter.sort(object, it).err());
@@ -65,6 +75,11 @@ impl ObjectParser {
 
     /// Adds one row. A bad one leaves the batch as it was.
     pub fn push(&mut self, object: &[u8], batch: &mut Batch) -> Result<()> {
+        self.row.is_first_of_batch = batch.rows == 0;
+        if batch.rows == 0 && self.row.context.is_some() && self.context_error.is_none() {
+            batch.shared =
+                Some(self.encoder.shared_columns(|column| self.row.context_with(column).is_some()));
+        }
         self.sort(object).and_then(|()| self.encoder.push(&self.row, false, batch)).map_err(Error::input)
     }
 

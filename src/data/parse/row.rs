@@ -16,6 +16,11 @@ pub(super) trait RowColumns {
         false
     }
 
+    /// Whether the column is the same as in the batch's first row, which has been encoded.
+    fn repeats(&self, _column: usize) -> bool {
+        false
+    }
+
     fn first_text(&self, column: usize) -> &[u8] {
         self.tokens(column).next().map_or(&[], |token| token.text)
     }

@@ -45,6 +45,15 @@ enum RowText {
     Refused(Error),
 }
 
+impl RowText {
+    fn context(&self) -> Range<usize> {
+        match self {
+            Self::Object { context, .. } if !context.is_empty() => context.clone(),
+            _ => 0..0,
+        }
+    }
+}
+
 /// The rows that are scored together.
 #[derive(Default)]
 pub(super) struct RowBatch {
@@ -95,33 +104,34 @@ struct ScoringWorker {
 }
 
 impl ScoringWorker {
-    fn answer(&mut self, weights: &Weights, bytes: &[u8], mut rows: &[RowText]) {
+    fn answer(&mut self, weights: &Weights, bytes: &[u8], rows: &[RowText]) {
         self.replies.clear();
         self.text.clear();
-        let mut context_in_use = None;
-        while !rows.is_empty() {
-            let first = self.replies.len();
-            self.scorer.begin();
-            for row in rows {
-                let pushed = match row {
-                    RowText::Line(line) => self.scorer.push_line(&bytes[line.clone()]),
-                    RowText::Object { own, context } => {
-                        if context_in_use.replace(context) != Some(context) {
-                            self.scorer.set_context(&bytes[context.clone()]);
-                        }
-                        self.scorer.push_object(&bytes[own.clone()])
-                    }
-                    RowText::Refused(error) => Err(error.clone()),
-                };
-                self.replies.push(pushed.map(|()| 0..0));
-                if self.scorer.is_full() {
-                    break;
-                }
+        for mut rows in rows.chunk_by(|a, b| a.context() == b.context()) {
+            self.scorer.set_context(&bytes[rows[0].context()]);
+            while !rows.is_empty() {
+                let pushed;
+                (pushed, rows) = rows.split_at(self.fill_batch(bytes, rows));
+                self.score(weights, pushed);
             }
-            let (pushed, rest) = rows.split_at(self.replies.len() - first);
-            self.score(weights, pushed);
-            rows = rest;
         }
+    }
+
+    /// Starts a batch, and tells how many of the rows it has taken.
+    fn fill_batch(&mut self, bytes: &[u8], rows: &[RowText]) -> usize {
+        self.scorer.begin();
+        for (index, row) in rows.iter().enumerate() {
+            let pushed = match row {
+                RowText::Line(line) => self.scorer.push_line(&bytes[line.clone()]),
+                RowText::Object { own, .. } => self.scorer.push_object(&bytes[own.clone()]),
+                RowText::Refused(error) => Err(error.clone()),
+            };
+            self.replies.push(pushed.map(|()| 0..0));
+            if self.scorer.is_full() {
+                return index + 1;
+            }
+        }
+        rows.len()
     }
 
     /// Fills in the last replies, which are those of `rows`.

@@ -1,6 +1,6 @@
 //! `export --quantize`.
 
-use crate::support::{Folder, number};
+use crate::support::{Folder, largest_difference, number};
 
 const NET: &str = "data(columns=[y, I1..I13, C1..C26])
 y = label(y)
@@ -66,6 +66,26 @@ fn a_delta_between_quantized_models_gives_the_later_one() {
     assert!(scores("live") == scores("whole") && scores("live") != scores("live/base-1.sculler"));
     assert_eq!(folder.inspect("live/delta-2.sculler")["result"], folder.inspect("whole")["fingerprint"]);
     assert_eq!(folder.list("live"), ["base-1.sculler", "delta-2.sculler"]);
+}
+
+#[test]
+fn integer_layers_keep_small_embeddings_beside_large_numbers_and_score_a_row_alone_alike() {
+    let folder = Folder::new();
+    let layers = "mlp([slots, numbers(I1..I13, transform=log1p)], sizes=[70, 32], act=tanh)";
+    folder.write("net", NET.replace("init=0.1", "init=0.01").replace("fc(slots, size=32, act=relu)", layers));
+    folder.synth("rows.tsv", "criteo", 300, 1);
+    folder.run("train --net net --train-data rows.tsv --out out --threads 1").ok();
+    folder.run("export --from out --quantize int8 --out small").ok();
+    let predict = |model: &str, data: &str| {
+        let printed =
+            folder.run(&format!("predict --model {model} --data {data} --target hidden")).ok().stdout;
+        printed.lines().flat_map(|line| line.split(',')).map(|it| it.parse().unwrap()).collect::<Vec<f32>>()
+    };
+    let (exact, rounded) = (predict("out", "rows.tsv"), predict("small", "rows.tsv"));
+    let error = largest_difference(&exact, &rounded);
+    assert!(0.0 < error && error < 0.08, "{error}");
+    folder.write("one.tsv", folder.text("rows.tsv").lines().last().unwrap());
+    assert_eq!(predict("small", "one.tsv"), rounded[299 * 32..]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ TINY_BATCH, TINY_STEPS, PADDLE_TINY_STEPS = 24, 40_000, 1_000
 # ctr-dnn's layers. Training takes three products of each; the 13 counts need no gradient, but are charged.
 FORWARD_FLOP = 2 * (273 * 400 + 400 * 400 + 400 * 400 + 400 * 2)
 TRAINING_FLOP = 3 * FORWARD_FLOP
-MODELLED_THREADS, MODELLED_BATCH = 64, 4000
+MODELLED_THREADS, MODELLED_BATCH, TRACED_STEPS = 64, 4000, 250
 TOOLS = Path(__file__).resolve().parents[1]
 
 
@@ -237,7 +237,8 @@ class Bench:
 
     def trace(self, net: str, threads: int, batch: int, on_one_thread: bool = True) -> tuple[Trace, Result]:
         path = self.sculler.folder / f"{net}-{threads}-threads-batch-{batch}.json"
-        flags = [*self.flags(net), "--batch-size", batch, "--trace", path]
+        # Log lines come by the clock, so one thread's trace would have them many times too often.
+        flags = [*self.flags(net), "--batch-size", batch, "--log-every", TRACED_STEPS, "--trace", path]
         if on_one_thread:
             result = self.sculler.train(flags, 1, threads=threads, SCULLER_TRACE_ON_ONE_THREAD="1")
         else:

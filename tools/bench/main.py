@@ -78,6 +78,14 @@ def measure(comparison: Comparison, rounds: int) -> dict[str, float]:
     return {name: result.rate for name, result in medians.items()}
 
 
+def measure_serving(bench: Bench) -> None:
+    python, package = bench.peers.python("serving"), HERE.parents[1] / "bindings" / "python"
+    subprocess.run([python, "-m", "pip", "install", "-q", package], check=True)
+    print("\n### Scoring ctr-dnn\n", flush=True)
+    paths = [bench.sculler.binary, bench.sculler.folder, bench.data("ctr-lr"), bench.test]
+    subprocess.run([python, HERE / "serving.py", *paths], check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sculler", type=Path)
@@ -105,7 +113,7 @@ def main() -> None:
         "server-cpu": ["server_cpu.py", binary, release],
         "pipelined": ["pipelined.py", binary, "--rows", ROWS["ctr-dnn"]],
     }
-    names = [*known, "model", *drivers]
+    names = [*known, "model", "serving", *drivers]
     if unknown := [name for name in args.only if name not in names]:
         parser.error(f"{unknown[0]} is not one of: {' '.join(names)}")
     # The chart keeps what an earlier run measured of the other comparisons.
@@ -118,6 +126,8 @@ def main() -> None:
             saved.write_text(json.dumps(rates))
         elif name == "model":
             bench.model_many_cores(args.rounds or 1)
+        elif name == "serving":
+            measure_serving(bench)
         elif os.geteuid() != 0:
             print(f"\n{name} is left out: it needs root")
         else:

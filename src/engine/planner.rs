@@ -231,11 +231,11 @@ fn weight_of(graph: &Graph, loss: usize) -> Option<usize> {
 /// Which layers need a gradient, and whose activation can be left to their one reader.
 fn plan_gradients(layers: &mut [PlannedLayer]) {
     let (mut learns, mut readers) = (Vec::new(), vec![0; layers.len()]);
-    for PlannedLayer { plan, .. } in &*layers {
+    for PlannedLayer { op, plan, .. } in &*layers {
         let mut has_weights = !plan.is_frozen && (!plan.tensors.is_empty() || plan.table.is_some());
         for &(source, _) in &plan.inputs {
             if let ValueSource::Layer(input) = source {
-                has_weights |= learns[input];
+                has_weights |= learns[input] && op.passes_gradients();
                 readers[input] += 1;
             }
         }

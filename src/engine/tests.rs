@@ -30,6 +30,16 @@ const LAYERS: &[&str] = &[
     "concat(one, h, x, h)",
     "add(one, h, g, h)",
     "mul(one, h, g, h)",
+    "sub(h, g)",
+    "sub(sub(one, h), one)",
+    "mix(fc(g, size=3, act=softmax), [h, g, h])",
+    "interact(h, g, h)",
+    "interact(embedding([single, bags], dim=19), h)",
+    "slice(h, start=3, size=9)",
+    "add(h, stop_gradient(w))",
+    "fc(h, size=21, act=gelu)",
+    "mlp(g, sizes=[5, 18], act=silu)",
+    "prelu(x)",
     "dot(h, g)",
     "dot(h, h)",
     "normalize(g)",
@@ -65,6 +75,7 @@ const LOSSES: &[&str] = &[
     "cross_entropy(fc(h, size=5, act=softmax), class, weight=w)",
     "cross_entropy(slope_intercept(softmax(g), slope=0.81, intercept=0.01), class)",
     "square_error(h, g)",
+    "bpr(one, fc(h, size=1), weight=w)",
     "in_batch_softmax(h, g, scale=0.7, weight=w)",
     "in_batch_softmax(h, g, scale=0.7, item=ids(item))",
     "[square_error(one, y), log_loss(sigmoid(one), y)], weights=[0.25, 2]",
@@ -256,6 +267,18 @@ fn relu_passes_gradients_only_where_it_is_positive() {
 }
 
 #[test]
+fn no_gradient_passes_stop_gradient() {
+    let net = |read| format!("{INPUTS}z = fc([{read}(h), g], size=1)\nminimize(square_error(z, y), sgd())");
+    let [stopped, mut passed] =
+        ["stop_gradient", "add"].map(|read| Case::new(&net(read), 9, 1).gradients().remove(0));
+    // The weights of h follow those of g.
+    let of_h = &mut passed[8 * 19..2 * 8 * 19];
+    assert!(of_h.iter().all(|&gradient| gradient != 0.0));
+    of_h.fill(0.0);
+    assert_eq!(stopped, passed);
+}
+
+#[test]
 fn the_number_of_threads_changes_no_bit() {
     let bits = |text: &str, threads| {
         let mut case = Case::new(text, if text.contains("in_batch") { 501 } else { 9001 }, threads);
@@ -316,6 +339,13 @@ fn dense_ops_give_their_formulas() {
         ("concat(a, s)", vec![3.0, 4.0, 2.0]),
         ("add(s, a, b)", vec![6.0, 4.0]),
         ("mul(a, s, b)", vec![6.0, -16.0]),
+        ("sub(s, a)", vec![-1.0, -2.0]),
+        ("mix(b, [a, b])", vec![1.0, 8.0]),
+        ("interact(a, b, a)", vec![-5.0, 25.0, -5.0]),
+        ("slice(concat(a, b), 1, 2)", vec![4.0, 1.0]),
+        ("stop_gradient(b)", vec![1.0, -2.0]),
+        ("prelu(b)", vec![1.0, -4.0]),
+        ("silu(s)", vec![2.0 * sigmoid(2.0)]),
         ("dot(a, b)", vec![-5.0]),
         ("normalize(a)", vec![0.6, 0.8]),
         ("normalize(slope_intercept(a, slope=0))", vec![0.0, 0.0]),
@@ -371,6 +401,7 @@ fn losses_give_their_formulas_even_at_extreme_logits() {
         ("log_loss(x, y)", [0.25, 0.5], -(0.75f64.ln() + 0.5f64.ln())),
         ("log_loss(x, y)", [1.0, 1.0], -1e-7f64.ln()),
         ("cross_entropy(softmax(concat(y, x)), y)", [2.0, -500.0], softplus(2.0) + 501.0),
+        ("bpr(x, y)", [2.0, -499.0], softplus(-2.0) + 500.0),
         ("square_error(x, y, weight=x)", [3.0, 5.0], 3.0 * 9.0 + 5.0 * 16.0),
         ("in_batch_softmax(x, y, scale=2)", [1.0, 3.0], softplus(2.0) + softplus(-6.0)),
     ] {

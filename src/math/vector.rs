@@ -140,7 +140,7 @@ fn split_exp<L: Lanes>(x: L) -> (L, L) {
 }
 
 #[inline(always)]
-fn exp<L: Lanes>(x: L) -> L {
+pub(super) fn exp<L: Lanes>(x: L) -> L {
     let lowest = L::splat(-87.0);
     let (power, rest) = split_exp(x.clamp(lowest, L::splat(89.0)));
     x.if_less(lowest, L::zero(), power.mul(rest.add(L::splat(1.0))))

@@ -15,7 +15,7 @@ impl Graph {
             let example = "minimize(log_loss(score, y), adam())";
             return Err(Error::input(format!("the net has nothing to learn; add a line such as {example}")));
         }
-        let trained = self.reached(self.losses().map(|(loss, _)| loss));
+        let trained = self.reached_by_gradients();
         if !self.layers().any(|(index, layer)| trained[index] && layer.has_weights()) {
             return Err(Error::input("the net has nothing to learn: no layer with weights reaches its loss"));
         }
@@ -85,7 +85,7 @@ impl Graph {
                 table.chain(layer.tensors.iter().map(|tensor| &tensor.name))
             })
         };
-        let by_loss = self.reached(self.losses().map(|(loss, _)| loss));
+        let by_loss = self.reached_by_gradients();
         let trained: HashSet<_> =
             self.live.iter().filter(|&&index| by_loss[index]).flat_map(|&index| weights(index)).collect();
         let needed = self.reached(nodes.iter().copied());
@@ -173,11 +173,20 @@ impl Graph {
     }
 
     /// For each node, whether it is one of `roots` or lies on the way to one.
-    fn reached(&self, roots: impl Iterator<Item = usize>) -> Vec<bool> {
+    pub(super) fn reached(&self, roots: impl Iterator<Item = usize>) -> Vec<bool> {
+        self.reached_through(roots, |_| true)
+    }
+
+    fn reached_by_gradients(&self) -> Vec<bool> {
+        let passes = |node: &Node| node.layer().is_none_or(|layer| layer.op.passes_gradients());
+        self.reached_through(self.losses().map(|(loss, _)| loss), passes)
+    }
+
+    fn reached_through(&self, roots: impl Iterator<Item = usize>, passes: fn(&Node) -> bool) -> Vec<bool> {
         let mut reached = vec![false; self.nodes.len()];
         roots.for_each(|root| reached[root] = true);
         for (index, node) in self.nodes().rev() {
-            if reached[index] {
+            if reached[index] && passes(node) {
                 node.arguments.nodes().for_each(|input| reached[input] = true);
             }
         }

@@ -3,7 +3,7 @@
 
 use super::prelude::*;
 use super::table::INIT;
-use super::{concat, sigmoid, softmax};
+use super::{concat, prelu, sigmoid, smooth, softmax};
 use crate::math::Activation;
 use crate::math::gemm::{self, Finish, Matrix, MatrixMut, SumStart};
 
@@ -12,7 +12,7 @@ pub(super) static CALL: Signature = Signature {
     parameters: &[
         Parameter::vectors("x").count(Count::List),
         Parameter::width("size"),
-        Parameter::choice("act", &["none", "relu", "tanh", "sigmoid", "softmax"]),
+        Parameter::choice("act", &["none", "relu", "tanh", "sigmoid", "softmax", "gelu", "silu", "prelu"]),
         SHARE,
         INIT,
     ],
@@ -25,11 +25,20 @@ const BIAS: usize = 1;
 fn build(mut site: CallSite) -> Built {
     let (owner, x) = (site.owner("share"), concat::joined(&mut site)?);
     site.arguments.set("x", Value::of_nodes(&[x]));
-    // These two become calls of their own, so that a loss can reach the logits before them.
-    if let Some(&squash) = [&sigmoid::CALL, &softmax::CALL].iter().find(|call| site.is("act", call.name)) {
+    // These become calls of their own: two so that a loss can reach the logits before them, and the others
+    // because their derivatives need what stands before them.
+    let own_calls = [
+        (&sigmoid::CALL, "logits"),
+        (&softmax::CALL, "logits"),
+        (&smooth::GELU, "affine"),
+        (&smooth::SILU, "affine"),
+        (&prelu::CALL, "affine"),
+    ];
+    if let Some((call, suffix)) = own_calls.into_iter().find(|(call, _)| site.is("act", call.name)) {
         let given = ["x", "size", "share", "init"].map(|parameter| (parameter, site.get(parameter).clone()));
-        let logits = site.part("logits", &CALL, given.into())?;
-        return site.rewrite(squash, vec![("x", Value::Node(logits))]);
+        let mut given = vec![("x", Value::Node(site.part(suffix, &CALL, given.into())?))];
+        given.extend(site.is("act", prelu::CALL.name).then_some(("share", Value::Text(owner))));
+        return site.rewrite(call, given);
     }
     let activation = match site.get("act").text() {
         Some("relu") => Activation::Relu,

@@ -15,7 +15,8 @@ pub(super) static CALL: Signature = Signature {
     build,
 };
 
-pub(super) const ACT: Parameter = Parameter::choice("act", &["relu", "tanh", "sigmoid", "none"]);
+pub(super) const ACT: Parameter =
+    Parameter::choice("act", &["relu", "tanh", "sigmoid", "none", "gelu", "silu", "prelu"]);
 
 fn build(mut site: CallSite) -> Built {
     let (owner, sizes) = (site.owner("share"), site.get("sizes").items().to_vec());

@@ -45,6 +45,13 @@ calls! {
     concat: CALL;
     add: CALL;
     mul: CALL;
+    sub: CALL;
+    mix: CALL;
+    interact: CALL;
+    slice: CALL;
+    stop_gradient: CALL;
+    smooth: GELU, SILU;
+    prelu: CALL;
     sigmoid: CALL;
     softmax: CALL;
     dot: CALL;
@@ -66,6 +73,7 @@ calls! {
     cross_entropy: CALL;
     log_loss: CALL;
     square_error: CALL;
+    bpr: CALL;
     in_batch_softmax: CALL;
     optimizers: SGD, ADAGRAD, ADAM, FTRL;
     metrics: AUC, GAUC, ACCURACY, RMSE, CALIBRATION;

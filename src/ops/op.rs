@@ -73,6 +73,11 @@ pub(crate) trait Op: Send + Sync {
         false
     }
 
+    /// Whether `backward` gives the inputs anything.
+    fn passes_gradients(&self) -> bool {
+        true
+    }
+
     /// Whether the op only sets its inputs side by side. It leaves alone those that are already in place.
     fn joins(&self) -> bool {
         false

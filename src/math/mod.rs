@@ -32,7 +32,7 @@ pub(crate) use counts::counts_to_starts;
 pub(crate) use kernel::EMULATES_AVX512;
 pub(crate) use kernel::{Kernel, bf16_available, kernel, select_kernel, with_avx2};
 pub(crate) use memory::{add_to_row, copy_row, prefetch, prefetch_row};
-pub(crate) use optimizer::{Optimizer, Rule, TouchedRows, Update};
+pub(crate) use optimizer::{Decay, Optimizer, Rule, Schedule, TouchedRows, Update};
 pub(crate) use pairs::Pairs;
 pub(crate) use parallel::Parallel;
 pub(crate) use smooth::Smooth;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::data::DataLayout;
-use crate::math::{Optimizer, Rule};
+use crate::math::{Optimizer, Rule, Schedule};
 use crate::metrics::Metric;
 use crate::ops::{Arguments, DeclaredTable, Layer, MetricNode, Node, NodeKind};
 use crate::options::Options;
@@ -48,7 +48,8 @@ pub(super) struct Objective {
 }
 
 /// Stands in the spec of a net that was pruned to its targets, whose weights never change.
-const NO_OPTIMIZER: Optimizer = Optimizer { rule: Rule::Sgd, lr: 1.0, l2: 0.0, clip: None };
+const NO_OPTIMIZER: Optimizer =
+    Optimizer { rule: Rule::Sgd, lr: 1.0, l2: 0.0, clip: None, schedule: Schedule::NONE };
 
 impl Graph {
     pub fn node(&self, index: usize) -> &Node {

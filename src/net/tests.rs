@@ -41,7 +41,7 @@ sample(y, keep_negatives=0.25)
 output(score, class, taste)
 minimize([log_loss(score, y, weight=w), cross_entropy(class, kind), in_batch_softmax(deep, twin, item=user),
           square_error(slope_intercept(score, slope=2), w), bpr(liked, score)],
-         sgd(clip=1), weights=[1, 0.5, 0.1, 0, 1])
+         sgd(clip=1, warmup_steps=5, decay=cosine, decay_steps=1e3, weight_decay=0.01), weights=[1, 0.5, 0.1, 0, 1])
 metric(auc(score, y, slide_steps=5), gauc(score, y, user), kind_accuracy=accuracy(class, kind))
 metric(recall(deep, twin, user, k=5), rmse(score, y), calibration(score, y, weight=w))
 defaults(batch_size=32, holdout=0.1, early_stop=auc, patience=3)

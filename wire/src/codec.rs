@@ -55,6 +55,11 @@ impl<'a> Reader<'a> {
         T::take(self)
     }
 
+    /// Takes the next byte if it is this one. That is how a record that lies within others grows at its start.
+    pub fn take_mark(&mut self, mark: u8) -> bool {
+        self.bytes.strip_prefix(&[mark]).map(|rest| self.bytes = rest).is_some()
+    }
+
     /// A trailing field, which an earlier release did not write.
     pub fn take_or_default<T: Codec + Default>(&mut self) -> Result<T, Malformed> {
         if self.bytes.is_empty() { Ok(T::default()) } else { self.take() }

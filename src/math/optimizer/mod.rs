@@ -1,6 +1,7 @@
 //! The optimizers. Each weight is updated alone, so its bits never depend on how a tensor is sliced.
 
 mod rules;
+mod schedule;
 #[cfg(test)]
 mod tests;
 
@@ -8,6 +9,7 @@ use std::ptr::NonNull;
 
 use super::{copy_row, prefetch_row};
 pub(crate) use rules::{Optimizer, Rule, Update};
+pub(crate) use schedule::{Decay, Schedule};
 
 /// The table rows that one sparse update touches. No row that matters may come twice.
 ///

@@ -3,6 +3,9 @@
 //! A new one needs a variant of `Rule` and a `Formula`, and the compiler then names the matches to extend.
 //! Its call is in ops/optimizers.rs.
 
+use wire::{Codec, Malformed, Reader};
+
+use super::schedule::Schedule;
 use crate::math::lanes::{LANES, LaneJob, Lanes};
 
 wire::choice! {
@@ -23,15 +26,32 @@ wire::choice! {
     }
 }
 
-wire::record! {
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    pub(crate) struct Optimizer {
-        pub rule: Rule,
-        pub lr: f32,
-        /// Adds `l2 × weight` to the clipped gradient. FTRL takes it as its λ₂ instead.
-        pub l2: f32,
-        /// Bounds each element of the mean gradient.
-        pub clip: Option<f32>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Optimizer {
+    pub rule: Rule,
+    pub lr: f32,
+    /// Adds `l2 × weight` to the clipped gradient. FTRL takes it as its λ₂ instead.
+    pub l2: f32,
+    /// Bounds each element of the mean gradient.
+    pub clip: Option<f32>,
+    pub schedule: Schedule,
+}
+
+/// No rule has this tag. A schedule follows it, so an optimizer that has none keeps the bytes of version 0.1.0.
+const SCHEDULE_MARK: u8 = u8::MAX;
+
+impl Codec for Optimizer {
+    fn put(&self, out: &mut Vec<u8>) {
+        if self.schedule != Schedule::NONE {
+            (SCHEDULE_MARK, self.schedule).put(out);
+        }
+        ((self.rule, self.lr), (self.l2, self.clip)).put(out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let schedule = if reader.take_mark(SCHEDULE_MARK) { reader.take()? } else { Schedule::NONE };
+        let ((rule, lr), (l2, clip)) = reader.take()?;
+        Ok(Self { rule, lr, l2, clip, schedule })
     }
 }
 
@@ -41,7 +61,7 @@ impl Optimizer {
 
     /// With no penalty and no bound.
     pub(crate) const fn plain(rule: Rule, lr: f32) -> Self {
-        Self { rule, lr, l2: 0.0, clip: None }
+        Self { rule, lr, l2: 0.0, clip: None, schedule: Schedule::NONE }
     }
 
     pub(crate) fn is_frozen(&self) -> bool {
@@ -70,16 +90,19 @@ impl Optimizer {
 
     /// Prepares update number `step`, counted from 1. Gradients are multiplied by `scale`, which is 1/rows.
     pub(crate) fn prepare(&self, step: u64, scale: f32) -> Update {
+        let share = self.schedule.share(step.max(1));
+        let lr = f64::from(self.lr) * share;
         let (rate, root_correction) = match self.rule {
             Rule::Adam { beta1, beta2, .. } => {
                 let correction = |beta: f32| 1.0 - power(beta.into(), step.max(1));
-                ((f64::from(self.lr) / correction(beta1)) as f32, (1.0 / correction(beta2).sqrt()) as f32)
+                ((lr / correction(beta1)) as f32, (1.0 / correction(beta2).sqrt()) as f32)
             }
             Rule::Ftrl { .. } => (1.0 / self.lr, 1.0),
-            Rule::Sgd | Rule::AdaGrad { .. } => (self.lr, 1.0),
+            Rule::Sgd | Rule::AdaGrad { .. } => (lr as f32, 1.0),
             Rule::Frequency => ((step % CLOCK_STEPS + 1) as f32, 1.0),
         };
-        Update { optimizer: *self, scale, rate, root_correction }
+        let shrink = (lr * f64::from(self.schedule.weight_decay)) as f32;
+        Update { optimizer: *self, scale, rate, root_correction, share: share as f32, shrink }
     }
 }
 
@@ -106,6 +129,10 @@ pub(crate) struct Update {
     rate: f32,
     /// Adam's second bias correction, as a factor on the root of the moment.
     root_correction: f32,
+    /// What the schedule leaves of `lr`. Only FTRL's `rate` lacks it.
+    share: f32,
+    /// The share of each weight that weight decay takes.
+    shrink: f32,
 }
 
 /// 2⁻¹⁰⁰. A smaller moment becomes zero before it can decay into the subnormal numbers, which are slow.
@@ -189,6 +216,9 @@ unsafe fn update_vector<L: Lanes, const SLOTS: usize>(
         None => gradient,
     };
     let mut new = formula.next(update, old, clipped);
+    if update.shrink != 0.0 {
+        new = formula.shrunk(update, new, L::splat(update.shrink).mul(old[0]));
+    }
     // x - x is zero for a finite x, and NaN for any other. The weight is ready last.
     let mut fault = gradient.sub(gradient);
     for value in new[..1 + SLOTS].iter().rev() {
@@ -211,6 +241,12 @@ unsafe fn update_vector<L: Lanes, const SLOTS: usize>(
 trait Formula {
     /// From the weight and its state to their next values. All zeros must give finite ones: spare lanes are so.
     fn next<L: Lanes>(&self, update: &Update, old: [L; 3], gradient: L) -> [L; 3];
+
+    /// Takes `amount` off the weight, for good.
+    #[inline(always)]
+    fn shrunk<L: Lanes>(&self, _: &Update, [weight, first, second]: [L; 3], amount: L) -> [L; 3] {
+        [weight.sub(amount), first, second]
+    }
 }
 
 #[inline(always)]
@@ -302,9 +338,23 @@ impl Formula for Ftrl {
         let squares = old_squares.add(gradient.mul(gradient));
         let root = squares.sqrt();
         let sigma = root.sub(old_squares.sqrt()).mul(inverse_lr);
-        let z = z.add(gradient.sub(sigma.mul(weight)));
-        let curvature = root.add(positive(self.beta)).mul(inverse_lr).add(L::splat(update.optimizer.l2));
-        let shrunk = l1.xor(z.sign_bit()).sub(z).div(curvature);
+        // A lower α would shrink the weights that z stands for, so a schedule shortens the step alone.
+        let z = z.add(gradient.mul(L::splat(update.share)).sub(sigma.mul(weight)));
+        let shrunk = l1.xor(z.sign_bit()).sub(z).div(self.curvature(update, root));
         [l1.if_less(z.abs(), shrunk, L::zero()), z, squares]
+    }
+
+    /// The next weight comes from z.
+    #[inline(always)]
+    fn shrunk<L: Lanes>(&self, update: &Update, [weight, z, squares]: [L; 3], amount: L) -> [L; 3] {
+        let amount = L::zero().if_less(weight.abs(), amount, L::zero());
+        [weight.sub(amount), z.add(amount.mul(self.curvature(update, squares.sqrt()))), squares]
+    }
+}
+
+impl Ftrl {
+    #[inline(always)]
+    fn curvature<L: Lanes>(&self, update: &Update, root: L) -> L {
+        root.add(positive(self.beta)).mul(L::splat(update.rate)).add(L::splat(update.optimizer.l2))
     }
 }

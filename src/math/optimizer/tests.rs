@@ -13,7 +13,7 @@ const RULES: [(&str, Rule); 4] = [
 ];
 
 fn optimizers() -> [Optimizer; 4] {
-    RULES.map(|(_, rule)| Optimizer { rule, lr: 0.05, l2: 0.1, clip: Some(0.2) })
+    RULES.map(|(_, rule)| Optimizer { rule, lr: 0.05, l2: 0.1, clip: Some(0.2), schedule: Schedule::NONE })
 }
 
 /// Weights, and both slots of state.
@@ -50,6 +50,7 @@ fn weights_match_the_outside_references() {
                 lr: number(&case["lr"]).unwrap(),
                 l2: number(&case["l2"]).unwrap(),
                 clip: number(&case["clip"]),
+                schedule: Schedule::NONE,
             };
             let mut parts = fresh(list(&reference["start"]));
             for (step, gradients) in (1..).zip(reference["gradients"].as_array().unwrap()) {
@@ -144,4 +145,54 @@ fn results_are_frozen() {
     assert_frozen(0x00A3_2977_7639_725E, |kernel, digest| {
         optimizers().into_iter().for_each(|optimizer| digest.add(&trained(kernel, optimizer, 99).concat()));
     });
+}
+
+const SCHEDULE: Schedule =
+    Schedule { warmup_steps: 2, decay: Decay::Cosine, decay_steps: 3, weight_decay: 0.5 };
+
+#[test]
+fn the_rate_rises_and_then_falls_to_zero() {
+    for (decay, expected) in [
+        (Decay::None, [0.5, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0]),
+        (Decay::Linear, [0.5, 1.0, 1.0, 2.0 / 3.0, 1.0 / 3.0, 0.0, 0.0]),
+        (Decay::Cosine, [0.5, 1.0, 1.0, 0.75, 0.25, 0.0, 0.0]),
+    ] {
+        for (step, expected) in (1..).zip(expected) {
+            assert!(
+                (Schedule { decay, ..SCHEDULE }.share(step) - expected).abs() < 1e-15,
+                "{decay:?} {step}"
+            );
+        }
+    }
+}
+
+/// Without its penalties, FTRL is AdaGrad in another form, which PyTorch is held against.
+#[test]
+fn a_schedule_moves_ftrl_as_it_moves_adagrad() {
+    let [adagrad, ftrl] = [Rule::AdaGrad { epsilon: 0.5 }, Rule::Ftrl { beta: 0.5, l1: 0.0 }].map(|rule| {
+        let optimizer = Optimizer { rule, lr: 0.3, l2: 0.0, clip: None, schedule: SCHEDULE };
+        let mut parts = fresh(vec![0.0; 20]);
+        for step in 1..=7 {
+            assert!(apply(
+                crate::math::kernel(),
+                &optimizer.prepare(step, 1.0),
+                &mut parts,
+                &noise(step, 20, 1.0)
+            ));
+        }
+        parts[0].clone()
+    });
+    assert!(
+        adagrad.iter().zip(&ftrl).all(|(a, b)| *a != 0.0 && (a - b).abs() < 1e-6),
+        "{adagrad:?} {ftrl:?}"
+    );
+}
+
+#[test]
+fn only_a_schedule_changes_the_released_bytes() {
+    use wire::Codec;
+    let plain = Optimizer { rule: Rule::Sgd, lr: 2.0, l2: 0.0, clip: None, schedule: Schedule::NONE };
+    assert_eq!(plain.to_bytes(), [0, 0, 0, 0, 0x40, 0, 0, 0, 0, 0]);
+    let both = (Optimizer { schedule: SCHEDULE, ..plain }, plain);
+    assert_eq!(Codec::from_bytes(&both.to_bytes()), Ok(both));
 }

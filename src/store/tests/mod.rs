@@ -19,7 +19,13 @@ impl<'a> PushedGradients<'a> {
     }
 }
 
-const ADAGRAD: Optimizer = Optimizer { rule: Rule::AdaGrad { epsilon: 1e-6 }, lr: 0.1, l2: 0.0, clip: None };
+const ADAGRAD: Optimizer = Optimizer {
+    rule: Rule::AdaGrad { epsilon: 1e-6 },
+    lr: 0.1,
+    l2: 0.0,
+    clip: None,
+    schedule: crate::math::Schedule::NONE,
+};
 const ADAM: Optimizer = Optimizer { rule: Rule::Adam { beta1: 0.9, beta2: 0.999, epsilon: 1e-8 }, ..ADAGRAD };
 const SGD: Optimizer = Optimizer { rule: Rule::Sgd, ..ADAGRAD };
 

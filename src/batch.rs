@@ -25,6 +25,8 @@ pub(crate) struct Batch {
     pub ids: Vec<Bags>,
     /// What `sample` multiplies each row's weight by. Empty when the net does not sample.
     pub sample_weights: Vec<f32>,
+    /// Where the rows of each group end. Empty unless the schema has a group.
+    pub group_ends: Vec<u32>,
     /// The text of the kept columns: a tab after each cell, a line feed after each row.
     pub kept: Vec<u8>,
     /// The distinct keys that the rows use.

@@ -14,6 +14,8 @@ pub(crate) struct Schema {
     pub tables: Vec<Vec<usize>>,
     pub sequences: SequenceLists,
     pub sample: Option<RowSampling>,
+    /// The id input whose adjacent equal rows stay together.
+    pub group: Option<usize>,
     /// The columns that the whole net reads as labels. Rows to score may lack them.
     pub label_columns: Vec<String>,
     /// Columns whose text is copied to `Batch::kept`.
@@ -103,7 +105,12 @@ pub(crate) struct Label {
     pub positive: Vec<String>,
     pub negative: Vec<String>,
     pub role: LabelRole,
+    /// Whether a missing label is read as 0, and is no bad row.
+    pub may_be_missing: bool,
 }
+
+/// The gain of a grade doubles with each step, so a larger one is surely a quantity.
+pub(crate) const MAX_GRADE: f64 = 31.0;
 
 /// What the net does with a label, which decides the values that it may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +123,10 @@ pub(crate) enum LabelRole {
     Class(usize),
     /// Any finite number.
     Real,
+    /// A number from 0 to `MAX_GRADE`.
+    Grade,
+    /// Not its value, but 1 if it has one and 0 if it is missing.
+    Flag,
 }
 
 /// `numbers(...)`: `size` numbers from each column.

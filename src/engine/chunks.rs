@@ -182,7 +182,7 @@ impl<'a> RowChunk<'a> {
                     op.forward(&layer, later[plan.layout.layer - index], self.backward[index].saved);
                 }
                 Action::BeginBackward => {
-                    net.losses.iter().for_each(|loss| self.weigh_loss(loss, shared));
+                    net.losses.iter().for_each(|loss| self.weigh_loss(net, loss, shared));
                 }
                 Action::Backward(index) => {
                     let PlannedLayer { op, plan, .. } = &net.layers[index];
@@ -203,8 +203,8 @@ impl<'a> RowChunk<'a> {
         }
     }
 
-    /// Adds to the loss's gradient each row's `weight=`, times its weight from `sample`.
-    fn weigh_loss(&mut self, loss: &LossTerm, shared: &BatchInputs) {
+    /// Adds to the loss's gradient each row's `weight=`, times its weight from `sample`, if it has its labels.
+    fn weigh_loss(&mut self, net: &NetPlan, loss: &LossTerm, shared: &BatchInputs) {
         let BackwardRows { gradient, state, .. } = &mut self.backward[loss.layer];
         if !state.is_needed {
             return;
@@ -219,6 +219,10 @@ impl<'a> RowChunk<'a> {
         });
         for (row, gradient) in gradient.iter_mut().enumerate() {
             *gradient += loss.factor * (own.map_or(1.0, |own| own[row]) * sampled.map_or(1.0, |it| it[row]));
+        }
+        for &input in &net.layers[loss.layer].plan.label_flags {
+            let flags = &shared.batch.numbers[input][self.rows.clone()];
+            gradient.iter_mut().zip(flags).for_each(|(gradient, flag)| *gradient *= flag);
         }
     }
 }

@@ -42,21 +42,27 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// Each row's `weight=` times its weight from `sample`. None if that is 1 for every row.
+    /// Each row's `weight=` times its weight from `sample`, or 0 if it lacks a label. None if that is 1 for every row.
     fn row_weights<'b>(
         &'b self,
         weight: Option<ValueSource>,
+        label_flags: &[usize],
         product: &'b mut Vec<f32>,
     ) -> Option<&'b [f32]> {
         let sampled = Some(&self.batch.sample_weights[..]).filter(|weights| !weights.is_empty());
-        match (weight.map(|weight| self.read(weight)), sampled) {
-            (Some(own), Some(sampled)) => {
-                product.clear();
-                product.extend(own.iter().zip(sampled).map(|(own, sampled)| own * sampled));
-                Some(product)
-            }
-            (own, sampled) => own.or(sampled),
+        let flags = label_flags.iter().map(|&input| &self.batch.numbers[input][..]);
+        let mut factors =
+            weight.map(|weight| self.read(weight)).into_iter().chain(sampled).chain(flags).peekable();
+        let first = factors.next()?;
+        if factors.peek().is_none() {
+            return Some(first);
         }
+        product.clear();
+        product.extend(first);
+        for factors in factors {
+            product.iter_mut().zip(factors).for_each(|(product, factor)| *product *= factor);
+        }
+        Some(product)
     }
 
     fn add_losses(&self, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
@@ -64,7 +70,8 @@ impl<'a> Observer<'a> {
         totals.clear();
         totals.resize(self.batch.rows, 0.0);
         for loss in &self.plan.losses {
-            let weights = self.row_weights(loss.weight, &mut scratch.weights);
+            let label_flags = &self.plan.layers[loss.layer].plan.label_flags;
+            let weights = self.row_weights(loss.weight, label_flags, &mut scratch.weights);
             for (row, (total, value)) in totals.iter_mut().zip(&*self.values[loss.layer]).enumerate() {
                 *total += weights.map_or(loss.factor, |weights| loss.factor * weights[row]) * value;
             }
@@ -96,7 +103,7 @@ impl<'a> Observer<'a> {
                 scores = &scratch.scores;
             }
             let labels = self.read(metric.label);
-            let weights = self.row_weights(metric.weight, &mut scratch.weights);
+            let weights = self.row_weights(metric.weight, &metric.label_flags, &mut scratch.weights);
             let groups = metric.group.map(|input| first_ids(&self.batch.ids[input], &mut scratch.groups));
             meter.add(index, Scores { scores, labels, weights, groups, k: metric.k });
         }

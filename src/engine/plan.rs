@@ -130,6 +130,7 @@ pub(super) struct LossTerm {
 #[derive(Clone)]
 pub(super) struct MetricInputs {
     pub kind: MetricKind,
+    pub k: usize,
     pub score: ValueSource,
     pub width: usize,
     pub k: usize,
@@ -137,4 +138,6 @@ pub(super) struct MetricInputs {
     pub weight: Option<ValueSource>,
     /// An index among the id inputs.
     pub group: Option<usize>,
+    /// The number inputs that are 0 in the rows that lack one of its labels.
+    pub label_flags: Vec<usize>,
 }

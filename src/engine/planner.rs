@@ -44,6 +44,7 @@ impl NetPlan {
             label: planner.source(metric.label),
             weight: metric.weight.map(|weight| planner.source(weight)),
             group: metric.group.map(|group| planner.input_places[group]),
+            label_flags: [metric.score, metric.label].map(|node| graph.label_flags(node)).concat(),
         });
         let outputs = graph.output_nodes().iter().map(|&index| {
             let (node, source) = (graph.node(index), planner.source(index));
@@ -145,6 +146,8 @@ impl<'a> Planner<'a> {
     }
 
     fn layer(&self, node: usize) -> Option<PlannedLayer> {
+        let is_loss = self.graph.node(node).class() == NodeClass::Loss;
+        let label_flags = if is_loss { self.graph.label_flags(node) } else { Vec::new() };
         let (index, is_frozen, node) =
             (self.layer_index(node), self.graph.is_frozen(node), self.graph.node(node));
         let layer = node.layer()?;
@@ -162,6 +165,7 @@ impl<'a> Planner<'a> {
             table: layer.table.as_ref().map(|used| self.table_inputs(used)),
             positions: self.lists.iter().position(|&list| Some(list) == layer.positions),
             is_sequence: layer.is_sequence(),
+            label_flags,
             seed: hash::space(&node.name),
             is_frozen,
         };

@@ -1,6 +1,6 @@
 use super::*;
 use crate::batch::Bags;
-use crate::data::{IdInput, LabelRole, NumberInput};
+use crate::data::{IdInput, Label, LabelRole, NumberInput};
 use crate::math::{EMULATES_AVX512, hash, random};
 
 const INPUTS: &str = r#"
@@ -75,6 +75,8 @@ const LOSSES: &[&str] = &[
     "cross_entropy(fc(h, size=5, act=softmax), class, weight=w)",
     "cross_entropy(slope_intercept(softmax(g), slope=0.81, intercept=0.01), class)",
     "square_error(h, g)",
+    "rank_loss(one, label(grade), ids(query), weight=w)",
+    "[rank_loss(one, label(m, missing=skip), ids(query)), log_loss(sigmoid(one), label(n, missing=skip))]",
     "bpr(one, fc(h, size=1), weight=w)",
     "in_batch_softmax(h, g, scale=0.7, weight=w)",
     "in_batch_softmax(h, g, scale=0.7, item=ids(item))",
@@ -182,6 +184,7 @@ fn random_batch(graph: &Graph, rows: usize) -> Batch {
             NumberInput::Numbers(_) => random::symmetric(seed, at, 1.0),
             NumberInput::Label(label) => match label.role {
                 LabelRole::Class(classes) => random::below(seed, at, classes as u64) as f32,
+                LabelRole::Grade if !label.may_be_missing => random::below(seed, at, 7) as f32 / 2.0,
                 _ => random::below(seed, at, 2) as f32,
             },
         };
@@ -205,6 +208,17 @@ fn random_batch(graph: &Graph, rows: usize) -> Batch {
             bags.ends.extend(ids.split.as_ref().map(|_| bags.keys.len() as u32));
         }
         batch.ids.push(bags);
+    }
+    if schema.group.is_some() {
+        batch.group_ends = (1..=rows as u32).filter(|&end| end % 7 < 2 || end as usize == rows).collect();
+    }
+    // A missing label is read as 0.
+    for (flag, input) in schema.numbers.iter().enumerate() {
+        let NumberInput::Label(marked @ Label { role: LabelRole::Flag, .. }) = input else { continue };
+        let is_marked = |it: &NumberInput| matches!(it, NumberInput::Label(it) if it.column == marked.column);
+        let (label, flags) =
+            (schema.numbers.iter().position(is_marked).unwrap(), batch.numbers[flag].clone());
+        batch.numbers[label].iter_mut().zip(flags).for_each(|(label, flag)| *label *= flag);
     }
     batch.find_keys(&schema.tables);
     batch
@@ -402,12 +416,13 @@ fn losses_give_their_formulas_even_at_extreme_logits() {
         ("log_loss(x, y)", [1.0, 1.0], -1e-7f64.ln()),
         ("cross_entropy(softmax(concat(y, x)), y)", [2.0, -500.0], softplus(2.0) + 501.0),
         ("bpr(x, y)", [2.0, -499.0], softplus(-2.0) + 500.0),
+        ("rank_loss(x, y, ids(query))", [500.0, -300.0], 800.0),
         ("square_error(x, y, weight=x)", [3.0, 5.0], 3.0 * 9.0 + 5.0 * 16.0),
         ("in_batch_softmax(x, y, scale=2)", [1.0, 3.0], softplus(2.0) + softplus(-6.0)),
     ] {
         let mut case =
             Case::new(&format!("x = numbers(x)\ny = label(y)\noutput(x)\nminimize({loss}, sgd())"), 2, 1);
-        case.batch.numbers = vec![x.to_vec(), vec![0.0, 1.0]];
+        (case.batch.numbers, case.batch.group_ends) = (vec![x.to_vec(), vec![0.0, 1.0]], vec![2]);
         assert_close(&[case.summed_loss() as f32], &[expected]);
     }
 }

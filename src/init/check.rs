@@ -103,7 +103,10 @@ fn labels(schema: &Schema, profile: &Profile) -> Option<Vec<Option<f64>>> {
         .numbers
         .iter()
         .find_map(|input| if let NumberInput::Label(label) = input { Some(label) } else { None })?;
-    let (column, reader) = (find_column(profile, &label.column, "").ok()?, LabelReader::new(label));
+    let (column, reader) = (
+        find_column(profile, &label.column, "").ok()?,
+        LabelReader::new(&data::Label { may_be_missing: false, ..label.clone() }),
+    );
     let by_text: Vec<_> =
         column.texts.iter().map(|(text, _)| reader.read(text.as_bytes(), profile.style).ok()).collect();
     let mut labels = vec![None; profile.rows];
@@ -157,8 +160,12 @@ fn commonest(column: &Column) -> String {
 /// Reads every row as training would, and counts each table's ids.
 pub(crate) fn rows(graph: &Graph, source: &DataSource, team: &Team) -> Result<String> {
     let spec = graph.spec(0);
-    let options = ReadOptions { batch_size: Options::default().batch_size(), ..ReadOptions::default() };
-    let mut reader = BatchReader::alone(graph.schema(), source, options, team)?;
+    let schema = Schema { sample: None, ..graph.schema() };
+    // Only in training must a group fit the net's batch.
+    let training = schema.group.is_some();
+    let batch_size = if training { graph.batch_size() } else { Options::default().batch_size() };
+    let options = ReadOptions { batch_size, training, ..ReadOptions::default() };
+    let mut reader = BatchReader::alone(schema, source, options, team)?;
     let (mut batch, mut rows) = (Batch::default(), 0);
     let mut counters: Vec<DistinctCounter> = spec.tables.iter().map(|_| DistinctCounter::default()).collect();
     while reader.next_rows(&mut batch)? {

@@ -1,6 +1,6 @@
-//! Logarithms from IEEE `+ - * /` alone. The system's differ in their last bits.
+//! Logarithms and powers from IEEE `+ - * /` alone. The system's differ in their last bits.
 
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
 
 /// ln 2 in two parts. The first ends in enough zero bits that its product with an exponent is exact.
 const LN_2_HIGH: f64 = f64::from_bits(0x3FE6_2E42_FEE0_0000);
@@ -40,6 +40,16 @@ pub(crate) fn ln<T: Real>(x: T) -> T {
 pub(crate) fn log1p<T: Real>(x: T) -> T {
     let x: f64 = x.into();
     T::round_from(if (-0.29..0.41).contains(&x) { ln_near_one::<T>(x) } else { ln_wide::<T>(1.0 + x) })
+}
+
+/// What a row of this grade is worth in a ranking: 2^grade − 1, for a grade from 0 to 127.
+#[inline]
+pub(crate) fn gain(grade: f32) -> f32 {
+    let whole = (grade as u8).min(127);
+    let rest = (f64::from(grade) - f64::from(whole)) * LN_2;
+    let terms = if rest == 0.0 { 0 } else { 14 };
+    let growth = (1..=terms).rfold(1.0, |sum, term| 1.0 + sum * rest / f64::from(term));
+    (power_of_two(whole.into()) * growth - 1.0) as f32
 }
 
 #[inline]

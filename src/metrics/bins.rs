@@ -16,7 +16,7 @@ const ZONE_STARTS: [f32; 3] = [0.25, 0.75, 2.0];
 pub(super) const SCORE_KEY_BITS: u32 = 34;
 
 /// Maps floats to integers of the same order.
-fn ordered(value: f32) -> u32 {
+pub(super) fn ordered(value: f32) -> u32 {
     let bits = (value + 0.0).to_bits(); // Adding 0 turns −0 into 0.
     bits ^ ((bits as i32 >> 31) as u32 | SIGN)
 }
@@ -81,6 +81,11 @@ impl Bin {
     pub fn of_rows(key: usize, rows: [u32; 2]) -> Self {
         let [negative, positive] = rows.map(|rows| u128::from(rows) << FRACTION_BITS);
         Self { key: key as u128, negative, positive }
+    }
+
+    /// The bin of one row, for a metric that counts rows in the place of the negatives, and sums an amount in the other.
+    pub fn of_amount(key: u128, amount: f32) -> Self {
+        Self { negative: 1 << FRACTION_BITS, ..PackedRow::new((0.0, 1.0, amount)).bin(key) }
     }
 
     /// The weights of the negative and the positive rows.

@@ -47,6 +47,7 @@ impl MetricCounts {
         let figure = |(name, counts): &(String, Counts)| {
             let sampled = match counts {
                 Counts::Gauc(gauc) => gauc.note(),
+                Counts::Ndcg(ndcg) => ndcg.note(),
                 Counts::Recall(recall) if recall.is_unmeasured() && self.examples > 0 => {
                     return Figure { name: name.clone(), value: None, note: None };
                 }

@@ -17,6 +17,14 @@ pub(super) struct Definition<C> {
 pub(super) struct PendingRows {
     pub rows: Vec<PackedRow>,
     pub grouped: Vec<(u64, PackedRow)>,
+    pub graded: Vec<GradedRow>,
+}
+
+pub(super) struct GradedRow {
+    pub group: u64,
+    pub score: f32,
+    pub gain: f32,
+    pub weight: f32,
 }
 
 /// What a metric sees of a batch: one item a row in each slice.

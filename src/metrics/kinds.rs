@@ -3,7 +3,8 @@
 use super::auc::{AUC, Auc};
 use super::definition::{PendingRows, Scores};
 use super::gauc::{GAUC, Gauc};
-use super::ratio::{ACCURACY, CALIBRATION, RMSE, Ratio};
+use super::ndcg::{NDCG, Ndcg};
+use super::ratio::{ACCURACY, CALIBRATION, MEAN, RMSE, Ratio};
 use super::recall::{RECALL, Recall};
 
 macro_rules! metrics {
@@ -55,5 +56,7 @@ metrics! {
     2 => Accuracy(Ratio) = ACCURACY,
     3 => Rmse(Ratio) = RMSE,
     4 => Calibration(Ratio) = CALIBRATION,
+    5 => Ndcg(Ndcg) = NDCG,
+    6 => Mean(Ratio) = MEAN,
     9 => Recall(Recall) = RECALL,
 }

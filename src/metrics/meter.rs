@@ -122,7 +122,8 @@ impl RunningMetric {
         if self.slides() {
             self.this_step.extend_from_slice(&self.pending.rows[start..]);
         }
-        if self.pending.rows.len() >= AUC_BLOCK_ROWS || self.pending.grouped.len() >= GAUC_BLOCK_ROWS {
+        let grouped_rows = self.pending.grouped.len() + self.pending.graded.len();
+        if self.pending.rows.len() >= AUC_BLOCK_ROWS || grouped_rows >= GAUC_BLOCK_ROWS {
             self.flush();
             // A meter that scores a test never ends a step.
             self.this_step.truncate(MAX_STEP_ROWS);
@@ -136,9 +137,11 @@ impl RunningMetric {
                 self.dropped_bits = auc.dropped_bits;
             }
             Counts::Gauc(gauc) if !self.pending.grouped.is_empty() => gauc.add(&mut self.pending.grouped),
+            Counts::Ndcg(ndcg) if !self.pending.graded.is_empty() => ndcg.add(&mut self.pending.graded),
             _ => {}
         }
         self.pending.rows.clear();
         self.pending.grouped.clear();
+        self.pending.graded.clear();
     }
 }

@@ -8,6 +8,7 @@ mod figures;
 mod gauc;
 mod kinds;
 mod meter;
+mod ndcg;
 mod ratio;
 mod recall;
 mod sum;

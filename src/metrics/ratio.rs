@@ -21,6 +21,12 @@ pub(super) const CALIBRATION: Definition<Ratio> = Definition {
     better: |a, b| (a - 1.0).abs() < (b - 1.0).abs(),
 };
 
+pub(super) const MEAN: Definition<Ratio> = Definition {
+    add: |ratio, scores, _| ratio.add(scores, |value, _| (value, 1.0)),
+    value: |ratio| ratio.value("no rows"),
+    better: |a, b| a < b,
+};
+
 wire::record! {
     #[derive(Clone, Debug, Default, PartialEq)]
     pub(super) struct Ratio {

@@ -260,3 +260,34 @@ fn damaged_bytes_never_cause_a_panic() {
         assert!(MetricCounts::from_bytes(&bytes[..bit / 8]).is_err());
     }
 }
+
+fn ndcg_counts(rows: &Rows, k: usize, each: usize) -> Vec<MetricCounts> {
+    let mut meter = Meter::new(&[Metric { name: "ndcg".into(), kind: MetricKind::Ndcg, slide_steps: 0 }]);
+    let part = |start: usize| {
+        meter.add(0, Scores { k, ..rows.view(start..rows.scores.len().min(start + each)) });
+        MetricCounts::from_bytes(&meter.take().to_bytes()).unwrap()
+    };
+    (0..rows.scores.len()).step_by(each).map(part).collect()
+}
+
+#[test]
+fn ndcg_shares_places_among_ties_and_weighs_groups() {
+    let (scores, grades) = ([5.0, 2.0, 2.0, 2.0, 9.0, 1.0, 7.0], [0.0, 3.0, 0.5, 0.0, 4.0, 0.0, 0.0]);
+    let mut rows = Rows::of(&scores, &grades, &[1.0, 1.0, 1.0, 1.0, 0.0, 2.0, 4.0]);
+    rows.groups[5..].fill(1);
+    let (half, second) = (2f64.sqrt() - 1.0, 1.0 / 3f64.log2());
+    // The second group has no gain, so it counts as 1, with the mean of its rows' weights.
+    let expected = ((7.0 + half) / 3.0 * second / (7.0 + half * second) + 3.0) / 4.0;
+    let found = merged(ndcg_counts(&rows, 2, 1).iter()).figures().get("ndcg").unwrap();
+    assert!((found - expected).abs() < 1e-7, "{found} is not {expected}");
+}
+
+#[test]
+fn ndcg_merges_exactly_also_when_groups_are_too_many() {
+    for (count, groups, is_sampled) in [(3000, 40, false), (450_000, 1 << 30, true)] {
+        let rows = Rows::random(count, groups, |chance, _| (chance * 20.0).floor());
+        let whole = ndcg_counts(&rows, 10, count).remove(0);
+        assert!(merged(ndcg_counts(&rows, 10, count / 3 + 1).iter().rev()) == whole);
+        assert_eq!(whole.figures().to_string().contains("from 1 group in 2"), is_sampled);
+    }
+}

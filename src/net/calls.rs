@@ -146,7 +146,11 @@ impl Builder {
         let hint = match (parameter.kind, found) {
             (ArgumentKind::Node(class), _) if class == found => return Ok(Value::Node(node)),
             (ArgumentKind::Node(NodeClass::Dense | NodeClass::Vectors), NodeClass::Label)
-            | (ArgumentKind::Node(NodeClass::Vectors), NodeClass::Dense | NodeClass::Sequence) => {
+            | (ArgumentKind::Node(NodeClass::Vectors), NodeClass::Dense | NodeClass::Sequence)
+            | (
+                ArgumentKind::Node(NodeClass::DenseOrLoss),
+                NodeClass::Dense | NodeClass::Label | NodeClass::Loss,
+            ) => {
                 return Ok(Value::Node(node));
             }
             (ArgumentKind::Node(NodeClass::Dense | NodeClass::Vectors), NodeClass::Ids) => {
@@ -212,6 +216,7 @@ fn wanted(kind: ArgumentKind) -> String {
         ArgumentKind::Node(NodeClass::Label) => "a label(...) input",
         ArgumentKind::Node(NodeClass::Ids) => "an ids(...) input",
         ArgumentKind::Node(NodeClass::Loss) => "a loss such as log_loss(...)",
+        ArgumentKind::Node(NodeClass::DenseOrLoss) => "a layer, a numbers(...) input or a loss",
         ArgumentKind::Node(NodeClass::Optimizer) => "an optimizer such as adam(...)",
         ArgumentKind::Node(NodeClass::Metric) => "a metric such as auc(...)",
     };

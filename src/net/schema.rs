@@ -31,6 +31,7 @@ impl Graph {
             layout: layout.clone(),
             sample: sample
                 .map(|(label, keep_negatives)| RowSampling { label: places[label], keep_negatives }),
+            group: self.ranked_group().map(|group| places[group]),
             label_columns: data.as_ref().map(|data| data.get("labels").texts()).unwrap_or_default(),
             weights: self.weight_inputs(&places),
             sequences: self.sequence_lists(&places),
@@ -42,6 +43,11 @@ impl Graph {
                 NodeKind::Numbers(NumberInput::Label(label)) if self.takes_rates(index, label) => {
                     schema.numbers.push(NumberInput::Label(Label { role: LabelRole::Rate, ..label.clone() }));
                 }
+                NodeKind::Numbers(NumberInput::Label(label)) if self.holds_grades(index, label) => {
+                    schema
+                        .numbers
+                        .push(NumberInput::Label(Label { role: LabelRole::Grade, ..label.clone() }));
+                }
                 NodeKind::Numbers(input) => schema.numbers.push(input.clone()),
                 NodeKind::Ids(ids) => schema.ids.push(match ids.input {
                     IdInput::Cross(a, b) => IdInput::Cross(places[a], places[b]),
@@ -50,9 +56,45 @@ impl Graph {
                 _ => {}
             }
         }
+        let flag =
+            |(_, label): (_, &Label)| NumberInput::Label(Label { role: LabelRole::Flag, ..label.clone() });
+        schema.numbers.extend(self.optional_labels().map(flag));
         let inputs = |(_, ids): (_, Vec<usize>)| ids.into_iter().map(|node| places[node]).collect();
         schema.tables = self.tables().into_values().map(inputs).collect();
         schema
+    }
+
+    /// The labels with `missing=skip`. After all other number inputs, a flag for each tells the rows that have it.
+    fn optional_labels(&self) -> impl Iterator<Item = (usize, &Label)> {
+        self.nodes().filter_map(|(index, node)| match &node.kind {
+            NodeKind::Numbers(NumberInput::Label(label)) if label.may_be_missing => Some((index, label)),
+            _ => None,
+        })
+    }
+
+    /// The number inputs that are the flags of those labels that a node is computed from.
+    pub fn label_flags(&self, node: usize) -> Vec<usize> {
+        if self.optional_labels().next().is_none() {
+            return Vec::new();
+        }
+        let reached = self.reached([node].into_iter());
+        let first = self.nodes().filter(|(_, node)| matches!(node.kind, NodeKind::Numbers(_))).count();
+        self.optional_labels()
+            .zip(first..)
+            .filter(|((label, _), _)| reached[*label])
+            .map(|(_, flag)| flag)
+            .collect()
+    }
+
+    /// The id input by which `rank_loss` groups rows.
+    fn ranked_group(&self) -> Option<usize> {
+        self.nodes().find(|(_, node)| node.call == "rank_loss")?.1.arguments.get("group").node()
+    }
+
+    fn holds_grades(&self, node: usize, label: &Label) -> bool {
+        let ranks =
+            |it: &Node| matches!(it.call, "rank_loss" | "ndcg") && it.arguments.get("y").node() == Some(node);
+        label.role == LabelRole::Real && self.readers(node).any(ranks)
     }
 
     /// The calls that read a node.
@@ -104,7 +146,7 @@ impl Graph {
         label.role == LabelRole::Binary
             && self.number_style().reading != Reading::First
             && losses.clone().any(|name| name == "log_loss")
-            && losses.all(|name| matches!(name, "log_loss" | "square_error"))
+            && losses.all(|name| matches!(name, "log_loss" | "square_error" | "rank_loss"))
     }
 
     pub fn number_style(&self) -> NumberStyle {

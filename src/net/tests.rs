@@ -37,11 +37,14 @@ mixed = mix(class, [deep, fc(x, size=4, act=gelu), mlp(x, sizes=[3, 4], act=prel
 liked = slice(interact(e, mixed, sub(silu(twin), stop_gradient(deep))), start=2, size=1)
 seen  = sequence(ids(f09..f10, split=" "), dim=2, last=9, min_count=2)
 taste = add(attention(deep, seen, softmax=true), pool(gru(transformer(mul(seen, twin), heads=2, dropout=0.1), size=4)))
+grade = label(f11, missing=skip)
+ranked = rank_loss(liked, grade, user)
 sample(y, keep_negatives=0.25)
 output(score, class, taste)
 minimize([log_loss(score, y, weight=w), cross_entropy(class, kind), in_batch_softmax(deep, twin, item=user),
-          square_error(slope_intercept(score, slope=2), w), bpr(liked, score)],
-         sgd(clip=1, warmup_steps=5, decay=cosine, decay_steps=1e3, weight_decay=0.01), weights=[1, 0.5, 0.1, 0, 1])
+          square_error(slope_intercept(score, slope=2), w), bpr(liked, score), ranked],
+         sgd(clip=1, warmup_steps=5, decay=cosine, decay_steps=1e3, weight_decay=0.01), weights=[1, 0.5, 0.1, 0, 1, 1])
+metric(ndcg(liked, grade, user, k=5), mean(ranked))
 metric(auc(score, y, slide_steps=5), gauc(score, y, user), kind_accuracy=accuracy(class, kind))
 metric(recall(deep, twin, user, k=5), rmse(score, y), calibration(score, y, weight=w))
 defaults(batch_size=32, holdout=0.1, early_stop=auc, patience=3)
@@ -239,7 +242,10 @@ fn mistakes_are_named() {
         ("h = fc(ids(item), size=2)", "look ids up with embedding"),
         ("h = fc(x)", "fc needs `size`"),
         ("h = fc(x, size=0)", "`size` must be a whole number from 1 to 1048576, not `0`"),
-        ("h = fc(x, size=1, act=rleu)", "one of none, relu, tanh, sigmoid, softmax, not `rleu`"),
+        (
+            "h = fc(x, size=1, act=rleu)",
+            "one of none, relu, tanh, sigmoid, softmax, gelu, silu, prelu, not `rleu`",
+        ),
         ("h = fc(x, size=1, size=2)", "`size` is given twice"),
         ("h = fc(x, size=1, act=softmax)", "a softmax of one number is always 1"),
         ("h = mlp(x, sizes=4, 2)", "put a list in [brackets]"),
@@ -258,6 +264,18 @@ fn mistakes_are_named() {
         ("h = slope_intercept(x, slope=nan)", "a finite number"),
         ("x = numbers(price)", "`x` is defined twice"),
         ("h = add(x, fc(x, 3))", "`x` has width 2 and `h.fc` has width 3"),
+        ("h = mix(x, [x, x, x])", "a gate item for each of its 3 inputs"),
+        ("h = mix(x, [x, y])", "`x` has width 2 and `y` has width 1"),
+        ("h = interact(x, embedding(ids(item, user), 3))", "have 2 items and those of `h.embedding` 3"),
+        ("h = interact(x)", "two vectors or more"),
+        ("h = slice(x, 1, 2)", "the items 1 to 2, counted from 0, but `x` has width 2"),
+        (
+            "a = rank_loss(y, y, ids(user))\nb = rank_loss(y, y, ids(item))",
+            "one group only, and `a` has another",
+        ),
+        ("metric(mean(x))", "one value a row"),
+        ("o = adam(decay=cosine)", "decay= needs decay_steps="),
+        ("o = sgd(decay_steps=9)", "decay_steps= needs decay=linear"),
         ("h = fm(x)", "fm takes an embedding"),
         ("a = fc(x, 1, share=s)\nb = fc(x, 2, share=s)", "`s.weight` has shape [2, 1] in an earlier call"),
         ("a = embedding(ids(item), 2, table=t)\nb = embedding(ids(user), 2, table=t)", "another space"),

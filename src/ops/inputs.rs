@@ -18,6 +18,7 @@ pub(super) static LABEL: Signature = Signature {
         Parameter::new("positive", ArgumentKind::Text).count(Count::List).optional(),
         Parameter::new("negative", ArgumentKind::Text).count(Count::List).optional(),
         Parameter::new("classes", ArgumentKind::Whole(2, MAX_WIDTH as u64)).optional(),
+        Parameter::choice("missing", &["error", "skip"]).optional(),
     ],
     build: label,
 };
@@ -40,7 +41,8 @@ fn label(mut site: CallSite) -> Built {
         Some(classes) => LabelRole::Class(classes as usize),
     };
     let column = site.get("column").texts().concat();
-    site.finish(NodeKind::Numbers(NumberInput::Label(Label { column, positive, negative, role })))
+    let label = Label { column, positive, negative, role, may_be_missing: site.is("missing", "skip") };
+    site.finish(NodeKind::Numbers(NumberInput::Label(label)))
 }
 
 pub(super) static NUMBERS: Signature = Signature {

@@ -41,6 +41,8 @@ pub(crate) struct LayerPlan {
     pub positions: Option<usize>,
     /// Whether it gives one.
     pub is_sequence: bool,
+    /// For a loss, the number inputs that are 0 in the rows that lack one of its labels.
+    pub label_flags: Vec<usize>,
     /// The hash of the layer's name, which tells its random numbers from other layers'.
     pub seed: u64,
     /// Whether `--freeze` names all of its weights.

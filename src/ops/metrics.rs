@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::metrics::MetricKind;
 
 const MAX_SLIDE_STEPS: u64 = 10_000;
+const MAX_RANKED_ROWS: u64 = 10_000;
 const SCORE: Parameter = Parameter::dense("score");
 const LABEL: Parameter = Parameter::node("y", NodeClass::Label);
 
@@ -42,6 +43,33 @@ pub(super) static CALIBRATION: Signature = Signature {
     build: |site| metric(MetricKind::Calibration, site),
 };
 
+pub(super) static NDCG: Signature = Signature {
+    name: "ndcg",
+    parameters: &[
+        SCORE,
+        LABEL,
+        Parameter::node("group", NodeClass::Ids),
+        Parameter::new("k", ArgumentKind::Whole(1, MAX_RANKED_ROWS)).or(Fallback::Whole(10)),
+        WEIGHT,
+    ],
+    build: |site| metric(MetricKind::Ndcg, site),
+};
+
+pub(super) static MEAN: Signature = Signature {
+    name: "mean",
+    parameters: &[Parameter::node("x", NodeClass::DenseOrLoss), WEIGHT],
+    build: mean,
+};
+
+fn mean(site: CallSite) -> Built {
+    site.require_one_number("x")?;
+    let x = site.node("x");
+    let weight = site.get("weight").node().or(site.nodes[x].arguments.get("weight").node());
+    let metric =
+        MetricNode { kind: MetricKind::Mean, slide_steps: 0, k: 0, score: x, label: x, weight, group: None };
+    site.finish(NodeKind::Metric(metric))
+}
+
 fn metric(kind: MetricKind, mut site: CallSite) -> Built {
     let (score, width) = (site.node("score"), site.width("score"));
     if kind == MetricKind::Accuracy && width == 1 && !site.may_be_probabilities(&[score]) {
@@ -61,7 +89,7 @@ fn metric(kind: MetricKind, mut site: CallSite) -> Built {
     let metric = MetricNode {
         kind,
         slide_steps: site.get("slide_steps").whole().unwrap_or(0) as usize,
-        k: 0,
+        k: site.get("k").whole().unwrap_or(0) as usize,
         score,
         label: site.node("y"),
         weight: site.get("weight").node(),

@@ -74,8 +74,9 @@ calls! {
     log_loss: CALL;
     square_error: CALL;
     bpr: CALL;
+    rank_loss: CALL;
     in_batch_softmax: CALL;
     optimizers: SGD, ADAGRAD, ADAM, FTRL;
-    metrics: AUC, GAUC, ACCURACY, RMSE, CALIBRATION;
+    metrics: AUC, GAUC, ACCURACY, RMSE, CALIBRATION, NDCG, MEAN;
     recall: CALL;
 }

@@ -37,6 +37,8 @@ pub(crate) enum NodeClass {
     Label,
     Ids,
     Loss,
+    /// No node's class: a parameter that takes both.
+    DenseOrLoss,
     Optimizer,
     Metric,
 }

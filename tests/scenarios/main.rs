@@ -36,6 +36,7 @@ mod ssh;
 mod statistics;
 mod stopping;
 mod streaming;
+mod tasks;
 mod threads;
 mod topk;
 mod transfer;

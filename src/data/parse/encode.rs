@@ -18,6 +18,7 @@ pub(crate) fn clear(batch: &mut Batch, schema: &Schema) {
         values.clear();
     }
     batch.sample_weights.clear();
+    batch.group_ends.clear();
     batch.kept.clear();
     batch.shared = None;
 }

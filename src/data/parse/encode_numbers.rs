@@ -81,6 +81,7 @@ impl Encoder {
             (Some(first), Some(second)) => {
                 Err(format!("the label has two values, {} and {}", quoted(first.text), quoted(second.text)))
             }
+            (None, _) if label.may_be_missing() => Ok(0.0),
             (None, _) if self.indexed => {
                 Err("the row has no label; if it starts with label:weight, write data(label_weight=true)"
                     .into())

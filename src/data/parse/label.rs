@@ -2,7 +2,7 @@
 
 use crate::data::cell::{Number, NumberStyle, read_number};
 use crate::data::message::quoted;
-use crate::data::schema::{Label, LabelRole};
+use crate::data::schema::{Label, LabelRole, MAX_GRADE};
 
 pub(crate) struct LabelReader {
     label: Label,
@@ -23,9 +23,20 @@ impl LabelReader {
     #[inline]
     pub fn read(&self, text: &[u8], style: NumberStyle) -> Result<f32, String> {
         match text {
+            _ if self.label.role == LabelRole::Flag => Ok(f32::from(!self.is_missing(text, style))),
             [digit @ (b'0' | b'1')] if self.listed.is_empty() => Ok(f32::from(digit - b'0')),
             _ => self.read_any(text, style),
         }
+    }
+
+    pub fn may_be_missing(&self) -> bool {
+        self.label.may_be_missing
+    }
+
+    /// A listed value is a class, even if it is `none`.
+    fn is_missing(&self, text: &[u8], style: NumberStyle) -> bool {
+        read_number(text, style) == Number::Missing
+            && !self.listed.iter().any(|(known, ..)| known.eq_ignore_ascii_case(text))
     }
 
     fn read_any(&self, text: &[u8], style: NumberStyle) -> Result<f32, String> {
@@ -53,10 +64,19 @@ impl LabelReader {
             (Number::Value(value @ 0.0..=1.0), LabelRole::Rate) | (Number::Value(value), LabelRole::Real) => {
                 Ok(value as f32)
             }
-            (Number::Missing, _) => {
-                Err(format!("the label is missing ({}); every row needs one", quoted(text)))
-            }
-            (Number::Ambiguous | Number::OtherMark, LabelRole::Rate) | (_, LabelRole::Real) => {
+            (Number::Value(grade @ 0.0..=MAX_GRADE), LabelRole::Grade) => Ok(grade as f32),
+            (Number::Missing, _) => self.may_be_missing().then_some(0.0).ok_or_else(|| {
+                format!(
+                    "the label is missing ({}); every row needs one, unless label(...) has missing=skip",
+                    quoted(text)
+                )
+            }),
+            (_, LabelRole::Grade) => Err(format!(
+                "the label {} is not a grade from 0 to {MAX_GRADE}, as rank_loss and ndcg need",
+                quoted(text)
+            )),
+            (Number::Ambiguous | Number::OtherMark, LabelRole::Rate)
+            | (_, LabelRole::Real | LabelRole::Flag) => {
                 number.or_error(text).map(|value| value.unwrap_or_default() as f32)
             }
             (_, LabelRole::Binary | LabelRole::Rate) => Err(self.neither(text)),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::chunks::{ChunkReader, PlacedChunk};
 use super::context::FileContext;
+use super::groups::{GroupRun, last_group, note_record};
 use super::polled::Polled;
 use super::position::Cursor;
 use super::rows::{RowBlock, count_ids};
@@ -36,6 +37,8 @@ pub(super) struct BlockPlace {
     /// How much of the pass lies before its chunk's end.
     pub fraction: f64,
     pub bad_rows: Vec<BadRow>,
+    /// Empty unless the schema has a group.
+    pub runs: Vec<GroupRun>,
 }
 
 /// Some of a chunk's records, and the memory to parse them in.
@@ -44,6 +47,7 @@ struct ParseJob {
     records: Range<usize>,
     scratch: ParseScratch,
     rows: Batch,
+    runs: Vec<GroupRun>,
 }
 
 #[derive(Clone)]
@@ -71,7 +75,8 @@ impl ParseJob {
         );
         for (index, record) in self.records.by_ref().zip(records) {
             let (number, kept) = (records_before + record.number, rows.kept.len());
-            if !file.wants(number) {
+            // A group shows only once its row is parsed.
+            if rules.schema.group.is_none() && !file.wants(number) {
                 continue;
             }
             let (text, length) = (&chunk.text[record.start..], record.end - record.start);
@@ -81,11 +86,15 @@ impl ParseJob {
                     .insert(&text[..length], file.query_key(), &mut rewritten)
                     .and_then(|()| parser.push(&rewritten, rewritten.len(), scratch, &mut rows)),
             };
+            let line = lines_before + record.line;
+            let group = rules.schema.group.filter(|_| pushed.is_ok()).map(|input| last_group(&rows, input));
             if let Err(fault) = pushed {
-                bad_rows.push(BadRow { after: rows.rows, line: lines_before + record.line, fault });
+                bad_rows.extend(file.wants(number).then_some(BadRow { after: rows.rows, line, fault }));
                 if bad_rows.len() as u64 > rules.max_bad_rows {
                     break;
                 }
+            } else if group.is_some_and(|key| !file.wants_group(key)) {
+                parser.pop(&mut rows, kept);
             } else if let Some(sample) = sample {
                 if rows.numbers[sample.label][rows.rows - 1] > 0.0 {
                     rows.sample_weights.push(1.0);
@@ -94,6 +103,9 @@ impl ParseJob {
                 } else {
                     parser.pop(&mut rows, kept);
                 }
+            }
+            if let Some(key) = group {
+                note_record(&mut self.runs, key, line, rows.rows);
             }
             if count_ids(&rows) * size_of::<u64>() > BLOCK_BYTES {
                 // Growing by doubling has left much of it unused.
@@ -146,7 +158,7 @@ impl BlockReader {
         let Some(BlockTask::Started(first, pending)) = self.tasks.pop_front() else {
             return self.outcome.clone().map_or(Ok(Polled::Quiet), |outcome| outcome.map(|()| Polled::End));
         };
-        let (ParseJob { chunk, records, scratch, .. }, block, bad_rows) = pending.wait();
+        let (ParseJob { chunk, records, scratch, runs, .. }, block, bad_rows) = pending.wait();
         self.started -= 1;
         self.spare_scratch.push(scratch);
         let place = BlockPlace {
@@ -155,6 +167,7 @@ impl BlockReader {
             end: (records.start == chunk.chunk.records.len()).then(|| chunk.end.clone()),
             fraction: chunk.fraction,
             bad_rows,
+            runs,
         };
         if !records.is_empty() {
             for piece in pieces(records.clone(), records.start - first).rev() {
@@ -176,7 +189,13 @@ impl BlockReader {
             {
                 let scratch = self.spare_scratch.pop().unwrap_or_default();
                 let rows = self.spare_rows.pop().unwrap_or_default();
-                let mut job = ParseJob { chunk: chunk.clone(), records: records.clone(), scratch, rows };
+                let mut job = ParseJob {
+                    chunk: chunk.clone(),
+                    records: records.clone(),
+                    scratch,
+                    rows,
+                    runs: Vec::new(),
+                };
                 let (first, rules) = (records.start, self.rules.clone());
                 let pending = self.team.spawn(move || {
                     let (block, bad_rows) = job.run(&rules);

@@ -8,7 +8,7 @@ use super::options::{Holdout, ReadOptions};
 use crate::data::files::{FileSplit, Origin, Split};
 use crate::data::parse::{FileParser, count_lines};
 use crate::error::Error;
-use crate::math::random;
+use crate::math::{hash, random};
 
 pub(super) struct FileContext {
     pub parser: FileParser,
@@ -18,6 +18,8 @@ pub(super) struct FileContext {
     pub sample_seed: u64,
     holdout: Holdout,
     holdout_seed: u64,
+    /// The same for all files, so that a group that recurs in another is on the same side there.
+    group_holdout_seed: u64,
     /// Whether the queries that a side file numbers may meet those of other files.
     pub names_queries_apart: bool,
     /// The byte at which line numbers start, and how many lines lie before it, which is found only for a message.
@@ -36,6 +38,7 @@ impl FileContext {
             sample_seed: options.seed_for("sample", [options.pass, *number, range_start]),
             holdout: options.holdout,
             holdout_seed: options.seed_for("holdout", [*number]),
+            group_holdout_seed: options.seed_for("holdout", []),
             names_queries_apart: true,
             lines_counted_from: 0,
             lines_before: OnceLock::new(),
@@ -45,14 +48,28 @@ impl FileContext {
     /// Whether the record with this number is this trainer's, and on the wanted side of the holdout.
     #[inline]
     pub fn wants(&self, record: u64) -> bool {
+        self.has_share(record) && self.is_on_wanted_side(self.holdout_seed, record)
+    }
+
+    /// The same for the rows of a group, which go by its key.
+    pub fn wants_group(&self, key: u64) -> bool {
+        self.has_share(hash::mix(key)) && self.is_on_wanted_side(self.group_holdout_seed, key)
+    }
+
+    #[inline]
+    fn has_share(&self, number: u64) -> bool {
         let Split { index, count, by_range } = self.planned.split;
-        let draw = || f64::from(random::uniform(self.holdout_seed, record));
-        (count == 1 || by_range || record % count == index)
-            && match self.holdout {
-                Holdout::None => true,
-                Holdout::Skip(fraction) => draw() >= fraction,
-                Holdout::Only(fraction) => draw() < fraction,
-            }
+        count == 1 || by_range || number % count == index
+    }
+
+    #[inline]
+    fn is_on_wanted_side(&self, seed: u64, number: u64) -> bool {
+        let draw = || f64::from(random::uniform(seed, number));
+        match self.holdout {
+            Holdout::None => true,
+            Holdout::Skip(fraction) => draw() >= fraction,
+            Holdout::Only(fraction) => draw() < fraction,
+        }
     }
 
     /// What the names of its queries start with.

@@ -7,6 +7,7 @@ mod check;
 mod chunks;
 mod context;
 mod fill;
+mod groups;
 mod limits;
 mod options;
 mod parts;

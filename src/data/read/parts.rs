@@ -222,7 +222,8 @@ impl PartReader {
         /// A stream's header and half-read line outlive a reader, since a recovery goes on in the same stream.
         static STREAMS: Mutex<Vec<OpenStream>> = Mutex::new(Vec::new());
         // A holdout goes by a row's number in its file, which a reader that starts in the middle does not know.
-        planned.split.by_range &= self.options.holdout == Holdout::None;
+        // And a cut between two ranges may fall within a group.
+        planned.split.by_range &= self.options.holdout == Holdout::None && self.schema.group.is_none();
         planned.file.verify()?;
         let (location, split) = (planned.file.location.clone(), planned.split);
         let open = || {

@@ -89,7 +89,8 @@ impl BatchReader {
         let rules = ParseRules { schema: schema.clone(), is_training: options.training, max_bad_rows };
         let blocks = BlockReader::new(ChunkReader::new(parts, team), rules, team);
         let limits = MemoryLimits::new(options, 1 + u64::from(fills_ahead(&options, team)));
-        let filler = BufferFiller::new(blocks, options, limits, max_bad_rows, &position);
+        let filler =
+            BufferFiller::new(blocks, options, limits, max_bad_rows, &position, schema.group.is_some());
         let (rows_to_skip, buffer) = (position.taken, Arc::new(ShuffleBuffer::empty_at(position, 0.0)));
         Ok(Self {
             schema,
@@ -175,7 +176,7 @@ impl BatchReader {
 
     fn start_batch(&mut self) -> std::ops::Range<usize> {
         let start = self.started;
-        self.started = self.buffer.rows().min(start.saturating_add(self.options.batch_size));
+        self.started = self.buffer.batch_end(start, self.options.batch_size);
         start..self.started
     }
 

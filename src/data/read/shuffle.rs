@@ -20,6 +20,8 @@ pub(super) struct ShuffleBuffer {
     blocks: Vec<Arc<RowBlock>>,
     /// Each row's block, and its place there.
     order: Vec<(u32, u32)>,
+    /// Where each group ends in `order`. Empty unless the schema has a group.
+    group_ends: Vec<usize>,
     pub size: RowsSize,
     pub start: Position,
     pub end: Position,
@@ -45,14 +47,37 @@ impl ShuffleBuffer {
         self.size.bytes += size.bytes;
     }
 
+    /// The rows since the last call are a group.
+    pub fn end_group(&mut self) {
+        self.group_ends.push(self.rows());
+    }
+
     pub fn shuffled(mut self, options: &ReadOptions) -> Self {
-        if options.shuffle_buffer > 1 {
-            let seed = options.seed_for("shuffle", [options.pass, self.start.buffer]);
-            for at in 1..self.rows() {
-                self.order.swap(at, random::below(seed, at as u64, at as u64 + 1) as usize);
-            }
+        if options.shuffle_buffer <= 1 {
+            return self;
+        }
+        let seed = options.seed_for("shuffle", [options.pass, self.start.buffer]);
+        if self.group_ends.is_empty() {
+            permute(&mut self.order, seed);
+            return self;
+        }
+        let (order, ends) = (std::mem::take(&mut self.order), std::mem::take(&mut self.group_ends));
+        let mut groups: Vec<_> =
+            [0].iter().chain(&ends).zip(&ends).map(|(&start, &end)| &order[start..end]).collect();
+        permute(&mut groups, seed);
+        self.order.reserve_exact(order.len());
+        for rows in groups {
+            self.order.extend_from_slice(rows);
+            self.end_group();
         }
         self
+    }
+
+    /// Where the batch that starts at a row ends. It takes as many whole groups as fit, and at least one.
+    pub fn batch_end(&self, start: usize, batch_size: usize) -> usize {
+        let most = self.rows().min(start.saturating_add(batch_size));
+        let later = &self.group_ends[self.group_ends.partition_point(|&end| end <= start)..];
+        later.get(later.partition_point(|&end| end <= most).saturating_sub(1)).copied().unwrap_or(most)
     }
 
     /// Passes the memory of a drained buffer on.
@@ -73,6 +98,10 @@ impl ShuffleBuffer {
         batch: &mut Batch,
     ) -> Result<()> {
         clear(batch, schema);
+        let ends = self.group_ends[self.group_ends.partition_point(|&end| end <= rows.start)..].iter();
+        batch
+            .group_ends
+            .extend(ends.take_while(|&&end| end <= rows.end).map(|end| (end - rows.start) as u32));
         let order = &self.order[rows];
         if self.size.ids > limits.batch_ids {
             let size =
@@ -143,5 +172,11 @@ impl ShuffleBuffer {
             out.values.extend_from_slice(bags.values.get(ids.clone()).unwrap_or_default());
             out.keys.extend_from_slice(&bags.keys[ids]);
         }
+    }
+}
+
+fn permute<T>(items: &mut [T], seed: u64) {
+    for at in 1..items.len() {
+        items.swap(at, random::below(seed, at as u64, at as u64 + 1) as usize);
     }
 }

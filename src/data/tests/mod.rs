@@ -2,6 +2,7 @@
 
 mod changes;
 mod formats;
+mod groups;
 mod limits;
 mod passes;
 mod ranges;
@@ -84,7 +85,13 @@ fn names(list: &str) -> Vec<String> {
 }
 
 fn label(column: &str) -> Label {
-    Label { column: column.into(), positive: vec![], negative: vec![], role: LabelRole::Binary }
+    Label {
+        column: column.into(),
+        positive: vec![],
+        negative: vec![],
+        role: LabelRole::Binary,
+        may_be_missing: false,
+    }
 }
 
 fn numbers(columns: &str) -> Numbers {

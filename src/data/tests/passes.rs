@@ -5,7 +5,7 @@ use wire::Codec;
 use super::*;
 use crate::data::files::{Division, Listing, ListingUse, Manifests};
 
-fn plans(sources: &[DataSource], layout: &DataLayout, sharing: FileSharing) -> Vec<ReadPlan> {
+pub(super) fn plans(sources: &[DataSource], layout: &DataLayout, sharing: FileSharing) -> Vec<ReadPlan> {
     let list = |(trainer, source)| {
         let listing = Listing::new(source, layout, trainer, ListingUse::Job).unwrap();
         let files = FileManifest::from_bytes(&listing.manifest.to_bytes()).unwrap();

@@ -19,12 +19,15 @@ pub(super) struct Args {
 /// The flags that guide the guess, which `train` takes too.
 #[derive(argh::FromArgs, argh::ArgsInfo)]
 pub(super) struct GuessFlags {
-    /// the column to predict, or its position from 1: a net is guessed for it from the data
+    /// the column to predict, or its position from 1, or several as A,B: a net is guessed from the data
     #[argh(option, arg_name = "COLUMN")]
     label: Option<String>,
-    /// with --label: lr, fm, dnn, wide-deep, deepfm, dcn or two-tower (default: wide-deep)
+    /// with --label: lr, fm, dnn, wide-deep, deepfm, dcn, dlrm, mmoe, rank or two-tower (default: wide-deep, or mmoe for several labels, or rank for grades in queries)
     #[argh(option, arg_name = "NAME", from_str_fn(preset))]
     preset: Option<Preset>,
+    /// with --label: the column that names each row's query, for ranking (default: guessed)
+    #[argh(option, arg_name = "COLUMN")]
+    group: Option<String>,
     /// with --label: the names of the columns (default: those of the header)
     #[argh(option, arg_name = "A,B")]
     columns: Vec<String>,
@@ -43,13 +46,16 @@ fn preset(text: &str) -> Result<Preset, String> {
 impl GuessFlags {
     /// Absent without `--label`.
     pub fn request(self) -> Result<Option<init::Request>> {
-        let Self { label, preset, columns, ids, ignore } = self;
+        let Self { label, group, preset, columns, ids, ignore } = self;
         let (columns, ids, ignore) =
             (values::names(&columns)?, values::names(&ids)?, values::names(&ignore)?);
         if label.is_none() && (preset.is_some() || columns.len() + ids.len() + ignore.len() > 0) {
             return Err(Error::input("--preset, --columns, --ids and --ignore need --label"));
         }
-        Ok(label.map(|label| init::Request { label, preset, columns, ids, ignore }))
+        if label.is_none() && group.is_some() {
+            return Err(Error::input("--group needs --label"));
+        }
+        Ok(label.map(|label| init::Request { label, group, preset, columns, ids, ignore }))
     }
 }
 

@@ -37,6 +37,8 @@ pub(crate) struct Entry {
     pub row: u32,
     /// Its place in `texts`.
     pub text: u32,
+    /// 1 if it has none.
+    pub value: f32,
 }
 
 impl Profile {
@@ -75,7 +77,7 @@ impl Profile {
                 column.texts.len() as u32 - 1
             });
             column.texts[text as usize].1 += 1;
-            column.entries.push(Entry { row: row as u32, text });
+            column.entries.push(Entry { row: row as u32, text, value: value.unwrap_or(1.0) as f32 });
             column.values.extend(value.filter(|&value| value != 1.0).map(|value| value as f32));
         })?;
         let names = source.patterns.join(", ");

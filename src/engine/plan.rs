@@ -130,7 +130,6 @@ pub(super) struct LossTerm {
 #[derive(Clone)]
 pub(super) struct MetricInputs {
     pub kind: MetricKind,
-    pub k: usize,
     pub score: ValueSource,
     pub width: usize,
     pub k: usize,

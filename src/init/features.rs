@@ -28,10 +28,12 @@ pub(super) struct Feature<'a> {
 }
 
 impl<'a> Features<'a> {
+    /// `taken` names the columns that the net reads in another way, such as its labels.
     pub fn find(
         layout: &DataLayout,
         profile: &'a Profile,
         target: &LabelColumn,
+        taken: &[&String],
         request: &Request,
     ) -> Result<Self> {
         let named = |names: &[String], flag| {
@@ -52,7 +54,7 @@ impl<'a> Features<'a> {
         }
         let analyzer = ColumnAnalyzer { layout, profile, target };
         let mut columns: Vec<&Column> =
-            profile.columns.iter().filter(|it| it.name != target.column).collect();
+            profile.columns.iter().filter(|it| !taken.contains(&&it.name)).collect();
         columns.sort_by(|a, b| {
             name_order(&a.name.to_lowercase(), &b.name.to_lowercase()).then_with(|| a.name.cmp(&b.name))
         });

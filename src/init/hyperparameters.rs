@@ -6,9 +6,10 @@
 use super::column_type::ColumnType;
 use super::features::{Feature, Features};
 use super::label::{LabelColumn, LabelType};
+use super::queries::Queries;
 use super::request::Preset;
 use super::statistics::signed_log1p;
-use super::text::with_digits;
+use super::text::{short, with_digits};
 use crate::data::Profile;
 
 /// The `Features::effect` at which the rates below hold as they are written.
@@ -16,6 +17,9 @@ const USUAL_EFFECT: f64 = 0.08;
 /// Over all passes, unless one pass has more.
 const MOST_EXAMPLES: u64 = 30_000_000;
 const MOST_PASSES: u64 = 100;
+const MOST_BATCH_ROWS: u64 = 1 << 20;
+const HELD_OUT_QUERIES: f64 = 1000.0;
+const FEWEST_QUERIES_TO_HOLD_OUT: usize = 100;
 const SHUFFLE_BYTES: u64 = 256 << 20;
 
 pub(super) struct Hyperparameters {
@@ -46,15 +50,10 @@ impl Hyperparameters {
         let passes = profile.total_rows.map_or(1, |_| (MOST_EXAMPLES / rows).clamp(1, MOST_PASSES));
         let batch_size = 1 << (rows / 40).clamp(16, 256).max((rows / 1000).min(1024)).ilog2();
         let by_size = if passes == 1 { 2.0 } else { (rows as f64 / 250_000.0).sqrt().clamp(0.5, 2.0) };
-        let (loss_scale, metric) = match target.kind {
-            LabelType::Classes { .. } => {
-                let rarer = target.moments.mean.min(1.0 - target.moments.mean) * rows as f64;
-                // An AUC needs some rows of each class.
-                (1.0, if rarer >= 500.0 { "auc" } else { "loss" })
-            }
-            LabelType::Matches => (1.0, "loss"),
-            LabelType::Quantity => (5.0 * (target.moments.std * target.moments.std).max(1e-20), "loss"),
-        };
+        let rarer = target.moments.mean.min(1.0 - target.moments.mean) * rows as f64;
+        // An AUC needs some rows of each class.
+        let metric =
+            if matches!(target.kind, LabelType::Classes { .. }) && rarer >= 500.0 { "auc" } else { "loss" };
         let entries: usize = features.used.iter().map(|feature| feature.column.entries.len()).sum();
         let row_bytes = (12 * entries / profile.rows + 16) as u64;
         let is_small = rows < 200;
@@ -69,7 +68,7 @@ impl Hyperparameters {
             dropout: if rows < 1_000_000 { 0.3 } else { 0.0 },
             preset,
             rate_scale: (features.effect / USUAL_EFFECT).clamp(by_size, 3.0),
-            row_gradient: loss_scale / batch_size as f64,
+            row_gradient: target.loss_scale() / batch_size as f64,
             id_value: id_value(features),
             damping: damping(profile, features),
             batch_size,
@@ -79,6 +78,47 @@ impl Hyperparameters {
                 ((1000.0 / rows as f64).clamp(0.01, 0.1).max(if rows < 200_000 { 0.05 } else { 0.0 }), metric)
             }),
         }
+    }
+
+    /// For a loss that is a sum over tasks, each weighed to count as two classes do. Experts are many, so each is small.
+    pub fn for_tasks(self) -> Self {
+        Self {
+            hidden: self.hidden.map(|size| (size / 2).max(16)),
+            row_gradient: 1.0 / self.batch_size as f64,
+            holdout: self.holdout.map(|(fraction, _)| (fraction, "loss")),
+            ..self
+        }
+    }
+
+    /// For a loss in which a query counts as one row does in the others. `rows` are those of the sample.
+    pub fn for_queries(self, queries: &Queries<'_>, rows: usize) -> Self {
+        let batch_size = self.batch_size.max(queries.most_rows.next_power_of_two()).min(MOST_BATCH_ROWS);
+        let holdout =
+            self.holdout.filter(|_| queries.runs >= FEWEST_QUERIES_TO_HOLD_OUT).map(|(fraction, _)| {
+                let fraction = (HELD_OUT_QUERIES / queries.runs as f64).clamp(fraction, 0.1);
+                // Over few queries, NDCG is mostly noise.
+                (
+                    fraction,
+                    if fraction * queries.runs as f64 >= 0.5 * HELD_OUT_QUERIES { "ndcg" } else { "loss" },
+                )
+            });
+        Self {
+            row_gradient: queries.runs as f64 / rows as f64 / batch_size as f64,
+            passes: if holdout.is_none() { self.passes.min(10) } else { self.passes },
+            batch_size,
+            holdout,
+            ..self
+        }
+    }
+
+    pub fn embedding(&self, ids: &str) -> String {
+        let (init, optimizer) = (short(self.embedding_init), self.embedding_optimizer());
+        format!("embedding({ids}, dim={}, init={init}, optimizer={optimizer})", self.dim)
+    }
+
+    pub fn network(&self, input: &str) -> String {
+        let dropout = if self.dropout > 0.0 { format!(", dropout={}", self.dropout) } else { String::new() };
+        format!("mlp({input}, sizes={:?}, act=relu{dropout})", self.hidden)
     }
 
     pub fn linear_optimizer(&self) -> String {
@@ -148,6 +188,7 @@ fn dim(preset: Preset, features: &Features<'_>) -> usize {
     let width = match preset {
         Preset::Fm | Preset::TwoTower => return 32,
         Preset::Dcn => 160,
+        Preset::Mmoe => 320,
         _ => 640,
     };
     let most = if preset == Preset::DeepFm || features.used.len() <= 4 { 32 } else { 16 };

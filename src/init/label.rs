@@ -23,6 +23,8 @@ pub(super) struct LabelColumn {
     /// Each sampled row's label, unless it is a bad one.
     pub labels: Vec<Option<f64>>,
     pub moments: Moments,
+    /// Whether some sampled rows have no label.
+    pub has_gaps: bool,
 }
 
 pub(super) enum LabelType {
@@ -82,10 +84,22 @@ impl LabelColumn {
             log::warn!("the rows are sorted by their label, and must be shuffled first");
         }
         let moments = Moments::of(labels.iter().flatten().copied());
-        Ok(Self { column: column.name.clone(), kind, labels, moments })
+        let has_gaps = column.filled().map(|(_, rows)| rows).sum::<usize>() < profile.rows;
+        Ok(Self { column: column.name.clone(), kind, labels, moments, has_gaps })
+    }
+
+    /// About how much larger its loss's gradients are than those of two classes.
+    pub fn loss_scale(&self) -> f64 {
+        let variance = self.moments.std * self.moments.std;
+        if let LabelType::Quantity = self.kind { 5.0 * variance.max(1e-20) } else { 1.0 }
     }
 
     pub fn statement(&self) -> String {
+        self.named_statement("y", "")
+    }
+
+    /// `more` follows the call's other arguments.
+    pub fn named_statement(&self, name: &str, more: &str) -> String {
         let list = |texts: &[String]| match texts {
             [text] => spell(text),
             _ => format!("[{}]", texts.iter().map(|text| spell(text)).collect::<Vec<_>>().join(", ")),
@@ -93,7 +107,7 @@ impl LabelColumn {
         let (column, Moments { mean, std }) = (spell(&self.column), self.moments);
         match &self.kind {
             LabelType::Classes { positive, negative } => format!(
-                "# Two classes; {:.1}% of the rows are positive.\ny = label({column}, positive={}, negative={})\n",
+                "# Two classes; {:.1}% of the rows are positive.\n{name} = label({column}, positive={}, negative={}{more})\n",
                 100.0 * mean,
                 list(positive),
                 list(negative)
@@ -102,7 +116,7 @@ impl LabelColumn {
                 format!("# {column} is the same in every row, so each row is taken for a match.\n")
             }
             LabelType::Quantity => format!(
-                "# A quantity, with mean {} and standard deviation {}.\ny = label({column})\n",
+                "# A quantity, with mean {} and standard deviation {}.\n{name} = label({column}{more})\n",
                 short(mean),
                 short(std)
             ),

@@ -13,13 +13,34 @@ use crate::error::{Error, Result};
 const SEPARATORS: [&str; 9] = ["\t", "\x01", ";", ",", "|", "::", "||", "，", " "];
 const CRITEO_COLUMNS: usize = 40;
 
-pub(super) struct DetectedLayout {
-    pub layout: DataLayout,
+struct DetectedLayout {
+    layout: DataLayout,
     /// The label's column, where the user gave its position.
-    pub label: String,
+    label: String,
 }
 
-pub(super) fn find(head: &[u8], request: &Request) -> Result<DetectedLayout> {
+/// The layout, and each label's column. A comma in `--label` parts two, unless one column has that whole name.
+pub(super) fn find_with_labels(head: &[u8], request: &Request) -> Result<(DataLayout, Vec<String>)> {
+    let whole = find(head, request);
+    let is_one = whole.as_ref().is_ok_and(|found| {
+        found.layout.columns.contains(&found.label)
+            || String::from_utf8_lossy(head).contains(&format!("\"{}\"", found.label))
+    });
+    let Some((first, others)) = request.label.split_once(',').filter(|_| !is_one) else {
+        return whole.map(|found| (found.layout, vec![found.label]));
+    };
+    let DetectedLayout { layout, label } =
+        find(head, &Request { label: first.trim().into(), ..request.clone() })?;
+    let column = |name: &str| {
+        let position = || name.parse::<usize>().ok()?.checked_sub(1);
+        let place = place_of(layout.columns.iter().map(String::as_str), name).or_else(position);
+        place.and_then(|place| layout.columns.get(place)).map_or(name, String::as_str).to_owned()
+    };
+    let labels = [label].into_iter().chain(others.split(',').map(str::trim).map(column)).collect();
+    Ok((layout, labels))
+}
+
+fn find(head: &[u8], request: &Request) -> Result<DetectedLayout> {
     let text = String::from_utf8_lossy(head);
     let lines: Vec<&str> =
         text.split(['\r', '\n']).filter(|line| !line.trim().is_empty() && !line.starts_with('#')).collect();

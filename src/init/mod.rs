@@ -4,6 +4,7 @@
 
 pub(crate) mod check;
 mod column_type;
+mod experts;
 mod features;
 mod heuristics;
 mod hyperparameters;
@@ -13,6 +14,8 @@ mod layout;
 mod leak;
 mod lists;
 mod preset;
+mod queries;
+mod ranking;
 mod request;
 mod statistics;
 mod text;
@@ -27,26 +30,55 @@ use crate::net::Graph;
 use features::Features;
 use hyperparameters::Hyperparameters;
 use label::LabelColumn;
+use queries::Queries;
 
 pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String> {
     let in_data = |error: Error| error.at(source.patterns.join(", "));
-    let preset = request.preset.unwrap_or(Preset::WideDeep);
-    let found = layout::find(&raw::head(source)?, request).map_err(in_data)?;
-    let profile = Profile::read(source, &found.layout)?;
-    let label = request::find_column(&profile, &found.label, "--label").map_err(in_data)?;
-    let target = LabelColumn::find(source, &found.layout, &profile, label, preset)?;
-    let features = Features::find(&found.layout, &profile, &target, request).map_err(in_data)?;
-    features
-        .used
-        .iter()
-        .for_each(|feature| leak::warn_of_leak(feature.column, profile.style, &target.labels));
-    let settings = Hyperparameters::choose(preset, &profile, &target, &features);
+    let (layout, labels) = layout::find_with_labels(&raw::head(source)?, request).map_err(in_data)?;
+    let preset = request.preset.unwrap_or(if labels.len() > 1 { Preset::Mmoe } else { Preset::WideDeep });
+    if labels.len() > 1 && (preset != Preset::Mmoe || request.group.is_some()) {
+        return Err(Error::input(
+            "only the mmoe preset learns several labels; drop --preset and --group, or name one",
+        ));
+    }
+    let profile = Profile::read(source, &layout)?;
+    let mut targets: Vec<LabelColumn> = Vec::new();
+    for label in &labels {
+        let label = request::find_column(&profile, label, "--label").map_err(in_data)?;
+        if targets.iter().any(|target| target.column == label.name) {
+            return Err(Error::input(format!("--label names {:?} twice", label.name)));
+        }
+        targets.push(LabelColumn::find(source, &layout, &profile, label, preset)?);
+    }
+    let target = &targets[0];
+    let queries = if targets.len() == 1 {
+        Queries::find(&layout, &profile, target, request).map_err(in_data)?
+    } else {
+        None
+    };
+    let preset = if queries.is_some() { Preset::Rank } else { preset };
+    let query_column =
+        queries.iter().filter(|queries| !queries.is_feature()).map(|queries| &queries.column.name);
+    let taken: Vec<&String> = targets.iter().map(|target| &target.column).chain(query_column).collect();
+    let mut features = Features::find(&layout, &profile, target, &taken, request).map_err(in_data)?;
+    for (feature, target) in
+        features.used.iter().flat_map(|it| targets.iter().map(move |target| (it, target)))
+    {
+        leak::warn_of_leak(feature.column, profile.style, &target.labels);
+    }
+    if queries.is_some() {
+        ranking::read_as_vector(&layout, profile.rows, &mut features);
+    }
+    let settings = Hyperparameters::choose(preset, &profile, target, &features);
     let which = if profile.is_whole() { "all" } else { "a sample of" };
     let (name, rows) = (preset.name(), profile.rows);
     let title = format!("# A {name} net, written by `sculler init` from {which} {rows} rows of the data.\n");
-    let layers = preset.write(&target, &features, &settings).map_err(in_data)?;
-    let text =
-        [title, layout::statement(&found.layout, profile.style), target.statement(), layers].join("\n");
+    let body = match &queries {
+        Some(queries) => ranking::write(target, queries, &features, &settings.for_queries(queries, rows)),
+        None if preset == Preset::Mmoe => experts::write(&targets, &features, &settings.for_tasks())?,
+        None => target.statement() + "\n" + &preset.write(target, &features, &settings).map_err(in_data)?,
+    };
+    let text = [title, layout::statement(&layout, profile.style), body].join("\n");
     Graph::parse(&text, "the net for this data").map_err(in_data)?;
     Ok(text)
 }

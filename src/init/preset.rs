@@ -38,7 +38,6 @@ impl Preset {
         inputs: &InputStatements,
         settings: &Hyperparameters,
     ) -> Result<(String, Vec<String>)> {
-        let Hyperparameters { dim, embedding_init, dropout, .. } = *settings;
         let (ids, numbers) = (inputs.ids(), &inputs.numbers);
         let (mut text, mut terms) = (inputs.text.clone(), Vec::new());
         let mut define = |name: &str, call: String| {
@@ -58,24 +57,27 @@ impl Preset {
         }
         let mut features = numbers.clone();
         if self != Self::Lr && !ids.is_empty() {
-            let (optimizer, init) = (settings.embedding_optimizer(), short(embedding_init));
-            let call = format!("embedding({}, dim={dim}, init={init}, optimizer={optimizer})", list(&ids));
-            features.insert(0, define("vectors", call));
+            features.insert(0, define("vectors", settings.embedding(&list(&ids))));
         }
         match self {
             Self::Fm | Self::DeepFm if !ids.is_empty() => terms.push(define("pairs", "fm(vectors)".into())),
-            Self::Fm => {
-                return Err(Error::input(
-                    "the fm preset needs ids, and every column is a vector of numbers; use dnn",
-                ));
+            Self::Dlrm if !ids.is_empty() => {
+                let sizes = [settings.hidden[1], settings.dim];
+                let bottom = (!numbers.is_empty())
+                    .then(|| define("bottom", format!("mlp({}, sizes={sizes:?})", list(numbers))));
+                let vectors: Vec<_> = bottom.iter().map(String::as_str).chain(["vectors"]).collect();
+                let pairs = define("pairs", format!("interact({})", vectors.join(", ")));
+                features = bottom.into_iter().chain([pairs]).collect();
+            }
+            Self::Fm | Self::Dlrm => {
+                let problem = "needs ids, and every column is a vector of numbers; use dnn";
+                return Err(Error::input(format!("the {} preset {problem}", self.name())));
             }
             _ => {}
         }
         if !matches!(self, Self::Lr | Self::Fm) {
-            let (features, sizes) = (list(&features), format!("{:?}", settings.hidden));
-            let dropout = if dropout > 0.0 { format!(", dropout={dropout}") } else { String::new() };
-            let mut top =
-                vec![define("hidden", format!("mlp({features}, sizes={sizes}, act=relu{dropout})"))];
+            let features = list(&features);
+            let mut top = vec![define("hidden", settings.network(&features))];
             top.extend(
                 (self == Self::Dcn).then(|| define("crossed", format!("cross_net({features}, layers=2)"))),
             );
@@ -130,9 +132,7 @@ fn objective(
 ) -> String {
     let sum = if let [term] = terms { term.clone() } else { format!("add({})", terms.join(", ")) };
     let (mean, std, optimizer) = (target.moments.mean, target.moments.std, settings.dense_optimizer());
-    let importance = features.weight.map(|column| format!("importance = numbers({})\n", spell(column)));
-    let mut text = importance.unwrap_or_default();
-    let weight = if features.weight.is_some() { ", weight=importance" } else { "" };
+    let (mut text, weight) = importance(features);
     let (loss, metrics) = match target.kind {
         LabelType::Classes { .. } => {
             let rate = mean.clamp(1e-4, 1.0 - 1e-4);
@@ -158,7 +158,13 @@ fn objective(
     text + &format!("\noutput(score)\nminimize({loss}, {optimizer})\n{metrics}")
 }
 
-fn skipped(features: &Features<'_>) -> String {
+/// The statement that reads the rows' weights, and the argument that uses them. Both are empty without weights.
+pub(super) fn importance(features: &Features<'_>) -> (String, &'static str) {
+    let read = |column| (format!("importance = numbers({})\n", spell(column)), ", weight=importance");
+    features.weight.map(read).unwrap_or_default()
+}
+
+pub(super) fn skipped(features: &Features<'_>) -> String {
     let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     features.skipped.iter().for_each(|(name, reason)| by_reason.entry(reason).or_default().push(spell(name)));
     let line = |(reason, names)| format!("# Left out ({reason}): {}\n", wrapped(names, "#   "));
@@ -166,6 +172,6 @@ fn skipped(features: &Features<'_>) -> String {
     if lines.is_empty() { lines } else { lines + "\n" }
 }
 
-fn list(names: &[String]) -> String {
+pub(super) fn list(names: &[String]) -> String {
     if let [name] = names { name.clone() } else { format!("[{}]", names.join(", ")) }
 }

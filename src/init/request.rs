@@ -5,8 +5,11 @@ use crate::error::{Error, Result};
 use crate::net;
 
 /// What the user says of the data. Names match columns as a header's do.
+#[derive(Clone)]
 pub(crate) struct Request {
+    /// One column, or several with commas between them.
     pub label: String,
+    pub group: Option<String>,
     pub preset: Option<Preset>,
     pub columns: Vec<String>,
     pub ids: Vec<String>,
@@ -21,17 +24,23 @@ pub(crate) enum Preset {
     WideDeep,
     DeepFm,
     Dcn,
+    Dlrm,
+    Mmoe,
+    Rank,
     TwoTower,
 }
 
 impl Preset {
-    pub const NAMES: [(&str, Self); 7] = [
+    pub const NAMES: [(&str, Self); 10] = [
         ("lr", Self::Lr),
         ("fm", Self::Fm),
         ("dnn", Self::Dnn),
         ("wide-deep", Self::WideDeep),
         ("deepfm", Self::DeepFm),
         ("dcn", Self::Dcn),
+        ("dlrm", Self::Dlrm),
+        ("mmoe", Self::Mmoe),
+        ("rank", Self::Rank),
         ("two-tower", Self::TwoTower),
     ];
 

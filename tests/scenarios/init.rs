@@ -2,7 +2,7 @@
 
 use crate::support::{Cluster, Folder, Rng, number, repository};
 
-const PRESETS: [&str; 7] = ["lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "two-tower"];
+const PRESETS: [&str; 8] = ["lr", "fm", "dnn", "wide-deep", "deepfm", "dcn", "dlrm", "two-tower"];
 
 /// Nothing in the names says that `who` and `what` are ids. Each has its own pull on the label, and so has `price`.
 fn shop(rows: usize, seed: u64) -> String {

@@ -142,3 +142,61 @@ fn faults_of_ranking_data_are_named() {
     let mixed = folder.run("train --net rank.net --train-data mixed.svm --passes 1 --out mixed");
     mixed.ok().logged("sort the data by the group's column");
 }
+
+#[test]
+fn several_labels_get_a_score_each() {
+    let folder = Folder::new();
+    folder.write("log.csv", impressions(2000));
+    let valid = &train(&folder, "--train-data log.csv --label clicked,Bought,5 --passes 3")["valid"];
+    assert!(number(&valid["clicked_auc"]) > 0.75 && number(&valid["bought_auc"]) > 0.75, "{valid}");
+    assert!((25.0..33.0).contains(&number(&valid["price_rmse"])), "{valid}");
+    folder.write("new.csv", "user,item\nu1,i0\nu0,i1\n");
+    let printed = folder.run("predict --model sculler-out --data new.csv").ok().stdout;
+    let scores: Vec<f64> = printed.split_whitespace().map(|score| score.parse().unwrap()).collect();
+    assert!(scores.len() == 6 && scores[0] < scores[3] && scores[1] > scores[4], "{printed}");
+
+    folder.run("init log.csv --label clicked,bought --preset dcn").refused("only the mmoe preset");
+    folder.run("init log.csv --label clicked,1").refused("twice");
+    folder.run("init log.csv --label clicked,bougth").refused("did you mean `bought`");
+    folder.write("comma.tsv", "a,b\tc\n1\tx\n0\ty\n");
+    assert!(folder.run("init comma.tsv --label a,b").ok().stdout.contains(r#"y = label("a,b""#));
+}
+
+#[test]
+fn grades_beside_queries_are_ranked_in_every_form() {
+    let (folder, rows) = (Folder::new(), searches(150, 1));
+    let table = |query: &str| {
+        let line = |(grade, query, [a, b, c]): &(u64, u64, [f64; 3])| {
+            format!("{c:.3},{query},{a:.3},{b:.0},{grade}\n")
+        };
+        format!("level,{query},a,b,label\n") + &rows.iter().map(line).collect::<String>()
+    };
+    folder.write("named.csv", table("QueryId"));
+    folder.write("unnamed.csv", table("user"));
+    folder.write("qid.svm", libsvm(&rows));
+    let words = libsvm(&rows);
+    folder.write(
+        "side.svm",
+        words.split(' ').filter(|word| !word.starts_with("qid")).collect::<Vec<_>>().join(" "),
+    );
+    folder.write(
+        "side.svm.query",
+        rows.chunk_by(|a, b| a.1 == b.1).map(|rows| format!("{}\n", rows.len())).collect::<String>(),
+    );
+    for (data, column) in [
+        ("named.csv", "QueryId"),
+        ("qid.svm", "qid"),
+        ("side.svm", "qid"),
+        ("unnamed.csv --preset rank", "user"),
+        ("unnamed.csv --group level", "level"),
+    ] {
+        let valid =
+            &train(&folder, &format!("--label label --passes 3 --fresh --train-data {data}"))["valid"];
+        assert!(folder.text("sculler-out/model.net").contains(&format!("query = ids({column})")));
+        assert!(number(&valid["ndcg"]) > 0.85, "{data}: {valid}");
+    }
+    // Ratings that are sorted by user are still a quantity.
+    assert!(folder.run("init unnamed.csv --label label").ok().stdout.contains("square_error"));
+    folder.run("init unnamed.csv --label label --group a").refused("sort the data by");
+    folder.run("init named.csv --label b --preset rank").refused("grades from 0 to 31");
+}

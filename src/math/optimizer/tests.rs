@@ -131,8 +131,13 @@ fn an_overflow_is_reported_and_not_stored() {
 
 #[test]
 fn idle_moments_reach_zero_without_passing_through_subnormals() {
-    let optimizer =
-        Optimizer { rule: Rule::Adam { beta1: 0.5, beta2: 0.5, epsilon: 0.0 }, lr: 0.1, l2: 0.0, clip: None };
+    let optimizer = Optimizer {
+        rule: Rule::Adam { beta1: 0.5, beta2: 0.5, epsilon: 0.0 },
+        lr: 0.1,
+        l2: 0.0,
+        clip: None,
+        schedule: Schedule::NONE,
+    };
     let mut row = [1.0; 3];
     for step in 1..=110 {
         assert!(optimizer.prepare(step, 1.0).row(&mut row, &[0.0]));

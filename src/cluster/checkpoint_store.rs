@@ -6,9 +6,9 @@ use wire::Codec;
 use wire::protocol::{Attach, CheckpointId, JobId};
 
 use super::disk::Disk;
-use crate::error::{Error, Result};
+use crate::error::{self, Error, Result};
 use crate::file;
-use crate::store::{Partition, Spec, Store};
+use crate::store::{Partition, Snapshot, Spec, SpillOptions, Store};
 
 /// Names the last checkpoint that this process knows to be committed. It shows whose files these are,
 /// and detects a server 0 that has lost its record.
@@ -60,7 +60,7 @@ fn unusable(disk: &dyn Disk, name: &str, error: &Error) -> Error {
     ))
 }
 
-/// Checks that the files here belong with this attachment, and drops those that no restart can want.
+/// Checks that the files here belong with this attachment.
 pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result<()> {
     match read_marker(disk)? {
         Some((job, _)) if job != attach.job && (fresh || attach.fresh) => clear(disk),
@@ -79,24 +79,40 @@ pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result
         }
         _ => {}
     }
+    Ok(())
+}
+
+/// Drops the files that no restart can want, as this attachment's generation begins.
+pub(super) fn drop_leftovers(disk: &mut dyn Disk, attach: &Attach) {
     let wanted = |id: CheckpointId| {
         id.generation >= attach.generation || [attach.checkpoint, attach.best].contains(&Some(id))
     };
     // What else bears the prefix is a partial file that a crash left.
     disk.retain(&|name| !name.contains(PARTITION_PREFIX) || checkpoint_of(name).is_some_and(wanted));
-    Ok(())
 }
 
-pub(super) fn save(disk: &mut dyn Disk, checkpoint: CheckpointId, store: &Store) -> Result<()> {
-    disk.write(&partition_name(checkpoint), |out| store.save(out))
+pub(super) fn save(disk: &mut dyn Disk, checkpoint: CheckpointId, snapshot: Snapshot) -> Result<()> {
+    disk.write(&partition_name(checkpoint), |out| snapshot.write(out))
 }
 
-pub(super) fn load(disk: &dyn Disk, checkpoint: CheckpointId, spec: &Spec, part: Partition) -> Result<Store> {
+pub(super) fn load(
+    disk: &dyn Disk,
+    checkpoint: CheckpointId,
+    spec: &Spec,
+    part: Partition,
+    spill: Option<&SpillOptions>,
+) -> Result<Store> {
     let name = partition_name(checkpoint);
     let input = disk.open(&name).map_err(|error| Error::input(error.to_string()));
-    input
-        .and_then(|mut input| Store::load(spec, part, &mut input))
-        .map_err(|error| unusable(disk, &name, &error))
+    let mut store = Store::new(spec, part, spill)?;
+    match input.and_then(|mut input| store.load(&mut input)) {
+        Ok(()) => Ok(store),
+        // Memory or the disk for rows may have run out, which is no fault of the file.
+        Err(error) if error.kind() == error::ErrorKind::Failure => {
+            Err(error.at(format_args!("cannot load {}", disk.display_path(&name))))
+        }
+        Err(error) => Err(unusable(disk, &name, &error)),
+    }
 }
 
 pub(super) fn prune(disk: &mut dyn Disk, job: JobId, committed: CheckpointId, best: Option<CheckpointId>) {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use crate::error::{Error, Result};
 use crate::os;
@@ -16,6 +17,15 @@ pub(crate) trait PendingFile: Write {
     fn commit(self: Box<Self>) -> io::Result<()>;
 }
 
+pub(crate) type DiskWork = Box<dyn FnOnce(&mut dyn Disk) -> Result<()> + Send>;
+
+/// Once this is dropped, its work does nothing more to the disk.
+pub(crate) trait BackgroundWork {
+    fn is_done(&mut self) -> bool;
+
+    fn wait(self: Box<Self>) -> Result<()>;
+}
+
 pub(crate) trait Disk {
     fn create(&mut self, name: &str) -> io::Result<Box<dyn PendingFile>>;
 
@@ -24,12 +34,15 @@ pub(crate) trait Disk {
     /// Removes every other file that it can. Once this returns, a loss of power brings none of them back.
     fn retain(&mut self, keep: &dyn Fn(&str) -> bool);
 
+    /// Begins work on this disk that the caller does not wait for.
+    fn in_background(&self, work: DiskWork) -> Box<dyn BackgroundWork>;
+
     /// How to name a file, or with "" the folder, to a person.
     fn display_path(&self, name: &str) -> String;
 
     /// Gives a disk that has failed some time to recover.
     fn wait_before_retry(&self, pause: std::time::Duration) {
-        std::thread::sleep(pause);
+        thread::sleep(pause);
     }
 }
 
@@ -144,6 +157,13 @@ impl Disk for Folder {
         }
     }
 
+    fn in_background(&self, work: DiskWork) -> Box<dyn BackgroundWork> {
+        let mut folder = Self { path: self.path.clone(), lock: None, is_transient: self.is_transient };
+        Box::new(DiskThread(Some(
+            thread::Builder::new().name("disk".into()).spawn(move || work(&mut folder)),
+        )))
+    }
+
     fn display_path(&self, name: &str) -> String {
         self.path.join(name).display().to_string()
     }
@@ -156,5 +176,35 @@ impl Drop for Folder {
             let _ = fs::remove_file(self.path.join(LOCK));
             self.remove_folders();
         }
+    }
+}
+
+struct DiskThread(Option<io::Result<JoinHandle<Result<()>>>>);
+
+impl DiskThread {
+    fn join(&mut self) -> Result<()> {
+        match self.0.take() {
+            Some(Ok(thread)) => {
+                thread.join().unwrap_or_else(|_| Err(Error::failure("crashed while it wrote")))
+            }
+            Some(Err(error)) => Err(Error::failure(format!("cannot start a thread: {error}"))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl BackgroundWork for DiskThread {
+    fn is_done(&mut self) -> bool {
+        self.0.iter().flatten().all(JoinHandle::is_finished)
+    }
+
+    fn wait(mut self: Box<Self>) -> Result<()> {
+        self.join()
+    }
+}
+
+impl Drop for DiskThread {
+    fn drop(&mut self) {
+        let _ = self.join();
     }
 }

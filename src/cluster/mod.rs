@@ -25,17 +25,20 @@ mod tcp_server;
 mod transport;
 
 pub(crate) use access::Access;
-pub(crate) use client::{Client, Interrupt, JobDone, Joined, Outcome, StepReply};
+pub(crate) use client::{
+    CheckpointRequest, CheckpointState, Client, Interrupt, JobDone, Joined, Outcome, StepReply,
+};
 pub(crate) use disk::{Disk, Folder, PendingFile};
 pub(crate) use errors::malformed;
 pub(crate) use in_process::InProcess;
 pub(crate) use limits::check_message_sizes;
-pub(crate) use server::{Server, ServerOptions};
+pub(crate) use server::{Server, ServerOptions, StorageOptions};
 pub(crate) use tcp::{EndpointMap, Tcp};
 pub(crate) use tcp_server::TcpServer;
 pub(crate) use transport::Transport;
 #[cfg(test)]
 pub(crate) use {
+    disk::{BackgroundWork, DiskWork},
     link::{Link, LinkOptions, Side},
     transport::{Disconnect, NetEvent, Outbox, Peer, Time},
 };

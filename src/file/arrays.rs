@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use wire::Codec;
 
 use super::block::{Array, ArrayRole, Block};
+use super::checkpoint::CheckpointSection;
 use super::encoding::Encoding;
 use super::model_blocks::ModelBlocks;
 use super::sections::{FileKind, Position, SectionReader, SectionWriter, damaged};
@@ -92,7 +93,8 @@ pub(crate) struct ArrayWriter<W> {
 impl<W: Write> ArrayWriter<W> {
     /// A file that can only be read in order. As a model, it is one of version 1.
     pub fn new(out: W, kind: FileKind, head: Head) -> io::Result<Self> {
-        let version = if kind == FileKind::Delta { 2 } else { 1 };
+        let least = if kind == FileKind::Delta { 2 } else { 1 };
+        let version = head.arrays.iter().map(Array::version).fold(least, u32::max);
         Self::begin(SectionWriter::new(out, kind, version)?, kind, head, None)
     }
 
@@ -237,8 +239,24 @@ impl<R: Read> ArrayReader<R> {
         self.order.finish(&self.head.arrays).is_ok()
     }
 
-    /// `None` only once the whole file has proved sound.
+    /// As `next`, with all that a checkpoint file holds.
+    pub fn next_of_checkpoint(&mut self) -> Result<Option<CheckpointSection>> {
+        if self.sections.version() == 1 {
+            return Ok(self.next()?.map(CheckpointSection::Block));
+        }
+        self.sections.next()?.map(|bytes| CheckpointSection::decode(bytes, &self.head.arrays)).transpose()
+    }
+
+    /// `None` only once the whole file has proved sound. Only a checkpoint's rows may come in any order.
     pub fn next(&mut self) -> Result<Option<Block>> {
+        if self.kind() == FileKind::Checkpoint && self.sections.version() > 1 {
+            while let Some(section) = self.next_of_checkpoint()? {
+                if let Some(block) = section.into_block(&self.head.arrays, self.head.step)? {
+                    return Ok(Some(block));
+                }
+            }
+            return Ok(None);
+        }
         let at = self.sections.position();
         let Some(bytes) = self.sections.next()? else {
             if self.model_blocks.as_ref().is_some_and(|blocks| !blocks.has_met_directory()) {

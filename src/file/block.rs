@@ -7,6 +7,8 @@ use std::ops::Range;
 const BLOCK_BYTES: usize = 1 << 20;
 const MAX_DIM: usize = 1 << 16;
 const MAX_SLOTS: usize = 16;
+/// Its slots belong to a whole row, and not to each weight.
+const PER_ROW_OPTIMIZER: &str = "adagrad_per_row";
 
 wire::choice! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -74,6 +76,16 @@ impl Array {
         }
     }
 
+    /// The floats of optimizer state in one item.
+    pub fn state_len(&self) -> usize {
+        self.slots * if self.optimizer == PER_ROW_OPTIMIZER { self.dim().min(1) } else { self.dim() }
+    }
+
+    /// The first format version that has such an array.
+    pub fn version(&self) -> u32 {
+        if self.optimizer == PER_ROW_OPTIMIZER { 2 } else { 1 }
+    }
+
     /// The weights in a whole tensor.
     pub fn tensor_len(&self) -> usize {
         self.shape.iter().copied().fold(1, usize::saturating_mul)
@@ -87,7 +99,7 @@ impl Array {
     /// The numbers that one item has in each column.
     fn widths(&self) -> [usize; 5] {
         let (keyed, counted) = (self.role != ArrayRole::Tensor, self.role == ArrayRole::Counters);
-        [keyed.into(), self.dim(), self.dim() * self.slots, self.has_ages.into(), counted.into()]
+        [keyed.into(), self.dim(), self.state_len(), self.has_ages.into(), counted.into()]
     }
 
     pub(super) fn is_sound(&self) -> bool {

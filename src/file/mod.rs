@@ -5,6 +5,7 @@
 
 mod arrays;
 mod block;
+mod checkpoint;
 mod encoding;
 mod mapped;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use std::io::{self, Read, Write};
 
 pub(crate) use arrays::{ArrayReader, ArrayWriter, Head};
 pub(crate) use block::{Array, ArrayRole, Block};
+pub(crate) use checkpoint::{CheckpointSection, CheckpointWriter, RowChange, RowRun};
 pub(crate) use encoding::Encoding;
 pub(crate) use mapped::MappedTables;
 pub(crate) use sections::{FileKind, Fingerprint, damaged};

@@ -40,7 +40,8 @@ pub(crate) fn net(graph: &Graph) -> Result<String> {
         let (ids, rows) = table
             .max_rows
             .map_or(("each million ids".into(), 1_000_000), |rows| (format!("at most {rows} ids"), rows));
-        [format!("table {}, {ids}", table.name), size_text(table.row_bytes().saturating_mul(rows))]
+        let size = size_text(table.row_bytes().saturating_mul(rows));
+        [format!("table {}, {ids}", table.name), format!("{size}, at {} bytes a row", table.row_bytes())]
     }));
     let needed = step_bytes.saturating_add(spec.dense_bytes());
     if let Some(total) = os::total_memory_bytes().filter(|&total| needed > total) {

@@ -3,7 +3,6 @@
 mod aligned;
 mod bf16;
 mod counts;
-#[allow(dead_code)]
 pub(crate) mod f16;
 pub(crate) mod gemm;
 pub(crate) mod hash;

@@ -97,7 +97,7 @@ impl TableRows<'_> {
         Ok(Some(Block {
             keys: rows.iter().map(|row| row.0).collect(),
             weights: rows.iter().flat_map(|row| row.1).copied().collect(),
-            state: vec![0.0; rows.len() * array.dim() * array.slots],
+            state: vec![0.0; rows.len() * array.state_len()],
             ages: vec![0; if array.has_ages { rows.len() } else { 0 }],
             ..Block::empty(*parameter, 0)
         }))

@@ -102,7 +102,7 @@ impl WarmStart {
             let Some(place) = self.places[block.array] else { continue };
             let (parameter, items) = (&self.parameters[place], block.items());
             if !keeps_state(&self.reader.head().arrays[block.array], parameter) {
-                block.state = vec![0.0; block.weights.len() * parameter.slots];
+                block.state = vec![0.0; items * parameter.state_len()];
             }
             block.ages.resize(if parameter.has_ages { items } else { 0 }, 0);
             block.array = place;

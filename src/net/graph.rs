@@ -115,12 +115,13 @@ impl Graph {
         for tensor in self.layers().flat_map(|(_, layer)| &layer.tensors) {
             let (name, shape) = (tensor.name.clone(), tensor.shape.clone());
             let own = if frozen.tensors.contains(&name) { Some(Optimizer::FROZEN) } else { tensor.optimizer };
-            let optimizer = own.unwrap_or(optimizer);
+            let optimizer = own.unwrap_or(optimizer).per_weight();
             tensors.insert(&tensor.name, TensorSpec { name, shape, init: tensor.init, optimizer });
         }
         let tables = self.tables().into_values().map(|(table, _)| TableSpec {
             name: table.name.clone(),
             dim: table.dim,
+            storage: table.storage,
             init: table.init,
             optimizer: table.optimizer.unwrap_or(optimizer),
             min_count: table.min_count,

@@ -9,6 +9,7 @@ use super::prelude::*;
 use super::site::Problem;
 use crate::math::scalar::ln;
 use crate::math::{Optimizer, Rule};
+use crate::store::Storage;
 
 /// An estimate rests on about the last 1 / this many steps that had the id.
 const FORGETTING: f32 = 0.005;
@@ -32,6 +33,7 @@ pub(super) fn declare(site: &mut CallSite, ids: usize) -> Result<TableUse, Probl
     let table = DeclaredTable {
         name,
         dim: 1,
+        storage: Storage::F32,
         init: Init::Constant(0.0),
         optimizer,
         min_count: 1,

@@ -7,7 +7,7 @@ use super::parameter::{Arguments, NodeClass};
 use crate::data::{IdInput, NumberInput};
 use crate::math::Optimizer;
 use crate::metrics;
-use crate::store::Init;
+use crate::store::{Init, Storage};
 
 pub(crate) struct Node {
     pub name: String,
@@ -157,6 +157,7 @@ pub(crate) struct Tensor {
 pub(crate) struct DeclaredTable {
     pub name: String,
     pub dim: usize,
+    pub storage: Storage,
     pub init: Init,
     /// None: that of `minimize`.
     pub optimizer: Option<Optimizer>,

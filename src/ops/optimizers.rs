@@ -32,8 +32,12 @@ pub(super) static ADAGRAD: Signature = Signature {
         DECAY,
         DECAY_STEPS,
         WEIGHT_DECAY,
+        Parameter::new("per_row", ArgumentKind::Flag).optional(),
     ],
-    build: |site| optimizer(Rule::AdaGrad { epsilon: site.number("epsilon") }, site),
+    build: |site| {
+        let (epsilon, per_row) = (site.number("epsilon"), site.get("per_row").flag() == Some(true));
+        optimizer(if per_row { Rule::AdaGradPerRow { epsilon } } else { Rule::AdaGrad { epsilon } }, site)
+    },
 };
 
 pub(super) static ADAM: Signature = Signature {

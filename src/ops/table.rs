@@ -5,7 +5,7 @@ use super::node::{DeclaredTable, TableUse};
 use super::parameter::{ArgumentKind, Bounds, Count, NodeClass, Parameter, Value};
 use super::site::{CallSite, Problem, refuse};
 use crate::batch::SHARDS;
-use crate::store::Init;
+use crate::store::{Init, Storage};
 
 pub(super) const MAX_DIM: u64 = 4096;
 
@@ -16,9 +16,10 @@ const MIN_COUNT: Parameter = Parameter::new("min_count", ArgumentKind::Whole(1, 
 const MAX_ROWS: Parameter =
     Parameter::new("max_rows", ArgumentKind::Whole(SHARDS as u64, u64::MAX)).optional();
 const TTL_STEPS: Parameter = Parameter::new("ttl_steps", ArgumentKind::Whole(1, u32::MAX as u64)).optional();
+const STORAGE: Parameter = Parameter::choice("storage", &["f32", "f16"]).optional();
 
 /// The parameters of a call that declares a table. `dim` is the one that gives the length of its rows.
-pub(super) const fn parameters(dim: Parameter) -> [Parameter; 9] {
+pub(super) const fn parameters(dim: Parameter) -> [Parameter; 10] {
     let ids = Parameter::node("ids", NodeClass::Ids).count(Count::List);
     let table = Parameter::new("table", ArgumentKind::Text).optional();
     [
@@ -31,6 +32,7 @@ pub(super) const fn parameters(dim: Parameter) -> [Parameter; 9] {
         MIN_COUNT,
         MAX_ROWS,
         TTL_STEPS,
+        STORAGE,
     ]
 }
 
@@ -52,6 +54,7 @@ pub(super) fn declare(site: &mut CallSite, dim: usize, init: f64) -> Result<Tabl
     let table = DeclaredTable {
         name,
         dim,
+        storage: if site.is("storage", "f16") { Storage::F16 } else { Storage::F32 },
         init: if limit == 0.0 { Init::Constant(0.0) } else { Init::Uniform(limit) },
         optimizer: site.get("optimizer").node().and_then(|node| site.nodes[node].optimizer()),
         min_count: site.size("min_count") as u32,
@@ -80,7 +83,9 @@ fn agree(site: &mut CallSite, table: &str, first: usize, dim: usize) -> Result<(
             ),
         );
     }
-    for parameter in [INIT, OPTIMIZER, MIN_COUNT, MAX_ROWS, TTL_STEPS].map(|parameter| parameter.name) {
+    for parameter in
+        [INIT, OPTIMIZER, MIN_COUNT, MAX_ROWS, TTL_STEPS, STORAGE].map(|parameter| parameter.name)
+    {
         let agrees = match (site.get(parameter), settings.get(parameter)) {
             (Value::Absent, _) => true,
             (&Value::Node(own), &Value::Node(other)) => {

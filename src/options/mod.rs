@@ -89,6 +89,13 @@ pub(crate) struct Options {
     #[argh(switch)]
     pub insecure: bool,
 
+    /// a folder on a fast local disk, for the rows that exceed --table-memory (default: none)
+    #[argh(option, arg_name = "DIR")]
+    pub table_dir: Option<PathBuf>,
+    /// how much of its tables' rows each server keeps in memory, such as 500MB or 64GB (default: all)
+    #[argh(option, arg_name = "SIZE", from_str_fn(values::size))]
+    pub table_memory: Option<u64>,
+
     /// steps or time between checkpoints; 0 for only those of a stop and of the best model (default: by time)
     #[argh(option, arg_name = "STEPS|TIME", default = "Interval::Auto", from_str_fn(values::interval))]
     pub checkpoint_every: Interval,

@@ -30,6 +30,18 @@ pub(crate) fn named_file(text: &str) -> Result<(String, String), String> {
         .ok_or("expected NAME=FILE, as in items=vectors.tsv".into())
 }
 
+/// A number of bytes with its unit, such as `500MB`, `1.5GB` or `64GiB`, in any letter case.
+pub(super) fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let units = [("B", 1), ("KB", 1000), ("KiB", 1 << 10), ("MB", 1_000_000), ("MiB", 1 << 20)];
+    let large = [("GB", 1_000_000_000), ("GiB", 1 << 30), ("TB", 1_000_000_000_000), ("TiB", 1_u64 << 40)];
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
+    let bytes = number.zip(one_of(unit, &[&units[..], &large].concat()).ok());
+    bytes
+        .map(|(number, unit)| (number * unit as f64) as u64)
+        .ok_or("a size needs a unit, as in 500MB or 64GB".into())
+}
+
 /// A whole number of at least 1.
 pub(crate) fn positive<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     let number = text.parse::<u64>().ok().filter(|&number| number > 0);
@@ -74,6 +86,15 @@ pub(crate) fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, St
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_size_has_a_unit() {
+        assert_eq!(
+            ["500MB", "1.5 gb", "2KiB", "0B"].map(size),
+            [500_000_000, 1_500_000_000, 2048, 0].map(Ok)
+        );
+        assert!(["500", "GB", "-1MB", "1e3MB", "5 apples", "infGB"].iter().all(|text| size(text).is_err()));
+    }
 
     #[test]
     fn a_duration_has_a_unit_and_a_sane_size() {

@@ -4,9 +4,12 @@ mod arena;
 mod atomic_file;
 #[cfg(unix)]
 mod bus_errors;
+#[cfg(target_os = "linux")]
+mod direct_io;
 mod folder_lock;
 mod mapped_file;
 mod region;
+mod scratch_file;
 mod small_file;
 mod stop;
 #[cfg_attr(unix, path = "unix.rs")]
@@ -20,6 +23,7 @@ pub(crate) use atomic_file::{AtomicFile, create_folders, move_file};
 pub(crate) use folder_lock::FolderLock;
 pub(crate) use mapped_file::{FileStamp, MappedFile};
 pub(crate) use region::Region;
+pub(crate) use scratch_file::{SCRATCH_ALIGNMENT, ScratchFile};
 pub(crate) use small_file::{read_small_file, read_small_text};
 pub(crate) use stop::{request_stop, stop_requested};
 pub(crate) use system::{

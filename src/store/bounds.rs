@@ -4,7 +4,8 @@
 use super::eviction::EvictionQueue;
 use super::index::ABSENT;
 use super::merge::TablePush;
-use super::rows::{Rows, TableMemory};
+use super::rows::TableMemory;
+use super::shard::Shard;
 use super::spec::TableSpec;
 use crate::batch::SHARDS;
 use crate::error::Result;
@@ -25,9 +26,9 @@ pub(super) struct ShardQueues {
 pub(super) struct BoundedShard<'a> {
     pub spec: &'a TableSpec,
     pub shard: usize,
-    pub rows: &'a mut Rows,
+    pub rows: &'a mut Shard,
     /// The ids that await admission. Each has one cell, which holds its count as bits.
-    pub counters: Option<(&'a mut Rows, &'a TableMemory)>,
+    pub counters: Option<(&'a mut Shard, &'a TableMemory)>,
     pub queues: &'a mut ShardQueues,
 }
 
@@ -41,7 +42,8 @@ pub(super) struct NewIds {
 }
 
 impl BoundedShard<'_> {
-    /// Takes step `now`, whose keys have the rows `found`, and leaves room for `new.admitted`.
+    /// Takes step `now`, and leaves room for `new.admitted`. Its keys have the rows `found`, which have had
+    /// `will_change`.
     pub fn step(&mut self, now: u64, pushed: TablePush, found: &[u32], new: &mut NewIds) -> Result<()> {
         new.admitted.clear();
         new.waiting.clear();
@@ -101,6 +103,7 @@ impl BoundedShard<'_> {
         new.waiting.retain(|&place| {
             let (counter, mut count) = (counters.find(pushed.keys[place]), pushed.counts[place]);
             if counter != ABSENT {
+                counters.will_change(counter);
                 counters.stamp(counter, now);
                 let cell = &mut counters.cells_mut(counter)[0];
                 count = count.saturating_add(cell.to_bits());

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::rows::Rows;
+use super::shard::Shard;
 use crate::math::hash::combine;
 
 /// One walk over a shard lines up this share of it, which is what makes eviction cheap on average.
@@ -22,7 +23,7 @@ pub(super) struct EvictionQueue {
 
 impl EvictionQueue {
     /// Removes the rows that `ttl_steps` steps have not used.
-    pub fn expire(&mut self, rows: &mut Rows, now: u64, ttl_steps: u64) {
+    pub fn expire(&mut self, rows: &mut Shard, now: u64, ttl_steps: u64) {
         if self.oldest_step.is_some_and(|step| now.wrapping_sub(step) < ttl_steps) {
             return;
         }
@@ -39,7 +40,7 @@ impl EvictionQueue {
     }
 
     /// Evicts down to `len` rows, but none that step `now` has used.
-    pub fn shrink(&mut self, rows: &mut Rows, now: u64, len: usize) {
+    pub fn shrink(&mut self, rows: &mut Shard, now: u64, len: usize) {
         while rows.len() > len
             && let Some(row) = self.oldest(rows, now)
         {
@@ -49,7 +50,14 @@ impl EvictionQueue {
 
     /// Makes room under `limit` for the new ids, which are places in `keys`, and drops those that still
     /// do not fit. So a flood of new ids cannot push out an id that occurs in every step.
-    pub fn make_room(&mut self, rows: &mut Rows, now: u64, limit: usize, keys: &[u64], new: &mut Vec<usize>) {
+    pub fn make_room(
+        &mut self,
+        rows: &mut Shard,
+        now: u64,
+        limit: usize,
+        keys: &[u64],
+        new: &mut Vec<usize>,
+    ) {
         if new.is_empty() {
             return;
         }
@@ -73,7 +81,7 @@ impl EvictionQueue {
         self.rows.last().copied()
     }
 
-    fn evict(&mut self, rows: &mut Rows, row: u32) {
+    fn evict(&mut self, rows: &mut Shard, row: u32) {
         rows.remove(row);
         self.advance(rows);
     }

@@ -18,6 +18,9 @@ const POOLED_BUCKETS: usize = 128;
 /// Entries fill a bucket from its start. Zero is a free one.
 pub(super) type Bucket = [u32; BUCKET_LEN];
 
+/// How many keys ahead a bucket is fetched before its row, and a row before its use.
+pub(super) const AHEAD: usize = 16;
+
 /// No row.
 pub(crate) const ABSENT: u32 = u32::MAX;
 

@@ -1,16 +1,19 @@
 //! The store itself: pulling weights from it, and applying gradients to it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::dense::{DenseSlice, DenseTask};
+use super::sorted::SortedRows;
 use super::sparse::{TableTask, TrainedTable, fill_unseen};
 use super::spec::{Partition, Spec, TableSpec};
+use super::spill::{SpillFile, SpillOptions};
 use super::step::{
     Handles, Pull, PulledRows, PushedGradients, TASK_FLOATS, check_order, foreign_keys, keys_per_task,
     run_tasks,
 };
-use super::table::{EmbeddingTable, SortedKeys};
+use super::table::EmbeddingTable;
+use super::tables::SharedTables;
 use crate::batch::{BatchWeights, Keys, SHARDS};
 use crate::error::{Error, Result};
 use crate::team::Team;
@@ -21,8 +24,12 @@ pub(crate) struct Store {
     pub(super) step: u64,
     version: u64,
     pub(super) dense: DenseSlice,
-    pub(super) tables: Vec<TrainedTable>,
-    pub(super) sorted: Mutex<SortedKeys>,
+    pub(super) tables: Arc<SharedTables>,
+    pub(super) sorted: Mutex<SortedRows>,
+    /// The name of the last publish, or empty.
+    pub(super) mark: Vec<u8>,
+    /// The memory for rows, if the rest are on disk.
+    row_memory_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +56,7 @@ enum UpdateTask<'a> {
 }
 
 impl Store {
-    pub fn new(spec: &Spec, part: Partition) -> Result<Self> {
+    pub fn new(spec: &Spec, part: Partition, spill: Option<&SpillOptions>) -> Result<Self> {
         if part.index >= part.count || part.count > SHARDS {
             let Partition { index, count } = part;
             return Err(Error::input(format!(
@@ -58,8 +65,14 @@ impl Store {
         }
         spec.check()?;
         let dense = DenseSlice::new(spec, part)?;
-        let tables =
-            spec.tables.iter().map(|table| TrainedTable::new(table, spec.seed, part.shards())).collect();
+        let table = |table: &TableSpec| {
+            let create = |spill: &SpillOptions| {
+                let share = spill.memory_bytes / (spec.tables.len() * part.shards().len()) as u64;
+                SpillFile::create(&spill.folder, table.layout().cells(), share as usize)
+            };
+            Ok(TrainedTable::new(table, spec.seed, part.shards(), spill.map(create).transpose()?))
+        };
+        let tables = Arc::new(SharedTables::new(spec.tables.iter().map(table).collect::<Result<_>>()?));
         Ok(Self {
             spec: spec.clone(),
             part,
@@ -68,6 +81,8 @@ impl Store {
             dense,
             tables,
             sorted: Mutex::default(),
+            mark: Vec::new(),
+            row_memory_bytes: spill.map(|spill| spill.memory_bytes),
         })
     }
 
@@ -77,9 +92,16 @@ impl Store {
     }
 
     pub fn sizes(&self) -> StoreSizes {
-        let bytes = self.tables.iter().map(|table| table.rows.bytes() + table.counters.bytes()).sum::<u64>();
-        let rows = self.tables.iter().map(|table| table.rows.len()).collect();
+        let tables = &self.tables.lock().list;
+        let bytes = tables.iter().map(|table| table.rows.bytes() + table.counters.bytes()).sum::<u64>();
+        let rows = tables.iter().map(|table| table.rows.len()).collect();
         StoreSizes { rows, bytes: bytes + self.dense.bytes() }
+    }
+
+    /// About the size of its checkpoint.
+    pub fn saved_bytes(&self) -> u64 {
+        let bytes = |table: &TrainedTable| table.rows.len() * table.spec.row_bytes() + table.counters.bytes();
+        self.tables.lock().list.iter().map(bytes).sum::<u64>() + self.dense.bytes()
     }
 
     /// Gives this partition's dense weights, and a row for each key. Changes nothing.
@@ -89,10 +111,11 @@ impl Store {
         if pull.with_dense {
             self.dense.pull(team, &mut pull.weights.dense);
         }
-        let tables = self.tables.iter().map(|table| &table.rows);
-        look_up(team, tables, pull.keys, pull.weights, pull.handles, |table, keys, weights, rows| {
+        let tables = &self.tables.lock().list;
+        let rows = tables.iter().map(|table| &table.rows);
+        look_up(team, rows, pull.keys, pull.weights, pull.handles, |table, keys, weights, rows| {
             if mode == PullMode::Train {
-                fill_unseen(&self.tables[table].spec, self.tables[table].first, keys, weights, rows);
+                fill_unseen(&tables[table].spec, tables[table].first, keys, weights, rows);
             }
         })
     }
@@ -116,7 +139,7 @@ impl Store {
         let (now, scale) = (self.step.wrapping_add(1), 1.0 / rows as f32);
         let (mut copies, mut pulled) = (Vec::new(), Vec::new());
         for Pull { keys, weights, handles, with_dense } in pulls {
-            if keys.len() != self.tables.len() {
+            if keys.len() != self.spec.tables.len() {
                 return Err(foreign_keys());
             }
             handles.version = self.version;
@@ -127,8 +150,11 @@ impl Store {
             let dims = self.spec.tables.iter().map(|table| table.dim);
             pulled.push(make_room(dims, keys, &mut weights.tables, handles)?.into_iter());
         }
+        let mut tables = self.tables.lock_for_step();
+        self.row_memory_bytes.into_iter().for_each(|bytes| tables.share_memory(bytes));
+        let is_watched = tables.cut.is_some() || !self.mark.is_empty();
         let (mut tasks, mut work) = (Vec::new(), self.dense.len() as f32 / TASK_FLOATS as f32);
-        for (index, table) in self.tables.iter_mut().enumerate() {
+        for (index, table) in tables.list.iter_mut().enumerate() {
             let pulls: Vec<_> = pulled.iter_mut().filter_map(Iterator::next).collect();
             let pushed_keys: usize = pushes.iter().map(|push| push.keys[index].len()).sum();
             let keys = pushed_keys.max(pulls.iter().map(|pull| pull.keys.len()).sum());
@@ -137,7 +163,7 @@ impl Store {
             let full = keys_per_task(table.spec.dim);
             let count = keys.div_ceil(full).max(team.threads().min(4 * keys / full));
             let update = table.spec.optimizer.prepare(now, scale);
-            tasks.extend(table.tasks(index, count, update, pulls).map(UpdateTask::Table));
+            tasks.extend(table.tasks(index, count, update, is_watched, pulls).map(UpdateTask::Table));
         }
         let table_tasks = tasks.len();
         tasks.extend(self.dense.tasks(&self.spec, now, scale, copies).into_iter().map(UpdateTask::Dense));
@@ -156,11 +182,15 @@ impl Store {
 
     pub(super) fn changed(&mut self) {
         self.version = new_version();
-        *self.sorted.get_mut().unwrap_or_else(PoisonError::into_inner) = SortedKeys::default();
+        self.forget_sorted_rows();
+    }
+
+    pub(super) fn forget_sorted_rows(&mut self) {
+        *self.sorted.get_mut().unwrap_or_else(PoisonError::into_inner) = SortedRows::default();
     }
 
     fn check_keys(&self, keys: &Keys) -> Result<()> {
-        if keys.len() != self.tables.len() {
+        if keys.len() != self.spec.tables.len() {
             return Err(foreign_keys());
         }
         keys.iter().try_for_each(|keys| check_order(keys, &self.part.shards()))
@@ -183,7 +213,7 @@ impl Store {
 
 /// Fills `values.tables` from one table for each list of keys. `then` sees each task's table number, keys,
 /// weights and rows while they are still in its cache.
-pub(crate) fn look_up<'a>(
+fn look_up<'a>(
     team: &Team,
     tables: impl ExactSizeIterator<Item = &'a EmbeddingTable> + Clone,
     keys: &Keys,
@@ -191,20 +221,25 @@ pub(crate) fn look_up<'a>(
     handles: &mut Handles,
     then: impl Fn(usize, &[u64], &mut [f32], &[u32]) + Sync,
 ) -> Result<()> {
-    let pulled = make_room(tables.clone().map(|table| table.dim), keys, &mut values.tables, handles)?;
+    let pulled = make_room(tables.clone().map(|table| table.layout.dim), keys, &mut values.tables, handles)?;
     let (mut tasks, mut work) = (Vec::new(), 0.0);
     for (index, (table, mut rest)) in tables.zip(pulled).enumerate() {
-        let len = keys_per_task(table.dim);
+        let (dim, len) = (table.layout.dim, keys_per_task(table.layout.dim));
         work += rest.keys.len() as f32 / len as f32;
         while !rest.keys.is_empty() {
-            tasks.push((index, table, rest.split_off(len.min(rest.keys.len()), table.dim)));
+            tasks.push((index, table, rest.split_off(len.min(rest.keys.len()), dim), Ok(())));
         }
     }
-    run_tasks(team, work <= 1.0, &mut tasks, |(index, table, PulledRows { keys, weights, handles })| {
-        table.look_up(keys, weights, handles);
-        then(*index, keys, weights, handles);
-    });
-    Ok(())
+    run_tasks(
+        team,
+        work <= 1.0,
+        &mut tasks,
+        |(index, table, PulledRows { keys, weights, handles }, outcome)| {
+            *outcome = table.read_weights(keys, weights, handles);
+            then(*index, keys, weights, handles);
+        },
+    );
+    tasks.into_iter().try_for_each(|(.., outcome)| outcome)
 }
 
 /// Sizes a pull's buffers, for tables with rows of these lengths.
@@ -221,7 +256,7 @@ fn make_room<'a>(
 }
 
 /// Never zero, and never the same twice, even for another store.
-fn new_version() -> u64 {
+pub(super) fn new_version() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }

@@ -1,17 +1,14 @@
-//! A store's contents in pieces: for exports, warm starts and checkpoints.
+//! A store's contents in pieces: for exports and warm starts.
 
-use std::io::{self, Read, Write};
 use std::sync::PoisonError;
-
-use wire::Codec;
 
 use super::dense::tensor_ranges;
 use super::parameters::Store;
+use super::sorted::Selection;
 use super::spec::{Partition, Spec};
-use super::table::{AHEAD, EmbeddingTable, SortedKeys};
 use crate::batch::shard_of;
 use crate::error::{Error, Result};
-use crate::file::{self, Array, ArrayRole, Block, FileKind, Head, damaged};
+use crate::file::{Array, ArrayRole, Block};
 use crate::math::Optimizer;
 
 wire::record! {
@@ -49,7 +46,7 @@ impl Spec {
         (0..self.parameter_count()).filter_map(|parameter| self.array(parameter)).collect()
     }
 
-    fn table_of(&self, parameter: usize) -> (usize, ArrayRole) {
+    pub(super) fn table_of(&self, parameter: usize) -> (usize, ArrayRole) {
         let after_tensors = parameter - self.tensors.len();
         (after_tensors / 2, [ArrayRole::Table, ArrayRole::Counters][after_tensors % 2])
     }
@@ -85,69 +82,46 @@ impl Store {
             .array(parameter)
             .ok_or_else(|| Error::failure(format!("there is no stream {parameter}")))?;
         let array = if with_state { array } else { array.stripped() };
-        let (block, next) = if array.role == ArrayRole::Tensor {
-            let (block, more) =
-                self.dense.read(parameter, from as usize, array.items_per_block(), with_state);
-            let next = more.then(|| from + block.items() as u64);
-            (block, next)
-        } else {
-            let table = &self.tables[self.spec.table_of(parameter).0];
-            match array.role {
-                ArrayRole::Table => self.read_rows(&table.rows, parameter, &array, from),
-                _ if with_state => self.read_rows(&table.counters, parameter, &array, from),
-                _ => (Block::empty(parameter, 0), None),
+        let (block, next) = match array.role {
+            ArrayRole::Tensor => {
+                let (block, more) =
+                    self.dense.read(parameter, from as usize, array.items_per_block(), with_state);
+                let next = more.then(|| from + block.items() as u64);
+                (block, next)
             }
+            ArrayRole::Counters if !with_state => (Block::empty(parameter, 0), None),
+            _ => return self.read_rows(parameter, &array, Selection::All, from),
         };
         Ok((Piece { step: self.step, block }, next))
     }
 
-    /// `from` is the lowest key wanted.
-    fn read_rows(
+    /// A piece of `array`. `from` is the lowest key wanted.
+    pub(super) fn read_rows(
         &self,
-        table: &EmbeddingTable,
         parameter: usize,
         array: &Array,
+        selection: Selection,
         from: u64,
-    ) -> (Block, Option<u64>) {
-        let (mut block, limit) = (Block::empty(parameter, 0), array.items_per_block());
+    ) -> Result<(Piece, Option<u64>)> {
+        let table = &self.tables.lock().list[self.spec.table_of(parameter).0];
+        let rows = if array.role == ArrayRole::Counters { &table.counters } else { &table.rows };
         let mut sorted = self.sorted.lock().unwrap_or_else(PoisonError::into_inner);
-        for (shard, rows) in (table.first_shard..).zip(&table.shards) {
-            if shard < shard_of(from) || rows.len() == 0 {
-                continue;
-            }
-            if sorted.parameter_and_shard.replace((parameter, shard)) != Some((parameter, shard)) {
-                sorted.keys.clear();
-                sorted.keys.extend(rows.keys());
-                sorted.keys.sort_unstable_by_key(|&(key, _)| key);
-            }
-            let wanted = &sorted.keys[sorted.keys.partition_point(|&(key, _)| key < from)..];
-            let (taken, left) = wanted.split_at(wanted.len().min(limit - block.keys.len()));
-            let (dim, state_len) = (table.dim, table.dim * array.slots);
-            for (place, &(key, row)) in taken.iter().enumerate() {
-                if let Some(&(_, later)) = taken.get(place + AHEAD) {
-                    rows.prefetch(later, dim + state_len);
-                }
-                let cells = rows.cells(row);
-                block.keys.push(key);
-                block.weights.extend_from_slice(&cells[..dim]);
-                block.state.extend_from_slice(&cells[dim..][..state_len]);
-                block.ages.extend(array.has_ages.then(|| rows.age(row, self.step)));
-                block.counts.extend((array.role == ArrayRole::Counters).then(|| cells[0].to_bits()));
-            }
-            if let Some(&(next, _)) = left.first() {
-                return (block, Some(next));
-            }
-        }
-        *sorted = SortedKeys::default();
-        (block, None)
+        let mut block = Block::empty(parameter, 0);
+        let next = sorted.read(rows, selection, (from, self.step), array, &mut block)?;
+        Ok((Piece { step: self.step, block }, next))
     }
 
     /// Takes in its share of a piece that has optimizer state, and moves to the piece's step.
     pub fn write(&mut self, piece: &Piece) -> Result<()> {
+        // Neither a checkpoint nor the next delta would hear of these rows.
+        self.tables.end_cut(None);
+        if !std::mem::take(&mut self.mark).is_empty() {
+            self.tables.lock().shards().for_each(|shard| shard.changes = None);
+        }
         self.put(&piece.block, piece.step).map_err(|fault| fault.at("cannot take in a piece"))
     }
 
-    fn put(&mut self, block: &Block, step: u64) -> Result<()> {
+    pub(super) fn put(&mut self, block: &Block, step: u64) -> Result<()> {
         self.changed();
         self.step = step;
         if block.items() == 0 {
@@ -164,7 +138,7 @@ impl Store {
         if self.part.keys(&block.keys).len() < block.items() {
             return refuse("belongs to another server");
         }
-        let table = &mut self.tables[self.spec.table_of(block.array).0];
+        let table = &mut self.tables.lock().list[self.spec.table_of(block.array).0];
         match array.role {
             ArrayRole::Table => table.rows.put(block, step)?,
             _ if table.spec.counts_ids() => table.counters.put(block, step)?,
@@ -176,43 +150,4 @@ impl Store {
         }
         Ok(())
     }
-
-    /// Writes a checkpoint file.
-    pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
-        let extra = checkpoint_extra(&self.spec, self.part);
-        let head = Head { step: self.step, net: String::new(), arrays: self.spec.arrays(), extra };
-        let mut writer = file::ArrayWriter::new(out, FileKind::Checkpoint, head)?;
-        for parameter in 0..self.spec.parameter_count() {
-            let mut next = Some(0);
-            while let Some(from) = next {
-                let piece;
-                (piece, next) = self.read(parameter, from, true).map_err(io::Error::other)?;
-                writer.put(&piece.block)?;
-            }
-        }
-        writer.finish().map(drop)
-    }
-
-    /// Reads what `save` wrote for the same spec and partition. Nothing may follow it.
-    pub fn load(spec: &Spec, part: Partition, input: &mut dyn Read) -> Result<Self> {
-        let mut store = Self::new(spec, part)?;
-        let mut reader = file::ArrayReader::new(input, &[FileKind::Checkpoint])?;
-        if reader.head().extra != checkpoint_extra(spec, part) || reader.head().arrays != spec.arrays() {
-            return Err(Error::input(format!(
-                "this checkpoint is not that of server {} of {} for this net and seed",
-                part.index, part.count
-            )));
-        }
-        store.step = reader.head().step;
-        let mut dense_len = 0;
-        while let Some(block) = reader.next()? {
-            store.put(&block, store.step)?;
-            dense_len += if block.keys.is_empty() { block.items() } else { 0 };
-        }
-        if dense_len == store.dense.len() { Ok(store) } else { Err(damaged("it lacks some dense weights")) }
-    }
-}
-
-fn checkpoint_extra(spec: &Spec, part: Partition) -> Vec<u8> {
-    [part.to_bytes(), spec.to_bytes()].concat()
 }

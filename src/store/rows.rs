@@ -60,6 +60,16 @@ impl Rows {
         self.end as usize
     }
 
+    /// The floats in a row.
+    pub fn stride(&self) -> usize {
+        self.stride
+    }
+
+    #[inline(always)]
+    pub fn cells_len(&self) -> usize {
+        self.stride - self.head
+    }
+
     pub fn bytes(&self) -> usize {
         4 * self.stride * self.peak_len() + self.index.bytes()
     }
@@ -84,6 +94,12 @@ impl Rows {
 
     pub fn is_live(&self, row: u32) -> bool {
         shard_of(self.key(row)) == usize::from(self.shard)
+    }
+
+    /// Its key, and its last step if it is stamped.
+    #[inline(always)]
+    pub fn head(&self, row: u32) -> &[f32] {
+        &self.floats(row)[..self.head]
     }
 
     #[inline(always)]

@@ -5,13 +5,17 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use super::bounds::{BoundedShard, NewIds, ShardQueues};
-use super::index::ABSENT;
+use super::index::{ABSENT, AHEAD};
 use super::initial::RowInitializer;
+use super::layout::{RowLayout, Storage};
 use super::merge::{PushMerger, TablePush};
-use super::rows::{Rows, TableMemory};
+use super::packed::{FoundRows, UnpackedRows};
+use super::rows::TableMemory;
+use super::shard::Shard;
 use super::spec::{TableSpec, keys_in};
+use super::spill::SpillFile;
 use super::step::{PulledRows, PushedGradients, check_order, not_finite};
-use super::table::{AHEAD, EmbeddingTable, look_up_in};
+use super::table::{EmbeddingTable, find_in, look_up_in};
 use crate::batch::shard_of;
 use crate::error::Result;
 use crate::math::{self, Update, with_avx2};
@@ -34,11 +38,14 @@ pub(super) struct TableTask<'a> {
     first: RowInitializer,
     update: Update,
     shards: Range<usize>,
-    rows: &'a mut [Rows],
-    counters: &'a mut [Rows],
+    rows: &'a mut [Shard],
+    counters: &'a mut [Shard],
     queues: &'a mut [ShardQueues],
     row_memory: &'a TableMemory,
     counter_memory: &'a TableMemory,
+    spill: Option<&'a SpillFile>,
+    /// Whether a checkpoint or the next publish must know which rows change.
+    is_watched: bool,
     /// For each pull, its keys of these shards.
     pulls: Vec<PulledRows<'a>>,
 }
@@ -50,7 +57,9 @@ struct UpdateScratch {
     found: Vec<u32>,
     unseen: Vec<u32>,
     new_ids: NewIds,
-    discarded: Vec<f32>,
+    /// Room for one row.
+    spare_row: Vec<f32>,
+    unpacked: UnpackedRows,
 }
 
 thread_local! {
@@ -58,13 +67,12 @@ thread_local! {
 }
 
 impl TrainedTable {
-    pub fn new(spec: &TableSpec, seed: u64, shards: Range<usize>) -> Self {
-        let cells = spec.dim * (1 + spec.optimizer.slots());
+    pub fn new(spec: &TableSpec, seed: u64, shards: Range<usize>, spill: Option<SpillFile>) -> Self {
         let shards_if = |needed| if needed { shards.clone() } else { 0..0 };
         Self {
             spec: spec.clone(),
-            rows: EmbeddingTable::new(shards.clone(), spec.dim, cells, spec.evicts()),
-            counters: EmbeddingTable::new(shards_if(spec.counts_ids()), 0, 1, true),
+            rows: EmbeddingTable::new(shards.clone(), spec.layout(), spec.evicts(), spill),
+            counters: EmbeddingTable::new(shards_if(spec.counts_ids()), RowLayout::of_f32(0, 1), true, None),
             queues: shards_if(spec.counts_ids() || spec.evicts()).map(|_| ShardQueues::default()).collect(),
             first: RowInitializer::new(spec, seed),
         }
@@ -76,11 +84,12 @@ impl TrainedTable {
         table: usize,
         count: usize,
         update: Update,
+        is_watched: bool,
         mut pulls: Vec<PulledRows<'a>>,
     ) -> impl Iterator<Item = TableTask<'a>> {
         let Self { spec, rows, counters, queues, first } = self;
         let (spec, first, first_shard) = (&*spec, *first, rows.first_shard);
-        let (row_memory, counter_memory) = (&rows.memory, &counters.memory);
+        let (row_memory, counter_memory, spill) = (&rows.memory, &counters.memory, rows.spill.as_ref());
         let end = first_shard + rows.shards.len();
         let len = rows.shards.len().div_ceil(count.max(1));
         let (mut counters, mut queues) = (counters.shards.chunks_mut(len), queues.chunks_mut(len));
@@ -99,6 +108,8 @@ impl TrainedTable {
             queues: queues.next().unwrap_or_default(),
             row_memory,
             counter_memory,
+            spill,
+            is_watched,
         })
     }
 
@@ -120,16 +131,30 @@ impl TableTask<'_> {
         if !self.spec.optimizer.is_frozen() {
             self.update(pushes, are_fresh, now)?;
         }
+        if let Some(file) = self.spill {
+            self.rows.iter_mut().try_for_each(|shard| shard.spill(file))?;
+        }
+        let first_shard = self.shards.start;
         for PulledRows { keys, weights, handles } in &mut self.pulls {
             check_order(keys, &self.shards)?;
-            look_up_in(self.rows, self.shards.start, self.spec.dim, keys, weights, handles);
+            if self.spec.storage == Storage::F32 && self.spill.is_none() {
+                look_up_in(self.rows, first_shard, self.spec.dim, keys, weights, handles);
+            } else {
+                find_in(self.rows, first_shard, keys, handles);
+                let found = FoundRows { first_shard, keys, rows: handles };
+                if let Some(file) = self.spill {
+                    found.fetch(self.rows, file)?;
+                    found.iter().for_each(|(shard, row)| self.rows[shard].note_use(row));
+                }
+                found.read_weights(self.rows, None, self.spec.layout(), weights)?;
+            }
             fill_unseen(self.spec, self.first, keys, weights, handles);
         }
         Ok(())
     }
 
     fn update(&mut self, pushes: &[PushedGradients], are_fresh: bool, now: u64) -> Result<()> {
-        SCRATCH.with_borrow_mut(|UpdateScratch { merger, found, unseen, new_ids, discarded }| {
+        SCRATCH.with_borrow_mut(|UpdateScratch { merger, found, unseen, new_ids, spare_row, unpacked }| {
             let dim = self.spec.dim;
             let part = |push| TablePush::of(push, self.table).within(self.shards.clone(), dim);
             let pushed = match pushes {
@@ -143,26 +168,46 @@ impl TableTask<'_> {
             } else {
                 self.find(pushed, found);
             }
+            let (first_shard, layout) = (self.shards.start, self.spec.layout());
+            self.prepare(FoundRows { first_shard, keys: pushed.keys, rows: found })?;
             let admitted = match self.queues {
-                [] => self.admit_all(pushed.keys, found, unseen),
-                _ => self.admit_within_bounds(now, pushed, found, new_ids),
+                [] => self.admit_all(pushed.keys, found, unseen, spare_row),
+                _ => self.admit_within_bounds(now, pushed, found, new_ids, spare_row),
             };
             admitted.map_err(|error| error.at(format_args!("table {:?}", self.spec.name)))?;
-            discarded.clear();
-            discarded.resize(dim * (1 + self.spec.optimizer.slots()), 0.0);
-            let (first_shard, discarded) = (self.shards.start, NonNull::from(&mut discarded[..]));
-            let mut updated =
-                UpdatedRows { shards: self.rows, first_shard, keys: pushed.keys, found, discarded };
-            let finite = self.update.sparse(dim, &mut updated, pushed.gradients);
+            let is_plain = layout.cells() == dim * (1 + self.spec.optimizer.slots())
+                && layout.storage == Storage::F32
+                && self.spill.is_none();
+            let finite = if is_plain {
+                spare_row.clear();
+                spare_row.resize(layout.cells(), 0.0);
+                let discarded = NonNull::from(&mut spare_row[..]);
+                let mut updated =
+                    UpdatedRows { shards: self.rows, first_shard, keys: pushed.keys, found, discarded };
+                self.update.sparse(dim, &mut updated, pushed.gradients)
+            } else {
+                let found = FoundRows { first_shard, keys: pushed.keys, rows: found };
+                found.update(self.rows, layout, (&self.update, now), pushed.gradients, unpacked)
+            };
             if finite { Ok(()) } else { Err(not_finite("table", &self.spec.name, now)) }
         })
+    }
+
+    /// Makes rows ready to change.
+    fn prepare(&mut self, found: FoundRows) -> Result<()> {
+        // Few are on disk: only those that other steps have pushed out since the pull.
+        self.spill.iter().try_for_each(|file| found.fetch(self.rows, file))?;
+        if self.is_watched {
+            found.iter().for_each(|(shard, row)| self.rows[shard].will_change(row));
+        }
+        Ok(())
     }
 
     /// A handle may be stale: other steps may have added or evicted its key since the pull.
     fn find(&self, pushed: TablePush, found: &mut Vec<u32>) {
         let TablePush { keys, handles, .. } = pushed;
         let shard = |key| &self.rows[shard_of(key) - self.shards.start];
-        let cells = self.spec.dim * (1 + self.spec.optimizer.slots());
+        let cells = self.rows[0].cells_len();
         let fetch = |(&key, &row): (&u64, &u32)| match row {
             ABSENT => shard(key).index().prefetch(key),
             row => shard(key).prefetch(row, cells),
@@ -175,7 +220,13 @@ impl TableTask<'_> {
         }));
     }
 
-    fn admit_all(&mut self, keys: &[u64], found: &mut [u32], unseen: &mut Vec<u32>) -> Result<()> {
+    fn admit_all(
+        &mut self,
+        keys: &[u64],
+        found: &mut [u32],
+        unseen: &mut Vec<u32>,
+        spare_row: &mut Vec<f32>,
+    ) -> Result<()> {
         let unseen = absent_places(found, unseen);
         with_avx2(
             #[inline(always)]
@@ -185,7 +236,7 @@ impl TableTask<'_> {
                         let key = keys[later as usize];
                         self.rows[shard_of(key) - self.shards.start].index().prefetch(key);
                     }
-                    found[place as usize] = self.add_row(keys[place as usize])?;
+                    found[place as usize] = self.add_row(keys[place as usize], spare_row)?;
                 }
                 Ok(())
             },
@@ -198,6 +249,7 @@ impl TableTask<'_> {
         pushed: TablePush,
         found: &mut [u32],
         new: &mut NewIds,
+        spare_row: &mut Vec<f32>,
     ) -> Result<()> {
         for (index, shard) in self.shards.clone().enumerate() {
             let found = &mut found[keys_in(shard..shard + 1, pushed.keys)];
@@ -206,7 +258,7 @@ impl TableTask<'_> {
             let (rows, queues) = (&mut self.rows[index], &mut self.queues[index]);
             BoundedShard { spec: self.spec, shard, rows, counters, queues }.step(now, pushed, found, new)?;
             for &place in &new.admitted {
-                found[place] = self.add_row(pushed.keys[place])?;
+                found[place] = self.add_row(pushed.keys[place], spare_row)?;
                 if self.spec.evicts() {
                     self.rows[index].stamp(found[place], now);
                 }
@@ -216,14 +268,14 @@ impl TableTask<'_> {
     }
 
     #[inline(always)]
-    fn add_row(&mut self, key: u64) -> Result<u32> {
+    fn add_row(&mut self, key: u64, spare_row: &mut Vec<f32>) -> Result<u32> {
         let rows = &mut self.rows[shard_of(key) - self.shards.start];
         // Only a faulty peer sends a key twice, but even that must not give it two rows.
         let mut row = rows.find(key);
         if row == ABSENT {
             row = rows.insert(key, self.row_memory)?;
             if !self.first.are_zeros() {
-                self.first.fill(key, &mut rows.cells_mut(row)[..self.spec.dim]);
+                self.first.fill_cells(key, rows.cells_mut(row), spare_row);
             }
         }
         Ok(row)
@@ -241,11 +293,16 @@ pub(super) fn fill_unseen(
     if spec.counts_ids() || first.are_zeros() {
         return;
     }
-    for ((&key, &row), weights) in keys.iter().zip(rows).zip(weights.chunks_exact_mut(spec.dim)) {
-        if row == ABSENT {
-            first.fill(key, weights);
-        }
-    }
+    with_avx2(
+        #[inline(always)]
+        || {
+            for ((&key, &row), weights) in keys.iter().zip(rows).zip(weights.chunks_exact_mut(spec.dim)) {
+                if row == ABSENT {
+                    first.fill(key, weights);
+                }
+            }
+        },
+    );
 }
 
 /// How many of `keys`, which are of the shards from `shards.start` to `end`, belong to `shards`.
@@ -274,7 +331,7 @@ fn absent_places<'a>(rows: &[u32], places: &'a mut Vec<u32>) -> &'a [u32] {
 }
 
 struct UpdatedRows<'a> {
-    shards: &'a mut [Rows],
+    shards: &'a mut [Shard],
     first_shard: usize,
     keys: &'a [u64],
     found: &'a [u32],

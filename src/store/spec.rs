@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use wire::{Codec, Malformed, Reader};
+
+use super::layout::{RowLayout, Storage};
 use crate::batch::{SHARDS, shard_of};
 use crate::error::{Error, Result};
-use crate::math::Optimizer;
+use crate::math::{Optimizer, f16};
 
 /// The most weights in one row of a table.
 pub(crate) const MAX_DIM: usize = 1 << 16;
@@ -31,25 +34,44 @@ wire::record! {
         pub optimizer: Optimizer,
     }
 
-    #[derive(Clone, Debug, PartialEq)]
-    pub(crate) struct TableSpec {
-        pub name: String,
-        pub dim: usize,
-        pub init: Init,
-        pub optimizer: Optimizer,
-        /// An id gets a row once it has occurred this often. 0 and 1 admit every id at once.
-        pub min_count: u32,
-        /// At least 256, since each virtual shard keeps to its own share of it.
-        pub max_rows: Option<u64>,
-        /// A row goes when this many steps in a row have not used it.
-        pub ttl_steps: Option<u64>,
-    }
-
     /// Server `index` of `count`.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(crate) struct Partition {
         pub index: usize,
         pub count: usize,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TableSpec {
+    pub name: String,
+    pub dim: usize,
+    pub storage: Storage,
+    pub init: Init,
+    pub optimizer: Optimizer,
+    /// An id gets a row once it has occurred this often. 0 and 1 admit every id at once.
+    pub min_count: u32,
+    /// At least 256, since each virtual shard keeps to its own share of it.
+    pub max_rows: Option<u64>,
+    /// A row goes when this many steps in a row have not used it.
+    pub ttl_steps: Option<u64>,
+}
+
+/// The storage lies in what was the upper half of a `u64` dim, so a table of f32 has its released bytes.
+impl Codec for TableSpec {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.name.put(out);
+        (u32::try_from(self.dim).unwrap_or(u32::MAX), self.storage as u32).put(out);
+        ((self.init, self.optimizer), (self.min_count, (self.max_rows, self.ttl_steps))).put(out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let (name, (dim, storage)) = reader.take::<(_, (u32, u32))>()?;
+        let storage = *[Storage::F32, Storage::F16]
+            .get(storage as usize)
+            .ok_or(Malformed("it has an unknown storage"))?;
+        let ((init, optimizer), (min_count, (max_rows, ttl_steps))) = reader.take()?;
+        Ok(Self { name, dim: dim as usize, storage, init, optimizer, min_count, max_rows, ttl_steps })
     }
 }
 
@@ -137,8 +159,11 @@ impl TableSpec {
     /// The memory that one row takes: its key, weights, optimizer state and share of the index.
     pub fn row_bytes(&self) -> u64 {
         const KEY_AND_INDEX_BYTES: u64 = 8 + 6;
-        let floats = (self.dim as u64).saturating_mul(1 + self.optimizer.slots() as u64);
-        floats.saturating_mul(4).saturating_add(KEY_AND_INDEX_BYTES + 4 * u64::from(self.evicts()))
+        4 * self.layout().cells() as u64 + KEY_AND_INDEX_BYTES + 4 * u64::from(self.evicts())
+    }
+
+    pub(super) fn layout(&self) -> RowLayout {
+        RowLayout { dim: self.dim, storage: self.storage, state_len: self.optimizer.row_state_len(self.dim) }
     }
 
     fn fault(&self) -> Option<&'static str> {
@@ -148,6 +173,8 @@ impl TableSpec {
             Some("max_rows must be at least 256, one row for each virtual shard")
         } else if self.ttl_steps == Some(0) {
             Some("ttl_steps must be at least 1")
+        } else if self.storage == Storage::F16 && self.init.limit() > f16::MAX {
+            Some("its first values are too large for storage=f16")
         } else {
             self.init.fault()
         }
@@ -155,9 +182,13 @@ impl TableSpec {
 }
 
 impl Init {
-    fn fault(self) -> Option<&'static str> {
+    fn limit(self) -> f32 {
         let (Self::Constant(number) | Self::Uniform(number)) = self;
-        (!number.is_finite()).then_some("its first values are not finite")
+        number.abs()
+    }
+
+    fn fault(self) -> Option<&'static str> {
+        (!self.limit().is_finite()).then_some("its first values are not finite")
     }
 }
 

@@ -2,41 +2,41 @@
 
 use std::ops::Range;
 
-use super::index::ABSENT;
-use super::rows::{Rows, TableMemory};
+use super::index::{ABSENT, AHEAD};
+use super::layout::{RowLayout, Storage};
+use super::packed::FoundRows;
+use super::rows::TableMemory;
+use super::shard::Shard;
+use super::spill::SpillFile;
 use crate::batch::shard_of;
-use crate::error::Result;
-use crate::file::Block;
-use crate::math::{copy_row, with_avx2};
-
-/// How many keys ahead a bucket is fetched before its row, and a row before its use.
-pub(super) const AHEAD: usize = 16;
+use crate::error::{Error, Result};
+use crate::file::{Block, RowChange};
+use crate::math::{copy_row, f16, with_avx2};
 
 pub(crate) struct EmbeddingTable {
-    pub(super) shards: Vec<Rows>,
+    pub(super) shards: Vec<Shard>,
     pub(super) first_shard: usize,
     pub(super) memory: TableMemory,
-    /// The first so many cells of a row are its weights.
-    pub(super) dim: usize,
-}
-
-/// One shard's keys in order, kept between reads: a large shard takes many pieces.
-#[derive(Default)]
-pub(super) struct SortedKeys {
-    pub parameter_and_shard: Option<(usize, usize)>,
-    pub keys: Vec<(u64, u32)>,
+    pub(super) layout: RowLayout,
+    pub(super) spill: Option<SpillFile>,
 }
 
 impl EmbeddingTable {
     /// A whole table of weights alone, for scoring.
     pub fn bare(dim: usize) -> Self {
-        Self::new(0..crate::batch::SHARDS, dim, dim, false)
+        Self::new(0..crate::batch::SHARDS, RowLayout::of_f32(dim, 0), false, None)
     }
 
-    pub(super) fn new(shards: Range<usize>, dim: usize, cells: usize, stamped: bool) -> Self {
+    pub(super) fn new(
+        shards: Range<usize>,
+        layout: RowLayout,
+        stamped: bool,
+        spill: Option<SpillFile>,
+    ) -> Self {
         let first_shard = shards.start;
-        let shards = shards.map(|shard| Rows::new(shard, cells, stamped)).collect();
-        Self { shards, first_shard, memory: TableMemory::default(), dim }
+        let shards =
+            shards.map(|shard| Shard::new(shard, layout.cells(), stamped, spill.is_some())).collect();
+        Self { shards, first_shard, memory: TableMemory::default(), layout, spill }
     }
 
     pub fn len(&self) -> u64 {
@@ -47,38 +47,76 @@ impl EmbeddingTable {
         self.shards.iter().map(|rows| rows.bytes() as u64).sum()
     }
 
+    pub(super) fn owns(&self, keys: &[u64]) -> bool {
+        keys.iter().all(|&key| shard_of(key).wrapping_sub(self.first_shard) < self.shards.len())
+    }
+
+    /// For a `bare` table.
     pub fn look_up(&self, keys: &[u64], weights: &mut [f32], rows: &mut [u32]) {
-        look_up_in(&self.shards, self.first_shard, self.dim, keys, weights, rows);
+        look_up_in(&self.shards, self.first_shard, self.layout.dim, keys, weights, rows);
+    }
+
+    /// As `look_up`, for any table.
+    pub(super) fn read_weights(&self, keys: &[u64], weights: &mut [f32], rows: &mut [u32]) -> Result<()> {
+        if self.layout.storage == Storage::F32 && self.spill.is_none() {
+            self.look_up(keys, weights, rows);
+            return Ok(());
+        }
+        find_in(&self.shards, self.first_shard, keys, rows);
+        let found = FoundRows { first_shard: self.first_shard, keys, rows };
+        found.read_weights(&self.shards, self.spill.as_ref(), self.layout, weights)
     }
 
     /// Adds or replaces the rows of a sound block that has the table's own columns. `now` dates its ages.
     pub fn put(&mut self, block: &Block, now: u64) -> Result<()> {
-        let (dim, state_len) = (self.dim, block.state.len() / block.items().max(1));
-        let mut item = 0;
+        self.put_with_changes(block, now, &[])
+    }
+
+    /// `changes` is empty, or tells what has happened to each row since the last publish.
+    pub(super) fn put_with_changes(&mut self, block: &Block, now: u64, changes: &[RowChange]) -> Result<()> {
+        let (layout, mut item) = (self.layout, 0);
+        if !layout.can_hold(&block.weights) {
+            return Err(Error::input(format!("a weight is beyond ±{}; use storage=f32", f16::MAX)));
+        }
         for keys in block.keys.chunk_by(|&a, &b| shard_of(a) == shard_of(b)) {
-            let rows = &mut self.shards[shard_of(keys[0]) - self.first_shard];
-            if rows.len() == 0 {
-                rows.reserve(keys.len(), &self.memory)?;
+            let index = shard_of(keys[0]) - self.first_shard;
+            // Shards fill evenly, and an index that never grows leaves no freed ones behind.
+            let expected = index.checked_sub(1).map_or(0, |before| self.shards[before].len());
+            let shard = &mut self.shards[index];
+            if shard.index().bytes() == 0 {
+                shard.reserve(keys.len().max(expected), &self.memory)?;
             }
+            // Loading is no change of its own.
+            let mut noted = shard.changes.take();
             for (place, &key) in keys.iter().enumerate() {
                 if let Some(&later) = keys.get(place + AHEAD) {
-                    rows.index().prefetch(later);
+                    shard.index().prefetch(later);
                 }
-                let row = match rows.find(key) {
-                    ABSENT => rows.insert(key, &self.memory)?,
-                    row => row,
-                };
+                let mut row = shard.find(key);
+                if row != ABSENT && shard.cells(row).is_none() {
+                    shard.remove(std::mem::replace(&mut row, ABSENT));
+                }
+                if row == ABSENT {
+                    row = shard.insert(key, &self.memory)?;
+                }
                 if let Some(&age) = block.ages.get(item) {
-                    rows.stamp(row, now.wrapping_sub(age.into()));
+                    shard.stamp(row, now.wrapping_sub(age.into()));
                 }
-                let (weights, rest) = rows.cells_mut(row).split_at_mut(dim);
-                weights.copy_from_slice(&block.weights[item * dim..][..dim]);
+                let (weights, rest) = shard.cells_mut(row).split_at_mut(layout.weight_cells());
+                layout.write_weights(&block.weights[item * layout.dim..][..layout.dim], weights);
                 match block.counts.get(item) {
                     Some(&count) => rest[0] = f32::from_bits(count),
-                    None => rest.copy_from_slice(&block.state[item * state_len..][..state_len]),
+                    None => copy_row(&block.state[item * layout.state_len..][..layout.state_len], rest),
+                }
+                match (&mut noted, changes.get(item)) {
+                    (Some(noted), Some(RowChange::Updated)) => noted.note_update(row),
+                    (Some(noted), Some(RowChange::Added)) => noted.note_addition(row),
+                    _ => {}
                 }
                 item += 1;
             }
+            shard.changes = noted;
+            self.spill.iter().try_for_each(|file| shard.spill(file))?;
         }
         Ok(())
     }
@@ -96,7 +134,7 @@ impl EmbeddingTable {
 
 /// Writes each key's weights and its row number, or zeros and `ABSENT`. The keys must be of these shards.
 pub(super) fn look_up_in(
-    shards: &[Rows],
+    shards: &[Shard],
     first_shard: usize,
     dim: usize,
     keys: &[u64],
@@ -106,18 +144,27 @@ pub(super) fn look_up_in(
     with_avx2(
         #[inline(always)]
         || match dim {
-            1 => look_up_with(shards, first_shard, 1, keys, weights, rows),
-            dim => look_up_with(shards, first_shard, dim, keys, weights, rows),
+            1 => look_up_with(shards, first_shard, (1, 1), keys, weights, rows),
+            dim => look_up_with(shards, first_shard, (dim, dim), keys, weights, rows),
         },
+    );
+}
+
+/// As `look_up_in`, but only starts fetching the rows.
+pub(super) fn find_in(shards: &[Shard], first_shard: usize, keys: &[u64], rows: &mut [u32]) {
+    let fetched = shards.first().map_or(0, |shard| shard.cells_len());
+    with_avx2(
+        #[inline(always)]
+        || look_up_with(shards, first_shard, (0, fetched), keys, &mut [], rows),
     );
 }
 
 /// A key costs two cache misses, its bucket and then its row. Three stages keep many of both in flight.
 #[inline(always)]
 fn look_up_with(
-    shards: &[Rows],
+    shards: &[Shard],
     first_shard: usize,
-    dim: usize,
+    (dim, fetched): (usize, usize),
     keys: &[u64],
     weights: &mut [f32],
     rows: &mut [u32],
@@ -131,7 +178,7 @@ fn look_up_with(
         let second = at.wrapping_sub(AHEAD);
         if let Some(&key) = keys.get(second) {
             rows[second] = shard(key).index().guess(key);
-            shard(key).prefetch(rows[second], dim);
+            shard(key).prefetch(rows[second], fetched);
         }
         let third = at.wrapping_sub(2 * AHEAD);
         if let Some(&key) = keys.get(third) {

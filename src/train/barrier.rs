@@ -1,7 +1,5 @@
 //! What happens at a barrier, while no weight changes: tests, the end of a pass, checkpoints and the end.
 
-use std::time::Instant;
-
 use wire::Codec;
 use wire::protocol::{BarrierRequest, CheckpointId, Interval, MetricUpdate};
 
@@ -18,8 +16,6 @@ use crate::error::Error;
 use crate::math::Precision;
 use crate::metrics::{Curves, Figures, Meter};
 use crate::score::UnknownIds;
-
-const FAILED_CHECKPOINT_LIMIT: u32 = 3;
 
 impl Trainer<'_> {
     /// `position` is that of this trainer's first batch that is not trained yet.
@@ -62,10 +58,7 @@ impl Trainer<'_> {
             if is_final_stop {
                 self.export().await?;
             }
-            let is_best = self.best_checkpoint() == Some(entered.checkpoint) && !self.state.is_over;
-            if request.checkpoint || is_best {
-                self.checkpoint(entered.checkpoint, is_best).await?;
-            }
+            self.checkpoint(entered.checkpoint, request).await?;
         }
         self.client.wait_for_all().await?;
         if request.stopping && self.client.stop_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
@@ -174,36 +167,9 @@ impl Trainer<'_> {
         self.client.merge_test_counts(&meter.take()).await
     }
 
-    async fn checkpoint(&mut self, checkpoint: CheckpointId, is_best: bool) -> Outcome<()> {
-        let (began, step) = (Instant::now(), self.state.progress.step);
-        let failure = self
-            .client
-            .checkpoint(checkpoint, self.best_checkpoint(), self.state.encode(StateUse::Checkpoint))
-            .await?;
-        self.state.progress.times.checkpoint += began.elapsed().as_secs_f64();
-        let Some(why) = failure else {
-            self.failed_checkpoints = 0;
-            log::info!("checkpoint of step {step} is saved");
-            return Ok(());
-        };
-        self.failed_checkpoints += 1;
-        let message = format!("the checkpoint of step {step} failed: {why}. The last checkpoint is kept");
-        if is_best || self.failed_checkpoints >= FAILED_CHECKPOINT_LIMIT {
-            let cause =
-                if is_best { "the best model is kept as a checkpoint" } else { "that is three in a row" };
-            let advice = "make room on that disk, and the same command resumes it";
-            return Err(Error::failure(format!("{message}. The job fails, because {cause}; {advice}")).into());
-        }
-        log::warn!("{message}");
-        Ok(())
-    }
-
-    fn best_checkpoint(&self) -> Option<CheckpointId> {
-        self.state.best.as_ref().map(|best| best.checkpoint)
-    }
-
     /// Puts the best model back, writes the files, and ends the job.
     pub(super) async fn finish(&mut self, plans: &Plans) -> Outcome<JobDone> {
+        self.await_checkpoint().await?;
         if let Some(best) = self.state.best.clone().filter(|best| best.misses > 0) {
             if self.is_lead {
                 log::info!("keeping the model of step {}, which validated best", best.step);

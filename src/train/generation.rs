@@ -40,6 +40,7 @@ impl Trainer<'_> {
     }
 
     async fn run_generation(&mut self) -> Outcome<JobDone> {
+        self.checkpoint = None;
         let start = match self.client.join().await? {
             Joined::Start(start) => start,
             Joined::Done(done) => return Ok(done),

@@ -5,6 +5,7 @@
 //! - `barrier`: tests, checkpoints and the end. It calls `publish` and `export`.
 
 mod barrier;
+mod checkpoint;
 mod compute;
 mod config;
 mod early_stop;

@@ -16,11 +16,13 @@ use super::trainer::Trainer;
 use crate::cluster::rendezvous::{self, AssignedRole};
 use crate::cluster::role::Role;
 use crate::cluster::{
-    Access, Client, EndpointMap, Folder, InProcess, Server, ServerOptions, Tcp, TcpServer, Transport,
+    Access, Client, EndpointMap, Folder, InProcess, Server, ServerOptions, StorageOptions, Tcp, TcpServer,
+    Transport,
 };
 use crate::error::{Error, Result};
 use crate::math::Precision;
-use crate::store::Partition;
+use crate::options::Options;
+use crate::store::{Partition, SpillOptions};
 use crate::team::Team;
 
 /// Inside one process nobody goes missing.
@@ -34,6 +36,7 @@ pub(crate) type EventHandler<'a> = &'a mut dyn FnMut(usize, &Job, &Event<'_>);
 /// Gives the job's result, unless this process only serves.
 pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> Result<Option<Progress>> {
     let options = &config.options;
+    storage(options)?;
     let access = || Access::new(options.token_file.as_deref(), options.insecure);
     let (assigned, access) = match role {
         Role::Local { trainers } => {
@@ -88,7 +91,12 @@ fn run_in_process(
     let endpoints = [String::new()];
     let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
     job.check_memory(trainers, true)?;
-    let options = ServerOptions { part: Partition::WHOLE, timeout: NO_TIMEOUT, fresh: false };
+    let options = ServerOptions {
+        part: Partition::WHOLE,
+        timeout: NO_TIMEOUT,
+        fresh: false,
+        storage: storage(&job.options)?,
+    };
     let disk = Box::new(Folder::checkpoints(&job.options.out, 0)?);
     let _lock = lock_output(&job.options.out, &Role::Local { trainers })?;
     let server = Server::new(options, disk, team.clone(), Duration::ZERO)?;
@@ -120,7 +128,12 @@ fn run_in_cluster(
     let serve = |serving: TcpServer| {
         let part = Partition { index: serving.index, count: endpoints.len() };
         let disk = Folder::checkpoints(&options.out, part.index)?;
-        let options = ServerOptions { part, timeout: options.timeout, fresh: options.fresh };
+        let options = ServerOptions {
+            part,
+            timeout: options.timeout,
+            fresh: options.fresh,
+            storage: storage(options)?,
+        };
         serving.run(options, disk, team.clone(), || {
             gave_up_at.get().is_some_and(|at| at.elapsed() > SERVER_GRACE)
         })
@@ -149,6 +162,16 @@ fn run_in_cluster(
             .map_or(Ok(()), |thread| thread.join().unwrap_or(Err(Error::failure("the server crashed"))));
         trained.and_then(|progress| served.map(|()| Some(progress)))
     })
+}
+
+fn storage(options: &Options) -> Result<StorageOptions> {
+    let spill = match (options.table_dir.clone(), options.table_memory) {
+        (Some(folder), Some(memory_bytes)) => Some(SpillOptions { folder, memory_bytes }),
+        (None, None) => None,
+        (Some(_), None) => return Err(Error::input("--table-dir needs --table-memory, such as 8GB")),
+        (None, Some(_)) => return Err(Error::input("--table-memory needs --table-dir, for the other rows")),
+    };
+    Ok(StorageOptions { spill, ..StorageOptions::default() })
 }
 
 fn trainer<'a>(

@@ -1,5 +1,7 @@
 //! A trainer and its training loop. Every topology and mode runs this one loop.
 
+use std::time::Instant;
+
 use super::compute::Compute;
 use super::exchange::{Exchange, PulledBatch, metric_update};
 use super::job::{Job, Plans};
@@ -30,6 +32,7 @@ impl Trainer<'_> {
             let PulledBatch { mut batch, position, reply } =
                 exchange.receive_weights(&mut self.client).await?;
             self.report_step(&reply, reader.fraction(), exchange.take_times())?;
+            self.advance_checkpoint()?;
 
             // The coordinator may want all trainers at a barrier first, to test, publish or checkpoint.
             if let Some(request) = reply.job_progress.barrier {
@@ -58,6 +61,13 @@ impl Trainer<'_> {
     }
 }
 
+/// A checkpoint that has not ended.
+pub(super) struct BegunCheckpoint {
+    pub step: u64,
+    pub is_best: bool,
+    pub in_background_since: Option<Instant>,
+}
+
 pub(crate) struct Trainer<'a> {
     pub(super) job: &'a Job,
     pub(super) id: usize,
@@ -71,6 +81,7 @@ pub(crate) struct Trainer<'a> {
     pub(super) is_lead: bool,
     /// The trainers that an async job went on without, as of the last barrier.
     pub(super) absent: Vec<u32>,
+    pub(super) checkpoint: Option<BegunCheckpoint>,
     pub(super) failed_checkpoints: u32,
     pub(super) publisher: Publisher,
     /// The reader of a stream, which a rollback cannot open again.
@@ -98,6 +109,7 @@ impl<'a> Trainer<'a> {
             state: JobState::default(),
             is_lead: false,
             absent: Vec::new(),
+            checkpoint: None,
             failed_checkpoints: 0,
             publisher: Publisher::default(),
             stream: None,

@@ -9,7 +9,8 @@ use tempfile::TempDir;
 
 use super::network::SimulatedTransport;
 use super::rng::Rng;
-use crate::cluster::{Disk, PendingFile};
+use crate::cluster::{BackgroundWork, Disk, DiskWork, PendingFile};
+use crate::error::Result;
 
 pub const FAILURE: &str = "the simulated disk failed";
 
@@ -81,11 +82,47 @@ impl Disk for SimulatedDisk {
         self.operate(|state| state.removed.clear());
     }
 
+    fn in_background(&self, work: DiskWork) -> Box<dyn BackgroundWork> {
+        let polls_left = self.state.borrow_mut().rng.pick(&[0, 1, 3, 10, 30]);
+        Box::new(DeferredWork { disk: self.clone(), work: Some(work), polls_left, result: Ok(()) })
+    }
+
     fn display_path(&self, name: &str) -> String {
         name.into()
     }
 
     fn wait_before_retry(&self, _pause: std::time::Duration) {}
+}
+
+/// Work that is done at some later moment, or never if its process has died or lost interest by then.
+struct DeferredWork {
+    disk: SimulatedDisk,
+    work: Option<DiskWork>,
+    polls_left: usize,
+    result: Result<()>,
+}
+
+impl DeferredWork {
+    fn run(&mut self) {
+        self.work.take().into_iter().for_each(|work| self.result = work(&mut self.disk));
+    }
+}
+
+impl BackgroundWork for DeferredWork {
+    fn is_done(&mut self) -> bool {
+        // The work takes effect a while before that is known.
+        let was_done = self.work.is_none();
+        match self.polls_left.checked_sub(1) {
+            Some(left) => self.polls_left = left,
+            None => self.run(),
+        }
+        was_done
+    }
+
+    fn wait(mut self: Box<Self>) -> Result<()> {
+        self.run();
+        self.result
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -77,11 +77,12 @@ fn run_with_faults(job: JobKind, servers: usize, rng: &mut Rng) -> Simulation {
 #[test]
 fn any_faults_end_in_the_undisturbed_model() {
     let (mut seeds, mut faults, mut rollbacks, mut failures) = (0, 0, 0, 0);
-    let (mut deltas, mut largest_lead) = (0, 0);
+    let (mut deltas, mut largest_lead, mut background_commits) = (0, 0, 0);
     each_seed(setting("SCULLER_SEEDS").unwrap_or(DEFAULT_SEEDS), |rng| {
         let mut simulation = run_with_faults(JobKind::draw(rng), 1 + rng.below(3), rng);
         (seeds, faults) = (seeds + 1, faults + simulation.injected.len());
         rollbacks += simulation.network.borrow().monitor.rollbacks;
+        background_commits += simulation.network.borrow().monitor.background_commits;
         failures += simulation.exits.iter().filter(|exit| exit.result.is_err()).count();
         deltas += simulation.published.deltas();
         largest_lead = largest_lead.max(simulation.network.borrow().monitor.largest_lead);
@@ -89,11 +90,11 @@ fn any_faults_end_in_the_undisturbed_model() {
     });
     eprintln!(
         "{seeds} seeds: {faults} faults, {rollbacks} rollbacks to a checkpoint, {failures} processes gave up, \
-         {deltas} deltas published"
+         {deltas} deltas published, {background_commits} checkpoints written in the background"
     );
     assert!(seeds < DEFAULT_SEEDS || (rollbacks > seeds / 2 && failures > 0), "the faults are too mild");
     assert!(
-        seeds < DEFAULT_SEEDS || (deltas > 0 && largest_lead == 2),
+        seeds < DEFAULT_SEEDS || (deltas > 0 && largest_lead == 2 && background_commits > seeds / 2),
         "the jobs miss what is to be checked"
     );
 }

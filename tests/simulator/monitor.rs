@@ -49,6 +49,7 @@ pub struct Monitor {
     pub lead: Option<usize>,
     pub rows: RowHistory,
     pub rollbacks: u64,
+    pub background_commits: u64,
     /// The rows that server 0 last said were trained on, in this generation.
     pub examples: u64,
     /// The most batches by which a trainer was ahead of the slowest as it got a batch's values. That leaves out
@@ -86,6 +87,10 @@ impl Monitor {
                 self.rows.readers.extend(keys[self.uses_table].iter().map(|&key| (key, from)));
             }
             Message::Prune { committed, .. } => self.promised = self.promised.max(Some(*committed)),
+            Message::EndSave { checkpoint, is_committed: true, .. } => {
+                self.background_commits += u64::from(self.promised < Some(*checkpoint));
+                self.promised = self.promised.max(Some(*checkpoint));
+            }
             Message::Values(values) => values.job_progress.iter().for_each(|it| self.answered(peer, it)),
             Message::BarrierEntered { report, .. } => {
                 self.barrier_is_called = false;

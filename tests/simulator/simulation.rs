@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use tempfile::TempDir;
 use wire::protocol::{Interval, Join};
 
 use super::disk::{DiskState, SimulatedDisk};
@@ -16,10 +17,10 @@ use super::monitor::Monitor;
 use super::network::{Host, Network, Pid, SimulatedTransport, TIMEOUT};
 use super::published::PublishedFiles;
 use super::rng::Rng;
-use crate::cluster::{Client, Outbox, Server, ServerOptions, Time, Transport};
+use crate::cluster::{Client, Outbox, Server, ServerOptions, StorageOptions, Time, Transport};
 use crate::error::Result;
 use crate::options::Options;
-use crate::store::Partition;
+use crate::store::{Partition, SpillOptions};
 use crate::team::Team;
 use crate::train::{Event, Job, Progress, Trainer};
 
@@ -61,6 +62,8 @@ pub struct Simulation {
     pub servers: usize,
     is_stopping: bool,
     checkpoints: Interval,
+    /// Holds the rows of servers that spill.
+    table_dir: TempDir,
     rng: Rng,
     processes: BTreeMap<Pid, Process>,
     starts: Vec<(Time, Host)>,
@@ -88,6 +91,7 @@ impl Simulation {
             servers,
             is_stopping: false,
             checkpoints,
+            table_dir: scratch_folder(),
             rng: rng.fork(),
             processes: BTreeMap::new(),
             starts: Vec::new(),
@@ -190,7 +194,13 @@ impl Simulation {
         let process = match host {
             Host::Server(index) => {
                 let part = Partition { index, count: self.servers };
-                let options = ServerOptions { part, timeout: TIMEOUT, fresh: false };
+                // How a server keeps its weights may differ from the others, and from before its restart.
+                let spill = self
+                    .rng
+                    .one_in(8)
+                    .then(|| SpillOptions { folder: self.table_dir.path().into(), memory_bytes: 0 });
+                let storage = StorageOptions { spill, background_from_bytes: self.rng.pick(&[0, u64::MAX]) };
+                let options = ServerOptions { part, timeout: TIMEOUT, fresh: false, storage };
                 Process::Server(Server::new(options, disk, Team::new(1), transport.now()).unwrap().into())
             }
             Host::Trainer(id) => {

@@ -86,6 +86,27 @@ choice! {
         /// Sent when everyone has come, and again whenever one is replaced.
         61 => Assignment(assignment: Assignment),
 
+        // Publishing what has changed.
+        /// The weights as they are now are published under this name. The server notes changes from here on.
+        70 => MarkPublished { mark: Blob },
+        71 => GetTableStatus,
+        72 => TableStatus(status: TableStatus),
+        /// As `Read` without state, of the rows that changed since the mark; for counters, of the deleted keys.
+        73 => ReadChanges { parameter: u32, from: u64 },
+
+        // Checkpoints that are written while training goes on.
+        /// As `Save`. A server that answers `Ack` goes on writing, and sends `Written` in the end.
+        74 => BeginSave { checkpoint: CheckpointId },
+        /// Has server 0 keep what `Commit` would store now.
+        75 => PrepareCommit { checkpoint: CheckpointId, best: Option<CheckpointId>, shared: Blob },
+        /// Has server 0 store it. It sends `Written` in the end.
+        76 => BeginCommit { checkpoint: CheckpointId },
+        77 => Written { checkpoint: CheckpointId, failure: Option<String> },
+        /// Has the server do nothing else until it has sent the `Written` that it owes.
+        78 => AwaitWritten,
+        /// `Prune`, or else `Discard`, with no answer and no pause.
+        79 => EndSave { checkpoint: CheckpointId, is_committed: bool, best: Option<CheckpointId> },
+
         // From tag 128 on, messages that a reader may skip.
         /// From server 0 to every trainer.
         128 => Committed { job: JobId, checkpoint: CheckpointId },
@@ -280,6 +301,18 @@ record! {
         pub window: Blob,
         /// Absent trainers that had rows left in this pass, with the part of their split that they had read.
         pub unread: Vec<(u32, Option<f64>)>,
+    }
+
+    /// The lists have a number for each table.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct TableStatus {
+        /// Of the last `MarkPublished`.
+        pub mark: Option<Blob>,
+        pub rows: Vec<u64>,
+        /// Rows that were updated or added since the mark.
+        pub changed: Vec<u64>,
+        /// Keys that had rows then, and have none now.
+        pub deleted: Vec<u64>,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,7 +6,7 @@ use wire::protocol::{Blob, CheckpointId, Message, MetricUpdate, Report};
 use super::connections::Outcome;
 use super::pulled::PulledWeights;
 use super::session::Client;
-use crate::cluster::errors::{malformed, printable};
+use crate::cluster::errors::malformed;
 use crate::error::Result;
 use crate::metrics::{Curves, Figures, MetricCounts};
 use crate::store::Piece;
@@ -45,51 +45,17 @@ impl Client {
         if answer == Message::Ack { Ok(()) } else { Err(self.servers.unexpected(0)) }
     }
 
-    async fn acknowledged(&mut self, server: usize) -> Outcome<()> {
+    pub(super) async fn acknowledged(&mut self, server: usize) -> Outcome<()> {
         let answer = self.servers.receive(server, false).await?;
         if answer == Message::Ack { Ok(()) } else { Err(self.servers.unexpected(server)) }
     }
 
-    async fn request_all(&mut self, request: &Message) -> Outcome<()> {
+    pub(super) async fn request_all(&mut self, request: &Message) -> Outcome<()> {
         self.servers.broadcast(request);
         for server in 0..self.servers.count() {
             self.acknowledged(server).await?;
         }
         Ok(())
-    }
-
-    /// Why a server could not write what it was asked to, if it could not.
-    async fn saved(&mut self, server: usize) -> Outcome<Option<String>> {
-        let Message::Saved { failure } = self.servers.receive(server, false).await? else {
-            return Err(self.servers.unexpected(server));
-        };
-        Ok(failure.map(|why| format!("{} {}", self.servers.name(server), printable(&why))))
-    }
-
-    /// Every server saves its partition, server 0 commits them, and only then older ones go. Tells why that failed, if it did.
-    pub async fn checkpoint(
-        &mut self,
-        checkpoint: CheckpointId,
-        best: Option<CheckpointId>,
-        shared: Blob,
-    ) -> Outcome<Option<String>> {
-        let job_continues = !self.barrier_is_for_stop;
-        self.servers.broadcast(&Message::Save { checkpoint });
-        let mut failure = None;
-        for server in 0..self.servers.count() {
-            failure = failure.or(self.saved(server).await?);
-        }
-        if failure.is_some() {
-            return self.request_all(&Message::Discard { checkpoint, job_continues }).await.map(|()| failure);
-        }
-        self.servers.send(0, Message::Commit { checkpoint, best, shared });
-        // A commit that failed may have reached the disk all the same, so both checkpoints' files stay.
-        let failure = self.saved(0).await?;
-        if failure.is_none() {
-            self.servers.last_commit.save();
-            self.request_all(&Message::Prune { committed: checkpoint, best, job_continues }).await?;
-        }
-        Ok(failure)
     }
 
     /// Puts an earlier checkpoint's weights back.
@@ -103,17 +69,24 @@ impl Client {
         with_state: bool,
         mut take: impl FnMut(&Piece) -> Result<()>,
     ) -> Outcome<()> {
+        self.read_pieces(&|parameter, from| Message::Read { parameter, from, with_state }, &mut take).await
+    }
+
+    /// `request` asks for a parameter's piece from some place on.
+    pub(super) async fn read_pieces(
+        &mut self,
+        request: &dyn Fn(u32, u64) -> Message,
+        take: &mut dyn FnMut(&Piece) -> Result<()>,
+    ) -> Outcome<()> {
         for parameter in 0..self.spec.parameter_count() as u32 {
             for server in 0..self.servers.count() {
-                self.servers.send(server, Message::Read { parameter, from: 0, with_state });
+                self.servers.send(server, request(parameter, 0));
                 loop {
                     let Message::Piece { piece, next } = self.servers.receive(server, false).await? else {
                         return Err(self.servers.unexpected(server));
                     };
                     // The server gathers the next piece while this one is written.
-                    next.into_iter().for_each(|from| {
-                        self.servers.send(server, Message::Read { parameter, from, with_state })
-                    });
+                    next.into_iter().for_each(|from| self.servers.send(server, request(parameter, from)));
                     take(&Piece::from_bytes(&piece).map_err(malformed)?)?;
                     if next.is_none() {
                         break;

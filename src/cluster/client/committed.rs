@@ -3,7 +3,7 @@
 use wire::protocol::{CheckpointId, JobId, Start};
 
 use crate::cluster::checkpoint_store;
-use crate::cluster::disk::Disk;
+use crate::cluster::disk::{BackgroundWork, Disk};
 use crate::error::{Error, Result};
 
 #[derive(Default)]
@@ -11,18 +11,30 @@ pub(super) struct LastCommit {
     known: Option<(JobId, CheckpointId)>,
     /// Where the note outlives this process. Otherwise a supervisor's next restart would start the job afresh.
     disk: Option<Box<dyn Disk>>,
+    saving: Option<Box<dyn BackgroundWork>>,
 }
 
 impl LastCommit {
     pub fn load(disk: Box<dyn Disk>) -> Result<Self> {
-        Ok(Self { known: checkpoint_store::read_marker(disk.as_ref())?, disk: Some(disk) })
+        Ok(Self { known: checkpoint_store::read_marker(disk.as_ref())?, disk: Some(disk), saving: None })
     }
 
     pub fn remember(&mut self, job: JobId, checkpoint: CheckpointId) {
         self.known = Some((job, checkpoint));
     }
 
+    pub fn save_in_background(&mut self) {
+        self.saving = None;
+        self.saving = self.known.zip(self.disk.as_ref()).map(|((job, checkpoint), disk)| {
+            disk.in_background(Box::new(move |disk| {
+                checkpoint_store::write_marker(disk, job, checkpoint);
+                Ok(())
+            }))
+        });
+    }
+
     pub fn save(&mut self) {
+        self.saving = None;
         if let (Some((job, checkpoint)), Some(disk)) = (self.known, &mut self.disk) {
             checkpoint_store::write_marker(disk.as_mut(), job, checkpoint);
         }
@@ -30,7 +42,7 @@ impl LastCommit {
 
     /// The job's checkpoints are about to go, and the same job may then run again.
     pub fn forget(&mut self) {
-        self.known = None;
+        (self.known, self.saving) = (None, None);
         self.disk.iter_mut().for_each(|disk| disk.retain(&|_| false));
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::task::Poll;
 use std::time::Duration;
 
-use wire::protocol::Message;
+use wire::protocol::{CheckpointId, Message};
 
 use super::committed::LastCommit;
 use crate::cluster::errors::{STALL_TIMEOUTS, missing, printable, stalled};
@@ -58,6 +58,8 @@ struct ServerConnection {
     dial_at: Time,
     announced: bool,
     inbox: VecDeque<Message>,
+    /// Its last `Written`, which comes between answers.
+    written: Option<(CheckpointId, Option<String>)>,
 }
 
 struct StallTimer {
@@ -89,6 +91,7 @@ impl Connections {
             dial_at: now,
             announced: false,
             inbox: VecDeque::new(),
+            written: None,
         };
         let servers = endpoints.iter().map(connection).collect();
         Self {
@@ -199,6 +202,20 @@ impl Connections {
         }
     }
 
+    /// Once the server has written what it was asked to for this checkpoint: why it failed, if it did.
+    pub fn take_written(&mut self, server: usize, checkpoint: CheckpointId) -> Option<Option<String>> {
+        self.servers[server].written.take_if(|(id, _)| *id == checkpoint).map(|(_, failure)| failure)
+    }
+
+    pub async fn await_written(&mut self, server: usize, checkpoint: CheckpointId) -> Outcome<()> {
+        let mut wait = StallTimer { since: self.now(), warnings: 0 };
+        while self.servers[server].written.as_ref().is_none_or(|(id, _)| *id != checkpoint) {
+            self.check_stall(server, &mut wait)?;
+            self.poll(server).await?;
+        }
+        Ok(())
+    }
+
     /// Waits until server 0 has dealt with all that this trainer has sent.
     pub async fn probe(&mut self) -> Outcome<()> {
         self.send_probe();
@@ -272,6 +289,9 @@ impl Connections {
                     return Err(Interrupt::Refused(self.refusal(server, &reason)));
                 }
                 Message::Committed { job, checkpoint } => self.last_commit.remember(job, checkpoint),
+                Message::Written { checkpoint, failure } => {
+                    self.servers[server].written = Some((checkpoint, failure))
+                }
                 Message::Alive => self.open_probes = self.open_probes.saturating_sub(1),
                 message => self.servers[server].inbox.push_back(message),
             },

@@ -4,12 +4,15 @@
 //! Over TCP a wait simply blocks, and there is no runtime.
 
 mod barrier;
+mod changes;
+mod checkpoint;
 mod committed;
 mod connections;
 mod pulled;
 mod session;
 mod steps;
 
+pub(crate) use checkpoint::{CheckpointRequest, CheckpointState};
 pub(crate) use connections::{Interrupt, Outcome};
 pub(crate) use session::{Client, JobDone, Joined};
 pub(crate) use steps::StepReply;

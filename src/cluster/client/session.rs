@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use wire::Codec;
-use wire::protocol::{Attach, Blob, JobId, Join, Message, Start, Values};
+use wire::protocol::{Attach, Blob, CheckpointId, JobId, Join, Message, Start, Values};
 
 use super::committed::LastCommit;
 use super::connections::{Connections, Interrupt, OnDisconnect, Outcome};
@@ -34,6 +34,16 @@ pub(crate) enum Joined {
     Done(JobDone),
 }
 
+/// A checkpoint that has outlasted its barrier.
+#[derive(Clone)]
+pub(super) struct PendingCheckpoint {
+    pub checkpoint: CheckpointId,
+    pub best: Option<CheckpointId>,
+    /// The servers that are still writing: their files, or at last server 0 its record.
+    pub awaited: Vec<usize>,
+    pub is_committing: bool,
+}
+
 pub(crate) struct Client {
     pub(super) servers: Connections,
     pub(super) join: Join,
@@ -52,6 +62,7 @@ pub(crate) struct Client {
     /// In pipelined mode: the weights for the next barrier to keep, and those that the checkpoint kept.
     pub(super) to_keep: PulledWeights,
     pub(super) kept: PulledWeights,
+    pub(super) pending: Option<PendingCheckpoint>,
 }
 
 impl Client {
@@ -70,6 +81,7 @@ impl Client {
             barrier_is_for_stop: false,
             to_keep: PulledWeights::default(),
             kept: PulledWeights::default(),
+            pending: None,
         }
     }
 
@@ -96,7 +108,7 @@ impl Client {
         self.servers.close_all();
         (self.servers.defers_stop, self.server_is_stopping, self.open_steps) = (false, false, 0);
         self.drained.clear();
-        self.to_keep = PulledWeights::default();
+        (self.to_keep, self.pending) = (PulledWeights::default(), None);
         self.servers.connect(0).await?;
         self.failed_generations += 1;
         if self.failed_generations > FAILED_GENERATION_LIMIT {

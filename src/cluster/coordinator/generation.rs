@@ -8,7 +8,7 @@ use wire::protocol::{BarrierRequest, Blob, CheckpointId, JobProgress, Message, S
 
 use super::metrics::JobMetrics;
 use super::monitor::ProgressMonitor;
-use super::record::{JobRecord, JobTotals};
+use super::record::{CommittedCheckpoint, JobRecord};
 use super::schedule::Scheduler;
 use super::steps::StepTracker;
 use super::trainers::Trainers;
@@ -24,6 +24,16 @@ pub(super) enum Collective {
     TestCounts,
     LeaveBarrier,
     Finish,
+}
+
+/// The job's record as it will be once a checkpoint is committed.
+pub(super) struct PreparedCommit {
+    pub record: JobRecord,
+    pub checkpoint: CheckpointId,
+    pub prepared_at: Time,
+    /// When its barrier's tests were over, and its step.
+    began_at: Time,
+    step: u64,
 }
 
 pub(in crate::cluster) struct Generation {
@@ -48,6 +58,8 @@ pub(in crate::cluster) struct Generation {
     pulled: (Blob, Vec<Blob>),
     test_counts: MetricCounts,
     pub(super) summary: Blob,
+    /// Of the checkpoint whose files are being written.
+    pub(super) prepared: Option<PreparedCommit>,
 }
 
 impl Generation {
@@ -74,6 +86,7 @@ impl Generation {
             pulled: Default::default(),
             test_counts: MetricCounts::default(),
             summary: Blob::new(),
+            prepared: None,
         }
     }
 
@@ -130,14 +143,34 @@ impl Generation {
         released
     }
 
-    /// Each trainer's position, and the totals, for the checkpoint of this barrier.
-    pub(super) fn snapshot_for_commit(&mut self, now: Time) -> (Vec<Blob>, JobTotals) {
-        self.scheduler.checkpoint_took(now - self.last_collective_at, now);
-        (self.steps.trainers.iter().map(|it| it.position.clone()).collect(), self.metrics.totals.clone())
+    /// For the checkpoint of this barrier, from its name, the best one's and the trainers' common state.
+    pub(super) fn prepare_commit(
+        &mut self,
+        current: &JobRecord,
+        trainers: &Trainers,
+        (checkpoint, best, shared): (CheckpointId, Option<CheckpointId>, Blob),
+        now: Time,
+    ) -> PreparedCommit {
+        let positions = self.steps.trainers.iter().map(|it| it.position.clone()).collect();
+        let ((pulled_dense, pulled_rows), totals) = (take(&mut self.pulled), self.metrics.totals.clone());
+        let record = JobRecord {
+            commit: Some(CommittedCheckpoint { checkpoint, best, shared, positions, totals }),
+            data_versions: trainers.data_versions(&current.data_versions),
+            pulled_dense,
+            pulled_rows,
+            ..current.clone()
+        };
+        PreparedCommit {
+            record,
+            checkpoint,
+            prepared_at: now,
+            began_at: self.last_collective_at,
+            step: self.metrics.step(),
+        }
     }
 
-    pub(super) fn take_pulled(&mut self) -> (Blob, Vec<Blob>) {
-        take(&mut self.pulled)
+    pub(super) fn checkpoint_ended(&mut self, commit: &PreparedCommit, now: Time) {
+        self.scheduler.checkpoint_took(commit.step, now - commit.began_at, now);
     }
 
     /// Goes on without a trainer.

@@ -13,15 +13,15 @@ use std::time::Duration;
 use wire::protocol::{BarrierRequest, JobStatus, Join, Message, TrainerStatus};
 
 use super::checkpoint_store;
-use super::disk::Disk;
+use super::disk::{BackgroundWork, Disk};
 use super::errors::missing;
 use super::membership::PROBE_TIMEOUT;
 use super::role::MAX_TRAINERS;
 use super::transport::{NetEvent, Outbox, Peer, Time};
 use crate::error::Result;
-use generation::{Collective, Generation};
+use generation::{Collective, Generation, PreparedCommit};
 use metrics::JobMetrics;
-use record::{CommittedCheckpoint, JobRecord};
+use record::JobRecord;
 use trainers::Trainers;
 
 /// Where the job stands, and the methods that move it on:
@@ -56,19 +56,32 @@ pub(super) struct Coordinator {
     timeout: Duration,
     fresh: bool,
     began: Time,
+    /// When the last checkpoint's cut was made.
     committed_at: Option<Time>,
+    /// A record that is being written, and the lead that asked for it. No other may be meanwhile.
+    committing: Option<(PreparedCommit, Peer, Box<dyn BackgroundWork>)>,
 }
 
 impl Coordinator {
     pub fn new(timeout: Duration, fresh: bool, disk: &dyn Disk, began: Time) -> Result<Self> {
         let record = JobRecord::load(disk)?;
-        Ok(Self { phase: Phase::Starting, record, trainers: None, timeout, fresh, began, committed_at: None })
+        Ok(Self {
+            phase: Phase::Starting,
+            record,
+            trainers: None,
+            timeout,
+            fresh,
+            began,
+            committed_at: None,
+            committing: None,
+        })
     }
 
     pub fn handles(message: &Message) -> bool {
         use Message::{Alive, Commit, EnterBarrier, Finish, Join, Leave, LeaveBarrier, TestCounts, Working};
         matches!(message, Join(_) | Alive | Working | Leave { .. } | Commit { .. })
             || matches!(message, EnterBarrier { .. } | TestCounts { .. } | LeaveBarrier | Finish { .. })
+            || matches!(message, Message::PrepareCommit { .. } | Message::BeginCommit { .. })
     }
 
     pub fn trainer(&self, peer: Peer) -> Option<usize> {
@@ -77,6 +90,10 @@ impl Coordinator {
 
     pub fn is_running(&self, peer: Peer) -> bool {
         self.trainers.iter().flat_map(Trainers::running).any(|(_, running)| running == peer)
+    }
+
+    pub fn is_lead(&self, peer: Peer) -> bool {
+        matches!(&self.phase, Phase::Running(generation) if self.trainer(peer) == Some(generation.lead))
     }
 
     pub fn generation(&mut self) -> Option<&mut Generation> {
@@ -116,6 +133,9 @@ impl Coordinator {
         disk: &mut dyn Disk,
         net: &mut dyn Outbox,
     ) -> Result<()> {
+        if let Message::Commit { .. } | Message::PrepareCommit { .. } | Message::BeginCommit { .. } = body {
+            self.end_commit(true, net);
+        }
         let (is_running, now) = (self.is_running(peer), net.now());
         match (body, self.trainer(peer).zip(self.trainers.as_mut()), &mut self.phase) {
             (Message::Join(join), None, _) => self.join(peer, join, net),
@@ -132,29 +152,61 @@ impl Coordinator {
                 Some((_, trainers)),
                 Phase::Running(generation),
             ) if is_running => {
-                let (positions, totals) = generation.snapshot_for_commit(now);
-                let failure = self
-                    .record
-                    .update(disk, |record| {
-                        record.commit =
-                            Some(CommittedCheckpoint { checkpoint, best, shared, positions, totals });
-                        (record.pulled_dense, record.pulled_rows) = generation.take_pulled();
-                        record.data_versions = trainers.data_versions(&record.data_versions);
-                    })
-                    .err();
-                if failure.is_none() {
-                    self.committed_at = Some(now);
-                    let job = self.record.identity.id();
-                    trainers
-                        .running()
-                        .for_each(|(_, peer)| net.send(peer, Message::Committed { job, checkpoint }));
-                }
-                net.send(peer, Message::Saved { failure: failure.map(|error| error.to_string()) });
+                let commit =
+                    generation.prepare_commit(&self.record, trainers, (checkpoint, best, shared), now);
+                let stored = commit.record.store(disk);
+                let failure = self.take_commit(commit, stored, net);
+                net.send(peer, Message::Saved { failure });
+            }
+            (
+                Message::PrepareCommit { checkpoint, best, shared },
+                Some((_, trainers)),
+                Phase::Running(generation),
+            ) if is_running => {
+                generation.prepared =
+                    Some(generation.prepare_commit(&self.record, trainers, (checkpoint, best, shared), now));
+            }
+            (Message::BeginCommit { checkpoint }, _, Phase::Running(generation))
+                if is_running
+                    && generation.prepared.as_ref().is_some_and(|it| it.checkpoint == checkpoint) =>
+            {
+                self.committing = generation.prepared.take().map(|commit| {
+                    let record = commit.record.clone();
+                    (commit, peer, disk.in_background(Box::new(move |disk| record.store(disk))))
+                });
             }
             (body, Some((id, _)), Phase::Running(generation)) if is_running => generation.arrive(id, body)?,
             _ => self.evict(peer, "it broke the protocol", net),
         }
         Ok(())
+    }
+
+    /// Takes in a commit whose record has been written in the background. With `waits`, it has by then.
+    pub fn end_commit(&mut self, waits: bool, net: &mut dyn Outbox) {
+        if let Some((commit, lead, work)) = self.committing.take_if(|(.., work)| waits || work.is_done()) {
+            let (checkpoint, failure) = (commit.checkpoint, self.take_commit(commit, work.wait(), net));
+            net.send(lead, Message::Written { checkpoint, failure });
+        }
+    }
+
+    /// Gives the reason if it has failed.
+    fn take_commit(
+        &mut self,
+        commit: PreparedCommit,
+        stored: Result<()>,
+        net: &mut dyn Outbox,
+    ) -> Option<String> {
+        self.generation().into_iter().for_each(|generation| generation.checkpoint_ended(&commit, net.now()));
+        if stored.is_ok() {
+            (self.record, self.committed_at) = (commit.record, Some(commit.prepared_at));
+            let committed =
+                Message::Committed { job: self.record.identity.id(), checkpoint: commit.checkpoint };
+            self.trainers
+                .iter()
+                .flat_map(Trainers::running)
+                .for_each(|(_, peer)| net.send(peer, committed.clone()));
+        }
+        stored.err().map(|error| error.to_string())
     }
 
     pub fn tick(&mut self, elapsed: Duration, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
@@ -275,6 +327,7 @@ impl Coordinator {
 
     /// Starts a generation from the last checkpoint, if enough trainers have joined.
     fn start_generation(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
+        self.end_commit(true, net);
         let (now, may_lack) = (net.now(), self.may_lack_trainers());
         let Some(trainers) = &mut self.trainers else { return Ok(()) };
         let is_whole = trainers.members.slots.iter().all(|slot| slot.peer.is_some());
@@ -311,6 +364,7 @@ impl Coordinator {
     }
 
     fn finish(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
+        self.end_commit(true, net);
         let done = self.generation().map(|it| (it.lead as u32, std::mem::take(&mut it.summary)));
         self.phase = Phase::Finishing { others_left: false };
         self.record.update(disk, |record| {

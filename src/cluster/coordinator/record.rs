@@ -69,7 +69,11 @@ impl JobRecord {
     pub fn update(&mut self, disk: &mut dyn Disk, change: impl FnOnce(&mut Self)) -> Result<()> {
         let mut updated = self.clone();
         change(&mut updated);
-        checkpoint_store::write_record(disk, NAME, &updated).map(|()| *self = updated)
+        updated.store(disk).map(|()| *self = updated)
+    }
+
+    pub fn store(&self, disk: &mut dyn Disk) -> Result<()> {
+        checkpoint_store::write_record(disk, NAME, self)
     }
 
     pub fn totals(&self) -> JobTotals {

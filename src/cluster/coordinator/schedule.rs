@@ -66,7 +66,11 @@ impl Scheduler {
         BarrierRequest { pass_over, test, publish, checkpoint: checkpoint || stopping, stopping }
     }
 
-    pub fn checkpoint_took(&mut self, cost: Duration, now: Time) {
+    pub fn checkpoint_took(&mut self, step: u64, cost: Duration, now: Time) {
+        // One that fell due meanwhile was left out, and no further step may come.
+        if !matches!(self.checkpoint.interval, Interval::Steps(_)) {
+            self.checkpoint.step = self.checkpoint.step.min(step);
+        }
         (self.auto_interval, self.checkpoint.at) =
             (CHECKPOINT_INTERVAL.max(cost * CHECKPOINT_COST_RATIO), now);
     }

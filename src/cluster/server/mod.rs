@@ -3,6 +3,7 @@
 
 mod partition;
 mod peers;
+mod saving;
 mod slot;
 mod takeover;
 
@@ -22,6 +23,7 @@ use crate::error::{Error, Result};
 use crate::store::{Partition, Spec};
 use crate::team::Team;
 use partition::PartitionState;
+pub(crate) use partition::StorageOptions;
 use peers::{Peers, TrackedOutbox};
 use takeover::{Takeover, Verdict};
 
@@ -29,11 +31,11 @@ const TICK: Duration = Duration::from_millis(100);
 /// After a failure, how long to stay and tell those who are just reconnecting.
 const LINGER_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy)]
 pub(crate) struct ServerOptions {
     pub part: Partition,
     pub timeout: Duration,
     pub fresh: bool,
+    pub storage: StorageOptions,
 }
 
 pub(crate) struct Server {
@@ -43,10 +45,11 @@ pub(crate) struct Server {
 
 struct ServerState {
     options: ServerOptions,
-    disk: Box<dyn Disk>,
     team: Team,
     weights: Option<PartitionState>,
     coordinator: Option<Coordinator>,
+    /// Declared after those that work on it in the background, so that it stays locked until they have ended.
+    disk: Box<dyn Disk>,
     takeovers: Vec<Takeover>,
     ticked_at: Time,
     /// When a signal asked this process to stop.
@@ -90,6 +93,7 @@ impl Server {
         };
         self.state.decide_takeovers(net);
         self.state.fail_on_error(handled, net);
+        self.state.report_writes(false, net);
     }
 
     /// Lets time pass. Call it often, and at least twice a second while idle.
@@ -106,6 +110,7 @@ impl Server {
             let ticked = state.tick(stop_requested, elapsed, net);
             state.decide_takeovers(net);
             state.fail_on_error(ticked, net);
+            state.report_writes(false, net);
         }
     }
 
@@ -126,6 +131,11 @@ impl ServerState {
             coordinator.heard_from(peer, net.now());
         }
         let trainer = self.weights.as_ref().and_then(|it| it.trainer(peer));
+        if matches!(message, Message::Finish { .. })
+            && self.coordinator.as_ref().is_some_and(|it| it.is_lead(peer))
+        {
+            self.stop_saving();
+        }
         match (message, trainer) {
             (Message::GetStatus, _) => net.send_and_close(peer, Message::Status(self.status(net.now()))),
             (Message::ExpectServer { server, servers }, _) => {
@@ -144,6 +154,12 @@ impl ServerState {
                 return Err(Error::failure(printable(&reason)));
             }
             (Message::Leave { job, .. }, _) if self.coordinator.is_none() => self.leave(peer, &job, net),
+            (Message::AwaitWritten, Some(_)) => self.report_writes(true, net),
+            (Message::EndSave { checkpoint, is_committed, best }, Some(_)) => {
+                self.weights
+                    .iter_mut()
+                    .for_each(|it| it.end_save(checkpoint, is_committed, best, self.disk.as_ref()));
+            }
             (message, _) if Coordinator::handles(&message) && self.coordinator.is_some() => {
                 let event = NetEvent::Message(peer, Box::new(message));
                 return self.coordinate(net, |it, disk, net| it.handle(event, disk, net));
@@ -232,10 +248,19 @@ impl ServerState {
             checkpoint_store::claim(self.disk.as_mut(), attach, self.options.fresh)?;
         }
         if generation < Some(attach.generation) {
+            self.stop_saving();
+            checkpoint_store::drop_leftovers(self.disk.as_mut(), attach);
             let (old, disk) = (self.weights.take(), self.disk.as_ref());
             old.iter().flat_map(PartitionState::peers).for_each(|peer| net.close(peer));
-            self.weights =
-                Some(PartitionState::open(attach, spec, self.options.part, old, disk, &self.team)?);
+            self.weights = Some(PartitionState::open(
+                attach,
+                spec,
+                self.options.part,
+                &self.options.storage,
+                old,
+                disk,
+                &self.team,
+            )?);
             log::debug!("generation {} begins", attach.generation);
         }
         Ok(())
@@ -280,7 +305,7 @@ impl ServerState {
             request,
             Message::Prune { job_continues: false, .. } | Message::Discard { job_continues: false, .. }
         );
-        match weights.serve(request, self.disk.as_mut()).map_err(|error| error.at(self.name()))? {
+        match weights.serve(peer, request, self.disk.as_mut()).map_err(|error| error.at(self.name()))? {
             Some(answer) => net.send(peer, answer),
             None => net.close(peer),
         }
@@ -288,6 +313,17 @@ impl ServerState {
             self.stop(net.now());
         }
         Ok(())
+    }
+
+    /// Tells the lead of background writes that have ended. With `waits`, all have by then.
+    fn report_writes(&mut self, waits: bool, net: &mut TrackedOutbox<'_>) {
+        self.weights.iter_mut().for_each(|weights| weights.saving.report(waits, net));
+        self.coordinator.iter_mut().for_each(|coordinator| coordinator.end_commit(waits, net));
+    }
+
+    /// Comes before the job's files are cleared, or sorted for a new generation.
+    fn stop_saving(&mut self) {
+        self.weights.iter_mut().for_each(|weights| weights.saving = Default::default());
     }
 
     fn coordinate(
@@ -325,6 +361,7 @@ impl ServerState {
 
     fn leave(&mut self, peer: Peer, job: &JobId, net: &mut TrackedOutbox<'_>) {
         if self.weights.as_ref().is_none_or(|it| it.terms.job == *job) {
+            self.stop_saving();
             checkpoint_store::release(self.disk.as_mut(), job);
             self.outcome = Some((Ok(()), net.now()));
         }

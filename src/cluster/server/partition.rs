@@ -4,6 +4,7 @@ use wire::Codec;
 use wire::protocol::{Attach, CheckpointId, Floats, JobProgress, Message, Step, Values};
 
 use super::peers::Peers;
+use super::saving::Saving;
 use super::slot::{Reply, TrainerSlot};
 use crate::batch::BatchWeights;
 use crate::cluster::checkpoint_store;
@@ -11,16 +12,32 @@ use crate::cluster::disk::Disk;
 use crate::cluster::errors::malformed;
 use crate::cluster::transport::{Outbox, Peer};
 use crate::error::{Error, Result};
-use crate::store::{Handles, Partition, Piece, Pull, PullMode, Spec, Store};
+use crate::store::{Handles, Partition, Piece, Pull, PullMode, Spec, SpillOptions, Store};
 use crate::team::Team;
+
+/// How a server keeps its weights.
+#[derive(Clone)]
+pub(crate) struct StorageOptions {
+    pub spill: Option<SpillOptions>,
+    /// A smaller partition is saved within its barrier, which takes about as long as a sync of the disk.
+    pub background_from_bytes: u64,
+}
+
+impl Default for StorageOptions {
+    fn default() -> Self {
+        Self { spill: None, background_from_bytes: 16 << 20 }
+    }
+}
 
 pub(super) struct PartitionState {
     /// The first `Attach` of this generation.
     pub terms: Attach,
     /// Whether any trainer has sent a step for this job.
     pub has_stepped: bool,
+    pub saving: Saving,
     spec: Spec,
     part: Partition,
+    storage: StorageOptions,
     store: Store,
     team: Team,
     /// The checkpoint that the store equals, which saves loading it again.
@@ -34,6 +51,7 @@ impl PartitionState {
         attach: &Attach,
         spec: Spec,
         part: Partition,
+        storage: &StorageOptions,
         old: Option<Self>,
         disk: &dyn Disk,
         team: &Team,
@@ -43,13 +61,26 @@ impl PartitionState {
         let old = old.filter(|old| old.saved_as.is_some() && old.saved_as == attach.checkpoint);
         let store = match (old, attach.checkpoint) {
             (Some(old), _) => old.store,
-            (None, Some(checkpoint)) => checkpoint_store::load(disk, checkpoint, &spec, part)?,
-            (None, None) => Store::new(&spec, part)?,
+            (None, Some(checkpoint)) => {
+                checkpoint_store::load(disk, checkpoint, &spec, part, storage.spill.as_ref())?
+            }
+            (None, None) => Store::new(&spec, part, storage.spill.as_ref())?,
         };
         let (terms, saved_as) = (attach.clone(), attach.checkpoint);
         let slots = (0..attach.trainers).map(|_| TrainerSlot::default()).collect();
-
-        Ok(Self { terms, has_stepped, spec, part, store, team: team.clone(), saved_as, slots })
+        let (saving, storage) = (Saving::default(), storage.clone());
+        Ok(Self {
+            terms,
+            has_stepped,
+            saving,
+            spec,
+            part,
+            storage,
+            store,
+            team: team.clone(),
+            saved_as,
+            slots,
+        })
     }
 
     /// Whether an `Attach` describes this job alike, and within one generation also the same checkpoints.
@@ -161,8 +192,28 @@ impl PartitionState {
         Ok(())
     }
 
+    /// Ends a checkpoint that was begun with `BeginSave`.
+    pub fn end_save(
+        &mut self,
+        checkpoint: CheckpointId,
+        is_committed: bool,
+        best: Option<CheckpointId>,
+        disk: &dyn Disk,
+    ) {
+        let job = self.terms.job;
+        self.saving.give_up(Some(checkpoint));
+        let tidy = move |disk: &mut dyn Disk| {
+            match is_committed {
+                true => checkpoint_store::prune(disk, job, checkpoint, best),
+                false => checkpoint_store::discard(disk, checkpoint),
+            }
+            Ok(())
+        };
+        self.saving.tidy(disk, Box::new(tidy));
+    }
+
     /// Serves a request that has an answer at once. Gives nothing for any other message.
-    pub fn serve(&mut self, request: Message, disk: &mut dyn Disk) -> Result<Option<Message>> {
+    pub fn serve(&mut self, peer: Peer, request: Message, disk: &mut dyn Disk) -> Result<Option<Message>> {
         match request {
             Message::Pull { keys, with_dense } => {
                 let mut values = BatchWeights::default();
@@ -181,8 +232,14 @@ impl PartitionState {
                     ..Values::default()
                 })));
             }
-            Message::Save { checkpoint } => {
-                let saved = checkpoint_store::save(disk, checkpoint, &self.store);
+            Message::BeginSave { checkpoint }
+                if self.store.saved_bytes() >= self.storage.background_from_bytes =>
+            {
+                self.saving.begin(checkpoint, &self.store, peer, disk);
+            }
+            Message::Save { checkpoint } | Message::BeginSave { checkpoint } => {
+                self.saving.give_up(None);
+                let saved = checkpoint_store::save(disk, checkpoint, self.store.snapshot());
                 self.saved_as = saved.is_ok().then_some(checkpoint);
                 return Ok(Some(Message::Saved { failure: saved.err().map(|error| error.to_string()) }));
             }
@@ -190,20 +247,37 @@ impl PartitionState {
                 let (piece, next) = self.store.read(parameter as usize, from, with_state)?;
                 return Ok(Some(Message::Piece { piece: piece.to_bytes(), next }));
             }
+            Message::ReadChanges { parameter, from } => {
+                let (piece, next) = self.store.read_changes(parameter as usize, from)?;
+                return Ok(Some(Message::Piece { piece: piece.to_bytes(), next }));
+            }
+            Message::GetTableStatus => return Ok(Some(Message::TableStatus(self.store.table_status()))),
+            Message::MarkPublished { mark } if !mark.is_empty() => self.store.mark_published(mark),
             Message::Write { piece } => {
                 self.saved_as = None;
                 self.store.write(&Piece::from_bytes(&piece).map_err(malformed)?)?;
             }
             Message::Restore { checkpoint } if self.saved_as == Some(checkpoint) => {}
             Message::Restore { checkpoint } => {
-                self.store = Store::new(&Spec::default(), self.part)?;
+                self.saving.give_up(None);
+                self.store = Store::new(&Spec::default(), self.part, None)?;
                 self.saved_as = None;
-                self.store = checkpoint_store::load(disk, checkpoint, &self.spec, self.part)?;
+                self.store = checkpoint_store::load(
+                    disk,
+                    checkpoint,
+                    &self.spec,
+                    self.part,
+                    self.storage.spill.as_ref(),
+                )?;
             }
             Message::Prune { committed, best, .. } => {
+                self.saving.finish_tidying();
                 checkpoint_store::prune(disk, self.terms.job, committed, best)
             }
-            Message::Discard { checkpoint, .. } => checkpoint_store::discard(disk, checkpoint),
+            Message::Discard { checkpoint, .. } => {
+                self.saving.give_up(Some(checkpoint));
+                checkpoint_store::discard(disk, checkpoint)
+            }
             _ => return Ok(None),
         }
         Ok(Some(Message::Ack))

@@ -1,5 +1,6 @@
-//! The optimizers. Each weight is updated alone, so its bits never depend on how a tensor is sliced.
+//! The optimizers. Each weight of a tensor is updated alone, so its bits never depend on how a tensor is sliced.
 
+mod per_row;
 mod rules;
 mod schedule;
 #[cfg(test)]

@@ -19,6 +19,8 @@ wire::choice! {
         2 => Adam { beta1: f32, beta2: f32, epsilon: f32 },
         /// FTRL-proximal, with `lr` as its α. State: z, then the sum of squared gradients.
         3 => Ftrl { beta: f32, l1: f32 },
+        /// State: for a whole row of a table, the sum of the mean squared gradients. A lone weight is a row.
+        4 => AdaGradPerRow { epsilon: f32 },
         /// No optimizer: the "gradient" is how often a table row's id occurs in a row of the step, and the weight
         /// becomes its mean over all steps. Each update forgets the share `lr` of the past.
         /// State: the steps that the mean spans, and the clock at the last update.
@@ -73,6 +75,7 @@ impl Optimizer {
         match self.rule {
             Rule::Sgd => "sgd",
             Rule::AdaGrad { .. } => "adagrad",
+            Rule::AdaGradPerRow { .. } => "adagrad_per_row",
             Rule::Adam { .. } => "adam",
             Rule::Ftrl { .. } => "ftrl",
             Rule::Frequency => "frequency",
@@ -83,7 +86,7 @@ impl Optimizer {
     pub(crate) fn slots(&self) -> usize {
         match self.rule {
             Rule::Sgd => 0,
-            Rule::AdaGrad { .. } => 1,
+            Rule::AdaGrad { .. } | Rule::AdaGradPerRow { .. } => 1,
             Rule::Adam { .. } | Rule::Ftrl { .. } | Rule::Frequency => 2,
         }
     }
@@ -98,7 +101,7 @@ impl Optimizer {
                 ((lr / correction(beta1)) as f32, (1.0 / correction(beta2).sqrt()) as f32)
             }
             Rule::Ftrl { .. } => (1.0 / self.lr, 1.0),
-            Rule::Sgd | Rule::AdaGrad { .. } => (lr as f32, 1.0),
+            Rule::Sgd | Rule::AdaGrad { .. } | Rule::AdaGradPerRow { .. } => (lr as f32, 1.0),
             Rule::Frequency => ((step % CLOCK_STEPS + 1) as f32, 1.0),
         };
         let shrink = (lr * f64::from(self.schedule.weight_decay)) as f32;
@@ -124,15 +127,15 @@ fn power(mut base: f64, mut exponent: u64) -> f64 {
 #[derive(Clone, Copy)]
 pub(crate) struct Update {
     pub(super) optimizer: Optimizer,
-    scale: f32,
+    pub(super) scale: f32,
     /// The learning rate: Adam's with its first bias correction, and FTRL's inverted. For a frequency, the clock.
-    rate: f32,
+    pub(super) rate: f32,
     /// Adam's second bias correction, as a factor on the root of the moment.
     root_correction: f32,
     /// What the schedule leaves of `lr`. Only FTRL's `rate` lacks it.
     share: f32,
     /// The share of each weight that weight decay takes.
-    shrink: f32,
+    pub(super) shrink: f32,
 }
 
 /// 2⁻¹⁰⁰. A smaller moment becomes zero before it can decay into the subnormal numbers, which are slow.
@@ -153,7 +156,9 @@ impl LaneJob for UpdateWeights<'_> {
     fn run<L: Lanes>(self) -> bool {
         match self.update.optimizer.rule {
             Rule::Sgd => self.update_all::<L, 0>(Sgd),
-            Rule::AdaGrad { epsilon } => self.update_all::<L, 1>(AdaGrad { epsilon }),
+            Rule::AdaGrad { epsilon } | Rule::AdaGradPerRow { epsilon } => {
+                self.update_all::<L, 1>(AdaGrad { epsilon })
+            }
             Rule::Adam { beta1, beta2, epsilon } => self.update_all::<L, 2>(Adam { beta1, beta2, epsilon }),
             Rule::Ftrl { beta, l1 } => self.update_all::<L, 2>(Ftrl { beta, l1 }),
             Rule::Frequency => self.update_all::<L, 2>(Frequency),

@@ -1,5 +1,7 @@
 //! Stores on any number of parts and threads are held against a plain map that follows the documented rules.
 
+mod large;
+
 use std::collections::BTreeMap;
 
 use wire::Codec;
@@ -31,7 +33,16 @@ const SGD: Optimizer = Optimizer { rule: Rule::Sgd, ..ADAGRAD };
 
 fn table(name: &str, dim: usize, optimizer: Optimizer) -> TableSpec {
     let (name, init) = (name.into(), Init::Uniform(0.1));
-    TableSpec { name, dim, init, optimizer, min_count: 1, max_rows: None, ttl_steps: None }
+    TableSpec {
+        name,
+        dim,
+        storage: Storage::F32,
+        init,
+        optimizer,
+        min_count: 1,
+        max_rows: None,
+        ttl_steps: None,
+    }
 }
 
 fn only(table: TableSpec) -> Spec {
@@ -118,7 +129,7 @@ impl Work {
 }
 
 fn servers(spec: &Spec, count: usize) -> Vec<Store> {
-    (0..count).map(|index| Store::new(spec, Partition { index, count }).unwrap()).collect()
+    (0..count).map(|index| Store::new(spec, Partition { index, count }, None).unwrap()).collect()
 }
 
 fn step_all(stores: &mut [Store], team: &Team, works: &[Work]) {
@@ -180,8 +191,13 @@ fn moved(stores: &[Store], spec: &Spec, count: usize) -> Vec<Store> {
 
 fn saved(store: &Store) -> Vec<u8> {
     let mut bytes = Vec::new();
-    store.save(&mut bytes).unwrap();
+    store.snapshot().write(&mut bytes).unwrap();
     bytes
+}
+
+fn loaded(spec: &Spec, part: Partition, spill: Option<&SpillOptions>, mut bytes: &[u8]) -> Result<Store> {
+    let mut store = Store::new(spec, part, spill)?;
+    store.load(&mut bytes).map(|()| store)
 }
 
 /// The rules of docs/tables.md, at any cost. Each row and counter comes with its last step.
@@ -290,14 +306,14 @@ fn servers_threads_checkpoints_and_moves_change_nothing() {
         let works = [Work::skewed(&spec, now), Work::skewed(&spec, 100 + now)];
         step_all(&mut calm, &teams[0], &works);
         step_all(&mut restless, &teams[1], &works);
-        let reloaded = |store: &Store| Store::load(&spec, store.part, &mut &saved(store)[..]).unwrap();
+        let reloaded = |store: &Store| loaded(&spec, store.part, None, &saved(store)).unwrap();
         match now % 7 {
             2 => restless = restless.iter().map(reloaded).collect(),
             5 => restless = moved(&restless, &spec, [256, 2, 7, 1][now as usize / 7]),
             _ => {}
         }
     }
-    assert!(saved(&calm[0]) == saved(&restless[0]));
+    assert!(contents(&calm) == contents(&restless));
     assert_eq!(restless[0].step(), 30);
 }
 
@@ -307,7 +323,7 @@ fn a_pull_gives_first_values_only_to_training_and_changes_nothing() {
         tables: vec![table("a", 4, SGD), TableSpec { min_count: 9, ..table("b", 4, SGD) }],
         ..mixed_spec()
     };
-    let mut store = Store::new(&spec, Partition::WHOLE).unwrap();
+    let mut store = Store::new(&spec, Partition::WHOLE, None).unwrap();
     let (mut work, before) = (Work::new(&spec, 1, 0..3000), saved(&store));
     let first = work.pull(&store, PullMode::Train).0;
     assert!(
@@ -325,7 +341,7 @@ fn a_pull_gives_first_values_only_to_training_and_changes_nothing() {
 #[test]
 fn stale_handles_give_the_same_update_as_fresh_ones() {
     let spec = mixed_spec();
-    let [mut stale, mut fresh] = [0, 1].map(|_| Store::new(&spec, Partition::WHOLE).unwrap());
+    let [mut stale, mut fresh] = [0, 1].map(|_| Store::new(&spec, Partition::WHOLE, None).unwrap());
     let mut waiting = Vec::new();
     for seed in 0..30 {
         let work = Work::skewed(&spec, seed);
@@ -357,14 +373,14 @@ fn a_large_shard_keeps_every_row_and_is_read_in_several_pieces() {
     let stored = |key| whole.keys.binary_search(key).map_or(0.0, |place| whole.weights[place]);
     assert!(all.keys[0].iter().map(stored).eq(all.pull(&stores[0], PullMode::Score).0.tables.remove(0)));
     assert_eq!((whole.keys.len(), pieces(&stores).len()), (300_000, 5 + 1));
-    assert!(saved(&moved(&stores, &spec, 1)[0]) == saved(&stores[0]));
+    assert!(contents(&moved(&stores, &spec, 1)) == contents(&stores));
 }
 
 #[test]
 fn a_flood_of_new_ids_fills_flat_memory_and_spares_the_hot_ones() {
     for min_count in [1, 2] {
         let spec = only(TableSpec { max_rows: Some(256 * 2000), min_count, ..table("t", 1, ADAGRAD) });
-        let (mut store, mut bytes) = (Store::new(&spec, Partition::WHOLE).unwrap(), Vec::new());
+        let (mut store, mut bytes) = (Store::new(&spec, Partition::WHOLE, None).unwrap(), Vec::new());
         let mut hot = crowded(&spec, 0..100);
         hot.gradients.counts[0].fill(2);
         hot.step(&mut store).unwrap();
@@ -376,7 +392,7 @@ fn a_flood_of_new_ids_fills_flat_memory_and_spares_the_hot_ones() {
             bytes.push(store.sizes().bytes);
         }
         assert_eq!(
-            (store.sizes().rows[0], store.tables[0].counters.len()),
+            (store.sizes().rows[0], contents(&[store])[1].items() as u64),
             (2000, 2000 * u64::from(min_count - 1))
         );
         assert_eq!(bytes[50], bytes[198]);
@@ -407,7 +423,7 @@ fn a_gradient_that_is_not_finite_is_named_and_never_stored() {
         [("tensor \"b\"", f32::NAN), ("table \"plain\"", f32::INFINITY), ("table \"capped\"", 1e30)]
     {
         let (mut store, mut work) =
-            (Store::new(&spec, Partition::WHOLE).unwrap(), Work::new(&spec, 1, 0..50));
+            (Store::new(&spec, Partition::WHOLE, None).unwrap(), Work::new(&spec, 1, 0..50));
         let Gradients { dense, tables, .. } = &mut work.gradients;
         let floats = if bad.is_nan() { dense } else { &mut tables[usize::from(bad.is_finite())] };
         *floats.last_mut().unwrap() = bad;
@@ -423,7 +439,7 @@ fn a_gradient_that_is_not_finite_is_named_and_never_stored() {
 #[test]
 fn misshapen_requests_are_refused_and_change_nothing() {
     let (spec, part) = (mixed_spec(), Partition { index: 0, count: 2 });
-    let mut store = Store::new(&spec, part).unwrap();
+    let mut store = Store::new(&spec, part, None).unwrap();
     let before = saved(&store);
     let faults: [fn(&mut Work); 6] = [
         |work| work.keys[0].reverse(),
@@ -445,8 +461,8 @@ fn misshapen_requests_are_refused_and_change_nothing() {
         assert!(store.write(&Piece { step: 0, ..piece }).unwrap_err().to_string().contains("another server"));
     }
     assert!(saved(&store) == before);
-    assert!(Store::load(&spec, Partition { index: 1, count: 2 }, &mut &before[..]).is_err());
-    assert!(Store::load(&Spec { seed: 6, ..spec }, part, &mut &before[..]).is_err());
+    assert!(loaded(&spec, Partition { index: 1, count: 2 }, None, &before).is_err());
+    assert!(loaded(&Spec { seed: 6, ..spec }, part, None, &before).is_err());
 }
 
 #[test]
@@ -454,9 +470,9 @@ fn an_impossible_size_is_refused_with_its_estimate() {
     let refusal = |shape: &[usize]| {
         let mut spec = mixed_spec();
         spec.tensors[0].shape = shape.into();
-        Store::new(&spec, Partition::WHOLE).err().unwrap().to_string()
+        Store::new(&spec, Partition::WHOLE, None).err().unwrap().to_string()
     };
     assert!(refusal(&[1 << 20, 1 << 19]).contains("would take 6.0 TiB here"));
     assert!(refusal(&[usize::MAX, usize::MAX]).contains("would take 16.0 EiB"));
-    assert!(Store::new(&mixed_spec(), Partition { index: 0, count: 0 }).is_err());
+    assert!(Store::new(&mixed_spec(), Partition { index: 0, count: 0 }, None).is_err());
 }

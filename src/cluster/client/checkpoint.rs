@@ -1,0 +1,116 @@
+//! The lead's part in a checkpoint: every server saves its partition, server 0 commits them, and only then older
+//! ones go. The cut is made in a barrier, but the rest may happen while training goes on.
+
+use wire::protocol::{Blob, CheckpointId, Message};
+
+use super::connections::Outcome;
+use super::session::{Client, PendingCheckpoint};
+use crate::cluster::errors::printable;
+
+pub(crate) struct CheckpointRequest {
+    pub checkpoint: CheckpointId,
+    pub best: Option<CheckpointId>,
+    pub shared: Blob,
+    pub may_outlast_barrier: bool,
+}
+
+pub(crate) enum CheckpointState {
+    Pending,
+    Committed,
+    Failed(String),
+}
+
+impl Client {
+    /// No other may be pending.
+    pub async fn checkpoint(&mut self, request: CheckpointRequest) -> Outcome<CheckpointState> {
+        let CheckpointRequest { checkpoint, best, shared, may_outlast_barrier } = request;
+        let job_continues = !self.barrier_is_for_stop;
+        let save = if may_outlast_barrier {
+            Message::BeginSave { checkpoint }
+        } else {
+            Message::Save { checkpoint }
+        };
+        self.servers.broadcast(&save);
+        let (mut failure, mut awaited) = (None, Vec::new());
+        for server in 0..self.servers.count() {
+            match self.servers.receive(server, false).await? {
+                Message::Saved { failure: own } => failure = failure.or(self.blame(server, own)),
+                Message::Ack if may_outlast_barrier => awaited.push(server),
+                _ => return Err(self.servers.unexpected(server)),
+            }
+        }
+        if let Some(why) = failure {
+            self.request_all(&Message::Discard { checkpoint, job_continues }).await?;
+            return Ok(CheckpointState::Failed(why));
+        }
+        if !awaited.is_empty() {
+            self.servers.send(0, Message::PrepareCommit { checkpoint, best, shared });
+            self.pending = Some(PendingCheckpoint { checkpoint, best, awaited, is_committing: false });
+            return Ok(CheckpointState::Pending);
+        }
+        self.servers.send(0, Message::Commit { checkpoint, best, shared });
+        let Message::Saved { failure } = self.servers.receive(0, false).await? else {
+            return Err(self.servers.unexpected(0));
+        };
+        // A commit that failed may have reached the disk all the same, so both checkpoints' files stay.
+        if let Some(why) = self.blame(0, failure) {
+            return Ok(CheckpointState::Failed(why));
+        }
+        self.servers.last_commit.save();
+        self.request_all(&Message::Prune { committed: checkpoint, best, job_continues }).await?;
+        Ok(CheckpointState::Committed)
+    }
+
+    /// Takes the pending checkpoint as far as the servers' news allows, without waiting.
+    pub fn advance_checkpoint(&mut self) -> CheckpointState {
+        let Some(mut pending) = self.pending.take() else { return CheckpointState::Pending };
+        let (PendingCheckpoint { checkpoint, best, is_committing, .. }, mut failure) =
+            (pending.clone(), None);
+        pending.awaited.retain(|&server| {
+            let Some(own) = self.servers.take_written(server, checkpoint) else { return true };
+            failure = failure.take().or(self.blame(server, own));
+            false
+        });
+        if let Some(why) = failure {
+            if !is_committing {
+                self.servers.broadcast(&Message::EndSave { checkpoint, is_committed: false, best });
+            }
+            return CheckpointState::Failed(why);
+        }
+        if pending.awaited.is_empty() && is_committing {
+            self.servers.last_commit.save_in_background();
+            self.servers.broadcast(&Message::EndSave { checkpoint, is_committed: true, best });
+            return CheckpointState::Committed;
+        }
+        if pending.awaited.is_empty() {
+            self.servers.send(0, Message::BeginCommit { checkpoint });
+            (pending.awaited, pending.is_committing) = (vec![0], true);
+        }
+        self.pending = Some(pending);
+        CheckpointState::Pending
+    }
+
+    /// Waits for the end of the pending checkpoint.
+    pub async fn await_checkpoint(&mut self) -> Outcome<CheckpointState> {
+        let mut state = CheckpointState::Pending;
+        while let Some(PendingCheckpoint { checkpoint, awaited, .. }) = self.pending.clone() {
+            self.servers.send(awaited[0], Message::AwaitWritten);
+            self.servers.await_written(awaited[0], checkpoint).await?;
+            state = self.advance_checkpoint();
+        }
+        Ok(state)
+    }
+
+    /// Gives up the pending checkpoint, unless its commit has begun. Tells whether it did.
+    pub fn abandon_checkpoint(&mut self) -> bool {
+        let abandoned = self.pending.take_if(|pending| !pending.is_committing);
+        for &PendingCheckpoint { checkpoint, best, .. } in abandoned.iter() {
+            self.servers.broadcast(&Message::EndSave { checkpoint, is_committed: false, best });
+        }
+        abandoned.is_some()
+    }
+
+    fn blame(&self, server: usize, failure: Option<String>) -> Option<String> {
+        failure.map(|why| format!("{} {}", self.servers.name(server), printable(&why)))
+    }
+}

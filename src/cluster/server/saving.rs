@@ -1,0 +1,58 @@
+//! A server's work on its checkpoint files that goes on while it serves steps.
+
+use wire::protocol::{CheckpointId, Message};
+
+use crate::cluster::checkpoint_store;
+use crate::cluster::disk::{BackgroundWork, Disk, DiskWork};
+use crate::cluster::transport::{Outbox, Peer};
+use crate::store::{CutHandle, Store};
+
+/// Dropping it gives up the write, and waits until the disk is left alone.
+#[derive(Default)]
+pub(super) struct Saving {
+    writing: Option<Writing>,
+    /// Removes older files, which for large ones takes a while.
+    tidying: Option<Box<dyn BackgroundWork>>,
+}
+
+struct Writing {
+    /// Declared first, so that the write fails before it is waited for.
+    _cut: CutHandle,
+    work: Box<dyn BackgroundWork>,
+    checkpoint: CheckpointId,
+    lead: Peer,
+}
+
+impl Saving {
+    pub fn begin(&mut self, checkpoint: CheckpointId, store: &Store, lead: Peer, disk: &dyn Disk) {
+        self.give_up(None);
+        let snapshot = store.snapshot();
+        let _cut = snapshot.handle();
+        let work =
+            disk.in_background(Box::new(move |disk| checkpoint_store::save(disk, checkpoint, snapshot)));
+        self.writing = Some(Writing { _cut, work, checkpoint, lead });
+    }
+
+    /// Stops writing this checkpoint, or any.
+    pub fn give_up(&mut self, checkpoint: Option<CheckpointId>) {
+        self.writing.take_if(|writing| checkpoint.is_none_or(|id| id == writing.checkpoint));
+    }
+
+    pub fn tidy(&mut self, disk: &dyn Disk, work: DiskWork) {
+        self.finish_tidying();
+        self.tidying = Some(disk.in_background(work));
+    }
+
+    pub fn finish_tidying(&mut self) {
+        self.tidying.take().into_iter().for_each(|work| drop(work.wait()));
+    }
+
+    /// Tells the lead of a write that has ended. With `waits`, it has by then.
+    pub fn report(&mut self, waits: bool, net: &mut dyn Outbox) {
+        self.tidying.take_if(|work| work.is_done());
+        if let Some(writing) = self.writing.take_if(|writing| waits || writing.work.is_done()) {
+            let failure = writing.work.wait().err().map(|error| error.to_string());
+            net.send(writing.lead, Message::Written { checkpoint: writing.checkpoint, failure });
+        }
+    }
+}

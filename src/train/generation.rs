@@ -72,7 +72,7 @@ impl Trainer<'_> {
             log::info!("trainer {} reads {}", self.id, plans.train);
             self.save_net()?;
         }
-        self.is_lead = start.lead as usize == self.id;
+        (self.is_lead, self.absent) = (start.lead as usize == self.id, start.absent.clone());
         self.state = JobState::new(self.job.options.passes());
         let mut position = Position::default();
         if start.checkpoint.is_some() {

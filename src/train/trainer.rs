@@ -79,7 +79,7 @@ pub(crate) struct Trainer<'a> {
     pub(super) state: JobState,
     /// The lead is the lowest trainer present. It asks for checkpoints, and writes the models.
     pub(super) is_lead: bool,
-    /// The trainers that an async job went on without, as of the last barrier.
+    /// The trainers that an async job went on without, as of the last barrier or rollback.
     pub(super) absent: Vec<u32>,
     pub(super) checkpoint: Option<BegunCheckpoint>,
     pub(super) failed_checkpoints: u32,

@@ -189,6 +189,8 @@ record! {
         /// What `EnterBarrier` carried when the checkpoint was made.
         pub pulled_dense: Blob,
         pub pulled_rows: Blob,
+        /// The trainers that an async job goes on without.
+        pub absent: Vec<u32>,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]

@@ -30,7 +30,7 @@ pub(crate) struct JobDone {
 }
 
 pub(crate) enum Joined {
-    Start(Start),
+    Start(Box<Start>),
     Done(JobDone),
 }
 
@@ -129,7 +129,7 @@ impl Client {
                     dense: take(&mut start.pulled_dense),
                     rows: take(&mut start.pulled_rows),
                 };
-                self.attach(&start).await.map(|()| Joined::Start(start))
+                self.attach(&start).await.map(|()| Joined::Start(start.into()))
             }
             answer => self.done(answer).map(Joined::Done),
         }

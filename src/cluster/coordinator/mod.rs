@@ -344,7 +344,9 @@ impl Coordinator {
                 *record = JobRecord { generation: record.generation, identity, ..JobRecord::default() };
             }
         })?;
-        let start_message = self.record.start_messages(lead, fresh, trainers.job.pipelined);
+        let absent =
+            (0..).zip(&trainers.members.slots).filter(|(_, slot)| slot.peer.is_none()).map(|it| it.0);
+        let start_message = self.record.start_messages(lead, absent.collect(), fresh, trainers.job.pipelined);
         for (trainer, slot) in trainers.members.slots.iter_mut().enumerate() {
             slot.peer.into_iter().for_each(|peer| net.send(peer, start_message(trainer)));
             slot.state.is_running = slot.peer.is_some();

@@ -81,7 +81,13 @@ impl JobRecord {
     }
 
     /// Gives each trainer's `Start` for the recorded generation.
-    pub fn start_messages(&self, lead: usize, fresh: bool, pipelined: bool) -> impl Fn(usize) -> Message {
+    pub fn start_messages(
+        &self,
+        lead: usize,
+        absent: Vec<u32>,
+        fresh: bool,
+        pipelined: bool,
+    ) -> impl Fn(usize) -> Message {
         let (commit, own) =
             (self.commit.as_ref(), self.identity.trainers.iter().map(|(_, manifest)| manifest));
         let manifests: Vec<_> = own.clone().collect::<BTreeSet<_>>().into_iter().cloned().collect();
@@ -96,6 +102,7 @@ impl JobRecord {
             shared: commit.map(|commit| commit.shared.clone()).unwrap_or_default(),
             fresh,
             pipelined,
+            absent,
             pulled_dense: self.pulled_dense.clone(),
             ..Start::default()
         };

@@ -79,7 +79,7 @@ pub(crate) fn columns(graph: &Graph, source: &DataSource) -> Result<String> {
             && !roles.contains(&"label")
             && !weights.contains(&folded(column.name.as_bytes()))
         {
-            labels.iter().for_each(|labels| warn_of_leak(column, profile.style, labels));
+            labels.iter().for_each(|labels| warn_of_leak(column, profile.style, labels, None));
         }
         let numbers = column.numbers(profile.style);
         let is_filled =

@@ -4,8 +4,8 @@ use super::features::Features;
 use super::hyperparameters::Hyperparameters;
 use super::inputs::InputStatements;
 use super::label::{LabelColumn, LabelType};
-use super::preset::{importance, list, skipped};
-use super::text::{short, with_digits};
+use super::preset::{importance, skipped};
+use super::text::{list, short, with_digits};
 use crate::error::{Error, Result};
 use crate::math::scalar;
 use crate::net::spell;
@@ -45,8 +45,6 @@ pub(super) fn write(
     }
     let (importance, weight) = importance(features);
     text += &importance;
-    let mut wide = ids;
-    wide.retain(|name| !inputs.without_main_effect.contains(name));
     let (mut factors, mut metrics) = (Vec::new(), String::new());
     for task in tasks {
         let [label, gate, tower, sum, score, loss] =
@@ -57,15 +55,7 @@ pub(super) fn write(
             list(&experts),
             settings.hidden[1]
         );
-        let mut terms = vec![format!("fc({tower}, size=1, init=0.01)")];
-        terms.extend(
-            (!wide.is_empty())
-                .then(|| format!("linear({}, optimizer={})", list(&wide), settings.linear_optimizer())),
-        );
-        terms.extend(
-            (!inputs.numbers.is_empty()).then(|| format!("fc({}, size=1, init=0)", list(&inputs.numbers))),
-        );
-        text += &format!("{sum} = add(\n    {})\n", terms.join(",\n    "));
+        text += &format!("{sum} = {}\n", settings.head(&tower, &inputs));
         let (mean, std) = (task.moments.mean, task.moments.std);
         let metric = if let LabelType::Classes { .. } = task.kind {
             let rate = mean.clamp(1e-4, 1.0 - 1e-4);

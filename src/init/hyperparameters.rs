@@ -5,11 +5,12 @@
 
 use super::column_type::ColumnType;
 use super::features::{Feature, Features};
+use super::inputs::InputStatements;
 use super::label::{LabelColumn, LabelType};
 use super::queries::Queries;
 use super::request::Preset;
 use super::statistics::signed_log1p;
-use super::text::{short, with_digits};
+use super::text::{list, short, with_digits};
 use crate::data::Profile;
 
 /// The `Features::effect` at which the rates below hold as they are written.
@@ -27,6 +28,8 @@ pub(super) struct Hyperparameters {
     pub embedding_init: f64,
     pub hidden: [usize; 2],
     pub dropout: f64,
+    /// Whether the score has a weight for each id, beside the other layers.
+    pub has_linear_term: bool,
     preset: Preset,
     /// Above 1 where ids matter more than usual, or where rows are too many to overfit.
     rate_scale: f64,
@@ -59,7 +62,17 @@ impl Hyperparameters {
         let is_small = rows < 200;
         Self {
             dim: dim(preset, features),
-            embedding_init: if preset == Preset::TwoTower { 0.03 } else { 0.01 },
+            embedding_init: match preset {
+                Preset::TwoTower => 0.03,
+                // A vector is learned only through its products with the others.
+                Preset::Dlrm => 0.05,
+                _ => 0.01,
+            },
+            has_linear_term: match preset {
+                Preset::Dnn => false,
+                Preset::Mmoe | Preset::Rank => has_rare_ids(features),
+                _ => true,
+            },
             hidden: match rows {
                 ..5000 => [64, 32],
                 5000..1_000_000 => [128, 64],
@@ -116,12 +129,28 @@ impl Hyperparameters {
         format!("embedding({ids}, dim={}, init={init}, optimizer={optimizer})", self.dim)
     }
 
+    /// The linear term over those of the ids that it can learn from, if the score has one.
+    pub fn linear(&self, inputs: &InputStatements) -> Option<String> {
+        let mut ids = inputs.ids();
+        ids.retain(|name| self.preset == Preset::Lr || !inputs.without_main_effect.contains(name));
+        (self.has_linear_term && !ids.is_empty())
+            .then(|| format!("linear({}, optimizer={})", list(&ids), self.linear_optimizer()))
+    }
+
+    /// One number from a network's last layer, with the linear term.
+    pub fn head(&self, last: &str, inputs: &InputStatements) -> String {
+        match self.linear(inputs) {
+            Some(linear) => format!("add(fc({last}, size=1, init=0.01), {linear})"),
+            None => format!("fc({last}, size=1)"),
+        }
+    }
+
     pub fn network(&self, input: &str) -> String {
         let dropout = if self.dropout > 0.0 { format!(", dropout={}", self.dropout) } else { String::new() };
         format!("mlp({input}, sizes={:?}, act=relu{dropout})", self.hidden)
     }
 
-    pub fn linear_optimizer(&self) -> String {
+    fn linear_optimizer(&self) -> String {
         // Beside a factorisation and a network, a fast linear part learns the noise before they can learn the signal.
         let lr = if self.preset == Preset::DeepFm {
             0.03
@@ -141,8 +170,8 @@ impl Hyperparameters {
                 0.15 / rate_scale,
             ),
             Preset::TwoTower => self.adagrad(0.04, 3.0, 0.0),
-            // With no linear part to go before it, a network's first gradients are faint.
-            Preset::Dnn => {
+            // With no linear part to go before it, a network's first gradients are faint. So are those of products.
+            _ if self.is_network_alone() || self.preset == Preset::Dlrm => {
                 self.adagrad(0.05 * rate_scale / self.id_value, epsilon / 4.0 * self.id_value, 0.0)
             }
             _ => self.adagrad(0.06 * rate_scale / self.id_value, epsilon * self.id_value, 0.0),
@@ -152,11 +181,15 @@ impl Hyperparameters {
     pub fn dense_optimizer(&self) -> String {
         let has_network = !matches!(self.preset, Preset::Lr | Preset::Fm);
         let lr = match self.preset {
-            Preset::Dnn => 0.03,
+            _ if self.is_network_alone() => 0.03,
             _ if has_network => (0.012 * self.rate_scale).clamp(0.01, 0.025),
             _ => 0.03 * self.rate_scale,
         };
-        self.adagrad(lr, if self.preset == Preset::Dnn { 0.5 } else { 3.0 / self.rate_scale }, 0.0)
+        self.adagrad(lr, if self.is_network_alone() { 0.5 } else { 3.0 / self.rate_scale }, 0.0)
+    }
+
+    fn is_network_alone(&self) -> bool {
+        matches!(self.preset, Preset::Dnn | Preset::Rank) && !self.has_linear_term
     }
 
     /// `epsilon` and `l2` are in units of one row's gradient.
@@ -181,6 +214,15 @@ impl Hyperparameters {
              defaults(batch_size={batch_size}, passes={passes}, shuffle_buffer={shuffle_buffer}{stop})\n"
         )
     }
+}
+
+/// A rare id learns a weight of its own sooner than a vector. Where all ids are common, such weights only add noise.
+fn has_rare_ids(features: &Features<'_>) -> bool {
+    const MANY_IDS: usize = 500;
+    features.used.iter().any(|Feature { column, kind }| {
+        matches!(kind, ColumnType::Id | ColumnType::Bag { .. } | ColumnType::Text { .. })
+            && column.texts.len() >= MANY_IDS
+    })
 }
 
 /// The more columns stand side by side, the shorter each one's vector.

@@ -6,13 +6,14 @@ use crate::data::{Column, Number, NumberStyle, quoted};
 /// With fewer rows, too much happens by chance.
 const FEWEST_ROWS: f64 = 30.0;
 
-/// Takes each sampled row's label, unless it is a bad one.
-pub(super) fn warn_of_leak(column: &Column, style: NumberStyle, labels: &[Option<f64>]) {
+/// Takes each sampled row's label, unless it is a bad one, and the label's name if there are several.
+pub(super) fn warn_of_leak(column: &Column, style: NumberStyle, labels: &[Option<f64>], name: Option<&str>) {
     let labels = LabelSample::new(labels);
     if let Some(how) = labels.leak(column, &column.numbers(style)) {
         log::warn!(
-            "column {} gives the label away: {how}. If it is not known at scoring time, leave it out, as with --ignore",
-            quoted(column.name.as_bytes())
+            "column {} gives the label{} away: {how}. If it is not known at scoring time, leave it out, as with --ignore",
+            quoted(column.name.as_bytes()),
+            name.map(|name| format!(" {}", quoted(name.as_bytes()))).unwrap_or_default()
         );
     }
 }

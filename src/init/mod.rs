@@ -64,7 +64,12 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
     for (feature, target) in
         features.used.iter().flat_map(|it| targets.iter().map(move |target| (it, target)))
     {
-        leak::warn_of_leak(feature.column, profile.style, &target.labels);
+        leak::warn_of_leak(
+            feature.column,
+            profile.style,
+            &target.labels,
+            (targets.len() > 1).then_some(&target.column),
+        );
     }
     if queries.is_some() {
         ranking::read_as_vector(&layout, profile.rows, &mut features);

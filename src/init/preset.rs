@@ -7,7 +7,7 @@ use super::hyperparameters::Hyperparameters;
 use super::inputs::InputStatements;
 use super::label::{LabelColumn, LabelType};
 use super::request::Preset;
-use super::text::{short, with_digits, wrapped};
+use super::text::{list, short, with_digits, wrapped};
 use super::towers;
 use crate::error::{Error, Result};
 use crate::math::scalar;
@@ -44,13 +44,8 @@ impl Preset {
             text += &format!("{name} = {call}\n");
             name.to_owned()
         };
-        if self != Self::Dnn {
-            let optimizer = settings.linear_optimizer();
-            let mut wide = ids.clone();
-            wide.retain(|name| self == Self::Lr || !inputs.without_main_effect.contains(name));
-            if !wide.is_empty() {
-                terms.push(define("wide", format!("linear({}, optimizer={optimizer})", list(&wide))));
-            }
+        if settings.has_linear_term {
+            terms.extend(settings.linear(inputs).map(|call| define("wide", call)));
             if !numbers.is_empty() {
                 terms.push(define("slopes", format!("fc({}, size=1, init=0)", list(numbers))));
             }
@@ -170,8 +165,4 @@ pub(super) fn skipped(features: &Features<'_>) -> String {
     let line = |(reason, names)| format!("# Left out ({reason}): {}\n", wrapped(names, "#   "));
     let lines: String = by_reason.into_iter().map(line).collect();
     if lines.is_empty() { lines } else { lines + "\n" }
-}
-
-pub(super) fn list(names: &[String]) -> String {
-    if let [name] = names { name.clone() } else { format!("[{}]", names.join(", ")) }
 }

@@ -5,9 +5,10 @@ use super::features::Features;
 use super::hyperparameters::Hyperparameters;
 use super::inputs::InputStatements;
 use super::label::{LabelColumn, LabelType};
-use super::preset::{importance, list, skipped};
+use super::preset::{importance, skipped};
 use super::queries::Queries;
 use super::statistics::{Moments, signed_log1p};
+use super::text::list;
 use crate::data::{Column, DataLayout, Format};
 use crate::net::spell;
 
@@ -79,8 +80,9 @@ pub(super) fn write(
     }
     let (importance, weight) = importance(features);
     text += &format!(
-        "hidden = {}\nscore = fc(hidden, size=1, init=0.01)\n{importance}",
-        settings.network(&list(&parts))
+        "hidden = {}\nscore = {}\n{importance}",
+        settings.network(&list(&parts)),
+        settings.head("hidden", &inputs)
     );
     text += &format!(
         "\noutput(score)\nminimize(rank_loss(score, y, query{weight}), {})\n",

@@ -45,3 +45,8 @@ pub(super) fn exact(number: f64) -> String {
 pub(super) fn in_quotes(text: &str) -> String {
     Some(net::spell(text)).filter(|spelled| spelled != text).unwrap_or_else(|| format!("\"{text}\""))
 }
+
+/// One name needs no brackets.
+pub(super) fn list(names: &[String]) -> String {
+    if let [name] = names { name.clone() } else { format!("[{}]", names.join(", ")) }
+}

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::pages::{BlockEntry, KeyBytes, MAX_PAGES, Page, PageLayout, PagedBlock};
-use crate::math::{prefetch, prefetch_row, with_avx2};
+use crate::math::{prefetch_row, with_avx2};
 
-/// So many keys take each step together, so that their cache misses overlap.
+/// So many keys take each step together, so that their cache misses and divisions overlap.
 const KEYS_AT_ONCE: usize = 32;
 /// How many keys around a guess are compared in the directory, an index and a page. Guesses are seldom further off.
 const DIRECTORY_WINDOW: usize = 4;
@@ -114,15 +114,21 @@ impl MappedTable {
                 weights[place * dim..][..dim].fill(0.0);
                 continue;
             };
-            let index = self.block(file, block).first_keys;
-            let guess = interpolate(key, self.first_keys[block], self.end_key(block), index.len());
-            prefetch_window::<INDEX_WINDOW>(index, guess);
-            searches[count] = Search { place, block, guess };
+            searches[count] = Search { place, block, guess: 0 };
             count += 1;
         }
 
+        for Search { place, block, guess } in &mut searches[..count] {
+            let index = self.block(file, *block).first_keys;
+            *guess = interpolate(keys[*place], self.first_keys[*block], self.end_key(*block), index.len());
+            prefetch_window::<INDEX_WINDOW>(index, *guess);
+        }
+
         let mut pages = [Page::default(); KEYS_AT_ONCE];
-        for (Search { place, block, guess }, page) in searches[..count].iter_mut().zip(&mut pages) {
+        let mut bounds = [[KeyBytes::default(); 2]; KEYS_AT_ONCE];
+        for ((Search { place, block, guess }, page), bounds) in
+            searches[..count].iter().zip(&mut pages).zip(&mut bounds)
+        {
             let (key, paged, checks) = (keys[*place], self.block(file, *block), &self.blocks[*block]);
             if !checks.is_index_checked.load(Relaxed) {
                 self.check_index(file, *block)?;
@@ -133,7 +139,13 @@ impl MappedTable {
             }
             *page = self.layout.page(&paged, number);
             let end = paged.first_keys.get(number + 1).copied().unwrap_or_else(|| self.end_key(*block));
-            *guess = interpolate(key, paged.first_keys[number], end, page.keys.len());
+            *bounds = [paged.first_keys[number], end];
+        }
+
+        for ((Search { place, guess, .. }, page), [first, end]) in
+            searches[..count].iter_mut().zip(&pages).zip(&bounds)
+        {
+            *guess = interpolate(keys[*place], *first, *end, page.keys.len());
             prefetch_window::<PAGE_WINDOW>(page.keys, *guess);
         }
 
@@ -195,7 +207,7 @@ fn window_start<const WINDOW: usize>(len: usize, guess: usize) -> usize {
 #[inline(always)]
 fn prefetch_window<const WINDOW: usize>(keys: &[KeyBytes], guess: usize) {
     if let Some(window) = keys[window_start::<WINDOW>(keys.len(), guess)..].first_chunk::<WINDOW>() {
-        window.iter().step_by(8).chain(window.last()).for_each(prefetch);
+        prefetch_row(window);
     }
 }
 
@@ -205,7 +217,10 @@ fn rank<const WINDOW: usize>(keys: &[KeyBytes], guess: usize, key: u64) -> usize
     let is_at_most = |other: &KeyBytes| u64::from_le_bytes(*other) <= key;
     let start = window_start::<WINDOW>(keys.len(), guess);
     if let Some(window) = keys[start..].first_chunk::<WINDOW>() {
-        let count: usize = window.iter().map(|other| usize::from(is_at_most(other))).sum();
+        let mut count = 0;
+        for other in window {
+            count += usize::from(is_at_most(other));
+        }
         if ((count > 0) | (start == 0)) & ((count < WINDOW) | (start + WINDOW == keys.len())) {
             return start + count;
         }

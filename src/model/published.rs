@@ -73,6 +73,11 @@ pub(crate) struct ModelFiles {
 impl ModelFiles {
     /// Loads a model file, or the newest model of a folder.
     pub fn load(path: &Path) -> Result<(Self, Weights)> {
+        Self::load_for(path, 0)
+    }
+
+    /// As `load`, to score so many bytes of data.
+    pub fn load_for(path: &Path, data_bytes: u64) -> Result<(Self, Weights)> {
         let find = || match path.is_dir() {
             true => Self::newest(path, &[]),
             false => Ok(Self { files: vec![FileVersion::of(path.into())], orphans: Vec::new() }),
@@ -84,7 +89,7 @@ impl ModelFiles {
                     "this folder holds no whole model; name a model file, or wait until one is written";
                 return Err(Error::input(message).at(path.display()));
             };
-            let loaded = Weights::load(&base.path).and_then(|mut weights| {
+            let loaded = Weights::load_for(&base.path, data_bytes).and_then(|mut weights| {
                 deltas.iter().try_for_each(|delta| weights.apply(Delta::read(&delta.path)?)).map(|()| weights)
             });
             // A run clears out the old files as soon as it has published a newer base.

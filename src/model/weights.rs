@@ -9,6 +9,7 @@ use crate::batch::{BatchWeights, Keys};
 use crate::error::{Error, Result};
 use crate::file::{Array, ArrayRole, Block, Encoding, Fingerprint};
 use crate::net::Graph;
+use crate::os;
 use crate::team::Team;
 
 /// A file of up to this size is read and checked whole, in a few milliseconds, and nothing done to it later matters.
@@ -36,6 +37,11 @@ pub(crate) struct Selection {
 impl Weights {
     /// `path` is a model file or a state file.
     pub fn load(path: &Path) -> Result<Self> {
+        Self::load_for(path, 0)
+    }
+
+    /// As `load`, to score so many bytes of data.
+    pub(super) fn load_for(path: &Path, data_bytes: u64) -> Result<Self> {
         let mut reader = ModelReader::open(path, WHOLE)?;
         let graph = reader.graph()?;
         let arrays = model_arrays(&graph);
@@ -48,7 +54,7 @@ impl Weights {
         let has_int8_layers =
             reader.encodings()[..of_role(ArrayRole::Tensor).count()].contains(&Encoding::Int8);
         let mut weights = Self { graph, step, fingerprint, arrays, tensors, tables, has_int8_layers };
-        if reader.is_searchable() && fingerprint.bytes > MAX_UNMAPPED_BYTES {
+        if reader.is_searchable() && !is_better_read(fingerprint.bytes, data_bytes) {
             while let Some(block) = reader.next_of_tensors()? {
                 weights.put(block.array, &block).map_err(|error| reader.locate(error))?;
             }
@@ -157,4 +163,11 @@ impl Weights {
         };
         self.tables.put(table, block)
     }
+}
+
+/// Rows are found sooner in a hash table than in the file, which repays building one if the data is the larger.
+/// Quantized rows take up to four times their bytes there.
+fn is_better_read(file_bytes: u64, data_bytes: u64) -> bool {
+    let fits = || os::total_memory_bytes().is_some_and(|memory| file_bytes <= memory / 16);
+    file_bytes <= MAX_UNMAPPED_BYTES || (file_bytes <= data_bytes && fits())
 }

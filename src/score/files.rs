@@ -123,7 +123,7 @@ fn load(model: &Path, source: &DataSource) -> Result<Weights> {
     if source.patterns.is_empty() {
         return Err(Error::input("--data is needed: a file, a folder, a glob, or - for standard input"));
     }
-    Ok(ModelFiles::load(model)?.1)
+    Ok(ModelFiles::load_for(model, source.file_bytes())?.1)
 }
 
 /// A batch is bounded in ids too, since each may bring a long row of its table.

@@ -58,6 +58,16 @@ impl DataSource {
         Ok(locations)
     }
 
+    /// The size of the files that one process would read. A stream counts as nothing, and so does a wrong pattern.
+    pub fn file_bytes(&self) -> u64 {
+        let locations = self.locations(0).unwrap_or_default();
+        locations
+            .iter()
+            .filter_map(|(location, _)| fs::metadata(location.path()?).ok())
+            .map(|it| it.len())
+            .sum()
+    }
+
     /// Whether the patterns name the same files for every trainer of a process.
     pub(in crate::data) fn is_same_for_all(&self) -> bool {
         self.patterns_of(0).all(|(_, private)| !private)

@@ -63,7 +63,7 @@ impl Delta {
 }
 
 /// Writes the delta from one model file to another, in one pass over both. Returns a line for the log.
-pub(crate) fn write_delta(old: &Path, new: &Path, out: &Path) -> Result<String> {
+pub(super) fn write_delta(old: &Path, new: &Path, out: &Path) -> Result<String> {
     let open = |path| ModelReader::open(path, &[FileKind::Model]);
     let (old, new) = (open(old)?, open(new)?);
     check_parent(&old, new.head())?;

@@ -17,10 +17,10 @@ mod weights;
 mod widening;
 mod writer;
 
-pub(crate) use delta::{Delta, write_delta};
+pub(crate) use delta::Delta;
 pub(crate) use export::export;
 pub(crate) use inspect::inspect;
-pub(crate) use published::{FileVersion, ModelFiles, Published};
+pub(crate) use published::{FileVersion, ModelFiles, Published, result_of};
 pub(crate) use reader::{MODEL_FILE, PUBLISHED_FOLDER, STATE_FILE, fingerprint, stored_net, verify};
 pub(crate) use table_text::TableText;
 pub(crate) use tables::Lookups;

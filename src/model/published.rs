@@ -148,7 +148,7 @@ impl ModelFiles {
 }
 
 /// The model that a file holds or, as a delta, gives.
-fn result_of(path: &Path) -> Option<Fingerprint> {
+pub(crate) fn result_of(path: &Path) -> Option<Fingerprint> {
     Lineage::after(path).ok().map(|next| next.parent)
 }
 

@@ -12,7 +12,7 @@ use crate::file::{
 };
 use crate::net::Graph;
 use crate::os::{FileStamp, MappedFile};
-use crate::store::Spec;
+use crate::store::{Spec, Storage};
 
 /// The files that a run leaves in its folder.
 pub(crate) const MODEL_FILE: &str = "model.sculler";
@@ -147,7 +147,15 @@ pub(super) fn model_arrays(graph: &Graph) -> Vec<Array> {
 
 /// For each of `model_arrays`, its encoding in a model that is quantized to `wanted`.
 pub(super) fn model_encodings(graph: &Graph, wanted: Encoding) -> Vec<Encoding> {
-    model_arrays(graph).iter().map(|array| wanted.of_array(array)).collect()
+    let tables = graph.spec(0).tables;
+    let is_in_halves =
+        |name: &str| tables.iter().any(|table| table.storage == Storage::F16 && table.name == name);
+    let encoding = |array: &Array| match wanted.of_array(array) {
+        // Halves hold such a table exactly.
+        Encoding::F32 if array.role == ArrayRole::Table && is_in_halves(&array.name) => Encoding::F16,
+        encoding => encoding,
+    };
+    model_arrays(graph).iter().map(encoding).collect()
 }
 
 /// The arrays of a delta between models that have these.

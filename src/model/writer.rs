@@ -43,7 +43,6 @@ impl<W: Write> ModelWriter<W> {
     }
 
     /// Takes the servers' changes since `parent`, a model or a delta of this net, was published.
-    #[allow(dead_code)]
     pub fn delta(out: W, parent: &Path, whole: &Graph, trained: &Spec) -> Result<Self> {
         let (graph, extra) = (whole.for_model(), Lineage::after(parent)?.to_bytes());
         let head = Head { step: 0, net: graph.text(), arrays: delta_arrays(&model_arrays(&graph)), extra };

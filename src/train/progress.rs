@@ -48,7 +48,7 @@ pub struct Progress {
     pub(crate) most_passes: u64,
     /// How much of the current pass this trainer has read, where its input has a known size.
     pub(crate) fraction: Option<f64>,
-    /// Of training, with its reading and its checkpoints, but without tests and exports.
+    /// Of training, with its reading, checkpoints and publishing, but without tests and the final save.
     pub(crate) seconds: f64,
     /// Bad rows in the latest pass.
     pub(crate) skipped_rows: u64,
@@ -79,6 +79,7 @@ pub(crate) struct Times {
     /// For the network and for other trainers.
     pub wait: f64,
     pub checkpoint: f64,
+    pub publish: f64,
 }
 
 impl Progress {
@@ -123,6 +124,11 @@ impl Progress {
         self.best_step.filter(|_| self.is_best_restored).unwrap_or(self.step)
     }
 
+    /// Takes the coordinator's counts. Its clock stands still in a barrier that publishes.
+    pub(super) fn advance_to(&mut self, step: u64, examples: u64, seconds: f64) {
+        (self.step, self.examples, self.seconds) = (step, examples, seconds + self.times.publish);
+    }
+
     pub(crate) fn examples_per_s(&self) -> f64 {
         if self.seconds > 0.0 { self.examples as f64 / self.seconds } else { 0.0 }
     }
@@ -159,8 +165,15 @@ impl Times {
         self.wait += step.wait;
     }
 
-    pub fn named(&self) -> [(&'static str, f64); 5] {
-        let Self { read, compute, update, wait, checkpoint } = *self;
-        [("read", read), ("compute", compute), ("update", update), ("wait", wait), ("checkpoint", checkpoint)]
+    pub fn named(&self) -> [(&'static str, f64); 6] {
+        let Self { read, compute, update, wait, checkpoint, publish } = *self;
+        [
+            ("read", read),
+            ("compute", compute),
+            ("update", update),
+            ("wait", wait),
+            ("checkpoint", checkpoint),
+            ("publish", publish),
+        ]
     }
 }

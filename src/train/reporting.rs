@@ -20,7 +20,7 @@ impl Trainer<'_> {
         let has_stepped = job.step > progress.step;
         // In async mode a reply may date from before the last barrier.
         if job.examples >= progress.examples {
-            (progress.step, progress.examples, progress.seconds) = (job.step, job.examples, job.seconds);
+            progress.advance_to(job.step, job.examples, job.seconds);
         }
         progress.fraction = fraction;
         progress.times.add_step(&times);
@@ -43,7 +43,7 @@ impl Trainer<'_> {
 
     pub(super) fn take_report(&mut self, report: &Report) -> Result<()> {
         let progress = &mut self.state.progress;
-        (progress.step, progress.examples, progress.seconds) = (report.step, report.examples, report.seconds);
+        progress.advance_to(report.step, report.examples, report.seconds);
         progress.train = Codec::from_bytes(&report.figures).map_err(malformed)?;
         progress.window = Codec::from_bytes(&report.window).map_err(malformed)?;
         progress.skipped_rows = report.skipped_rows;

@@ -47,6 +47,8 @@ impl JobState {
         if state_use == StateUse::Checkpoint {
             fields.extend([best as &mut dyn Field, is_over]);
         }
+        // Version 2.
+        fields.push(&mut p.times.publish);
         fields
     }
 

@@ -6,7 +6,6 @@ use super::compute::Compute;
 use super::exchange::{Exchange, PulledBatch, metric_update};
 use super::job::{Job, Plans};
 use super::progress::Event;
-use super::publisher::Publisher;
 use super::state::JobState;
 use crate::cluster::{Client, Disk, Outcome};
 use crate::data::BatchReader;
@@ -83,7 +82,6 @@ pub(crate) struct Trainer<'a> {
     pub(super) absent: Vec<u32>,
     pub(super) checkpoint: Option<BegunCheckpoint>,
     pub(super) failed_checkpoints: u32,
-    pub(super) publisher: Publisher,
     /// The reader of a stream, which a rollback cannot open again.
     pub(super) stream: Option<BatchReader>,
     pub(super) has_started: bool,
@@ -111,7 +109,6 @@ impl<'a> Trainer<'a> {
             absent: Vec::new(),
             checkpoint: None,
             failed_checkpoints: 0,
-            publisher: Publisher::default(),
             stream: None,
             has_started: false,
         }

@@ -67,6 +67,50 @@ fn a_base_with_its_deltas_scores_as_the_full_export_though_rows_were_evicted() {
 }
 
 #[test]
+fn a_delta_holds_only_what_changed_and_has_the_same_bytes_on_a_cluster() {
+    let folder = Folder::new();
+    folder.write("net", net("storage=f16"));
+    folder.write("train.tsv", day(0, 8000, 0));
+    let flags = "--net net --train-data train.tsv --export-every 10 --threads 1 --json";
+    let summary = folder.run(&format!("train {flags} --trainers 2 --out local")).ok().json();
+    Cluster::new(3, 2, flags).run(&folder);
+    let names = folder.list("local/published");
+    assert_eq!((names.len(), &names), (4, &folder.list("sculler-out/published")));
+    for name in &names {
+        folder.assert_same(&format!("local/published/{name}"), &format!("sculler-out/published/{name}"));
+        let table = folder.inspect(&format!("local/published/{name}"))["tables"][0].take();
+        assert!(table["rows"] == 2040 && (table["encoding"] == "f16") == name.starts_with("base"), "{table}");
+    }
+    let scores = |model: &str| folder.run(&format!("predict --model {model} --data train.tsv")).ok().stdout;
+    assert!(scores("local/published") == scores("local/state.sculler"));
+    let publish = number(&summary["time"]["publish"]);
+    assert!(0.0 < publish && publish < number(&summary["seconds"]), "{summary}");
+}
+
+#[test]
+fn a_killed_job_goes_on_with_deltas_even_after_one_that_could_not_be_written() {
+    let folder = Folder::new();
+    folder.write("net", net("max_rows=1024"));
+    folder.write("in/0.tsv", day(0, 1000, 0));
+    let line = "train --net net --train-data in --follow --checkpoint-every 10 --export-every 10 --out out";
+    folder.start(line).wait_for_log("checkpoint of step 10 is saved");
+    folder.write("out/published/.base-000000000015.sculler.partial", "what a killed trainer left");
+    // A folder in the draft's place fails the write, as a full disk would.
+    let obstacle = folder.path("out/published/.delta-000000000020.sculler.partial");
+    fs::create_dir(&obstacle).unwrap();
+    folder.write("in/1.tsv", day(1, 1000, 1));
+    let process = folder.start(line);
+    process.wait_for_log("publishing failed");
+    fs::remove_dir(obstacle).unwrap();
+    process.wait_for_log("checkpoint of step 20 is saved");
+    assert_eq!(folder.list("out/published"), ["base-000000000010.sculler", "delta-000000000020.sculler"]);
+
+    folder.run("train --net net --train-data in --out whole").ok();
+    let scores = |model: &str| folder.run(&format!("predict --model {model} --data in")).ok().stdout;
+    assert!(scores("out/published") == scores("whole"));
+}
+
+#[test]
 fn a_newer_base_clears_out_what_it_replaces() {
     let folder = Folder::new();
     folder.write("net", net("ttl_steps=2"));

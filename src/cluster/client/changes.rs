@@ -7,7 +7,6 @@ use super::session::Client;
 use crate::error::Result;
 use crate::store::Piece;
 
-#[allow(dead_code)]
 impl Client {
     /// The weights as they are now are published under this name, which is not empty.
     pub async fn mark_published(&mut self, mark: Blob) -> Outcome<()> {

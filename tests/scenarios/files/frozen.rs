@@ -200,6 +200,18 @@ mod second_version {
             folder.assert_same("again", &model);
         }
     }
+
+    #[test]
+    fn the_published_folder_gives_the_model() {
+        let folder = thawed();
+        assert_scores(&folder, "v2/published", "v2/f32.scores");
+        // The folder is worth keeping only if a delta builds on another, by that one's own fingerprint.
+        let names = folder.list("v2/published");
+        let [first, second] = [1, 2].map(|place| folder.inspect(&format!("v2/published/{}", names[place])));
+        assert!(
+            second["parent"] == first["fingerprint"] && second["tables"][1]["deleted"].as_u64() > Some(0)
+        );
+    }
 }
 
 /// Files of a sculler that had only the first reading, whose cells the second reads in other ways: decimal commas,

@@ -22,7 +22,7 @@ pub(super) struct GuessFlags {
     /// the column to predict, or its position from 1, or several as A,B: a net is guessed from the data
     #[argh(option, arg_name = "COLUMN")]
     label: Option<String>,
-    /// with --label: lr, fm, dnn, wide-deep, deepfm, dcn, dlrm, mmoe, rank or two-tower (default: wide-deep, or mmoe for several labels, or rank for grades in queries)
+    /// with --label: lr, fm, dnn, wide-deep, deepfm, dcn, din, dlrm, mmoe, rank or two-tower (default: wide-deep, or mmoe for several labels, or rank for grades in queries)
     #[argh(option, arg_name = "NAME", from_str_fn(preset))]
     preset: Option<Preset>,
     /// with --label: the column that names each row's query, for ranking (default: guessed)

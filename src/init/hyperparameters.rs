@@ -145,6 +145,18 @@ impl Hyperparameters {
         }
     }
 
+    /// The arguments of a table that a candidate shares with its history. Their product must not start too near zero.
+    pub fn history_table(&self) -> String {
+        let rate_scale = self.rate_scale;
+        let optimizer = self.adagrad(0.045 * rate_scale, 30.0 / (rate_scale * rate_scale * rate_scale), 0.0);
+        format!("dim={}, init=0.05, optimizer={optimizer}", self.dim)
+    }
+
+    /// Those of a table for a list beside a history, such as its ratings. Its few rows are to steer the attention.
+    pub fn side_table(&self) -> String {
+        format!("dim={}, init=0.2, optimizer={}", self.dim, self.embedding_optimizer())
+    }
+
     pub fn network(&self, input: &str) -> String {
         let dropout = if self.dropout > 0.0 { format!(", dropout={}", self.dropout) } else { String::new() };
         format!("mlp({input}, sizes={:?}, act=relu{dropout})", self.hidden)
@@ -202,10 +214,12 @@ impl Hyperparameters {
 
     pub fn statement(&self) -> String {
         let Self { batch_size, passes, shuffle_buffer, .. } = self;
+        // A held-out row shares most of its history with rows that are learned from, and so flatters late passes.
+        let patience = if self.preset == Preset::Din { 2 } else { 5 };
         let (comment, stop) = match self.holdout {
             Some((fraction, metric)) => (
                 "Training ends when the held-out rows stop improving, and keeps the best pass.\n# ",
-                format!(", holdout={}, early_stop={metric}, patience=5", with_digits(fraction, 1)),
+                format!(", holdout={}, early_stop={metric}, patience={patience}", with_digits(fraction, 1)),
             ),
             None => ("", String::new()),
         };

@@ -4,9 +4,11 @@
 
 pub(crate) mod check;
 mod column_type;
+mod din;
 mod experts;
 mod features;
 mod heuristics;
+mod histories;
 mod hyperparameters;
 mod inputs;
 mod label;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::din;
 use super::features::Features;
 use super::hyperparameters::Hyperparameters;
 use super::inputs::InputStatements;
@@ -22,6 +23,7 @@ impl Preset {
         settings: &Hyperparameters,
     ) -> Result<String> {
         let (layers, terms) = match self {
+            Self::Din => din::layers(features, settings)?,
             Self::TwoTower => two_towers(target, features, settings)?,
             _ => self
                 .one_tower(&InputStatements::new(&features.used.iter().collect::<Vec<_>>(), ""), settings)?,

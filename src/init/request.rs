@@ -24,6 +24,7 @@ pub(crate) enum Preset {
     WideDeep,
     DeepFm,
     Dcn,
+    Din,
     Dlrm,
     Mmoe,
     Rank,
@@ -31,13 +32,14 @@ pub(crate) enum Preset {
 }
 
 impl Preset {
-    pub const NAMES: [(&str, Self); 10] = [
+    pub const NAMES: [(&str, Self); 11] = [
         ("lr", Self::Lr),
         ("fm", Self::Fm),
         ("dnn", Self::Dnn),
         ("wide-deep", Self::WideDeep),
         ("deepfm", Self::DeepFm),
         ("dcn", Self::Dcn),
+        ("din", Self::Din),
         ("dlrm", Self::Dlrm),
         ("mmoe", Self::Mmoe),
         ("rank", Self::Rank),

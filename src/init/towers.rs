@@ -5,11 +5,11 @@ use super::features::Feature;
 use super::heuristics::words;
 use crate::data::Column;
 
-const QUERY_WORDS: [&str; 13] = [
+pub(super) const QUERY_WORDS: [&str; 13] = [
     "user", "userid", "uid", "u", "query", "q", "source", "customer", "member", "visitor", "device",
     "session", "context",
 ];
-const ITEM_WORDS: [&str; 18] = [
+pub(super) const ITEM_WORDS: [&str; 18] = [
     "item", "itemid", "i", "movie", "movieid", "product", "sku", "ad", "adid", "adgroup", "doc", "document",
     "target", "song", "video", "book", "article", "title",
 ];

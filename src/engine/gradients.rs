@@ -9,7 +9,8 @@ use crate::batch::{Gradients, Lookup};
 use crate::math::gemm::{self, Matrix, MatrixMut, TransposedTask};
 use crate::math::{Parallel, kernel};
 use crate::ops::{
-    BatchInputs, KeyGradients, LayerResult, LayerRows, Occurrences, TensorGradient, add_scaled, sum as sum_of,
+    BatchInputs, KeyGradients, LayerResult, LayerRows, Occurrences, TensorGradient, add_scaled,
+    count_positions, sum as sum_of,
 };
 use crate::team::{Team, name_task};
 
@@ -63,7 +64,8 @@ pub(super) fn sum(
     gradients.counts.resize_with(plan.tables.len(), Vec::new);
     for (index, (sums, counts)) in gradients.tables.iter_mut().zip(&mut gradients.counts).enumerate() {
         let (table, keys) = (&plan.tables[index], batch.keys.get(index).map_or(0, Vec::len));
-        let (work, runs) = (plan.id_work(table, batch), key_runs(team.threads(), plan, table, inputs));
+        let work = plan.id_work(table, batch) + plan.product_work(table, inputs);
+        let runs = key_runs(team.threads(), plan, table, inputs);
         let run_len = keys.div_ceil(runs).max(1);
         sums.resize(keys * table.dim, 0.0);
         for (first, sums) in (0..).step_by(run_len).zip(sums.chunks_mut(run_len * table.dim)) {
@@ -188,10 +190,12 @@ fn key_runs(threads: usize, plan: &NetPlan, table: &PlannedTable, inputs: &Batch
     let batch = inputs.batch;
     let id_work = |table| plan.id_work(table, batch);
     let all_work = plan.layer_work(inputs) + plan.tables.iter().map(id_work).sum::<usize>();
-    let wanted = id_work(table) / (all_work / (2 * threads)).max(MIN_TASK_WORK);
-    let most = id_work(table) / (SIFT_WORK * plan.id_count(table, batch)).max(1);
+    let products = plan.product_work(table, inputs);
+    let work = id_work(table) + products;
+    let wanted = work / (all_work / (2 * threads)).max(MIN_TASK_WORK);
+    let most = work / (SIFT_WORK * plan.id_count(table, batch)).max(1);
     // A second thread does better to read the next batches.
-    if threads <= 2 { 1 } else { wanted.min(most).max(1) }
+    if threads == 1 || (threads == 2 && products == 0) { 1 } else { wanted.min(most).max(1) }
 }
 
 /// A key's terms are always added in one order: by layer, by id input, by row.
@@ -206,6 +210,9 @@ fn sum_table_rows<'a>(
     name_task("table gradient");
     sums.fill(0.0);
     let first_key = keys.as_ref().map_or(0, |keys| keys.start as usize);
+    if let Some(result) = table.counter.and_then(&result) {
+        count_positions(&result.layer, KeyGradients { first_key, gradients: sums });
+    }
     for result in table.readers.iter().filter_map(|&reader| result(reader)) {
         for ids in result.layer.ids() {
             let ids = Occurrences { ids, rows: result.layer.rows.len(), keys: keys.clone() };

@@ -55,7 +55,16 @@ impl NetPlan {
         readers.flat_map(|&layer| self.layers[layer].plan.ids(batch)).map(|ids| ids.key_indices.len()).sum()
     }
 
-    /// What they spend on those in either direction, in multiplications' time.
+    /// What they spend on products with its rows, in either direction.
+    pub fn product_work(&self, table: &PlannedTable, inputs: &BatchInputs) -> usize {
+        let work = |&layer: &usize| {
+            let PlannedLayer { op, plan, .. } = &self.layers[layer];
+            op.table_work().saturating_mul(plan.positions_or_rows(inputs, &(0..inputs.batch.rows)).len())
+        };
+        table.readers.iter().map(work).fold(0, usize::saturating_add)
+    }
+
+    /// What they spend on the ids in either direction, in multiplications' time.
     pub fn id_work(&self, table: &PlannedTable, batch: &Batch) -> usize {
         self.id_count(table, batch) * if table.dim == 1 { 80 } else { 256 + 24 * table.dim }
     }
@@ -98,6 +107,8 @@ pub(super) struct PlannedTable {
     pub counts_keys: bool,
     /// The layers that read it.
     pub readers: Vec<usize>,
+    /// The layer whose `frequencies` it holds.
+    pub counter: Option<usize>,
 }
 
 /// A row has a position for each of the `last` ids in the first column of an id input.

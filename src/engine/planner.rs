@@ -29,7 +29,10 @@ impl NetPlan {
             let reads_it =
                 |&layer: &usize| layers[layer].plan.table.as_ref().is_some_and(|table| table.table == index);
             let readers = (0..layers.len()).filter(reads_it).collect();
-            PlannedTable { dim: table.dim, counts_keys: table.counts_ids(), readers }
+            let counts_in_it =
+                |it: &PlannedLayer| it.plan.frequencies.as_ref().is_some_and(|it| it.table == index);
+            let counter = layers.iter().position(counts_in_it);
+            PlannedTable { dim: table.dim, counts_keys: table.counts_ids(), readers, counter }
         });
         let losses = graph.losses().map(|(node, factor)| LossTerm {
             layer: planner.layer_index(node),
@@ -54,8 +57,9 @@ impl NetPlan {
         let inputs = inputs.filter(|node| {
             node.layer().is_none() && matches!(node.class(), NodeClass::Dense | NodeClass::Label)
         });
-        let work = |PlannedLayer { plan, .. }: &PlannedLayer| {
-            plan.width * VALUE_WORK + plan.tensors.iter().map(|(_, range)| range.len()).sum::<usize>()
+        let work = |PlannedLayer { op, plan, .. }: &PlannedLayer| {
+            let weights: usize = plan.tensors.iter().map(|(_, range)| range.len()).sum();
+            plan.width * VALUE_WORK + weights + op.table_work()
         };
         let work_over = |positions: Option<usize>| {
             layers.iter().filter(|it| it.plan.positions == positions).map(work).fold(1, usize::saturating_add)
@@ -163,6 +167,7 @@ impl<'a> Planner<'a> {
                 .collect(),
             tensors: tensors.map(|index| (index, self.tensors[index].clone())).collect(),
             table: layer.table.as_ref().map(|used| self.table_inputs(used)),
+            frequencies: layer.frequencies.as_ref().map(|used| self.table_inputs(used)),
             positions: self.lists.iter().position(|&list| Some(list) == layer.positions),
             is_sequence: layer.is_sequence(),
             label_flags,

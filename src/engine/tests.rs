@@ -60,8 +60,8 @@ const SEQUENCE_LAYERS: &[&str] = &[
     "concat(pool(seq), pool(long, how=sum), pool(seq, how=last))",
     "pool(mul(add(long, h), one, layer_norm(dropout(long, rate=0.3))))",
     "pool(mlp([seq, x, long], sizes=[5], act=tanh))",
-    "attention(h, long, sizes=[5, 3], act=tanh)",
-    "attention(fc(x, size=6), seq, sizes=4, softmax=true, act=tanh)",
+    "attention(h, long, sizes=[5, 3], softmax=false, act=tanh)",
+    "attention(fc(x, size=6), seq, sizes=4, act=tanh)",
     "pool(gru(seq, size=7))",
     "pool(gru(repeat(x, seq), size=2), how=last)",
     "pool(self_attention(fc(add_positions(seq), size=51)))",
@@ -80,6 +80,8 @@ const LOSSES: &[&str] = &[
     "bpr(one, fc(h, size=1), weight=w)",
     "in_batch_softmax(h, g, scale=0.7, weight=w)",
     "in_batch_softmax(h, g, scale=0.7, item=ids(item))",
+    "next_item(gru(seq, size=6), seq, negatives=40, weight=w)",
+    "next_item(long, long, negatives=3)",
     "[square_error(one, y), log_loss(sigmoid(one), y)], weights=[0.25, 2]",
 ];
 

@@ -30,7 +30,7 @@ impl Graph {
 
 fn weights(node: &Node) -> String {
     let Some(layer) = node.layer() else { return String::new() };
-    let table = layer.table.iter().map(|used| format!("{} [ids, {}]", used.table.name, used.table.dim));
+    let table = layer.tables().map(|used| format!("{} [ids, {}]", used.table.name, used.table.dim));
     let tensors = layer.tensors.iter().map(|tensor| format!("{} {:?}", tensor.name, tensor.shape));
     table.chain(tensors).collect::<Vec<_>>().join(", ")
 }

@@ -136,7 +136,7 @@ impl Graph {
     /// Each table, with the id nodes that read it.
     pub(super) fn tables(&self) -> BTreeMap<&str, (&DeclaredTable, Vec<usize>)> {
         let mut tables = BTreeMap::new();
-        for used in self.layers().filter_map(|(_, layer)| layer.table.as_ref()) {
+        for used in self.layers().flat_map(|(_, layer)| layer.tables()) {
             tables.entry(used.table.name.as_str()).or_insert((&used.table, Vec::new())).1.extend(&used.ids);
         }
         for (_, ids) in tables.values_mut() {

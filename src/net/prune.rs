@@ -70,6 +70,16 @@ impl Graph {
         if !untrained.is_empty() {
             warnings.push(format!("an output or a metric uses {untrained}, which the loss does not train"));
         }
+        for (_, loss) in self.nodes().filter(|(_, node)| node.call == "next_item") {
+            let before = self.reached(loss.arguments.get("states").node().into_iter());
+            let sees_ahead = |node: &Node| node.arguments.get("causal").flag() == Some(false);
+            if self.nodes().any(|(index, node)| before[index] && sees_ahead(node)) {
+                let name = &loss.name;
+                warnings.push(format!(
+                    "the states of `{name}` can see the ids that they are to pick; set causal=true"
+                ));
+            }
+        }
         warnings
     }
 

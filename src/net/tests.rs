@@ -36,14 +36,14 @@ class = fc(dropout(concat(deep, x), rate=0.5), size=3, act=softmax)
 mixed = mix(class, [deep, fc(x, size=4, act=gelu), mlp(x, sizes=[3, 4], act=prelu)])
 liked = slice(interact(e, mixed, sub(silu(twin), stop_gradient(deep))), start=2, size=1)
 seen  = sequence(ids(f09..f10, split=" "), dim=2, last=9, min_count=2)
-taste = add(attention(deep, seen, softmax=true), pool(gru(transformer(mul(seen, twin), heads=2, dropout=0.1), size=4)))
+taste = add(attention(deep, seen, softmax=false), pool(gru(transformer(mul(seen, twin), heads=2, dropout=0.1), size=4)))
 grade = label(f11, missing=skip)
 ranked = rank_loss(liked, grade, user)
 sample(y, keep_negatives=0.25)
 output(score, class, taste)
 minimize([log_loss(score, y, weight=w), cross_entropy(class, kind), in_batch_softmax(deep, twin, item=user),
-          square_error(slope_intercept(score, slope=2), w), bpr(liked, score), ranked],
-         sgd(clip=1, warmup_steps=5, decay=cosine, decay_steps=1e3, weight_decay=0.01), weights=[1, 0.5, 0.1, 0, 1, 1])
+          square_error(slope_intercept(score, slope=2), w), bpr(liked, score), ranked, next_item(seen, seen)],
+         sgd(clip=1, warmup_steps=5, decay=cosine, decay_steps=1e3, weight_decay=0.01), weights=[1, 0.5, 0.1, 0, 1, 1, 1])
 metric(ndcg(liked, grade, user, k=5), mean(ranked))
 metric(auc(score, y, slide_steps=5), gauc(score, y, user), kind_accuracy=accuracy(class, kind))
 metric(recall(deep, twin, user, k=5), rmse(score, y), calibration(score, y, weight=w))

@@ -10,7 +10,7 @@ pub(super) static CALL: Signature = Signature {
         Parameter::dense("query"),
         Parameter::sequence("seq"),
         Parameter::width("sizes").count(Count::List).optional(),
-        Parameter::flag("softmax"),
+        Parameter::flag("softmax").or(Fallback::Flag(true)),
         mlp::ACT,
         SHARE,
     ],

@@ -43,15 +43,24 @@ pub(super) fn declare(site: &mut CallSite, ids: usize) -> Result<TableUse, Probl
     Ok(TableUse { table, ids: vec![ids], mean: false })
 }
 
-/// The logarithm of the frequency of each of the table's keys in the batch. An id has none until it has been in
-/// two steps, and then counts as the rarest of the others.
+/// An id has no frequency until it has been in two steps, and till then counts as the rarest of the batch's others.
+pub(super) fn rarest(table: &[f32]) -> f32 {
+    table.iter().copied().filter(|&frequency| frequency >= f32::MIN_POSITIVE).reduce(f32::min).unwrap_or(1.0)
+}
+
+/// The logarithm of the frequency of each of the table's keys in the batch.
 pub(super) fn logarithms(table: &[f32]) -> Vec<f32> {
-    let is_known = |frequency: &f32| *frequency >= f32::MIN_POSITIVE;
-    let rarest = table.iter().copied().filter(is_known).reduce(f32::min).unwrap_or(1.0);
+    let rarest = rarest(table);
     table.iter().map(|frequency| ln(frequency.max(rarest))).collect()
 }
 
 /// The `Op::scatter` of a layer that has such a table.
 pub(super) fn count(ids: Occurrences, mut keys: KeyGradients) {
     ids.for_each(|id| *keys.only(id) += 1.0);
+}
+
+/// For a layer that has such a table beside its own: counts the ids of the first column at all positions.
+pub(crate) fn count_positions(layer: &LayerRows, mut keys: KeyGradients) {
+    let Some((ids, _)) = layer.frequencies() else { return };
+    ids.for_each_position(0, layer.sequences(), |_, id| *keys.only(id) += f32::from(id.column == 0));
 }

@@ -37,6 +37,7 @@ pub(crate) struct LayerPlan {
     /// Each tensor's index, and its place among the dense weights.
     pub tensors: Vec<(usize, Range<usize>)>,
     pub table: Option<TableInputs>,
+    pub frequencies: Option<TableInputs>,
     /// If it reads or gives a sequence, which of the batch's `position_starts` are that one's.
     pub positions: Option<usize>,
     /// Whether it gives one.
@@ -168,6 +169,12 @@ impl<'a> LayerRows<'a> {
     pub fn ids(&self) -> impl Iterator<Item = LayerIds<'a>> + use<'a> {
         self.plan.ids(self.shared.batch)
     }
+
+    /// The ids that the layer counts beside its table, and the frequency of each of their keys.
+    pub fn frequencies(&self) -> Option<(LayerIds<'a>, &'a [f32])> {
+        let table = self.plan.frequencies.as_ref()?;
+        Some((table.ids(self.shared.batch).next()?, &self.shared.weights.tables[table.table]))
+    }
 }
 
 impl LayerPlan {
@@ -183,14 +190,18 @@ impl LayerPlan {
     }
 
     pub fn ids<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = LayerIds<'a>> {
-        self.table.iter().flat_map(move |table| {
-            table.ids.iter().map(move |(input, lookup, columns)| LayerIds {
-                bags: &batch.ids[*input],
-                key_indices: &batch.lookups[table.table].key_indices[*lookup],
-                first_column: columns.start,
-                columns: columns.len(),
-                mean: table.mean,
-            })
+        self.table.iter().flat_map(move |table| table.ids(batch))
+    }
+}
+
+impl TableInputs {
+    fn ids<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = LayerIds<'a>> {
+        self.ids.iter().map(move |(input, lookup, columns)| LayerIds {
+            bags: &batch.ids[*input],
+            key_indices: &batch.lookups[self.table].key_indices[*lookup],
+            first_column: columns.start,
+            columns: columns.len(),
+            mean: self.mean,
         })
     }
 }

@@ -5,6 +5,7 @@ mod frequencies;
 mod input_gradients;
 mod layer_rows;
 mod lookup;
+mod negatives;
 mod node;
 mod op;
 mod parameter;
@@ -14,6 +15,7 @@ mod site;
 mod table;
 mod vector;
 
+pub(crate) use frequencies::count_positions;
 pub(crate) use input_gradients::{BackwardRows, GradientState, InputGradients};
 pub(crate) use layer_rows::{
     BatchInputs, LayerPlan, LayerRows, Mode, PackedTensor, TableInputs, ValueLayout, ValueSource,
@@ -76,6 +78,7 @@ calls! {
     bpr: CALL;
     rank_loss: CALL;
     in_batch_softmax: CALL;
+    next_item: CALL;
     optimizers: SGD, ADAGRAD, ADAM, FTRL;
     metrics: AUC, GAUC, ACCURACY, RMSE, CALIBRATION, NDCG, MEAN;
     recall: CALL;

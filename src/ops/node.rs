@@ -92,6 +92,8 @@ pub(crate) struct Layer {
     pub inputs: Vec<usize>,
     pub tensors: Vec<Tensor>,
     pub table: Option<TableUse>,
+    /// A second table, of how often each id stands at a position. The engine counts them.
+    pub frequencies: Option<TableUse>,
     /// Those of the sequences that it reads or gives.
     pub positions: Option<Positions>,
     pub is_loss: bool,
@@ -107,6 +109,7 @@ impl Layer {
             inputs,
             tensors: Vec::new(),
             table: None,
+            frequencies: None,
             positions: None,
             is_loss: false,
             may_be_probability: false,
@@ -124,6 +127,14 @@ impl Layer {
 
     pub(super) fn with_table(self, table: TableUse) -> Self {
         Self { table: Some(table), ..self }
+    }
+
+    pub(super) fn with_frequencies(self, table: TableUse) -> Self {
+        Self { frequencies: Some(table), ..self }
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &TableUse> {
+        self.table.iter().chain(&self.frequencies)
     }
 
     /// For a layer that gives a sequence without reading one.

@@ -53,6 +53,11 @@ pub(crate) trait Op: Send + Sync {
         false
     }
 
+    /// How many multiplications a position takes with rows of the table, in each of `forward` and `scatter`.
+    fn table_work(&self) -> usize {
+        0
+    }
+
     /// Whether the op gives one vector for all the positions of a row.
     fn pools(&self) -> bool {
         false

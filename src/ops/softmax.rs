@@ -59,9 +59,15 @@ pub(super) fn derive_shares(shares: &[f32], scale: f32, gradients: &mut [f32]) {
 }
 
 /// In eight lanes, so that a long row vectorises.
+#[inline(always)]
 pub(super) fn largest(values: &[f32]) -> f32 {
     let larger = |a: f32, b: f32| if b > a { b } else { a };
     let (blocks, rest) = values.as_chunks::<8>();
-    let lanes = blocks.iter().copied().reduce(|a, b| std::array::from_fn(|lane| larger(a[lane], b[lane])));
-    lanes.iter().flatten().chain(rest).copied().fold(f32::NEG_INFINITY, larger)
+    let mut lanes = [f32::NEG_INFINITY; 8];
+    for block in blocks {
+        for lane in 0..8 {
+            lanes[lane] = larger(lanes[lane], block[lane]);
+        }
+    }
+    lanes.iter().chain(rest).copied().fold(f32::NEG_INFINITY, larger)
 }

@@ -97,7 +97,7 @@ pub(crate) fn eval(
     let mut scorer = Scorer::new(&weights, &graph, team)?;
     // An in-batch loss depends on which rows meet, so its batches are cut as in training, whatever the
     // threads or the pace of a stream. A model's net has no `sample` for `training` to apply.
-    let options = if graph.nodes().any(|(_, node)| node.call == "in_batch_softmax") {
+    let options = if graph.nodes().any(|(_, node)| matches!(node.call, "in_batch_softmax" | "next_item")) {
         let batch_size = check_fits(&scorer, batch_size.unwrap_or(graph.batch_size()))?;
         ReadOptions { batch_size, training: true, ..ReadOptions::default() }
     } else {

@@ -105,6 +105,76 @@ fn lists_in_json_train_as_those_in_a_table() {
     assert_eq!(folder.weights("table/model.sculler"), folder.weights("json/model.sculler"));
 }
 
+/// Each id is followed by one of two, and the small ids are far commoner than the others.
+fn walks(count: usize, seed: u64) -> String {
+    let mut rng = Rng::new(seed);
+    let row = |user| {
+        let mut items = vec![rng.below(200) * rng.below(200) / 200];
+        for step in 0..1 + rng.below(6) as usize {
+            items.push((items[step] * 7 + 1 + rng.below(2)) % 200);
+        }
+        let (next, history) = (items.pop().unwrap(), items.iter().map(u64::to_string).collect::<Vec<_>>());
+        format!("{user},{},{next}\n", history.join(" "))
+    };
+    "user,history,item\n".to_owned() + &(0..count).map(row).collect::<String>()
+}
+
+#[test]
+fn the_sasrec_example_picks_the_next_item_on_any_threads() {
+    let folder = Folder::new();
+    folder.copy_net("sasrec.net");
+    folder.write("train.csv", walks(1500, 1));
+    folder.write("valid.csv", walks(200, 2));
+    let flags = "--net sasrec.net --train-data train.csv --valid-data valid.csv --passes 5";
+    folder.run(&format!("train {flags} --threads 1 --out one")).ok();
+    folder.run(&format!("train {flags} --threads 9 --out nine")).ok();
+    folder.assert_same("one/state.sculler", "nine/state.sculler");
+    let search = "--items train.csv --id item --k 4 --keep item --target query_vector,item_vector";
+    let found = folder.run(&format!("topk --model one --data valid.csv {search}")).ok().stdout;
+    let is_hit =
+        |line: &&str| matches!(line.split('\t').collect::<Vec<_>>()[..], [next, item, _] if next == item);
+    let hits = found.lines().filter(is_hit).count();
+    assert!(hits > 180, "{hits}");
+
+    folder.write("leaky.net", folder.text("sasrec.net").replace("causal=true", "causal=false"));
+    folder.run("check --net leaky.net").ok().logged("can see the ids that they are to pick");
+}
+
+/// The label is whether the row's item is in its history. Users are numbered as items are.
+fn clicks(count: usize, seed: u64) -> String {
+    let mut rng = Rng::new(seed);
+    let row = |_| {
+        let (item, items): (_, Vec<_>) = (rng.below(12), (0..rng.below(14)).map(|_| rng.below(12)).collect());
+        let history = items.iter().map(u64::to_string).collect::<Vec<_>>().join(" ");
+        format!("{},{},{item},{history}\n", u8::from(items.contains(&item)), rng.below(12))
+    };
+    "label,user,item,history\n".to_owned() + &(0..count).map(row).collect::<String>()
+}
+
+#[test]
+fn the_din_example_and_preset_find_the_candidate_in_its_history() {
+    let folder = Folder::new();
+    folder.copy_net("din.net");
+    folder.write("train.csv", clicks(3000, 1));
+    folder.write("test.csv", clicks(500, 2));
+    for net in ["--net din.net", "--label label --preset din"] {
+        let line =
+            format!("train {net} --train-data train.csv --test-data test.csv --passes 8 --fresh --json");
+        let auc = number(&folder.run(&line).ok().json()["test"]["auc"]);
+        assert!(auc > 0.95, "{net}: {auc}");
+    }
+}
+
+#[test]
+fn the_din_preset_puts_equally_long_lists_together_and_needs_a_history() {
+    let folder = Folder::new();
+    folder.write("train.csv", "label,item,items,kinds\n".to_owned() + &rows(500, 1));
+    let net = folder.run("init train.csv --label label --preset din").ok().stdout;
+    assert_eq!((net.matches("sequence(").count(), net.matches("attention(").count()), (2, 1), "{net}");
+    assert!(net.contains(r#"ids(items, split=" ", space=item)"#), "{net}");
+    folder.run("init train.csv --label label --preset din --ignore item").refused("needs a history");
+}
+
 #[test]
 fn a_bad_list_is_named_with_its_line() {
     let folder = prepared(0);

@@ -44,40 +44,46 @@ def batch_norm(net: Net, rows: Rows) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, numbers(rows, slice(0, 1))[:, 0])
 
 
-class Corrected:
+class Frequencies:
     """Keeps each item's frequency as a ratio of two fading sums: its shares of the rows, and the steps."""
 
-    def __init__(self) -> None:
+    def __init__(self, table: str) -> None:
+        self.table = table
         self.step = 0
         self.sums: dict[str, tuple[float, float, int]] = {}
+
+    def of(self, item: str) -> float:
+        shares, steps, _ = self.sums.get(item, (0, 0, 0))
+        return shares / steps if steps else 0
+
+    def count(self, net: Net, items: list[str], rows: int) -> None:
+        self.step += 1
+        for item in set(items):
+            if item in self.sums:
+                shares, steps, last = self.sums[item]
+                shares = (1 - FORGETTING) * shares + items.count(item) / rows
+                self.sums[item] = (shares, (1 - FORGETTING) * steps + self.step - last, self.step)
+            else:
+                self.sums[item] = (0, 0, self.step)
+            place = net.places[self.table][id_key("item", item)]
+            net.weights[self.table].data[place] = self.of(item)
+
+
+class Corrected:
+    def __init__(self) -> None:
+        self.frequencies = Frequencies("choice.frequency")
 
     def __call__(self, net: Net, rows: Rows) -> Tensor:
         items = [item for _, item in rows]
         u = net.look_up("u", [id_key("user", user) for user, _ in rows])
         v = net.look_up("v", [id_key("item", item) for item in items])
-        known = {item: self.frequency(item) for item in items if self.frequency(item)}
+        known = {item: self.frequencies.of(item) for item in items if self.frequencies.of(item)}
         rarest = min(known.values(), default=1)
         logits = 2 * u @ v.T - torch.tensor([math.log(known.get(item, rarest)) for item in items])
         repeats = torch.tensor([[one == other for other in items] for one in items]).fill_diagonal_(False)
         logits = logits + (1 + repeats.sum(dim=1)).double().log().diag()
-        self.count(net, items)
+        self.frequencies.count(net, items, len(rows))
         return functional.cross_entropy(logits.masked_fill(repeats, -math.inf), torch.arange(len(rows)))
-
-    def frequency(self, item: str) -> float:
-        shares, steps, _ = self.sums.get(item, (0, 0, 0))
-        return shares / steps if steps else 0
-
-    def count(self, net: Net, items: list[str]) -> None:
-        self.step += 1
-        for item in set(items):
-            if item in self.sums:
-                shares, steps, last = self.sums[item]
-                shares = (1 - FORGETTING) * shares + items.count(item) / len(items)
-                self.sums[item] = (shares, (1 - FORGETTING) * steps + self.step - last, self.step)
-            else:
-                self.sums[item] = (0, 0, self.step)
-            place = net.places["choice.frequency"][id_key("item", item)]
-            net.weights["choice.frequency"].data[place] = self.frequency(item)
 
 
 def pairs() -> Rows:

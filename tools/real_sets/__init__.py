@@ -37,7 +37,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Check:
-    # The name of its folder in DATA, by which it is picked.
+    # By which it is picked: mostly that of its folder in DATA.
     name: str
     measure: Callable[[Setup], list[Figure]]
     # Whether it takes under ten seconds, and so runs in CI.

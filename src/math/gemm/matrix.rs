@@ -125,6 +125,13 @@ impl<'a> MatrixMut<'a> {
         Self(self.0.columns(range))
     }
 
+    /// The first `count` columns to read, and the others to write.
+    pub(crate) fn split_columns(mut self, count: usize) -> (Matrix<'a>, Self) {
+        let Self(first) = self.split_off_columns(count);
+        // SAFETY: the one view that could write these floats is given up.
+        (unsafe { Matrix::from_raw(first.first, first.shape(), first.stride) }, self)
+    }
+
     pub(super) fn shape(&self) -> [usize; 2] {
         self.0.shape()
     }

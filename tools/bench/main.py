@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import chart
+import sequences
 import topk
 from comparisons import ROWS, Bench, Comparison
 from jobs import Result, Sculler
@@ -106,7 +107,11 @@ def main() -> None:
     bench = Bench(Sculler(binary, folder), Sculler(release, folder), Peers(args.drivers.resolve(), folder))
     known = {
         comparison.name: comparison
-        for comparison in [*bench.comparisons(), topk.comparison(bench.sculler, bench.peers)]
+        for comparison in [
+            *bench.comparisons(),
+            topk.comparison(bench.sculler, bench.peers),
+            *sequences.comparisons(bench.sculler, bench.peers),
+        ]
     }
     # These print their own reports, and need root for their network namespaces.
     drivers = {

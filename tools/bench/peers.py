@@ -11,6 +11,7 @@ from jobs import Process, Result
 
 PINS = {
     "jax": ["jax==0.10.2"],
+    "torch": ["torch==2.16.0", "numpy==2.4.6"],
     "faiss": ["faiss-cpu==1.16.1", "numpy==2.4.6"],
     "serving": ["onnxruntime==1.32.0", "onnx==1.24.0", "pandas==3.1.2", "polars==2.2.0", "numpy==2.4.6"],
     "vw": ["vowpalwabbit==9.11.9", "numpy==2.4.6"],

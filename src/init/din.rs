@@ -29,14 +29,16 @@ pub(super) fn layers(features: &Features<'_>, settings: &Hyperparameters) -> Res
         }
     }
     let others: Vec<_> = features.used.iter().filter(|&feature| !net.has_read(feature)).collect();
-    let inputs = InputStatements::new(&others, "");
-    let (ids, numbers, mut terms) = (inputs.ids(), &inputs.numbers, net.terms);
+    let mut inputs = InputStatements::new(&others, "");
+    let (ids, mut terms) = (inputs.ids(), net.terms);
     let mut text = inputs.text.clone() + &net.text;
 
-    let mut wide = [&ids[..], &net.candidate_ids].concat();
-    wide.retain(|name| !inputs.without_main_effect.contains(name));
-    text += &format!("wide = linear({}, optimizer={})\n", list(&wide), settings.linear_optimizer());
-    terms.push("wide".into());
+    inputs.singles.extend(net.candidate_ids);
+    if let Some(linear) = settings.linear(&inputs) {
+        text += &format!("wide = {linear}\n");
+        terms.push("wide".into());
+    }
+    let numbers = &inputs.numbers;
     if !numbers.is_empty() {
         text += &format!("slopes = fc({}, size=1, init=0)\n", list(numbers));
         terms.push("slopes".into());

@@ -1,6 +1,6 @@
 //! Sizes, rates, regularisation and passes, from how much data there is and how strong its signal.
 //!
-//! Every preset learns by AdaGrad with a large epsilon. An id's weight then grows in step with its evidence, as
+//! Ids learn by AdaGrad with a large epsilon. An id's weight then grows in step with its evidence, as
 //! under a ridge penalty, and each pass weakens that penalty. Early stopping picks the strength.
 
 use super::column_type::ColumnType;
@@ -145,11 +145,12 @@ impl Hyperparameters {
         }
     }
 
-    /// The arguments of a table that a candidate shares with its history. Their product must not start too near zero.
+    /// The arguments of a table that a candidate shares with its history. Its rows count in pairs, of which the ids' own
+    /// effects say nothing, so they start larger than others and are never held back as much.
     pub fn history_table(&self) -> String {
-        let rate_scale = self.rate_scale;
+        let rate_scale = self.rate_scale.max(2.0);
         let optimizer = self.adagrad(0.045 * rate_scale, 30.0 / (rate_scale * rate_scale * rate_scale), 0.0);
-        format!("dim={}, init=0.05, optimizer={optimizer}", self.dim)
+        format!("dim={}, init=0.1, optimizer={optimizer}", self.dim)
     }
 
     /// Those of a table for a list beside a history, such as its ratings. Its few rows are to steer the attention.
@@ -191,6 +192,10 @@ impl Hyperparameters {
     }
 
     pub fn dense_optimizer(&self) -> String {
+        // The gradients that reach attention are too faint to pass a large epsilon.
+        if self.preset == Preset::Din {
+            return "adam(lr=0.002)".into();
+        }
         let has_network = !matches!(self.preset, Preset::Lr | Preset::Fm);
         let lr = match self.preset {
             _ if self.is_network_alone() => 0.03,
@@ -215,7 +220,7 @@ impl Hyperparameters {
     pub fn statement(&self) -> String {
         let Self { batch_size, passes, shuffle_buffer, .. } = self;
         // A held-out row shares most of its history with rows that are learned from, and so flatters late passes.
-        let patience = if self.preset == Preset::Din { 2 } else { 5 };
+        let patience = if self.preset == Preset::Din { 3 } else { 5 };
         let (comment, stop) = match self.holdout {
             Some((fraction, metric)) => (
                 "Training ends when the held-out rows stop improving, and keeps the best pass.\n# ",

@@ -21,7 +21,7 @@ pub(crate) struct Node {
 pub(crate) enum NodeKind {
     Numbers(NumberInput),
     Ids(IdSource),
-    Layer(Layer),
+    Layer(Box<Layer>),
     Optimizer(Optimizer),
     Metric(MetricNode),
 }

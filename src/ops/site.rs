@@ -270,7 +270,7 @@ impl CallSite<'_> {
     pub(super) fn layer(self, mut layer: Layer) -> Built {
         let of_inputs = layer.inputs.iter().find_map(|&input| self.nodes[input].positions());
         layer.positions = layer.positions.or(of_inputs);
-        self.finish(NodeKind::Layer(layer))
+        self.finish(NodeKind::Layer(Box::new(layer)))
     }
 
     pub(super) fn finish(self, kind: NodeKind) -> Built {

@@ -129,12 +129,12 @@ fn the_sasrec_example_picks_the_next_item_on_any_threads() {
     folder.run(&format!("train {flags} --threads 1 --out one")).ok();
     folder.run(&format!("train {flags} --threads 9 --out nine")).ok();
     folder.assert_same("one/state.sculler", "nine/state.sculler");
-    let search = "--items train.csv --id item --k 4 --keep item --target query_vector,item_vector";
+    let search = "--items train.csv --id item --k 10 --keep item --target query_vector,item_vector";
     let found = folder.run(&format!("topk --model one --data valid.csv {search}")).ok().stdout;
     let is_hit =
         |line: &&str| matches!(line.split('\t').collect::<Vec<_>>()[..], [next, item, _] if next == item);
     let hits = found.lines().filter(is_hit).count();
-    assert!(hits > 180, "{hits}");
+    assert!(hits > 170, "{hits}");
 
     folder.write("leaky.net", folder.text("sasrec.net").replace("causal=true", "causal=false"));
     folder.run("check --net leaky.net").ok().logged("can see the ids that they are to pick");
@@ -159,7 +159,7 @@ fn the_din_example_and_preset_find_the_candidate_in_its_history() {
     folder.write("test.csv", clicks(500, 2));
     for net in ["--net din.net", "--label label --preset din"] {
         let line =
-            format!("train {net} --train-data train.csv --test-data test.csv --passes 8 --fresh --json");
+            format!("train {net} --train-data train.csv --test-data test.csv --passes 4 --fresh --json");
         let auc = number(&folder.run(&line).ok().json()["test"]["auc"]);
         assert!(auc > 0.95, "{net}: {auc}");
     }

@@ -134,7 +134,7 @@ pub trait Codec: Sized {
 }
 
 macro_rules! numbers {
-    ($($number:ty: $read:ident;)*) => {$(
+    ($($number:ty: $read:ident, $write_all:ident;)*) => {$(
         impl Codec for $number {
             fn put(&self, out: &mut Vec<u8>) {
                 out.extend_from_slice(&self.to_le_bytes());
@@ -145,7 +145,9 @@ macro_rules! numbers {
             }
 
             fn put_all(items: &[Self], out: &mut Vec<u8>) {
-                out.extend(items.iter().flat_map(|item| item.to_le_bytes()));
+                let start = out.len();
+                out.resize(start + size_of_val(items), 0);
+                LittleEndian::$write_all(items, &mut out[start..]);
             }
 
             fn take_all(count: usize, reader: &mut Reader<'_>) -> Result<Vec<Self>, Malformed> {
@@ -157,13 +159,13 @@ macro_rules! numbers {
 }
 
 numbers! {
-    u16: read_u16;
-    u32: read_u32;
-    u64: read_u64;
-    u128: read_u128;
-    i128: read_i128;
-    f32: read_f32;
-    f64: read_f64;
+    u16: read_u16, write_u16_into;
+    u32: read_u32, write_u32_into;
+    u64: read_u64, write_u64_into;
+    u128: read_u128, write_u128_into;
+    i128: read_i128, write_i128_into;
+    f32: read_f32, write_f32_into;
+    f64: read_f64, write_f64_into;
 }
 
 impl Codec for u8 {

@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use byteorder::{ByteOrder, NativeEndian};
+
 use crate::error::{Error, Result};
 use crate::os::{SCRATCH_ALIGNMENT, ScratchFile};
 
@@ -74,8 +76,9 @@ impl SpillFile {
 
     pub(super) fn put_record(row: u32, cells: &[f32], out: &mut Vec<u8>) {
         let start = out.len();
-        out.extend([0, row].iter().flat_map(|word| word.to_ne_bytes()));
-        out.extend(cells.iter().flat_map(|cell| cell.to_ne_bytes()));
+        out.resize(start + RECORD_HEAD_BYTES + size_of_val(cells), 0);
+        NativeEndian::write_u32(&mut out[start + 4..], row);
+        NativeEndian::write_f32_into(cells, &mut out[start + RECORD_HEAD_BYTES..]);
         let checksum = crc32fast::hash(&out[start + 4..]);
         out[start..start + 4].copy_from_slice(&checksum.to_ne_bytes());
     }
@@ -106,13 +109,11 @@ impl SpillFile {
         ranges: &[Range<u64>],
         mut take: impl FnMut(usize, usize, u32, &[f32]) -> bool,
     ) -> Result<()> {
-        let mut cells = Vec::new();
+        let mut cells = vec![0.0; (self.record_bytes - RECORD_HEAD_BYTES) / 4];
         let read = self.file.read(ranges, &mut |index, bytes| {
             for (place, record) in bytes.chunks_exact(self.record_bytes).enumerate() {
-                let words = record.as_chunks().0;
-                cells.clear();
-                cells.extend(words[2..].iter().map(|&word| f32::from_ne_bytes(word)));
-                let [checksum, row] = [words[0], words[1]].map(u32::from_ne_bytes);
+                NativeEndian::read_f32_into(&record[RECORD_HEAD_BYTES..], &mut cells);
+                let [checksum, row] = [record, &record[4..]].map(NativeEndian::read_u32);
                 if checksum != crc32fast::hash(&record[4..]) || !take(index, place, row, &cells) {
                     return Err(io::Error::other("a row is not what was written"));
                 }

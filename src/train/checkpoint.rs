@@ -44,11 +44,19 @@ impl Trainer<'_> {
         }
         let shared = self.state.encode(StateUse::Checkpoint);
         let request = CheckpointRequest { checkpoint, best, shared, may_outlast_barrier: !is_urgent };
-        let state = self.client.checkpoint(request).await?;
+        let (state, outcome) = match self.client.checkpoint(request).await {
+            Ok(state) => (state, Ok(())),
+            // A server that stops after its part may be gone before another has answered.
+            Err(interrupt) if self.client.has_committed(checkpoint) => {
+                (CheckpointState::Committed, Err(interrupt))
+            }
+            Err(interrupt) => return Err(interrupt),
+        };
         let in_background_since = matches!(state, CheckpointState::Pending).then_some(began);
         self.checkpoint = Some(BegunCheckpoint { step, is_best, in_background_since });
         self.state.progress.times.checkpoint += began.elapsed().as_secs_f64();
-        Ok(self.take_checkpoint_state(state)?)
+        self.take_checkpoint_state(state)?;
+        outcome
     }
 
     /// Call it after each step.

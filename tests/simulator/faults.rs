@@ -9,7 +9,7 @@ pub const FINISH_TAG: u8 = 35;
 pub const VALUES_TAG: u8 = 21;
 /// The tags of the messages around which a fault is most dangerous: those of joining, barriers, saving and the end.
 const CRITICAL_TAGS: [u8; 25] =
-    [11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 41, 42, 43, 44, 45, 47, 70, 73, 74, 75, 76, 77, 79];
+    [11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 40, 41, 42, 43, 44, 45, 47, 70, 73, 75, 76, 77, 79];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FaultKind {

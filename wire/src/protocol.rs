@@ -64,7 +64,8 @@ choice! {
         36 => Working,
 
         // What the lead trainer asks for during a barrier.
-        40 => Save { checkpoint: CheckpointId },
+        /// With `in_background`, a server may answer `Ack`, go on writing, and send `Written` in the end.
+        40 => Save { checkpoint: CheckpointId; in_background: bool },
         41 => Saved { failure: Option<String> },
         42 => Commit { checkpoint: CheckpointId, best: Option<CheckpointId>, shared: Blob },
         /// Drops the checkpoint files that are older than a committed checkpoint, except for the best.
@@ -95,8 +96,6 @@ choice! {
         73 => ReadChanges { parameter: u32, from: u64 },
 
         // Checkpoints that are written while training goes on.
-        /// As `Save`. A server that answers `Ack` goes on writing, and sends `Written` in the end.
-        74 => BeginSave { checkpoint: CheckpointId },
         /// Has server 0 keep what `Commit` would store now.
         75 => PrepareCommit { checkpoint: CheckpointId, best: Option<CheckpointId>, shared: Blob },
         /// Has server 0 store it. It sends `Written` in the end.

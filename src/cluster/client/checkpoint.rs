@@ -25,12 +25,7 @@ impl Client {
     pub async fn checkpoint(&mut self, request: CheckpointRequest) -> Outcome<CheckpointState> {
         let CheckpointRequest { checkpoint, best, shared, may_outlast_barrier } = request;
         let job_continues = !self.barrier_is_for_stop;
-        let save = if may_outlast_barrier {
-            Message::BeginSave { checkpoint }
-        } else {
-            Message::Save { checkpoint }
-        };
-        self.servers.broadcast(&save);
+        self.servers.broadcast(&Message::Save { checkpoint, in_background: may_outlast_barrier });
         let (mut failure, mut awaited) = (None, Vec::new());
         for server in 0..self.servers.count() {
             match self.servers.receive(server, false).await? {
@@ -59,6 +54,10 @@ impl Client {
         self.servers.last_commit.save();
         self.request_all(&Message::Prune { committed: checkpoint, best, job_continues }).await?;
         Ok(CheckpointState::Committed)
+    }
+
+    pub fn has_committed(&self, checkpoint: CheckpointId) -> bool {
+        self.servers.last_commit.is(checkpoint)
     }
 
     /// Takes the pending checkpoint as far as the servers' news allows, without waiting.

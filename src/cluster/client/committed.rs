@@ -23,6 +23,10 @@ impl LastCommit {
         self.known = Some((job, checkpoint));
     }
 
+    pub fn is(&self, checkpoint: CheckpointId) -> bool {
+        self.known.is_some_and(|(_, known)| known == checkpoint)
+    }
+
     pub fn save_in_background(&mut self) {
         self.saving = None;
         self.saving = self.known.zip(self.disk.as_ref()).map(|((job, checkpoint), disk)| {

@@ -192,7 +192,7 @@ impl PartitionState {
         Ok(())
     }
 
-    /// Ends a checkpoint that was begun with `BeginSave`.
+    /// Ends a checkpoint that was written in the background.
     pub fn end_save(
         &mut self,
         checkpoint: CheckpointId,
@@ -232,12 +232,12 @@ impl PartitionState {
                     ..Values::default()
                 })));
             }
-            Message::BeginSave { checkpoint }
+            Message::Save { checkpoint, in_background: true }
                 if self.store.saved_bytes() >= self.storage.background_from_bytes =>
             {
                 self.saving.begin(checkpoint, &self.store, peer, disk);
             }
-            Message::Save { checkpoint } | Message::BeginSave { checkpoint } => {
+            Message::Save { checkpoint, .. } => {
                 self.saving.give_up(None);
                 let saved = checkpoint_store::save(disk, checkpoint, self.store.snapshot());
                 self.saved_as = saved.is_ok().then_some(checkpoint);

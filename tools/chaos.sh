@@ -28,7 +28,9 @@ cat > net << 'END'
 data(format=tsv, columns=[label, I1..I13, C1..C26])
 y = label(label)
 slots = embedding(ids(C1..C26), dim=16, min_count=2, max_rows=40000)
-click = fc(mlp([slots, numbers(I1..I13, transform=log1p)], sizes=[64], dropout=0.1), size=1, act=sigmoid)
+# Large enough to be saved in the background.
+wide = embedding(ids(C3, C4), dim=3000, max_rows=8000, storage=f16, optimizer=adagrad(per_row=true))
+click = fc(mlp([slots, fc(wide, size=1), numbers(I1..I13, transform=log1p)], sizes=[64], dropout=0.1), size=1, act=sigmoid)
 output(click)
 minimize(log_loss(click, y), adam(lr=0.002))
 metric(auc(click, y))
@@ -45,6 +47,7 @@ processes=()
 start() {
     local role=(--role trainer --trainer-id "$1")
     (($1 < 2)) || role=(--role pserver --current-endpoint "10.78.0.$(($1 + 1)):6000")
+    (($1 < 3)) || role+=(--table-dir rows --table-memory 8MB)
     (cd "${names[$1]}" && exec ip netns exec "$switch-${names[$1]}" "$sculler" "${job[@]}" "${role[@]}") \
         &>> "${names[$1]}.log" &
     processes[$1]=$!
@@ -66,12 +69,13 @@ is_checkpointing() { compgen -G 'server-?/sculler-out/checkpoints/*/.*shard*' > 
 
 end_job() {
     for host in 0 1 2 3; do wait "${processes[host]}" || fail "${names[host]} exited with $?"; done
+    [[ -z $(ls server-1/rows) ]] || fail "rows are left on the disk after $1"
     for file in model state; do
         cmp "local/$file.sculler" "trainer-0/sculler-out/$file.sculler" || fail "the $file differs after $1"
     done
 }
 
-kills=0 in_checkpoints=0 in_exports=0 jobs=0
+kills=0 in_background=0 in_checkpoints=0 in_exports=0 jobs=0
 strike() {
     local victims=($((RANDOM % 4)))
     ((RANDOM % 5)) || victims=(0 1 2 3)
@@ -102,8 +106,10 @@ while ((kills < wanted_kills)); do
     await is_exporting
     strike
     end_job "kill $kills"
+    grep -q "in the background" trainer-0.log && ((++in_background))
     ((++jobs))
 done
+((in_background)) || fail "no checkpoint was written in the background"
 pass "$kills kills in $jobs jobs, $in_checkpoints of them during a checkpoint and $in_exports during the export"
 
 in_space() { ip netns exec "$switch-${names[$1]}" "${@:2}"; }
@@ -121,7 +127,7 @@ victims=(0 1 2 3)
 for harm in cut_off,heal freeze,thaw; do
     for victim in "${victims[@]}"; do
         begin_job
-        eventually grep -q "checkpoint of step 40" trainer-0.log
+        eventually grep -q "is saved" trainer-0.log
         "${harm%,*}" "$victim"
         sleep 3.8
         "${harm#*,}" "$victim"

@@ -14,6 +14,7 @@ mod fuzzed_frames;
 mod hangs;
 mod http;
 mod init;
+mod large_tables;
 mod launch;
 mod lost_state;
 mod metrics;

@@ -290,3 +290,44 @@ mod first_reading {
         assert!(distance(&folder, "guessed", "day-1.csv", "guessed") < 1e-5);
     }
 }
+
+/// A checkpoint of version 2, made some steps after a publish.
+mod second_checkpoint {
+    use super::*;
+
+    /// Stops at the bad row in its second file, unless it is told to skip it.
+    const TRAIN: &str = "train --net v2/every-row.net --train-data day-[23].csv --export-every 7 \
+                         --checkpoint-every 17 --out v2/run";
+
+    fn thawed() -> (Folder, PathBuf) {
+        let (folder, frozen) = (super::thawed(), repository().join("tests/frozen/v2/checkpoint"));
+        copy_tree(&frozen, &folder.path("v2"));
+        (folder, frozen)
+    }
+
+    /// How the files were made. Those of a released version must never be made again.
+    #[test]
+    #[ignore = "writes files in tests/frozen/v2/checkpoint"]
+    fn freeze() {
+        let (folder, frozen) = thawed();
+        folder.run(TRAIN).refused("day-3.csv, line 1");
+        for part in ["run/checkpoints", "run/published"] {
+            copy_tree(&folder.path("v2").join(part), &frozen.join(part));
+        }
+        fs::remove_dir_all(folder.path("v2/run")).unwrap();
+        folder.run(&format!("{TRAIN} --max-bad-rows 1")).ok();
+        fs::write(frozen.join("finished.scores"), scores(&folder, "v2/run")).unwrap();
+    }
+
+    #[test]
+    fn it_resumes_and_goes_on_with_a_delta() {
+        let folder = thawed().0;
+        let found = folder.inspect(&folder.newest_shard("v2/run", 0));
+        assert!(found["version"] == 2 && found["tables"][0]["awaiting"].as_u64() > Some(0), "{found}");
+        folder.run(&format!("{TRAIN} --max-bad-rows 1")).ok().logged("checkpoint of step 17");
+        assert_eq!(folder.list("v2/run/published").iter().filter(|it| it.starts_with("base-")).count(), 1);
+        assert!(folder.path("v2/run/published/base-000000000007.sculler").exists());
+        assert_scores(&folder, "v2/run", "v2/finished.scores");
+        assert_scores(&folder, "v2/run/published", "v2/finished.scores");
+    }
+}

@@ -166,8 +166,8 @@ chaos: build ## kill, freeze and cut off real processes, KILLS=N times (default 
 simulate: ## the simulator, over SEEDS=N seeds (default 100000)
 	SCULLER_SEEDS=$(or $(SEEDS),100000) cargo test --release --locked --lib simulator -- --nocapture
 
-check-large: build ## a table over 4 GiB, and 50 million ids through a capped table
-	python3 tools/check_large.py $(SCULLER)
+check-large: build ## tables of ROWS=N rows, and one of SCALE_ROWS=N (default 300 million); ONLY=names picks
+	python3 tools/check_large.py $(SCULLER) $(ONLY) $(if $(ROWS),--rows $(ROWS)) $(if $(SCALE_ROWS),--scale-rows $(SCALE_ROWS))
 
 fuzz: ## each fuzz target for SECONDS=N (default 120); needs a C++ compiler
 	tools/fuzz/run.sh $(or $(SECONDS),120)

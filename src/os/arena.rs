@@ -16,6 +16,8 @@ const MIN_SLICES_PER_SLAB: usize = 8;
 pub(crate) struct Arena<T: Zeroable> {
     /// What is left of the newest slab.
     rest: Mutex<ArenaSlice<T>>,
+    /// The slab to use after that, or empty.
+    spare: Mutex<ArenaSlice<T>>,
 }
 
 /// A slice of fixed length that starts as zeros.
@@ -37,7 +39,8 @@ impl<T: Zeroable> Arena<T> {
         if rest.len < len {
             let page_len = HUGE_PAGE_BYTES / size_of::<T>();
             let pages = len.saturating_mul(MIN_SLICES_PER_SLAB).div_ceil(page_len);
-            *rest = ArenaSlice::new(pages.saturating_mul(page_len))?;
+            let spare = std::mem::take(&mut *self.spare.lock().unwrap_or_else(PoisonError::into_inner));
+            *rest = if spare.len >= len { spare } else { ArenaSlice::new(pages.saturating_mul(page_len))? };
         }
         let taken = ArenaSlice { start: rest.start, len, slab: rest.slab.clone() };
         rest.len -= len;
@@ -45,11 +48,22 @@ impl<T: Zeroable> Arena<T> {
         rest.start = unsafe { rest.start.add(len) };
         Ok(taken)
     }
+
+    /// The length for the next slab, if one is in use and none is ready.
+    pub(crate) fn wanted_spare_len(&mut self) -> Option<usize> {
+        let [rest, spare] =
+            [&mut self.rest, &mut self.spare].map(|it| it.get_mut().unwrap_or_else(PoisonError::into_inner));
+        rest.slab.as_ref().filter(|_| spare.is_empty()).map(|slab| slab.capacity())
+    }
+
+    pub(crate) fn set_spare(&mut self, slab: ArenaSlice<T>) {
+        self.spare = Mutex::new(slab);
+    }
 }
 
 impl<T: Zeroable> Default for Arena<T> {
     fn default() -> Self {
-        Self { rest: Mutex::default() }
+        Self { rest: Mutex::default(), spare: Mutex::default() }
     }
 }
 

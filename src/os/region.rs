@@ -51,6 +51,11 @@ impl<T: Zeroable> Region<T> {
         })
     }
 
+    /// Its length, without a borrow of the items.
+    pub(super) fn capacity(&self) -> usize {
+        self.len
+    }
+
     fn allocate(len: usize) -> Option<Self> {
         let layout = Layout::array::<T>(len).ok()?.align_to(CACHE_LINE_BYTES).ok()?;
         let start = match layout.size() {

@@ -155,6 +155,10 @@ impl Store {
         let is_watched = tables.cut.is_some() || !self.mark.is_empty();
         let (mut tasks, mut work) = (Vec::new(), self.dense.len() as f32 / TASK_FLOATS as f32);
         for (index, table) in tables.list.iter_mut().enumerate() {
+            // With few threads, none is idle meanwhile.
+            if team.threads() > 2 {
+                table.rows.memory.prepare(team);
+            }
             let pulls: Vec<_> = pulled.iter_mut().filter_map(Iterator::next).collect();
             let pushed_keys: usize = pushes.iter().map(|push| push.keys[index].len()).sum();
             let keys = pushed_keys.max(pulls.iter().map(|pull| pull.keys.len()).sum());

@@ -1,5 +1,6 @@
 //! The rows of one virtual shard. A row keeps its number for life, and a freed number is used again.
 
+use std::hint::black_box;
 use std::ptr::NonNull;
 
 use super::index::{ABSENT, Bucket, RowIndex};
@@ -7,12 +8,14 @@ use crate::batch::shard_of;
 use crate::error::{Error, Result};
 use crate::math::prefetch_row;
 use crate::os::{Arena, ArenaSlice};
+use crate::team::{Pending, Team, name_task};
 
 /// Rows are allocated in chunks of about this many floats: 32 KiB.
 const CHUNK_FLOATS: usize = 8 << 10;
 /// Unused, after each chunk. The hottest rows are the first of each shard, and must not share cache sets.
 const CHUNK_GAP_FLOATS: usize = 5 * LINE_FLOATS;
 const LINE_FLOATS: usize = 16;
+const PAGE_FLOATS: usize = 1 << 10;
 const KEY_FLOATS: usize = 2;
 /// Leaves a few bits of each index entry for the key.
 const MAX_ROWS: usize = 1 << 28;
@@ -23,6 +26,25 @@ pub(super) struct TableMemory {
     rows: Arena<f32>,
     /// Apart from the rows, since an index is freed when it grows.
     indexes: Arena<Bucket>,
+    next_slab: Option<Pending<Result<ArenaSlice<f32>>>>,
+}
+
+impl TableMemory {
+    /// Has the system clear the next rows' memory in the background. Within a step, all threads would wait for that.
+    pub fn prepare(&mut self, team: &Team) {
+        // A lack of memory is reported once a row needs it.
+        if let Some(Ok(slab)) = self.next_slab.take().map(Pending::wait) {
+            self.rows.set_spare(slab);
+        }
+        self.next_slab = self.rows.wanted_spare_len().map(|len| {
+            team.spawn(move || {
+                name_task("clear memory");
+                let mut slab = ArenaSlice::new(len)?;
+                slab.iter_mut().step_by(PAGE_FLOATS).for_each(|float| *black_box(float) = 0.0);
+                Ok(slab)
+            })
+        });
+    }
 }
 
 /// A row is its key, its last step if it is stamped, and its cells: one array of floats, so that all of it

@@ -139,7 +139,8 @@ impl ScoringWorker {
         let (scores, first) = (self.scorer.score(weights), self.replies.len() - rows.len());
         let parsed = self.replies[first..].iter_mut().zip(rows).filter(|(reply, _)| reply.is_ok());
         for (index, (reply, row)) in parsed.enumerate() {
-            *reply = scores.as_ref().map_err(Error::clone).and_then(|scores| {
+            // What fails a whole batch, such as a damaged page of the model, is no client's fault.
+            *reply = scores.as_ref().map_err(|error| Error::failure(error.to_string())).and_then(|scores| {
                 scores.check(index)?;
                 let start = self.text.len();
                 match row {

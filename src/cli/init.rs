@@ -22,7 +22,7 @@ pub(super) struct GuessFlags {
     /// the column to predict, or its position from 1, or several as A,B: a net is guessed from the data
     #[argh(option, arg_name = "COLUMN")]
     label: Option<String>,
-    /// with --label: lr, fm, dnn, wide-deep, deepfm, dcn, din, dlrm, mmoe, rank or two-tower (default: wide-deep, or mmoe for several labels, or rank for grades in queries)
+    /// with --label: lr, fm, dnn, wide-deep, deepfm, dcn, din, dlrm, mmoe, rank or two-tower (default: wide-deep, or mmoe for several labels, or rank for grades in queries). two-tower without --label takes each row as a match
     #[argh(option, arg_name = "NAME", from_str_fn(preset))]
     preset: Option<Preset>,
     /// with --label: the column that names each row's query, for ranking (default: guessed)
@@ -44,13 +44,19 @@ fn preset(text: &str) -> Result<Preset, String> {
 }
 
 impl GuessFlags {
-    /// Absent without `--label`.
+    /// Absent without `--label`, which only `two-tower` does not need.
     pub fn request(self) -> Result<Option<init::Request>> {
         let Self { label, group, preset, columns, ids, ignore } = self;
         let (columns, ids, ignore) =
             (values::names(&columns)?, values::names(&ids)?, values::names(&ignore)?);
+        if label.as_deref() == Some("") {
+            return Err(Error::input("--label needs a column's name or position"));
+        }
+        let label = label.or((preset == Some(Preset::TwoTower)).then(String::new));
         if label.is_none() && (preset.is_some() || columns.len() + ids.len() + ignore.len() > 0) {
-            return Err(Error::input("--preset, --columns, --ids and --ignore need --label"));
+            return Err(Error::input(
+                "--preset, --columns, --ids and --ignore need --label, unless --preset two-tower takes each row as a match",
+            ));
         }
         if label.is_none() && group.is_some() {
             return Err(Error::input("--group needs --label"));

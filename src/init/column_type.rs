@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::heuristics::{
     is_code, is_date, is_named_id, is_named_time, is_rising, is_row_number, is_set_of_codes, unit, words,
 };
-use super::label::LabelColumn;
+use super::label::{LabelColumn, LabelType};
 use super::lists::{self, CellContent, ListGuess};
 use super::statistics::{self, Moments, ValueGroup, VarianceTest, signed_log1p};
 use super::times::{self, TimeGuess};
@@ -130,8 +130,14 @@ impl ColumnAnalyzer<'_> {
         let is_whole = numbers.iter().filter_map(Number::value).all(|value| value.fract() == 0.0);
         // Paddle's slots hold whole numbers only as ids.
         let is_slot = !self.layout.format.has_cells();
+        // A log of matches has no label by which to tell a quantity from an id, and needs two columns of ids.
+        let is_matched =
+            self.is_log_of_matches() && (values.len() > MAX_BUCKETS || self.profile.columns.len() <= 3);
         let looks_like_ids = is_whole
-            && (is_slot || is_named_id(&column.name) || values.iter().any(|(text, _)| is_code(text)));
+            && (is_slot
+                || is_matched
+                || is_named_id(&column.name)
+                || values.iter().any(|(text, _)| is_code(text)));
         let is_mostly_numbers = (rows(&values) > rows(&others) || values.len() > MAX_BUCKETS)
             && others.len() <= 3 + values.len() / 100;
         if let (Some((text, _)), true) = (others.first(), is_mostly_numbers && !looks_like_ids) {
@@ -189,8 +195,17 @@ impl ColumnAnalyzer<'_> {
             None if distinct == rows && 2 * rows > self.profile.rows && rows > MAX_BUCKETS => {
                 Err("no value recurs")
             }
+            // A user's one history, which each of their rows repeats.
+            None if self.is_log_of_matches() && lists::mean_codes(column) >= 3.0 => {
+                let (each, split) = (lists::mean_codes(column), Some(" "));
+                Ok(ColumnType::Bag { split, value_after: None, values: None, log1p: false, each })
+            }
             None => Ok(ColumnType::Id),
         }
+    }
+
+    fn is_log_of_matches(&self) -> bool {
+        matches!(self.target.kind, LabelType::Matches)
     }
 
     fn groups(&self, column: &Column, numbers: &[Number]) -> Vec<ValueGroup> {

@@ -18,6 +18,8 @@ const USUAL_EFFECT: f64 = 0.08;
 /// Over all passes, unless one pass has more.
 const MOST_EXAMPLES: u64 = 30_000_000;
 const MOST_PASSES: u64 = 100;
+const MOST_MATCHES: f64 = 24e6;
+const MOST_PASSES_OVER_MATCHES: u64 = 30;
 const MOST_BATCH_ROWS: u64 = 1 << 20;
 const HELD_OUT_QUERIES: f64 = 1000.0;
 const FEWEST_QUERIES_TO_HOLD_OUT: usize = 100;
@@ -44,6 +46,8 @@ pub(super) struct Hyperparameters {
     shuffle_buffer: u64,
     /// With the metric that picks the best pass.
     holdout: Option<(f64, &'static str)>,
+    /// Whether the net learns by the optimizers here.
+    has_epsilons: bool,
 }
 
 impl Hyperparameters {
@@ -84,6 +88,7 @@ impl Hyperparameters {
             row_gradient: target.loss_scale() / batch_size as f64,
             id_value: id_value(features),
             damping: damping(profile, features),
+            has_epsilons: true,
             batch_size,
             passes: if is_small { passes.min(20) } else { passes },
             shuffle_buffer: rows.next_multiple_of(100_000).min(SHUFFLE_BYTES / row_bytes).min(1_000_000),
@@ -99,6 +104,26 @@ impl Hyperparameters {
             hidden: self.hidden.map(|size| (size / 2).max(16)),
             row_gradient: 1.0 / self.batch_size as f64,
             holdout: self.holdout.map(|(fraction, _)| (fraction, "loss")),
+            ..self
+        }
+    }
+
+    /// For a softmax of cosines over the batch. Its scale bounds how closely it can fit, so no rows are held out.
+    /// Their loss would stop it too soon: it turns upwards while the ranking of unseen items still improves.
+    pub fn for_matches(self, profile: &Profile, features: &Features<'_>) -> Self {
+        let rows = profile.total_rows.unwrap_or(u64::MAX).max(1);
+        let listed = features.used.iter().map(|feature| match feature.kind {
+            ColumnType::Bag { each, .. } | ColumnType::Text { each, .. } => each,
+            _ => 0.0,
+        });
+        // A hundred ids cost about as much as the rest of a row.
+        let examples = MOST_MATCHES / (1.0 + listed.sum::<f64>() / 100.0);
+        Self {
+            dim: if (5000..MOST_EXAMPLES).contains(&rows) { 128 } else { 64 },
+            batch_size: 1 << (rows / 250).clamp(32, 512).ilog2(),
+            passes: (examples as u64 / rows).clamp(1, MOST_PASSES_OVER_MATCHES),
+            holdout: None,
+            has_epsilons: false,
             ..self
         }
     }
@@ -223,13 +248,15 @@ impl Hyperparameters {
         let patience = if self.preset == Preset::Din { 3 } else { 5 };
         let (comment, stop) = match self.holdout {
             Some((fraction, metric)) => (
-                "Training ends when the held-out rows stop improving, and keeps the best pass.\n# ",
+                "# Training ends when the held-out rows stop improving, and keeps the best pass.\n",
                 format!(", holdout={}, early_stop={metric}, patience={patience}", with_digits(fraction, 1)),
             ),
             None => ("", String::new()),
         };
+        let advice = "# Each epsilon holds back rare ids. With more rows in a step, divide it by as much.\n";
+        let advice = if self.has_epsilons { advice } else { "" };
         format!(
-            "\n# {comment}Each epsilon holds back rare ids. With more rows in a step, divide it by as much.\n\
+            "\n{comment}{advice}\
              defaults(batch_size={batch_size}, passes={passes}, shuffle_buffer={shuffle_buffer}{stop})\n"
         )
     }

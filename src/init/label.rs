@@ -88,6 +88,12 @@ impl LabelColumn {
         Ok(Self { column: column.name.clone(), kind, labels, moments, has_gaps })
     }
 
+    /// For rows that are all matches, with no column to say so.
+    pub fn absent(profile: &Profile) -> Self {
+        let (labels, moments) = (vec![Some(1.0); profile.rows], Moments { mean: 1.0, std: 0.0 });
+        Self { column: String::new(), kind: LabelType::Matches, labels, moments, has_gaps: false }
+    }
+
     /// About how much larger its loss's gradients are than those of two classes.
     pub fn loss_scale(&self) -> f64 {
         let variance = self.moments.std * self.moments.std;
@@ -112,6 +118,9 @@ impl LabelColumn {
                 list(positive),
                 list(negative)
             ),
+            LabelType::Matches if self.column.is_empty() => {
+                "# There is no label, so each row is taken for a match.\n".into()
+            }
             LabelType::Matches => {
                 format!("# {column} is the same in every row, so each row is taken for a match.\n")
             }

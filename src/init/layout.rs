@@ -197,8 +197,20 @@ impl SplitLines {
                 row.len() > 1 && row.len() + 1 >= self.width && !self.rows.iter().any(recurs)
             })
         };
-        let first_rows = self.rows.iter().take(above + 4).filter(|_| !is_number(name));
+        let first_rows = self.rows.iter().take(above + 4).filter(|_| !is_number(name) && !name.is_empty());
         first_rows.filter(is_header).min_by_key(|row| std::cmp::Reverse(filled(row)))
+    }
+
+    /// With no label to look for: the row with the first of `columns`, or else a first row of words that do not recur.
+    fn header_without_label(&self, columns: &[String]) -> Option<&Vec<String>> {
+        if let Some(name) = columns.first() {
+            return self.header_with(name);
+        }
+        let first = self.table().first()?;
+        let is_name = |cell: &String| {
+            !cell.contains(|letter: char| letter.is_ascii_digit()) && self.header_with(cell) == Some(first)
+        };
+        first.iter().filter(|cell| !cell.is_empty()).all(is_name).then_some(first)
     }
 
     /// A first row that is unlike the others, whatever its names are.
@@ -283,7 +295,11 @@ fn table(head: &[u8], request: &Request) -> Result<DetectedLayout> {
         ..DataLayout::default()
     };
     let position = request.label.parse::<usize>().ok();
-    let Some(header) = split.header_with(&request.label).or(split.unnamed_header(position)) else {
+    let named = match request.label.as_str() {
+        "" => split.header_without_label(&request.columns),
+        label => split.header_with(label),
+    };
+    let Some(header) = named.or(split.unnamed_header(position)) else {
         // A separator may end every line.
         let ends_empty = split.rows.iter().all(|row| row.last().is_some_and(String::is_empty));
         let is_spare = ends_empty && request.columns.len() + 1 == split.width;
@@ -292,7 +308,8 @@ fn table(head: &[u8], request: &Request) -> Result<DetectedLayout> {
     let names = header.iter().map(String::as_str);
     let place =
         place_of(names.clone(), &request.label).or(position.and_then(|position| position.checked_sub(1)));
-    let Some(label) = place.and_then(|place| header.get(place)) else {
+    let unlabelled = Some(&request.label).filter(|label| label.is_empty());
+    let Some(label) = unlabelled.or(place.and_then(|place| header.get(place))) else {
         let advice =
             if request.columns.is_empty() { "" } else { ". --columns does not rename those of a header" };
         return Err(Error::input(format!("{}{advice}", no_column(names, &request.label, "--label"))));
@@ -334,6 +351,7 @@ fn name_by_position(layout: DataLayout, width: usize, request: &Request) -> Resu
     };
     let names = || columns.iter().map(String::as_str);
     let label = match place_of(names(), &request.label).or(position.map(|position| position - 1)) {
+        _ if request.label.is_empty() => String::new(),
         Some(place) => columns[place].clone(),
         None if request.columns.is_empty() => {
             return Err(Error::input(format!(

@@ -58,6 +58,13 @@ pub(super) fn find(column: &Column) -> Option<CellContent> {
     cells.bracketed().map(CellContent::List).or_else(|| cells.unbracketed())
 }
 
+/// How many parts with a digit a cell has on average, between its spaces.
+pub(super) fn mean_codes(column: &Column) -> f64 {
+    let codes =
+        |text: &str| text.split(' ').filter(|part| part.contains(|it: char| it.is_ascii_digit())).count();
+    column.filled().map(|(text, rows)| codes(text) * rows).sum::<usize>() as f64 / column.entries.len() as f64
+}
+
 impl<'a> FilledCells<'a> {
     fn share(&self, test: impl Fn(&str) -> bool) -> f64 {
         self.texts.iter().filter(|(text, _)| test(text)).map(|(_, rows)| rows).sum::<usize>() as f64

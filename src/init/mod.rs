@@ -15,6 +15,7 @@ mod label;
 mod layout;
 mod leak;
 mod lists;
+mod matches;
 mod preset;
 mod queries;
 mod ranking;
@@ -31,7 +32,7 @@ use crate::error::{Error, Result};
 use crate::net::Graph;
 use features::Features;
 use hyperparameters::Hyperparameters;
-use label::LabelColumn;
+use label::{LabelColumn, LabelType};
 use queries::Queries;
 
 pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String> {
@@ -46,6 +47,10 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
     let profile = Profile::read(source, &layout)?;
     let mut targets: Vec<LabelColumn> = Vec::new();
     for label in &labels {
+        if label.is_empty() && request.label.is_empty() {
+            targets.push(LabelColumn::absent(&profile));
+            continue;
+        }
         let label = request::find_column(&profile, label, "--label").map_err(in_data)?;
         if targets.iter().any(|target| target.column == label.name) {
             return Err(Error::input(format!("--label names {:?} twice", label.name)));
@@ -83,6 +88,10 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
     let body = match &queries {
         Some(queries) => ranking::write(target, queries, &features, &settings.for_queries(queries, rows)),
         None if preset == Preset::Mmoe => experts::write(&targets, &features, &settings.for_tasks())?,
+        None if matches!(target.kind, LabelType::Matches) => {
+            let body = matches::write(&profile, &features, &settings.for_matches(&profile, &features));
+            target.statement() + "\n" + &body.map_err(in_data)?
+        }
         None => target.statement() + "\n" + &preset.write(target, &features, &settings).map_err(in_data)?,
     };
     let text = [title, layout::statement(&layout, profile.style), body].join("\n");

@@ -24,7 +24,7 @@ impl Preset {
     ) -> Result<String> {
         let (layers, terms) = match self {
             Self::Din => din::layers(features, settings)?,
-            Self::TwoTower => two_towers(target, features, settings)?,
+            Self::TwoTower => two_towers(features, settings)?,
             _ => self
                 .one_tower(&InputStatements::new(&features.used.iter().collect::<Vec<_>>(), ""), settings)?,
         };
@@ -85,18 +85,18 @@ impl Preset {
     }
 }
 
-fn two_towers(
-    target: &LabelColumn,
-    features: &Features<'_>,
-    settings: &Hyperparameters,
-) -> Result<(String, Vec<String>)> {
-    let sides = towers::divide(&features.used).ok_or_else(|| {
+fn two_towers(features: &Features<'_>, settings: &Hyperparameters) -> Result<(String, Vec<String>)> {
+    let towers =
+        towers::divide(&features.used.iter().collect::<Vec<_>>(), None).filter(|it| !it.query.is_empty());
+    let towers = towers.ok_or_else(|| {
         Error::input("the two-tower preset needs two columns besides the label, one for each tower")
     })?;
     let mut text =
         "# Which column belongs to which tower is a guess, from names and from what varies together.\n\n"
             .to_owned();
-    for (side, (name, prefix)) in sides.iter().zip([("query", "query_"), ("item", "item_")]) {
+    for (side, (name, prefix)) in
+        [towers.query, towers.item].iter().zip([("query", "query_"), ("item", "item_")])
+    {
         let (inputs, size) = (InputStatements::new(side, prefix), settings.dim);
         let (optimizer, init) = (settings.embedding_optimizer(), short(settings.embedding_init));
         let sum = |ids: &[String], pool| {
@@ -112,9 +112,6 @@ fn two_towers(
             parts => format!("add(\n    {})", parts.join(",\n    ")),
         };
         text += &format!("{}{name}_vector = normalize({vector})\n\n", inputs.text);
-    }
-    if let LabelType::Matches = target.kind {
-        return Ok((text, Vec::new()));
     }
     text += "# A cosine lies between -1 and 1, which is too narrow for a score until it is scaled.\n";
     text += "similarity = cos_sim(query_vector, item_vector, scale=3)\n";
@@ -140,16 +137,12 @@ fn objective(
             let metrics = format!("metric(auc(score, y{weight}){})\n", gauc.unwrap_or_default());
             (format!("log_loss(score, y{weight})"), metrics)
         }
+        LabelType::Matches => unreachable!("a log of matches has a net of its own"),
         LabelType::Quantity => {
             text += "\n# The layers predict the label in standard deviations from its mean.\n";
             let (slope, intercept) = (short(std), with_digits(mean, 7));
             text += &format!("score = slope_intercept({sum}, slope={slope}, intercept={intercept})\n");
             (format!("square_error(score, y{weight})"), format!("metric(rmse(score, y{weight}))\n"))
-        }
-        LabelType::Matches => {
-            text +=
-                "# The other items of a batch serve as negatives.\nscore = dot(query_vector, item_vector)\n";
-            (format!("in_batch_softmax(query_vector, item_vector, scale=10{weight})"), String::new())
         }
     };
     text + &format!("\noutput(score)\nminimize({loss}, {optimizer})\n{metrics}")

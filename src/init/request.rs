@@ -7,7 +7,7 @@ use crate::net;
 /// What the user says of the data. Names match columns as a header's do.
 #[derive(Clone)]
 pub(crate) struct Request {
-    /// One column, or several with commas between them.
+    /// One column, or several with commas between them. Empty for a log of matches.
     pub label: String,
     pub group: Option<String>,
     pub preset: Option<Preset>,

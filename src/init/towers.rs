@@ -14,12 +14,33 @@ pub(super) const ITEM_WORDS: [&str; 18] = [
     "target", "song", "video", "book", "article", "title",
 ];
 
-/// The query's features and the item's, unless there is only one feature.
+const HISTORY_WORDS: [&str; 2] = ["history", "hist"];
+
+pub(super) struct Towers<'a, 'b> {
+    /// Empty if there is only one feature.
+    pub query: Vec<&'a Feature<'b>>,
+    pub item: Vec<&'a Feature<'b>>,
+    pub query_key: Option<&'b Column>,
+    pub item_key: &'b Column,
+}
+
+/// `listed` is a column whose ids another lists, as a history does the items'.
 ///
 /// Each tower has a key: the column of most values that its name, or else its being independent of the other
 /// key, assigns to it. Any other column goes by its name, then with the item if the item's key determines its value.
-pub(super) fn divide<'a, 'b>(features: &'a [Feature<'b>]) -> Option<[Vec<&'a Feature<'b>>; 2]> {
-    let mut ranked: Vec<&Feature<'_>> = features.iter().collect();
+pub(super) fn divide<'a, 'b>(
+    features: &[&'a Feature<'b>],
+    listed: Option<&'b Column>,
+) -> Option<Towers<'a, 'b>> {
+    if let [only] = features {
+        return Some(Towers {
+            query: Vec::new(),
+            item: features.into(),
+            query_key: None,
+            item_key: only.column,
+        });
+    }
+    let mut ranked = features.to_vec();
     let is_number = |feature: &Feature<'_>| {
         matches!(
             feature.kind,
@@ -33,8 +54,9 @@ pub(super) fn divide<'a, 'b>(features: &'a [Feature<'b>]) -> Option<[Vec<&'a Fea
     };
     let is = |one: &Column, other: &Column| std::ptr::eq(one, other);
     let named_query = columns().find(|column| is_named(column, &QUERY_WORDS));
-    let named_item =
-        columns().find(|column| is_named(column, &ITEM_WORDS) && !is_named(column, &QUERY_WORDS));
+    let is_of_query = |column: &Column| is_named(column, &QUERY_WORDS) || is_named(column, &HISTORY_WORDS);
+    let named_item = columns().find(|column| is_named(column, &ITEM_WORDS) && !is_of_query(column));
+    let named_item = named_item.or(listed.filter(|column| !is_of_query(column)));
     let besides = |key: &Column| {
         let others = || columns().filter(|column| !is(column, key));
         others().find(|column| !determines(key, column)).or(others().next())
@@ -44,16 +66,14 @@ pub(super) fn divide<'a, 'b>(features: &'a [Feature<'b>]) -> Option<[Vec<&'a Fea
     let is_of_item = |column: &Column| {
         let by_data = || determines(item, column) && !determines(query, column);
         is(column, item)
-            || (!is(column, query)
-                && !is_named(column, &QUERY_WORDS)
-                && (is_named(column, &ITEM_WORDS) || by_data()))
+            || (!is(column, query) && !is_of_query(column) && (is_named(column, &ITEM_WORDS) || by_data()))
     };
     let (items, queries) = features.iter().partition(|feature| is_of_item(feature.column));
-    Some([queries, items])
+    Some(Towers { query: queries, item: items, query_key: Some(query), item_key: item })
 }
 
 /// Whether rows that agree in `key` nearly always agree in `other`.
-fn determines(key: &Column, other: &Column) -> bool {
+pub(super) fn determines(key: &Column, other: &Column) -> bool {
     let mut first = vec![None; key.texts.len()];
     let (mut others, mut repeats, mut clashes) = (other.rows().peekable(), 0, 0);
     for entry in key.rows().map(|row| row[0]) {

@@ -17,6 +17,7 @@ mod init;
 mod large_tables;
 mod launch;
 mod lost_state;
+mod matches;
 mod metrics;
 mod output_files;
 mod parity;

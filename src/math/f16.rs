@@ -1,7 +1,5 @@
 //! IEEE 754 half precision, in integer arithmetic without branches, so that loops over it vectorize.
 
-use std::mem::transmute;
-
 /// The largest finite half.
 pub(crate) const MAX: f32 = 65504.0;
 /// 2⁻¹⁴. Below it, halves are evenly spaced.
@@ -12,8 +10,6 @@ const DROPPED_BITS: u32 = 13;
 const BIAS_DIFFERENCE: u32 = (127 - 15) << 23;
 const SIGN: u16 = 0x8000;
 const INFINITY: u32 = 0x7C00;
-/// So many values are converted together.
-const GROUP: usize = 8;
 const _: () = assert!(cfg!(target_endian = "little"));
 
 #[inline(always)]
@@ -47,40 +43,20 @@ pub(crate) fn from_f32_stochastic(value: f32, random: u32) -> u16 {
 /// Reads halves that lie two to a word, the first in its low bits. The words are floats only by type.
 #[inline(always)]
 pub(crate) fn unpack(words: &[f32], values: &mut [f32]) {
-    let (groups, rest) = values.as_chunks_mut::<GROUP>();
-    let (whole, last) = words.split_at(groups.len() * GROUP / 2);
-    let half = |words: &[f32], index: usize| (words[index / 2].to_bits() >> (index % 2 * 16)) as u16;
-    for (values, words) in groups.iter_mut().zip(whole.as_chunks::<{ GROUP / 2 }>().0) {
-        // SAFETY: any bits are a `u16`, and every target is little-endian.
-        let halves = unsafe { transmute::<[f32; GROUP / 2], [u16; GROUP]>(*words) };
-        for index in 0..GROUP {
-            values[index] = to_f32(halves[index]);
-        }
-    }
-    for (index, value) in rest.iter_mut().enumerate() {
-        *value = to_f32(half(last, index));
+    // SAFETY: any bits are a `u16`, whose alignment is less than a float's.
+    let halves = &unsafe { words.align_to::<u16>() }.1[..values.len()];
+    for index in 0..values.len() {
+        values[index] = to_f32(halves[index]);
     }
 }
 
 /// The inverse of `unpack`. `round` gets each value's index, and the value.
 #[inline(always)]
 pub(crate) fn pack(values: &[f32], words: &mut [f32], round: impl Fn(u32, f32) -> u16) {
-    let (groups, rest) = values.as_chunks::<GROUP>();
-    let (whole, last) = words.split_at_mut(groups.len() * GROUP / 2);
-    let mut first = 0;
-    for (values, words) in groups.iter().zip(whole.as_chunks_mut::<{ GROUP / 2 }>().0) {
-        let mut halves = [0; GROUP];
-        for index in 0..GROUP {
-            halves[index] = round(first + index as u32, values[index]);
-        }
-        // SAFETY: any bits are an `f32`, and every target is little-endian.
-        *words = unsafe { transmute::<[u16; GROUP], [f32; GROUP / 2]>(halves) };
-        first += GROUP as u32;
-    }
-    for (pair, word) in rest.chunks(2).zip(last) {
-        let high = pair.get(1).map_or(0, |&value| round(first + 1, value));
-        *word = f32::from_bits(u32::from(round(first, pair[0])) | u32::from(high) << 16);
-        first += 2;
+    // SAFETY: as in `unpack`, and any bits are a float too.
+    let halves = &mut unsafe { words.align_to_mut::<u16>() }.1[..values.len()];
+    for index in 0..values.len() {
+        halves[index] = round(index as u32, values[index]);
     }
 }
 

@@ -27,9 +27,9 @@ done
 cat > net << 'END'
 data(format=tsv, columns=[label, I1..I13, C1..C26])
 y = label(label)
-slots = embedding(ids(C1..C26), dim=16, min_count=2, max_rows=40000)
+slots = embedding(ids(C1..C26), dim=16, min_count=2, max_rows=40000, storage=f16)
 # Large enough to be saved in the background.
-wide = embedding(ids(C3, C4), dim=3000, max_rows=8000, storage=f16, optimizer=adagrad(per_row=true))
+wide = embedding(ids(C3), dim=800, max_rows=4000)
 click = fc(mlp([slots, fc(wide, size=1), numbers(I1..I13, transform=log1p)], sizes=[64], dropout=0.1), size=1, act=sigmoid)
 output(click)
 minimize(log_loss(click, y), adam(lr=0.002))

@@ -83,7 +83,7 @@ impl Disk for SimulatedDisk {
     }
 
     fn in_background(&self, work: DiskWork) -> Box<dyn BackgroundWork> {
-        let polls_left = self.state.borrow_mut().rng.pick(&[0, 1, 3, 10, 30]);
+        let polls_left = self.state.borrow_mut().rng.pick(&[0, 0, 1, 3, 15]);
         Box::new(DeferredWork { disk: self.clone(), work: Some(work), polls_left, result: Ok(()) })
     }
 

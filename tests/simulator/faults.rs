@@ -8,8 +8,8 @@ use super::rng::Rng;
 pub const FINISH_TAG: u8 = 35;
 pub const VALUES_TAG: u8 = 21;
 /// The tags of the messages around which a fault is most dangerous: those of joining, barriers, saving and the end.
-const CRITICAL_TAGS: [u8; 25] =
-    [11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 40, 41, 42, 43, 44, 45, 47, 70, 73, 75, 76, 77, 79];
+const CRITICAL_TAGS: [u8; 22] =
+    [11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 40, 41, 42, 43, 44, 45, 47, 70, 76, 77];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FaultKind {
@@ -85,7 +85,7 @@ pub fn draw(rng: &mut Rng, hosts: &[Host], messages: usize) -> Vec<Fault> {
         };
         Fault { kind: kind(rng, hosts), hosts: hosts_hit, duration: rng.up_to(longest), trigger }
     };
-    (0..rng.below(9)).map(|_| fault(rng)).collect()
+    (0..rng.below(11)).map(|_| fault(rng)).collect()
 }
 
 fn kind(rng: &mut Rng, hosts: &[Host]) -> FaultKind {

@@ -131,7 +131,7 @@ impl<'a> DinStatements<'a> {
     /// The name of a candidate's embedding, which is that of its table too. Two histories may share it.
     fn rows_of(&mut self, candidate: &Feature<'a>, settings: &Hyperparameters) -> String {
         let column = candidate.column.name.as_str();
-        let [ids, rows] = ["ids", "rows"].map(|part| spell(&format!("{column}.{part}")));
+        let [ids, rows] = ["ids", "rows"].map(|part| spell(&format!("{column}_{part}")));
         if !self.has_read(candidate) {
             self.text += &format!("{ids} = ids({})\n", spell(column));
             self.text += &format!("{rows} = embedding({ids}, {})\n", settings.history_table());

@@ -125,7 +125,7 @@ fn the_sasrec_example_picks_the_next_item_on_any_threads() {
     folder.copy_net("sasrec.net");
     folder.write("train.csv", walks(1500, 1));
     folder.write("valid.csv", walks(200, 2));
-    let flags = "--net sasrec.net --train-data train.csv --valid-data valid.csv --passes 5";
+    let flags = "--net sasrec.net --train-data train.csv --valid-data valid.csv --passes 5 --batch-size 64";
     folder.run(&format!("train {flags} --threads 1 --out one")).ok();
     folder.run(&format!("train {flags} --threads 9 --out nine")).ok();
     folder.assert_same("one/state.sculler", "nine/state.sculler");

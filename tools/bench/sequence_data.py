@@ -10,9 +10,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-LAST, NEGATIVES, DROPOUT = 50, 512, 0.4
-BATCH_SIZES = {"din": 256, "sasrec": 128}
-RATES = {"din": 0.003, "sasrec": 0.002}
+LAST, NEGATIVES, DROPOUT = 50, 1024, 0.5
+BATCH_SIZE, RATE = 256, 0.003
 
 
 @dataclass

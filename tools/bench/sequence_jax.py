@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from sequence_data import (
-    BATCH_SIZES,
+    BATCH_SIZE,
     DROPOUT,
     LAST,
     NEGATIVES,
-    RATES,
+    RATE,
     arguments,
     auc,
     recall,
@@ -131,12 +131,12 @@ def adam_step(
 def main() -> None:
     net, train, test = arguments()
     users, items = table_rows(train, test)
-    batches = list(train.batches(BATCH_SIZES[net]))
+    batches = list(train.batches(BATCH_SIZE))
     most_positions = max(int((batch[3][:, 1:] != 0).sum()) for batch in batches)
     weights = din_weights(users, items) if net == "din" else sasrec_weights(items)
     loss: Callable[..., Array] = din_loss if net == "din" else partial(sasrec_loss, most_positions)
     state = [weights, jax.tree.map(jnp.zeros_like, weights), jax.tree.map(jnp.zeros_like, weights)]
-    step = jax.jit(partial(adam_step, loss, RATES[net]), donate_argnums=0)
+    step = jax.jit(partial(adam_step, loss, RATE), donate_argnums=0)
     jax.block_until_ready(step(jax.tree.map(jnp.copy, state), batches[0], 1))
     began = time.perf_counter()
     for number, batch in enumerate(batches, 1):

@@ -7,11 +7,11 @@ import time
 
 import torch
 from sequence_data import (
-    BATCH_SIZES,
+    BATCH_SIZE,
     DROPOUT,
     LAST,
     NEGATIVES,
-    RATES,
+    RATE,
     arguments,
     auc,
     recall,
@@ -86,8 +86,8 @@ def main() -> None:
     torch.manual_seed(0)
     users, items = table_rows(train, test)
     model = Din(users, items) if net == "din" else SasRec(items)
-    optimizer = torch.optim.Adam(model.parameters(), lr=RATES[net], fused=True)
-    batches = [list(map(torch.from_numpy, batch)) for batch in train.batches(BATCH_SIZES[net])]
+    optimizer = torch.optim.Adam(model.parameters(), lr=RATE, fused=True)
+    batches = [list(map(torch.from_numpy, batch)) for batch in train.batches(BATCH_SIZE)]
     model.loss(*batches[0]).backward()
     began = time.perf_counter()
     for batch in batches:

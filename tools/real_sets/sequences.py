@@ -67,7 +67,7 @@ def movielens(setup: Setup) -> list[Figure]:
     """The target is what the same net reaches with the mean of the history in place of attention."""
     train, test = with_histories(setup.data, setup.scratch)
     din = setup.run("init", train, "--label", "label", "--preset", "din")
-    pooled, changes = re.subn(r"\battention\(\w+, (\w+)[^()]*\)", r"pool(\1, how=mean)", din)
+    pooled, changes = re.subn(r"\battention\([^,]+, (\w+)[^()]*\)", r"pool(\1, how=mean)", din)
     assert changes == 1, din
 
     def mean_auc(text: str) -> float:

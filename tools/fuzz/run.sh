@@ -25,6 +25,7 @@ printf '\004D1 2 t|i:2 a b:3 |x 4\n' > "$work/rows/vw"
 printf '\005Dlabel:1 x:2 i:3 i:4\n' > "$work/rows/slot"
 printf '\006D1 1 1 2 2 3 4\n' > "$work/rows/multislot"
 printf '\007X{"label": 1, "x": "1,234.5", "i": ["a:2", null]}\n' > "$work/rows/jsonl"
+# shellcheck disable=SC2016 # The dollar sign is an amount's.
 printf '\001l1,$2,2026-01-05 18:30:00\n' > "$work/rows/time"
 predict='POST /v1/models/default/versions/1:predict HTTP/1.1\r\nAuthorization: Bearer t\r\nExpect: 100-continue'
 printf '\002%b\r\nContent-Length: 36\r\n\r\n{"instances":[{"a":1}],"context":{}}GET /metrics HTTP/1.0\r\n\r\n' "$predict" > "$work/http/sized"

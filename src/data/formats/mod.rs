@@ -1,11 +1,13 @@
 //! The formats that `data(format=...)` names. To add one, write its `LineSyntax` in a file and list it below.
 
+mod flat_json;
 mod jsonl;
 mod libsvm;
 mod slot;
 mod token;
 mod vw;
 
+pub(crate) use flat_json::flat_fields;
 pub(super) use jsonl::JSONL;
 pub(crate) use jsonl::starts_with_object;
 pub(crate) use libsvm::has_label_weights;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::header::folded;
 use super::row::RowColumns;
-use crate::data::formats::{DataToken, JSONL, LineOptions, LineSyntax};
+use crate::data::formats::{DataToken, JSONL, LineOptions, LineSyntax, flat_fields};
 use crate::data::message::RowError;
 use crate::data::schema::DataLayout;
 use crate::math::hash;
@@ -70,10 +70,7 @@ impl TokenSorter {
     }
 
     pub fn sort(&self, line: &[u8], tokens: &mut SortedTokens) -> Result<(), RowError> {
-        tokens.text.clear();
-        tokens.columns.resize_with(self.by_name.len(), Vec::new);
-        tokens.columns.iter_mut().for_each(Vec::clear);
-        tokens.matches.clear();
+        tokens.clear(self.by_name.len());
         match &self.by_folded_name {
             Some(by_folded_name) => self.sort_fields(line, by_folded_name, tokens),
             None => split_tokens(&self.layout, &self.optional, line, |name, token| {
@@ -85,6 +82,48 @@ impl TokenSorter {
     }
 
     fn sort_fields(
+        &self,
+        line: &[u8],
+        by_folded_name: &[(u64, usize)],
+        tokens: &mut SortedTokens,
+    ) -> Result<(), RowError> {
+        if self.sort_flat_object(line, by_folded_name, tokens).is_none() {
+            tokens.clear(self.by_name.len());
+            self.sort_any_object(line, by_folded_name, tokens)?;
+        }
+        // Null and an absent field are an empty cell or, in a format without cells, nothing.
+        for column in &mut tokens.columns {
+            if !self.layout.format.has_cells() {
+                column.retain(|(text, _)| !text.is_empty());
+            } else if column.is_empty() {
+                column.push((0..0, DataToken::bare(b"")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives up where two fields could compete for a column.
+    fn sort_flat_object(
+        &self,
+        line: &[u8],
+        by_folded_name: &[(u64, usize)],
+        tokens: &mut SortedTokens,
+    ) -> Option<()> {
+        if self.layout.format.has_values() {
+            return None;
+        }
+        tokens.matches.resize(self.by_name.len(), NameMatch::None);
+        flat_fields(line, |name, token| {
+            let Some(column) = look_up(&self.by_name, name_key(name)) else {
+                return look_up(by_folded_name, folded_key(name)).is_none().then_some(());
+            };
+            tokens.push(column, token);
+            (std::mem::replace(&mut tokens.matches[column], NameMatch::Exact) == NameMatch::None)
+                .then_some(())
+        })
+    }
+
+    fn sort_any_object(
         &self,
         line: &[u8],
         by_folded_name: &[(u64, usize)],
@@ -104,16 +143,7 @@ impl TokenSorter {
             if found == tokens.matches[column] {
                 tokens.push(column, token);
             }
-        })?;
-        // Null and an absent field are an empty cell or, in a format without cells, nothing.
-        for column in &mut tokens.columns {
-            if !self.layout.format.has_cells() {
-                column.retain(|(text, _)| !text.is_empty());
-            } else if column.is_empty() {
-                column.push((0..0, DataToken::bare(b"")));
-            }
-        }
-        Ok(())
+        })
     }
 }
 
@@ -131,6 +161,13 @@ fn look_up(columns: &[(u64, usize)], key: u64) -> Option<usize> {
 }
 
 impl SortedTokens {
+    fn clear(&mut self, columns: usize) {
+        self.text.clear();
+        self.columns.resize_with(columns, Vec::new);
+        self.columns.iter_mut().for_each(Vec::clear);
+        self.matches.clear();
+    }
+
     #[inline]
     fn push(&mut self, column: usize, DataToken { text, value, is_item, is_typed }: DataToken<'_>) {
         let start = self.text.len();

@@ -6,7 +6,6 @@ use super::dots::QUAD;
 const LARGEST: f32 = 127.0;
 /// Added to a small number, it leaves that number's nearest integer in the lowest bits.
 const ROUNDER: f32 = (1 << 23) as f32;
-const WIDTH: usize = 16;
 
 /// A value is about `offset + scale × integer`.
 #[derive(Clone, Copy, Default)]
@@ -18,33 +17,24 @@ pub(super) struct RowScale {
 /// Spreads the integers evenly from the row's least value to its greatest. The scale is NaN if a value is not finite.
 #[inline(always)]
 pub(super) fn quantize(values: &[f32], integers: &mut [[u8; QUAD]]) -> RowScale {
-    let (mut least, mut greatest, mut zeros) = ([values[0]; WIDTH], [values[0]; WIDTH], [0.0; WIDTH]);
-    let ((whole, rest), mut last) = (values.as_chunks::<WIDTH>(), [values[0]; WIDTH]);
-    last[..rest.len()].copy_from_slice(rest);
-    for block in whole.iter().chain([&last]) {
-        for lane in 0..WIDTH {
-            least[lane] = lesser(block[lane], least[lane]);
-            greatest[lane] = greater(block[lane], greatest[lane]);
-            zeros[lane] += block[lane] * 0.0;
-        }
+    // The compiler vectorizes the least and the greatest of integers, but not those of floats.
+    let (mut least, mut greatest) = (i32::MAX, i32::MIN);
+    for value in values {
+        let rank = flip_negative(value.to_bits().cast_signed());
+        (least, greatest) = (least.min(rank), greatest.max(rank));
     }
-    let offset = least.into_iter().fold(values[0], lesser);
-    let scale = (greatest.into_iter().fold(values[0], greater) - offset) / LARGEST;
+    let [offset, top] = [least, greatest].map(|rank| f32::from_bits(flip_negative(rank).cast_unsigned()));
+    let scale = (top - offset) / LARGEST;
     // Below the normal numbers the inverse would be infinite.
     let inverse = if scale < f32::MIN_POSITIVE { 0.0 } else { 1.0 / scale };
     for (integer, value) in integers.as_flattened_mut().iter_mut().zip(values) {
         *integer = ((value - offset) * inverse + ROUNDER).to_bits() as u8 & LARGEST as u8;
     }
-    RowScale { offset, scale: if zeros == [0.0; WIDTH] { scale } else { f32::NAN } }
+    RowScale { offset, scale: if offset.is_finite() && top.is_finite() { scale } else { f32::NAN } }
 }
 
-/// Unlike `f32::min`, this is one instruction.
+/// Turns a float's bits into an integer that sorts as the float does, with NaN at either end, and back again.
 #[inline(always)]
-fn lesser(a: f32, b: f32) -> f32 {
-    if a < b { a } else { b }
-}
-
-#[inline(always)]
-fn greater(a: f32, b: f32) -> f32 {
-    if a > b { a } else { b }
+fn flip_negative(bits: i32) -> i32 {
+    bits ^ ((bits >> 31) & i32::MAX)
 }

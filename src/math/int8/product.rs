@@ -157,25 +157,18 @@ impl Product<'_> {
                 }
             }
         }
-        for row in 0..ROWS {
-            for panel in 0..PANELS {
-                self.add_to_output(top + row, first_panel + panel, sums[row][panel]);
+        // A row's sums go through one loop, which the compiler vectorizes more surely than many short ones.
+        let (weights, first) = (self.weights, first_panel * PANEL);
+        let columns =
+            (weights.sums.as_flattened()[first..].iter()).zip(&weights.scales.as_flattened()[first..]);
+        for (row, sums) in (top..).zip(&sums) {
+            let RowScale { offset, scale } = self.scales[row];
+            let output = self.output[row * weights.columns..][first..weights.columns].iter_mut();
+            for ((output, &sum), (column_sum, column_scale)) in
+                output.zip(sums.as_flattened()).zip(columns.clone())
+            {
+                *output += (sum as f32 * scale + offset * column_sum) * column_scale;
             }
-        }
-    }
-
-    #[inline(always)]
-    fn add_to_output(&mut self, row: usize, panel: usize, sums: [i32; PANEL]) {
-        let (RowScale { offset, scale }, weights) = (self.scales[row], self.weights);
-        let (column_sums, column_scales, mut terms) =
-            (weights.sums[panel], weights.scales[panel], [0.0; PANEL]);
-        for lane in 0..PANEL {
-            terms[lane] = (sums[lane] as f32 * scale + offset * column_sums[lane]) * column_scales[lane];
-        }
-        let output = &mut self.output[row * weights.columns..][panel * PANEL..weights.columns];
-        match output.first_chunk_mut::<PANEL>() {
-            Some(whole) => (0..PANEL).for_each(|lane| whole[lane] += terms[lane]),
-            None => output.iter_mut().zip(terms).for_each(|(output, term)| *output += term),
         }
     }
 }

@@ -142,8 +142,8 @@ test-arm: ## the unit tests under qemu, on the NEON kernels
 
 .PHONY: bench bench-scale bench-pipelined bench-server test-real parity chaos simulate check-large fuzz
 
-bench: build ## sculler beside its release (RELEASE=binary, or built from git) and the peers in PEERS=folder; ONLY=names picks
-	python3 tools/bench/main.py $(SCULLER) "$(or $(PEERS),../shared/peers)" $(ONLY) $(if $(RELEASE),--release "$(RELEASE)")
+bench: build ## sculler beside its release (RELEASE=binary, or built from git) and its peers; ONLY=names picks
+	python3 tools/bench/main.py $(SCULLER) $(ONLY) $(if $(RELEASE),--release "$(RELEASE)")
 
 bench-scale: build ## 1 to 4 trainers over rate-limited links between network namespaces; SPEEDUP="A B" adds a prediction
 	python3 tools/bench/scale.py $(SCULLER) $(if $(SPEEDUP),--speedup $(SPEEDUP))

@@ -32,19 +32,17 @@ class Comparison:
     # Each is a numerator, a denominator, and the ratio that is aimed at, if any.
     targets: list[tuple[str, str, float | None]] = field(default_factory=list)
     rounds: int = 3
-    # Entrants too slow to run in every round.
-    once: tuple[str, ...] = ()
     is_charted: bool = True
 
 
 class Bench:
     def __init__(self, sculler: Sculler, release: Sculler, peers: Peers) -> None:
         self.sculler, self.release, self.peers = sculler, release, peers
-        self.test = peers.criteo(TEST_ROWS, 2)
+        self.test = sculler.synth("criteo", TEST_ROWS, seed=1)
         self.cpu_flags = Path("/proc/cpuinfo").read_text().split()
 
     def data(self, net: str) -> Path:
-        return self.peers.criteo(ROWS[net], 1)
+        return self.sculler.synth("criteo", ROWS[net])
 
     def flags(self, net: str) -> list[object]:
         return ["--net", self.sculler.net(net), "--train-data", self.data(net), "--test-data", self.test]
@@ -70,18 +68,22 @@ class Bench:
             result.extras["allowed MB"] = 100 + 1.5 * sculler.stored_mb()
         return result
 
-    def peer(self, peer: str, net: str, cores: int, *flags: object) -> Result:
-        return self.peers.run(peer, "--train", self.data(net), "--test", self.test, *flags, cores=cores)
+    def jax(self, cores: int, factors: str = "float32") -> Result:
+        return self.peers.jax(factors, self.data("ctr-dnn"), self.test, cores)
+
+    def paddle(self, net: str, servers: int, batch: int, steps: int) -> Result:
+        """With two trainers: its sync mode needs at least that many."""
+        flags = ["--batch-size", batch, "--steps", steps]
+        return self.peers.paddle(net, self.data("ctr-dnn"), self.test, *flags, servers=servers, trainers=2)
 
     def our_steps(self, sculler: Sculler) -> Result:
         data = self.sculler.synth("dense", TINY_BATCH * TINY_STEPS)
         result = sculler.train(["--net", self.sculler.net("fleet-sync"), "--train-data", data], 2, servers=1)
         return Result(result.rate / TINY_BATCH, None, result.peak_mb, result.extras)
 
-    def paddle_steps(self, mode: str, trainers: int) -> Result:
-        flags = ["--workload", "tiny", "--steps", PADDLE_TINY_STEPS, "--mode", mode, "--trainers", trainers]
-        result = self.peer("fluid", "ctr-dnn", 2, "--servers", 1, *flags)
-        return Result(result.rate / (TINY_BATCH * trainers), None, result.peak_mb)
+    def paddle_steps(self) -> Result:
+        result = self.paddle("fleet-sync", 1, TINY_BATCH, PADDLE_TINY_STEPS)
+        return Result(result.rate / (2 * TINY_BATCH), None, result.peak_mb)
 
     def model(self) -> Path:
         path = self.sculler.folder / "ctr-dnn.sculler"
@@ -111,7 +113,6 @@ class Bench:
 
     def comparisons(self) -> Iterator[Comparison]:
         ours, release = partial(self.train, self.sculler), partial(self.train, self.release)
-        dnn_peer = partial(self.peer, "jax", "ctr-dnn")
         yield Comparison(
             "two-cores",
             "ctr-dnn, f32, 2 cores: examples a second",
@@ -119,7 +120,7 @@ class Bench:
                 "sculler": lambda: ours("ctr-dnn", 2),
                 "release": lambda: release("ctr-dnn", 2),
                 "two 1-thread runs": lambda: self.sculler.side_by_side(self.flags("ctr-dnn"), 2),
-                "JAX": lambda: dnn_peer(2, "--threads", 2),
+                "JAX": lambda: self.jax(2),
                 "sculler, with tanh": lambda: ours("ctr-dnn-tanh", 2),
                 "release, with tanh": lambda: release("ctr-dnn-tanh", 2),
             },
@@ -137,9 +138,7 @@ class Bench:
                 "sculler, from text": lambda: ours("ctr-lr", 2),
                 "release, from text": lambda: release("ctr-lr", 2),
                 "two 1-thread runs": lambda: self.sculler.side_by_side(self.flags("ctr-lr"), 2),
-                "Vowpal Wabbit, from its cache": lambda: self.peer(
-                    "vw", "ctr-lr", 2, "--threads", 2, "--input", "cache"
-                ),
+                "Vowpal Wabbit, from its cache": lambda: self.peers.vw(self.data("ctr-lr"), self.test, 2),
             },
             [
                 ("sculler, from text", "release, from text", 1.5),
@@ -155,10 +154,9 @@ class Bench:
                 "ceiling, for tanh": lambda: self.ceiling(TRAINING_FLOP),
                 "sculler, with tanh": lambda: ours("ctr-dnn-tanh", 1),
                 "sculler": lambda: ours("ctr-dnn", 1),
-                "JAX": lambda: dnn_peer(1, "--threads", 1),
+                "JAX": lambda: self.jax(1),
             },
             [("sculler, with tanh", "ceiling, for tanh", 0.7), ("sculler", "JAX", 1)],
-            once=("sculler", "JAX"),
         )
         if "avx512f" in self.cpu_flags:
             yield Comparison(
@@ -177,11 +175,10 @@ class Bench:
                 {
                     "sculler": lambda: ours("ctr-dnn", 2, "--precision", "bf16"),
                     "sculler, in f32": lambda: ours("ctr-dnn", 2),
-                    "JAX": lambda: dnn_peer(2, "--threads", 2, "--bf16"),
+                    "JAX": lambda: self.jax(2, "bfloat16"),
                 },
                 [("sculler", "sculler, in f32", None), ("sculler", "JAX", 2)],
             )
-        paddle = ["--servers", 2, "--trainers", 2, "--mode", "sync"]
         yield Comparison(
             "cluster",
             "ctr-dnn, sync, 2 servers and 2 trainers on 2 cores: examples a second",
@@ -189,14 +186,13 @@ class Bench:
                 "sculler, in one process": lambda: ours("ctr-dnn", 2, trainers=2),
                 "sculler": lambda: ours("ctr-dnn", 2, servers=2, trainers=2),
                 "release": lambda: release("ctr-dnn", 2, servers=2, trainers=2),
-                "Paddle 1.8.5": lambda: self.peer("fluid", "ctr-dnn", 2, *paddle),
+                "Paddle 1.8.5": lambda: self.paddle("ctr-dnn", 2, 1000, ROWS["ctr-dnn"] // 2000),
             },
             [
                 ("sculler", "sculler, in one process", 0.9),
                 ("sculler", "release", None),
                 ("sculler", "Paddle 1.8.5", 4),
             ],
-            once=("Paddle 1.8.5",),
         )
         yield Comparison(
             "steps",
@@ -204,10 +200,9 @@ class Bench:
             {
                 "sculler": lambda: self.our_steps(self.sculler),
                 "release": lambda: self.our_steps(self.release),
-                "Paddle transpiler, 2 trainers": lambda: self.paddle_steps("transpiler", 2),
+                "Paddle 1.8.5, 2 trainers": self.paddle_steps,
             },
-            [("sculler", "release", None), ("sculler", "Paddle transpiler, 2 trainers", 30)],
-            once=("Paddle transpiler, 2 trainers",),
+            [("sculler", "release", None), ("sculler", "Paddle 1.8.5, 2 trainers", 30)],
         )
         yield Comparison(
             "scoring",

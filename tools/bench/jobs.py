@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -42,6 +43,7 @@ class Process:
 
     def __init__(self, words: Sequence[object], log: Path, cores: int, **environment: str) -> None:
         self.log, self.output, self.began = log, log.with_suffix(".out"), time.perf_counter()
+        self.is_stopped = False
         allowed = sorted(os.sched_getaffinity(0))[:cores]
         with log.open("w") as stderr, self.output.open("w") as stdout:
             self.child = subprocess.Popen(
@@ -53,11 +55,16 @@ class Process:
                 preexec_fn=lambda: os.sched_setaffinity(0, allowed),
             )
 
+    def stop(self) -> Ended:
+        self.is_stopped = True
+        os.kill(self.child.pid, signal.SIGKILL)
+        return self.wait()
+
     def wait(self) -> Ended:
         _, status, usage = os.wait4(self.child.pid, 0)
         seconds = time.perf_counter() - self.began
         self.child.returncode = status
-        if status:
+        if status and not self.is_stopped:
             raise SystemExit(f"{self.child.args!r} failed:\n{self.log.read_text()[-2000:]}")
         return Ended(
             self.output.read_text(), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
@@ -98,10 +105,10 @@ class Sculler:
     def run(self, *words: object, cores: int = 1) -> Ended:
         return Process([self.binary, *words], self.folder / "sculler.log", cores).wait()
 
-    def synth(self, layout: str, rows: int) -> Path:
-        path = self.folder / f"{layout}-{rows}.tsv"
+    def synth(self, layout: str, rows: int, seed: int = 0) -> Path:
+        path = self.folder / f"{layout}-{rows}-{seed}.tsv"
         if not path.exists():
-            path.write_text(self.run("synth", "--layout", layout, "--rows", rows).stdout)
+            path.write_text(self.run("synth", "--layout", layout, "--rows", rows, "--seed", seed).stdout)
         return path
 
     def net(self, name: str) -> Path:

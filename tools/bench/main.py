@@ -52,10 +52,9 @@ def median(results: list[Result]) -> Result:
 def measure(comparison: Comparison, rounds: int) -> dict[str, float]:
     """Prints a comparison's table, and gives its median rates."""
     runs: dict[str, list[Result]] = {name: [] for name in comparison.entrants}
-    for number in range(rounds):
+    for _ in range(rounds):
         for name, run in comparison.entrants.items():
-            if number == 0 or name not in comparison.once:
-                runs[name].append(run())
+            runs[name].append(run())
     medians = {name: median(results) for name, results in runs.items()}
     print(
         f"\n### {comparison.title}\n\n| | median | range | test AUC | peak MB | |\n|---|--:|--:|--:|--:|---|"
@@ -90,7 +89,6 @@ def measure_serving(bench: Bench) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sculler", type=Path)
-    parser.add_argument("drivers", type=Path, help="holds gen_criteo.py and bench_{jax,vw,fluid}.py")
     parser.add_argument("only", nargs="*", help="names of comparisons (default: all but those of growth)")
     parser.add_argument("--release", type=Path, help=f"a binary of commit {RELEASE} (default: build one)")
     parser.add_argument("--rounds", type=int, help="default: each comparison's own number")
@@ -98,13 +96,11 @@ def main() -> None:
         "--folder", type=Path, default=Path("target/bench"), help="for peers, data and the chart"
     )
     args = parser.parse_args()
-    if not (args.drivers / "gen_criteo.py").exists():
-        parser.error(f"{args.drivers} does not hold the peers' drivers; set PEERS=folder")
     folder = args.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "ctr-dnn.sculler").unlink(missing_ok=True)
     binary, release = args.sculler.resolve(), (args.release or build_release(folder)).resolve()
-    bench = Bench(Sculler(binary, folder), Sculler(release, folder), Peers(args.drivers.resolve(), folder))
+    bench = Bench(Sculler(binary, folder), Sculler(release, folder), Peers(folder))
     known = {
         comparison.name: comparison
         for comparison in [

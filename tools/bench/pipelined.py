@@ -17,16 +17,8 @@ STEPS, TEST_ROWS = 30, 100_000
 
 def test_auc(sculler: Sculler, mode: str, rows: int) -> float:
     """From a local run, which gives the bytes of any cluster."""
-    test = sculler.folder / "test.tsv"
-    test.write_text(sculler.run("synth", "--layout", "criteo", "--rows", TEST_ROWS, "--seed", 2).stdout)
-    flags = [
-        "--net",
-        sculler.net("ctr-dnn"),
-        "--train-data",
-        sculler.synth("criteo", rows),
-        "--test-data",
-        test,
-    ]
+    train, test = sculler.synth("criteo", rows), sculler.synth("criteo", TEST_ROWS, seed=1)
+    flags = ["--net", sculler.net("ctr-dnn"), "--train-data", train, "--test-data", test]
     return sculler.train([*flags, "--mode", mode], CORES).auc or 0.0
 
 

@@ -83,7 +83,7 @@ class Server:
 
 
 @contextmanager
-def serving(sculler: Path, model: Path, *flags: str) -> Iterator[Server]:
+def serving(sculler: Path, model: Path) -> Iterator[Server]:
     """Holds this process to the client's core meanwhile."""
     http, lines = free_endpoints(2)
     words = [
@@ -99,7 +99,7 @@ def serving(sculler: Path, model: Path, *flags: str) -> Iterator[Server]:
         lines,
     ]
     os.sched_setaffinity(0, [SERVER_CORE])
-    with subprocess.Popen([*words, *flags], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         os.sched_setaffinity(0, [CLIENT_CORE])
         try:
             if not any("listening on" in line for line in process.stderr or []):

@@ -1,9 +1,8 @@
-"""What the PyTorch and JAX drivers of din.net and sasrec.net share: rows, scores and the report."""
+"""What the PyTorch and JAX drivers of din.net and sasrec.net share: rows and recall."""
 
 from __future__ import annotations
 
 import csv
-import json
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -53,17 +52,8 @@ def table_rows(*parts: Rows) -> tuple[int, int]:
     return 1 + int(max(rows.user.max() for rows in parts)), 1 + int(items)
 
 
-def auc(scores: np.ndarray, labels: np.ndarray) -> float:
-    ranks, positives = scores.argsort().argsort()[labels == 1], labels.sum(dtype=np.float64)
-    return float((ranks.sum() - positives * (positives - 1) / 2) / positives / (len(labels) - positives))
-
-
 def recall(queries: np.ndarray, table: np.ndarray, items: np.ndarray) -> float:
     """As `recall(..., k=10)`: among the items of the test rows."""
     candidates, places = np.unique(items, return_inverse=True)
     scores = queries @ table[candidates].T
     return float(((scores > scores[np.arange(len(items)), places, None]).sum(axis=1) < 10).mean())
-
-
-def report(rows: int, seconds: float, score: float) -> None:
-    print(json.dumps({"examples_per_s": rows / seconds, "score": score}))

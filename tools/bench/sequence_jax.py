@@ -13,18 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from sequence_data import (
-    BATCH_SIZE,
-    DROPOUT,
-    LAST,
-    NEGATIVES,
-    RATE,
-    arguments,
-    auc,
-    recall,
-    report,
-    table_rows,
-)
+from scores import auc, report
+from sequence_data import BATCH_SIZE, DROPOUT, LAST, NEGATIVES, RATE, arguments, recall, table_rows
 
 Weights = dict[str, Any]
 draws = np.random.default_rng(0)

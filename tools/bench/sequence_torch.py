@@ -6,18 +6,8 @@ Only the steps are timed, on rows that are arrays already. SASRec's loss skips t
 import time
 
 import torch
-from sequence_data import (
-    BATCH_SIZE,
-    DROPOUT,
-    LAST,
-    NEGATIVES,
-    RATE,
-    arguments,
-    auc,
-    recall,
-    report,
-    table_rows,
-)
+from scores import auc, report
+from sequence_data import BATCH_SIZE, DROPOUT, LAST, NEGATIVES, RATE, arguments, recall, table_rows
 from torch import Tensor, nn
 from torch.nn import functional
 

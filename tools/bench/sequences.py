@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from comparisons import Comparison
-from jobs import NETS, Process, Result, Sculler
+from jobs import NETS, Result, Sculler
 from peers import Peers
 
 USERS, ITEMS, TOPICS, CORES = 1000, 2000, 8, 2
@@ -69,13 +69,7 @@ def ours(sculler: Sculler, net: str) -> Result:
 
 
 def theirs(peers: Peers, peer: str, net: str) -> Result:
-    words = [
-        peers.python(peer),
-        Path(__file__).with_name(f"sequence_{peer}.py"),
-        net,
-        *files(net, peers.folder),
-    ]
-    ended = Process(words, peers.log, CORES, OMP_NUM_THREADS=str(CORES), PYTHONDONTWRITEBYTECODE="1").wait()
+    ended = peers.start(peer, f"sequence_{peer}.py", net, *files(net, peers.folder), cores=CORES).wait()
     return result(net, ended.json()["examples_per_s"], ended.json()["score"], ended.peak_mb)
 
 

@@ -18,34 +18,50 @@ from typing import Any
 
 import numpy as np
 from jobs import Sculler
-from scoring_server import CORES, Timing, serving, time_calls
+from scores import auc
+from scoring_server import CORES, serving, time_calls
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 from read_model import Model
 
 COUNTS, IDS = [f"I{at}" for at in range(1, 14)], [f"C{at}" for at in range(1, 27)]
 CONTEXT = COUNTS[:7] + IDS[:13]
-SIZES, ROUNDS, REQUESTS = (1, 500), 3, 20
+SIZES, ROUNDS, REQUESTS = (1, 500), 5, 20
 # Reads every column and looks every id up, with no dense layer.
 LOOKUPS = "lookups = add(dot(slots, slots), dot(dense, dense))\n"
 LAYERS = ["hidden.1", "hidden.2", "hidden.3", "click"]
+Call = Callable[[], object]
 
 
-def auc(labels: np.ndarray, scores: np.ndarray) -> float:
-    negatives, positives = np.sort(scores[labels == 0]), scores[labels == 1]
-    below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return float(below.mean() / 2 / len(negatives))
+def instance(line: bytes) -> dict[str, object]:
+    cells = zip(COUNTS + IDS, line.decode().rstrip("\n").split("\t")[1:], strict=True)
+    return {name: (int(cell) if name in COUNTS else cell) if cell else None for name, cell in cells}
+
+
+def difference_us(whole: list[Call], part: list[Call]) -> float:
+    """The two take turns, so that a slow spell of the machine meets both."""
+
+    def p50_us(calls: list[Call]) -> float:
+        return time_calls(lambda at: calls[at % len(calls)](), 0.1).p50_us
+
+    return statistics.median(p50_us(whole) - p50_us(part) for _ in range(3))
 
 
 class ScoringBench:
     def __init__(self, sculler: Sculler, train: Path, test: Path) -> None:
         self.sculler, self.train, self.test = sculler, train, test
         net = sculler.net("ctr-dnn")
-        net.write_text(net.read_text() + LOOKUPS)
+        net.write_text(net.read_text().replace("output(click)", LOOKUPS + "output(click, lookups)"))
         sculler.train(["--net", net, "--train-data", train], len(CORES))
-        self.f32, self.int8 = sculler.out / "model.sculler", sculler.out / "int8.sculler"
-        sculler.run("export", "--from", self.f32, "--quantize", "int8", "--out", self.int8)
+        self.f32, self.int8 = self.export("click"), self.export("click", "int8")
+        self.without_layers = {self.f32: self.export("lookups"), self.int8: self.export("lookups", "int8")}
         self.lines = test.read_bytes().splitlines(keepends=True)
+
+    def export(self, target: str, quantized: str = "") -> Path:
+        path, flags = self.sculler.out / f"{target}{quantized}.sculler", ["--target", target]
+        flags += ["--quantize", quantized] if quantized else []
+        self.sculler.run("export", "--from", self.sculler.out, "--out", path, *flags)
+        return path
 
     def predict(self, model: Path, *flags: str) -> np.ndarray:
         printed = self.sculler.run("predict", "--model", model, "--data", self.test, *flags, cores=len(CORES))
@@ -53,10 +69,6 @@ class ScoringBench:
 
     def requests(self, size: int) -> list[list[bytes]]:
         return [self.lines[first : first + size] for first in range(0, REQUESTS * size, size)]
-
-    def time_lines(self, model: Path, size: int, *flags: str, seconds: int = 1) -> Timing:
-        with serving(self.sculler.binary, model, *flags) as server:
-            return server.time_lines([b"".join(lines) for lines in self.requests(size)], seconds)
 
     def onnx_session(self, layers: list[str], inputs: int) -> Any:
         """The layers, after ONNX Runtime's dynamic quantization. With none, it only passes its input on."""
@@ -87,23 +99,24 @@ class ScoringBench:
         return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
     def dense_layers(self) -> None:
-        """Each time is a request's median, less that of the same request without the dense layers."""
+        """Each time is a library call's median, less that of the same call without the dense layers."""
+        from sculler._library import NativeModel
+
         labels = np.array([int(line[:1]) for line in self.lines])
         inputs = self.predict(self.f32, "--target", "hidden.concat")
         whole, empty = self.onnx_session(LAYERS, inputs.shape[1]), self.onnx_session([], 1)
 
         def ours(model: Path, size: int) -> float:
-            return (
-                self.time_lines(model, size).p50_us
-                - self.time_lines(model, size, "--target", "lookups").p50_us
-            )
+            texts = ["\n".join(map(json.dumps, map(instance, it))).encode() for it in self.requests(size)]
+            models = (NativeModel(str(path), "") for path in (model, self.without_layers[model]))
+            return difference_us(*([partial(it.score, text) for text in texts] for it in models))
 
         def theirs(size: int) -> float:
-            def p50_us(session: Any, rows: np.ndarray) -> float:
-                feeds = [{"x": rows[at * size : (at + 1) * size]} for at in range(REQUESTS)]
-                return time_calls(lambda at: session.run(None, feeds[at % REQUESTS]), 1).p50_us
+            def calls(session: Any, rows: np.ndarray) -> list[Call]:
+                parts = np.split(rows[: REQUESTS * size], REQUESTS)
+                return [partial(session.run, None, {"x": part}) for part in parts]
 
-            return p50_us(whole, inputs) - p50_us(empty, inputs[:, :1].copy())
+            return difference_us(calls(whole, inputs), calls(empty, inputs[:, :1].copy()))
 
         entrants: dict[str, tuple[Callable[[int], float], np.ndarray]] = {
             "sculler, f32": (partial(ours, self.f32), self.predict(self.f32)),
@@ -114,15 +127,11 @@ class ScoringBench:
         times = np.median(rounds, axis=0)
         print("| dense layers, 1 core | 1 row, µs | 500 rows, µs | test AUC |\n|---|--:|--:|--:|")
         for (name, (_, scores)), (one, many) in zip(entrants.items(), times, strict=True):
-            print(f"| {name} | {one:.1f} | {many:,.0f} | {auc(labels, scores):.4f} |")
+            print(f"| {name} | {one:.1f} | {many:,.0f} | {auc(scores, labels):.4f} |")
         print(f"\n- ONNX Runtime's time / sculler's in int8: {(times[2] / times[1]).round(2)}; target 1\n")
 
     def bodies(self, size: int, has_context: bool) -> list[str]:
         """The rows of a request share half of their columns, whether or not its context says so."""
-
-        def instance(line: bytes) -> dict[str, object]:
-            cells = zip(COUNTS + IDS, line.decode().rstrip("\n").split("\t")[1:], strict=True)
-            return {name: (int(cell) if name in COUNTS else cell) if cell else None for name, cell in cells}
 
         def body(rows: list[dict[str, object]]) -> str:
             shared = {name: rows[0][name] for name in CONTEXT}

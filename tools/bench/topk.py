@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from comparisons import Comparison
-from jobs import Process, Result, Sculler
+from jobs import Result, Sculler
 from peers import Peers
 
 ITEMS, QUERIES, DIM, K, CORES = 1_000_000, 5_000, 64, 20, 2
@@ -54,8 +54,7 @@ def comparison(sculler: Sculler, peers: Peers) -> Comparison:
 
     def faiss() -> Result:
         arrays = [model().with_name(f"{name}_vector.rows.npy") for name in ("query", "item")]
-        words = [peers.python("faiss"), Path(__file__).with_name("faiss_flat.py"), *arrays, K]
-        ended = Process(words, peers.log, CORES, OMP_NUM_THREADS=str(CORES)).wait()
+        ended = peers.start("faiss", "faiss_flat.py", *arrays, K, cores=CORES).wait()
         return result(ended.json()["seconds"], ended.peak_mb, ended.json()["total"])
 
     return Comparison(

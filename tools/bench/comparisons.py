@@ -145,6 +145,8 @@ class Bench:
                 ("sculler, from text", "two 1-thread runs", 0.85),
                 ("sculler, from text", "Vowpal Wabbit, from its cache", 2.5),
             ],
+            # A run takes half a second, and so varies the more.
+            rounds=9,
         )
         # ReLU's zeros are skipped, so only tanh's rate is a share of the peak.
         yield Comparison(
@@ -242,33 +244,32 @@ class Bench:
 
     def model_many_cores(self, rounds: int) -> None:
         print(f"\n### Modelled: {MODELLED_THREADS} threads at batch {MODELLED_BATCH:,}\n")
-        print(
-            "| net | test AUC | 1 thread, µs | modelled | speed-up | work | barriers | model / real, on 2 |"
+        names = (
+            "1 thread, µs | modelled | speed-up | of the median step | work | barriers | model / real, on 2"
         )
-        print("|---|--:|--:|--:|--:|--:|--:|--:|")
+        print(f"| net | test AUC | {names} |\n|---|{'--:|' * 8}")
         verdicts = []
         for net, target in [("ctr-dnn", 35), ("ctr-lr", 16)]:
             runs = []
-            for _ in range(rounds if net == "ctr-dnn" else 3 * rounds):
+            for _ in range(rounds):
                 alone = Replay(self.trace(net, 1, MODELLED_BATCH)[0], 1)
                 trace, result = self.trace(net, MODELLED_THREADS, MODELLED_BATCH)
                 many, two = Replay(trace, MODELLED_THREADS), Replay(self.trace(net, 2, 1000)[0], 2)
                 real = self.trace(net, 2, 1000, on_one_thread=False)[0]
                 ratios = [
                     alone.step_us / many.step_us,
+                    alone.median_step_us / many.median_step_us,
                     many.step_work_us / alone.step_work_us,
                     many.barriers / trace.steps,
                 ]
                 runs.append(
                     [result.auc or 0, alone.step_us, many.step_us, *ratios, two.step_us / real.step_us]
                 )
-            auc, alone_us, many_us, speed_up, work, barriers, fit = map(
+            auc, alone_us, many_us, speed_up, of_median, work, barriers, fit = map(
                 statistics.median, zip(*runs, strict=True)
             )
-            times = f"{alone_us:,.0f} | {many_us:,.0f}"
-            print(
-                f"| {net} | {auc:.4f} | {times} | {speed_up:.1f} | {work:.2f} | {barriers:.1f} | {fit:.2f} |"
-            )
+            times = f"{alone_us:,.0f} | {many_us:,.0f} | {speed_up:.1f} | {of_median:.1f}"
+            print(f"| {net} | {auc:.4f} | {times} | {work:.2f} | {barriers:.1f} | {fit:.2f} |")
             checks = {
                 f"a modelled speed-up of {target}": speed_up >= target,
                 "at most 1.15 times the work": work <= 1.15,

@@ -126,7 +126,7 @@ def main() -> None:
             rates[name] = measure(known[name], args.rounds or known[name].rounds)
             saved.write_text(json.dumps(rates))
         elif name == "model":
-            bench.model_many_cores(args.rounds or 1)
+            bench.model_many_cores(args.rounds or 3)
         elif name == "serving":
             measure_serving(bench)
         elif os.geteuid() != 0:

@@ -9,9 +9,11 @@ from __future__ import annotations
 import argparse
 import heapq
 import json
+import statistics
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 BARRIER_US = 10.0
@@ -99,6 +101,11 @@ class Replay:
     @property
     def step_us(self) -> float:
         return (self.step_times[-1] - self.step_times[0]) / self.trace.steps
+
+    @property
+    def median_step_us(self) -> float:
+        """One task that the host interrupts holds up its whole step, which moves the mean but not this."""
+        return statistics.median(end - start for start, end in pairwise(self.step_times))
 
     @property
     def step_work_us(self) -> float:

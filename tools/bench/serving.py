@@ -108,8 +108,12 @@ class ScoringBench:
 
         def ours(model: Path, size: int) -> float:
             texts = ["\n".join(map(json.dumps, map(instance, it))).encode() for it in self.requests(size)]
-            models = (NativeModel(str(path), "") for path in (model, self.without_layers[model]))
-            return difference_us(*([partial(it.score, text) for text in texts] for it in models))
+
+            def calls(path: Path) -> list[Call]:
+                opened = NativeModel(str(path), "")
+                return [partial(opened.score, text) for text in texts]
+
+            return difference_us(calls(model), calls(self.without_layers[model]))
 
         def theirs(size: int) -> float:
             def calls(session: Any, rows: np.ndarray) -> list[Call]:

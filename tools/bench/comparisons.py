@@ -245,7 +245,7 @@ class Bench:
     def model_many_cores(self, rounds: int) -> None:
         print(f"\n### Modelled: {MODELLED_THREADS} threads at batch {MODELLED_BATCH:,}\n")
         names = (
-            "1 thread, µs | modelled | speed-up | of the median step | work | barriers | model / real, on 2"
+            "1 thread, µs | modelled | speed-up | of the median step | work | barriers | model / real"
         )
         print(f"| net | test AUC | {names} |\n|---|{'--:|' * 8}")
         verdicts = []

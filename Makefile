@@ -10,7 +10,7 @@ DATA      ?= ../shared/data
 LINT_ENV  := target/lint-env
 
 .DEFAULT_GOAL := build
-.PHONY: help build test loom format lint demo static windows arm dist deploy
+.PHONY: help build test test-parquet loom format lint demo static windows arm dist deploy
 .PHONY: check-platforms check-static check-mpi check-slurm check-ssh check-windows check-arm check-examples check-install
 .PHONY: lib lib-linux lib-windows check-serving
 .PHONY: lint-windows test-windows test-arm
@@ -19,10 +19,13 @@ help: ## this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  %-16s %s\n", $$1, $$2 }'
 
 build: ## target/release/sculler, for this machine
-	cargo build --release --locked
+	cargo build --release --locked --all-features
 
 test: ## unit tests, and scenarios through the real binary
 	cargo test --workspace --locked
+
+test-parquet: ## the scenarios of the feature `parquet`, which needs a C compiler
+	cargo test --workspace --locked --all-features --test scenarios parquet::
 
 loom: ## the thread pool under loom, and the proof that it finds weakened orderings
 	tools/loom/run.sh
@@ -37,7 +40,7 @@ format: ## rustfmt on everything
 lint: $(LINT_ENV)/bin/shellcheck ## rustfmt, clippy, ruff, mypy and shellcheck
 	cargo fmt --all --check
 	$(RUSTFMT_OPS) --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --workspace --all-targets --locked --all-features -- -D warnings
 	$(LINT_ENV)/bin/ruff check .
 	$(LINT_ENV)/bin/ruff format --check .
 	git ls-files '*.py' | xargs $(LINT_ENV)/bin/mypy
@@ -60,7 +63,7 @@ demo: build ## train on 2 servers and 2 trainers, then evaluate the saved model
 # Usage: $(call ship,TARGET,BUILT,NAME). Builds dist/NAME, and holds it to 10 MB. Link-time optimisation uses
 # one core, so each target has a build folder of its own, and `make -j` builds them side by side.
 define ship
-$(CROSS) $(1) build --release --locked --target-dir target/ship/$(3)
+$(CROSS) $(1) build --release --locked --all-features --target-dir target/ship/$(3)
 install -D target/ship/$(3)/$(1)/release/$(2) dist/$(3)
 wc -c dist/$(3) && test $$(wc -c < dist/$(3)) -le 10000000
 endef
@@ -130,10 +133,10 @@ check-serving: ## the Python wheel's tests, and the HTTP, C and Python examples 
 	tools/check_serving.sh
 
 lint-windows: ## clippy on the code as Windows sees it
-	$(CROSS) $(WINDOWS) clippy --workspace --all-targets --locked -- -D warnings
+	$(CROSS) $(WINDOWS) clippy --workspace --all-targets --locked --all-features -- -D warnings
 
 test-windows: ## the test suite under wine
-	CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=$(abspath $(PLATFORMS)/wine.sh) $(CROSS) $(WINDOWS) test --workspace --locked
+	CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=$(abspath $(PLATFORMS)/wine.sh) $(CROSS) $(WINDOWS) test --workspace --locked --all-features
 
 test-arm: ## the unit tests under qemu, on the NEON kernels
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64 $(CROSS) $(ARM) test --workspace --lib --locked

@@ -8,9 +8,11 @@ use super::files::{
     SourceKind, SourceManifest,
 };
 use super::lock::lock;
+use super::raw::join_tables;
 use super::read::check_layout;
 use super::schema::{DataLayout, Schema};
 use crate::error::{Error, Result};
+use crate::math::hash::combine;
 
 /// A data source whose kind is known. The trainers of a process share it, and with it the work of planning.
 pub(crate) struct Dataset {
@@ -51,6 +53,7 @@ impl Dataset {
 
     /// Lists what a trainer has, and checks that its first rows fit the schema.
     pub(crate) fn manifest(&self, schema: &Schema, trainer: usize) -> Result<SourceManifest> {
+        join_tables(&self.source)?;
         if self.kind == SourceKind::FollowedFolder {
             return Ok(SourceManifest {
                 folders: self.source.followed_folders(trainer)?,
@@ -70,7 +73,11 @@ impl Dataset {
     pub(crate) fn version(&self, layout: &DataLayout, trainer: usize) -> Result<DataVersion> {
         match self.kind {
             SourceKind::FollowedFolder => Ok(DataVersion::default()),
-            _ => Ok(self.listing(layout, trainer)?.version()),
+            _ => {
+                let version = self.listing(layout, trainer)?.version();
+                let checksums = join_tables(&self.source)?.into_iter().map(|table| table.checksum.into());
+                Ok(DataVersion { checksum: checksums.fold(version.checksum, combine), ..version })
+            }
         }
     }
 
@@ -83,8 +90,9 @@ impl Dataset {
     ) -> Result<()> {
         let (version, names) = (self.version(layout, trainer)?, self.source.patterns.join(", "));
         if version.checksum != saved.checksum {
+            let joined: String = self.source.joins.iter().map(|join| format!(" or {}", join.path)).collect();
             return Err(Error::input(format!(
-                "{names} has changed since the checkpoint; put the data back to resume, or give --fresh to start afresh"
+                "{names}{joined} has changed since the checkpoint; put the data back to resume, or give --fresh to start afresh"
             )));
         }
         if version.modified != saved.modified {

@@ -4,8 +4,10 @@ mod cell;
 mod dataset;
 mod files;
 mod formats;
+mod join;
 mod lock;
 mod message;
+mod parquet;
 mod parse;
 mod profile;
 pub(crate) mod raw;
@@ -25,10 +27,10 @@ pub(crate) use files::{
     DataSource, FileManifest, FileSharing, ReadPlan, SourceKind, SourceManifest, name_order,
 };
 pub(crate) use formats::{has_label_weights, starts_with_object};
+pub(crate) use join::Join;
 pub(crate) use message::quoted;
 pub(crate) use parse::{
     LabelReader, LineParser, ObjectParser, Separator, check_width, clear, first_rows, folded,
-    shown_number_style,
 };
 pub(crate) use profile::{Column, Entry, Profile};
 pub(crate) use read::{BatchReader, Holdout, Next, Position, ReadOptions, check_layout};

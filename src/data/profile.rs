@@ -54,7 +54,7 @@ impl Profile {
             Some(&own) if !listed.contains(name) => own.clone(),
             _ => String::from_utf8_lossy(name).into_owned(),
         };
-        let scanned = raw::sample(source, layout, LIMIT, |row, Cell { column, text, value }| {
+        let scanned = raw::sample(source, layout, LIMIT, |row, Cell { column, text, value, .. }| {
             let is_at = |place: usize| columns.get(place).is_some_and(|(it, _)| it.name.as_bytes() == column);
             let near = [place, place + 1].into_iter().find(|&place| is_at(place));
             place = match near.or_else(|| places.get(column).copied()) {

@@ -80,7 +80,11 @@ impl DataLayout {
     }
 
     pub(crate) fn table_separator(&self) -> &str {
-        self.separator.as_deref().unwrap_or(if self.format == Format::Csv { "," } else { "\t" })
+        self.separator.as_deref().unwrap_or(if matches!(self.format, Format::Csv | Format::Parquet) {
+            ","
+        } else {
+            "\t"
+        })
     }
 
     pub(crate) fn number_style(&self) -> NumberStyle {

@@ -10,7 +10,8 @@ use super::lists::{self, CellContent, ListGuess};
 use super::statistics::{self, Moments, ValueGroup, VarianceTest, signed_log1p};
 use super::times::{self, TimeGuess};
 use crate::data::{
-    Amount, Column, DataLayout, Entry, Number, Profile, are_lists_of_ids, quoted, read_number, vector_items,
+    Amount, Column, DataLayout, Entry, Format, Number, Profile, are_lists_of_ids, quoted, read_number,
+    vector_items,
 };
 use crate::error::{Error, Result};
 
@@ -73,12 +74,12 @@ impl ColumnAnalyzer<'_> {
         let is_table = self.layout.format.is_table();
         Ok(if column.name.is_empty() {
             Err("no name")
-        } else if is_table && !is_single {
+        } else if !self.layout.format.has_lists() && !is_single {
             let name = quoted(column.name.as_bytes());
             return Err(Error::input(format!(
                 "two columns are named {name}; rename one, or leave both out with --ignore"
             )));
-        } else if is_table && column.entries.len() < self.profile.rows {
+        } else if is_table && column.rows().count() < self.profile.rows {
             Err("not in every file")
         } else if self.layout.format.has_values() {
             Ok(self.bag(column, None))
@@ -314,7 +315,8 @@ impl ColumnAnalyzer<'_> {
             .any(|value| value.abs() > LARGEST_PLAIN_VALUE);
         let each = column.entries.len() as f64 / self.profile.rows as f64;
         ColumnType::Bag {
-            split: None,
+            // A list ignores the mark, which lets the model read the same column in text.
+            split: (self.layout.format == Format::Parquet).then_some("|"),
             value_after: None,
             values: values.map(|values| values.name.clone()),
             log1p,

@@ -41,11 +41,12 @@ impl<'a> Features<'a> {
             found.collect::<Result<HashSet<_>>>()
         };
         let (ids, ignored) = (named(&request.ids, "--ids")?, named(&request.ignore, "--ignore")?);
-        let chosen = if layout.header == Some(true) || layout.format == Format::Jsonl {
-            named(&request.columns, "--columns")?
-        } else {
-            HashSet::new()
-        };
+        let chosen =
+            if layout.header == Some(true) || matches!(layout.format, Format::Jsonl | Format::Parquet) {
+                named(&request.columns, "--columns")?
+            } else {
+                HashSet::new()
+            };
         if ignored.contains(target.column.as_str()) || ids.contains(target.column.as_str()) {
             let label = &target.column;
             return Err(Error::input(format!(
@@ -58,7 +59,7 @@ impl<'a> Features<'a> {
         columns.sort_by(|a, b| {
             name_order(&a.name.to_lowercase(), &b.name.to_lowercase()).then_with(|| a.name.cmp(&b.name))
         });
-        let pair = if layout.format.is_table() { None } else { analyzer.paired(&columns, &ignored) };
+        let pair = layout.format.has_lists().then(|| analyzer.paired(&columns, &ignored)).flatten();
         let mut features =
             Self { used: Vec::new(), skipped: Vec::new(), weight: None, group: None, effect: 0.0 };
         for column in columns {

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use super::request::{Request, no_column, place_of};
 use super::text::name_list;
+use crate::data::raw::{self, Head};
 use crate::data::{
-    DataLayout, Format, Number, NumberStyle, Separator, check_width, first_rows, folded, has_label_weights,
-    read_number, starts_with_object,
+    DataLayout, DataSource, Format, Number, NumberStyle, Separator, check_width, first_rows, folded,
+    has_label_weights, read_number, starts_with_object,
 };
 use crate::error::{Error, Result};
 
@@ -19,18 +20,60 @@ struct DetectedLayout {
     label: String,
 }
 
-/// The layout, and each label's column. A comma in `--label` parts two, unless one column has that whole name.
-pub(super) fn find_with_labels(head: &[u8], request: &Request) -> Result<(DataLayout, Vec<String>)> {
-    let whole = find(head, request);
+/// The layout, and each label's column. A table's columns end with those that folders and joins add.
+pub(super) fn find_with_labels(source: &DataSource, request: &Request) -> Result<(DataLayout, Vec<String>)> {
+    let (head, added) = (raw::head(source)?, raw::added_columns(source, &[])?);
+    let find_any = |request: &Request| match &head {
+        Head::Text(head) => find(head, request),
+        Head::Parquet(names) => Ok(of_parquet(names, request)),
+    };
+    // A label that the file does not have can tell nothing about its header.
+    let find = |request: &Request| match (
+        find_any(request),
+        place_of(added.iter().map(String::as_str), &request.label),
+    ) {
+        (Err(_), Some(place)) => find_any(&Request {
+            label: source.joins.first().map_or("", |it| &it.column).into(),
+            ..request.clone()
+        })
+        .map(|found| DetectedLayout { label: added[place].clone(), ..found }),
+        (found, _) => found,
+    };
+    let text = if let Head::Text(head) = &head { String::from_utf8_lossy(head) } else { "".into() };
+    let (mut layout, labels) =
+        split_labels(&text, request, find).map_err(|error| error.at(source.patterns.join(", ")))?;
+    if layout.format == Format::Parquet {
+        layout.columns.clear();
+    } else if !layout.columns.is_empty() {
+        layout.columns.extend(raw::added_columns(source, &layout.columns)?);
+    }
+    Ok((layout, labels))
+}
+
+fn of_parquet(names: &[String], request: &Request) -> DetectedLayout {
+    let position = || request.label.parse::<usize>().ok()?.checked_sub(1);
+    let place = place_of(names.iter().map(String::as_str), &request.label).or_else(position);
+    let label = place.and_then(|place| names.get(place)).unwrap_or(&request.label).clone();
+    DetectedLayout {
+        layout: DataLayout { format: Format::Parquet, columns: names.into(), ..DataLayout::default() },
+        label,
+    }
+}
+
+/// A comma in `--label` parts two, unless one column has that whole name.
+fn split_labels(
+    head: &str,
+    request: &Request,
+    find: impl Fn(&Request) -> Result<DetectedLayout>,
+) -> Result<(DataLayout, Vec<String>)> {
+    let whole = find(request);
     let is_one = whole.as_ref().is_ok_and(|found| {
-        found.layout.columns.contains(&found.label)
-            || String::from_utf8_lossy(head).contains(&format!("\"{}\"", found.label))
+        found.layout.columns.contains(&found.label) || head.contains(&format!("\"{}\"", found.label))
     });
     let Some((first, others)) = request.label.split_once(',').filter(|_| !is_one) else {
         return whole.map(|found| (found.layout, vec![found.label]));
     };
-    let DetectedLayout { layout, label } =
-        find(head, &Request { label: first.trim().into(), ..request.clone() })?;
+    let DetectedLayout { layout, label } = find(&Request { label: first.trim().into(), ..request.clone() })?;
     let column = |name: &str| {
         let position = || name.parse::<usize>().ok()?.checked_sub(1);
         let place = place_of(layout.columns.iter().map(String::as_str), name).or_else(position);

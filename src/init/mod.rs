@@ -27,7 +27,7 @@ mod towers;
 
 pub(crate) use request::{Preset, Request};
 
-use crate::data::{DataSource, Profile, raw};
+use crate::data::{DataSource, Profile};
 use crate::error::{Error, Result};
 use crate::net::Graph;
 use features::Features;
@@ -37,7 +37,7 @@ use queries::Queries;
 
 pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String> {
     let in_data = |error: Error| error.at(source.patterns.join(", "));
-    let (layout, labels) = layout::find_with_labels(&raw::head(source)?, request).map_err(in_data)?;
+    let (layout, labels) = layout::find_with_labels(source, request)?;
     let preset = request.preset.unwrap_or(if labels.len() > 1 { Preset::Mmoe } else { Preset::WideDeep });
     if labels.len() > 1 && (preset != Preset::Mmoe || request.group.is_some()) {
         return Err(Error::input(

@@ -72,7 +72,7 @@ fn data(builder: &mut Builder, span: Span, items: &[Item]) -> Result<(), NetErro
     if !layout.columns.is_empty() && matches!(layout.format, Format::Tsv | Format::Csv | Format::Multislot) {
         builder.known_columns = Some(layout.columns.iter().map(|column| column.to_lowercase()).collect());
     }
-    builder.nodes.has_lists = !layout.format.is_table();
+    builder.nodes.has_lists = layout.format.has_lists();
     builder.statements.layout = layout;
     builder.statements.data = Some(bound.arguments);
     Ok(())

@@ -9,7 +9,7 @@ use std::time::Duration;
 use argh::{ArgsInfo, FromArgs};
 use wire::protocol::Interval;
 
-use crate::data::{DataSource, FileSharing};
+use crate::data::{DataSource, FileSharing, Join};
 use crate::math::Precision;
 use crate::ops::{ArgumentKind, Arguments, Bounds, Parameter};
 
@@ -131,6 +131,9 @@ pub(crate) struct InputOptions {
     /// how many bad rows to skip before stopping (default: 0)
     #[argh(option, arg_name = "N", default = "0")]
     pub max_bad_rows: u64,
+    /// add FILE's other columns to each row with the same COLUMN; repeat the flag for more (default: none)
+    #[argh(option, arg_name = "COLUMN=FILE")]
+    pub join: Vec<Join>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -187,6 +190,8 @@ impl Options {
     pub fn settings(&self, input: &InputOptions) -> Vec<(&'static str, Option<String>)> {
         let text = |value: &dyn ToString| Some(value.to_string());
         let early_stop = |metric| format!("{metric} with patience {}", self.patience());
+        // Hosts may keep a joined file under different paths. A checkpoint notes its contents.
+        let keys: Vec<&str> = input.join.iter().map(|join| join.column.as_str()).collect();
         vec![
             ("--passes", text(&self.passes())),
             ("--batch-size", text(&self.batch_size())),
@@ -203,6 +208,7 @@ impl Options {
             ("--pipe-command", input.pipe_command.clone()),
             ("--follow", self.follow.then(|| "given".into())),
             ("--freeze", (!self.freeze.is_empty()).then(|| self.freeze.join(","))),
+            ("--join", (!keys.is_empty()).then(|| keys.join(","))),
         ]
     }
 
@@ -253,7 +259,7 @@ impl Default for Options {
 
 impl InputOptions {
     pub fn source(&self, patterns: &[String]) -> DataSource {
-        let Self { pipe_command, max_bad_rows } = self.clone();
-        DataSource { patterns: patterns.to_vec(), pipe_command, max_bad_rows }
+        let Self { pipe_command, max_bad_rows, join } = self.clone();
+        DataSource { patterns: patterns.to_vec(), pipe_command, max_bad_rows, joins: join }
     }
 }

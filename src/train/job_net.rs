@@ -54,12 +54,7 @@ pub(super) fn with_number_marks(
     let schema = net.schema();
     // A stream may send nothing for long, so it is waited for only where decimal commas are the rule.
     let may_look = kind.can_rewind() || schema.layout.table_separator() == ";";
-    let shown = || {
-        may_look
-            .then(|| data::raw::head(source).ok())
-            .flatten()
-            .and_then(|head| data::shown_number_style(&schema, &head))
-    };
+    let shown = || may_look.then(|| data::raw::number_style(&schema, source)).flatten();
     match inherited.map(|earlier| earlier.number_style()).or_else(shown) {
         Some(style) => net.with_number_marks(style),
         None => net,

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod added_columns;
 mod asynchronous;
 mod bad_peers;
 mod cells;
@@ -21,6 +22,8 @@ mod matches;
 mod metrics;
 mod output_files;
 mod parity;
+#[cfg(feature = "parquet")]
+mod parquet;
 #[cfg(unix)]
 mod pipe_commands;
 mod pipelined;

@@ -11,7 +11,7 @@ trains() {
     learns "$1/out/model.sculler" "$2"
 }
 
-cargo install --quiet --locked --git "file://$repository" --root from-git sculler
+cargo install --quiet --locked --features parquet --git "file://$repository" --root from-git sculler
 trains from-git "the binary from git trains"
 
 # The package names sculler-wire by version, so its package stands in for the registry's.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use super::origin::{cannot_read, is_plain};
+use super::origin::cannot_read;
+use super::storage::Storage;
 use crate::data::lock::lock;
 use crate::error::{Error, Result};
 
@@ -42,7 +43,7 @@ pub(crate) struct FileSnapshot {
     /// The CRC of all of it, where that was affordable.
     pub(super) crc: Option<u32>,
     pub(super) modified: Option<SystemTime>,
-    pub(super) is_plain: bool,
+    pub(super) storage: Storage,
     /// Whether more bytes at its end do no harm, because it is read only once.
     pub(super) may_grow: bool,
     verified: Mutex<FileStatus>,
@@ -61,14 +62,14 @@ impl FileSnapshot {
                 Some(left) => Some(whole_crc(&file)?).inspect(|_| *budget_bytes = left),
                 None => None,
             };
-            let (modified, is_plain, verified) = (status.modified, is_plain(&sample), Mutex::new(status));
+            let (modified, storage, verified) = (status.modified, Storage::of(&sample), Mutex::new(status));
             Ok(Self {
                 path: path.into(),
                 bytes,
                 sample_crc,
                 crc,
                 modified,
-                is_plain,
+                storage,
                 may_grow: false,
                 verified,
             })

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, fs};
 
 use super::listing::DataFile;
-use super::origin::{Location, is_plain};
+use super::origin::Location;
 use super::pattern::{Pattern, name_order};
 use super::side_paths::owners;
 use super::source::DataSource;
 use super::split::{FileSharing, FileSplit, Split};
+use super::storage::{MAGIC_BYTES, Storage};
 use crate::data::schema::DataLayout;
 use crate::error::{Error, Result};
 use crate::math::hash;
@@ -223,16 +224,21 @@ impl UnreadFile {
     }
 }
 
+/// For Parquet, whether it lacks its footer.
 fn stops_within_a_line(path: &Path) -> bool {
     use std::io::{Read, Seek, SeekFrom};
-    let ends = || -> std::io::Result<([u8; 2], [u8; 1])> {
-        let (mut file, mut start, mut last) = (fs::File::open(path)?, [0; 2], [0]);
-        file.read_exact(&mut start)?;
-        file.seek(SeekFrom::End(-1))?;
-        file.read_exact(&mut last)?;
-        Ok((start, last))
+    let stops = || -> std::io::Result<bool> {
+        let (mut file, mut start, mut end) = (fs::File::open(path)?, Vec::new(), Vec::new());
+        (&file).take(MAGIC_BYTES).read_to_end(&mut start)?;
+        file.seek(SeekFrom::End(-(start.len() as i64)))?;
+        file.take(MAGIC_BYTES).read_to_end(&mut end)?;
+        Ok(match Storage::of(&start) {
+            Storage::Plain => start.len() > 1 && !matches!(end.last(), Some(b'\r' | b'\n')),
+            Storage::Parquet => !end.ends_with(b"PAR1"),
+            _ => false,
+        })
     };
-    ends().is_ok_and(|(start, [last])| is_plain(&start) && !b"\r\n".contains(&last))
+    stops().unwrap_or(false)
 }
 
 impl fmt::Display for FolderWatcher {

@@ -1,12 +1,13 @@
-//! A file's bytes as UTF-8 text: through gzip, a byte-order mark or a pipe command.
+//! A file's bytes as UTF-8 text: through gzip, zstd, a byte-order mark or a pipe command.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::origin::{Location, Origin, decode, is_plain};
+use super::origin::{Location, Origin};
 use super::pipe::{self, PipeReader};
+use super::storage::{MAGIC_BYTES, Storage, decode};
 use crate::data::lock::lock;
 use crate::error::Result;
 
@@ -18,6 +19,7 @@ pub(crate) struct Input {
 
 enum InputKind {
     Plain(File),
+    Parquet(File),
     Decoded(Box<dyn Read + Send>, File),
     Piped(PipeReader),
     Stream(Arc<Mutex<PipeReader>>),
@@ -36,13 +38,14 @@ impl Input {
             if command.is_some() {
                 return PipeReader::start(origin.clone()).map(InputKind::Piped);
             }
-            let (mut file, mut start) = (File::open(path)?, [0; 2]);
-            let count = file.read(&mut start)?;
+            let (mut file, mut start) = (File::open(path)?, Vec::new());
+            (&file).take(MAGIC_BYTES).read_to_end(&mut start)?;
             file.rewind()?;
-            if is_plain(&start[..count]) {
-                return Ok(InputKind::Plain(file));
-            }
-            Ok(InputKind::Decoded(Box::new(decode(file.try_clone()?)?), file))
+            Ok(match Storage::of(&start) {
+                Storage::Plain => InputKind::Plain(file),
+                Storage::Parquet => InputKind::Parquet(file),
+                _ => InputKind::Decoded(Box::new(decode(file.try_clone()?)?), file),
+            })
         };
         let text = open().map_err(|error| origin.cannot_read(error))?;
         Ok(Self { origin, text })
@@ -63,6 +66,10 @@ impl Input {
         if let InputKind::Plain(file) = &self.text { Some(file) } else { None }
     }
 
+    pub fn parquet_file(&self) -> Option<&File> {
+        if let InputKind::Parquet(file) = &self.text { Some(file) } else { None }
+    }
+
     /// How far into the stored file this offset in the text roughly is.
     pub fn stored_offset(&self, offset: u64) -> u64 {
         match &self.text {
@@ -76,7 +83,7 @@ impl Input {
     pub fn append(&mut self, count: usize, out: &mut Vec<u8>) -> io::Result<usize> {
         let count = count as u64;
         match &mut self.text {
-            InputKind::Plain(file) => file.take(count).read_to_end(out),
+            InputKind::Plain(file) | InputKind::Parquet(file) => file.take(count).read_to_end(out),
             InputKind::Decoded(text, _) => text.take(count).read_to_end(out),
             InputKind::Piped(pipe) => pipe.append(count as usize, Duration::MAX, out),
             InputKind::Stream(pipe) => lock(pipe).append(count as usize, Duration::ZERO, out),

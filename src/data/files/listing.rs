@@ -9,6 +9,7 @@ use super::manifest::{FileId, FileManifest};
 use super::origin::Location;
 use super::side_paths::SidePaths;
 use super::source::DataSource;
+use super::storage::Storage;
 use crate::data::schema::DataLayout;
 use crate::error::{Error, Result};
 use crate::math::hash::combine;
@@ -41,6 +42,11 @@ impl DataFile {
     /// A change of the file is the real cause of whatever went wrong in reading it.
     pub fn explain(&self, error: Error) -> Error {
         self.verify().err().unwrap_or(error)
+    }
+
+    /// Unknown for a stream or a followed file.
+    pub(super) fn storage(&self) -> Option<Storage> {
+        self.fingerprints.first().map(|own| own.storage)
     }
 
     /// Tells it from other files, in the same way on every host.
@@ -97,7 +103,8 @@ impl Listing {
                 id.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
                 (id.bytes, id.crc, file.bytes) = (own.bytes, own.sample_crc, own.bytes);
                 // Side files go by a row's number, which a reader that starts in the middle does not know.
-                id.can_cut = own.is_plain && file.fingerprints.len() == 1;
+                id.can_cut =
+                    !matches!(own.storage, Storage::Gzip | Storage::Marked) && file.fingerprints.len() == 1;
             }
             files.push(Arc::new(file));
             ids.push(id);

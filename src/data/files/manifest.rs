@@ -10,7 +10,8 @@ wire::record! {
         pub name: String,
         pub bytes: u64,
         pub crc: u32,
-        /// Whether it may be read from the middle: plain text, without side files.
+        /// Whether it may be read from the middle: without gzip, a byte-order mark or side files.
+        /// Checkpoints hold it as true for zstd too, so the division looks for that itself.
         pub can_cut: bool,
         /// Never shared, whatever other trainers hold.
         pub private: bool,

@@ -8,13 +8,8 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
-
 use super::command::PipeCommand;
 use crate::error::Error;
-
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Location {
@@ -44,21 +39,6 @@ impl fmt::Display for Location {
             None => f.write_str("standard input"),
         }
     }
-}
-
-/// Whether bytes that start so are their own text, so that an offset in one is an offset in the other.
-pub(super) fn is_plain(start: &[u8]) -> bool {
-    !start.starts_with(&GZIP_MAGIC) && start.first().is_none_or(|&byte| byte < 0xef)
-}
-
-pub(super) fn decode(mut bytes: impl Read + Send + 'static) -> io::Result<impl Read + Send> {
-    let mut magic = Vec::new();
-    bytes.by_ref().take(2).read_to_end(&mut magic)?;
-    let gzip = magic == GZIP_MAGIC;
-    let bytes = io::Cursor::new(magic).chain(bytes);
-    let bytes: Box<dyn Read + Send> =
-        if gzip { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
-    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
 /// What an error about some text needs to know of where the text came from.

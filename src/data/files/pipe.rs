@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use super::origin::{Location, Origin, decode};
+use super::origin::{Location, Origin};
+use super::storage::decode;
 use crate::data::lock::lock;
 use crate::error::Result;
 use crate::os;

@@ -8,6 +8,7 @@ use super::listing::{Listing, ListingUse};
 use super::manifest::FileManifest;
 use super::source::DataSource;
 use super::split::{FileSplit, Split};
+use super::storage::Storage;
 use crate::data::schema::DataLayout;
 use crate::error::Result;
 
@@ -126,6 +127,9 @@ impl fmt::Display for ReadPlan {
             let (location, range) = (&file.location, split.range(file.bytes));
             match split.count {
                 1 => write!(f, "all of {location}")?,
+                count if split.by_range && file.storage() == Some(Storage::Parquet) => {
+                    write!(f, "part {} of {count} of the rows of {location}", split.index + 1)?;
+                }
                 _ if split.by_range => write!(f, "bytes {} to {} of {location}", range.start, range.end)?,
                 count => write!(f, "1 row in {count} of {location}")?,
             }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 const GROUP_ENDINGS: [&str; 2] = ["query", "group"];
 const WEIGHT_ENDINGS: [&str; 1] = ["weight"];
+const COMPRESSED_ENDINGS: [&str; 2] = ["gz", "zst"];
 /// Initial scores and positions, which sculler has no use for.
 const UNUSED_ENDINGS: [&str; 3] = ["init", "base_margin", "position"];
 
@@ -19,7 +20,9 @@ impl SidePaths {
     /// Those of `train.txt.gz` may be named after it or after `train.txt`.
     pub fn beside(data: &Path) -> Self {
         let find = |endings: &[&str]| {
-            let unzipped = data.extension().filter(|ending| *ending == "gz").map(|_| data.with_extension(""));
+            let is_compressed =
+                COMPRESSED_ENDINGS.iter().any(|known| data.extension() == Some(known.as_ref()));
+            let unzipped = is_compressed.then(|| data.with_extension(""));
             let stems = [data.to_owned()].into_iter().chain(unzipped);
             let mut paths =
                 stems.flat_map(|stem| endings.iter().map(move |ending| with_ending(&stem, ending)));
@@ -40,8 +43,9 @@ fn with_ending(path: &Path, ending: &str) -> PathBuf {
 }
 
 /// The data files that a file of this name would belong to, if its name is that of a side file.
-pub(super) fn owners(path: &Path) -> Option<[PathBuf; 2]> {
+pub(super) fn owners(path: &Path) -> Option<[PathBuf; 3]> {
     let ending = path.extension()?;
     GROUP_ENDINGS.iter().chain(&WEIGHT_ENDINGS).chain(&UNUSED_ENDINGS).find(|known| ending == **known)?;
-    Some([path.with_extension(""), path.with_extension("gz")])
+    let [gzip, zstd] = COMPRESSED_ENDINGS;
+    Some(["", gzip, zstd].map(|ending| path.with_extension(ending)))
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::origin::{Location, cannot_read};
 use super::pattern::Pattern;
 use super::side_paths::owners;
+use crate::data::join::Join;
 use crate::error::{Error, Result};
 
 /// A data argument and the flags that go with it.
@@ -15,6 +16,7 @@ pub(crate) struct DataSource {
     pub patterns: Vec<String>,
     pub pipe_command: Option<String>,
     pub max_bad_rows: u64,
+    pub joins: Vec<Join>,
 }
 
 impl DataSource {

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use super::listing::{DataFile, Listing};
 use super::manifest::{FileId, FileManifest};
 use super::origin::cannot_read;
-use crate::data::schema::{DataLayout, Format};
+use super::storage::Storage;
+use crate::data::schema::DataLayout;
 use crate::error::Result;
 
 /// A smaller file costs little to scan whole, and dealing its rows gives even, well-mixed splits.
@@ -49,7 +50,7 @@ impl FromStr for FileSharing {
 pub(crate) struct Split {
     pub index: u64,
     pub count: u64,
-    /// A range of bytes, rather than every `count`th row.
+    /// A range of bytes or, in Parquet, of rows, rather than every `count`th row.
     pub by_range: bool,
 }
 
@@ -141,20 +142,27 @@ impl Division {
             // The same order on every holder, whatever the order of its arguments.
             numbers.sort_by_key(|&number| (Reverse(ids[number].bytes), &ids[number]));
             let mut uncut = Vec::new();
+            let is_large = |number: usize, storage| {
+                let is_stored_so = listing.files[number].storage() == Some(storage);
+                is_stored_so && ids[number].can_cut && ids[number].bytes >= MIN_RANGE_FILE_BYTES && !is_piped
+            };
             for number in numbers {
                 let (id, split) = (&ids[number], Split::rows(0, holders.len()));
-                let is_large = id.can_cut && id.bytes >= MIN_RANGE_FILE_BYTES;
                 let can_cut =
                     |path| can_cut(path, layout, id.bytes, split).map_err(|error| cannot_read(path, error));
-                match listing.files[number].location.path().filter(|_| is_large && !is_piped) {
+                match listing.files[number].location.path().filter(|_| is_large(number, Storage::Plain)) {
                     Some(path) if can_cut(path)? => division.readers[number] = Readers::ByRange { group },
                     _ => uncut.push(number),
                 }
             }
             let sizes: Vec<u64> = uncut.iter().map(|&number| ids[number].bytes).collect();
             for ((number, reader), shift) in uncut.into_iter().zip(deal(&sizes, holders.len())).zip(0..) {
-                division.readers[number] =
-                    reader.map_or(Readers::ByRows { group, shift }, |reader| Readers::One(holders[reader]));
+                division.readers[number] = match reader {
+                    Some(reader) => Readers::One(holders[reader]),
+                    // It is dealt whole where it can be, since each range starts by decoding pages and dictionaries.
+                    None if is_large(number, Storage::Parquet) => Readers::ByRange { group },
+                    None => Readers::ByRows { group, shift },
+                };
             }
             division.groups.push(holders);
         }
@@ -240,7 +248,7 @@ fn deal(sizes: &[u64], readers: usize) -> Vec<Option<usize>> {
 /// Whether every cut is clear of quoted line breaks, as far back as is worth looking.
 /// The reader whose last row runs over a cut reports the case that this misses.
 fn can_cut(path: &Path, layout: &DataLayout, bytes: u64, split: Split) -> io::Result<bool> {
-    if !matches!(layout.format, Format::Csv | Format::Tsv) {
+    if !layout.format.is_table() {
         return Ok(true);
     }
     let (mut file, mut text) = (File::open(path)?, Vec::new());

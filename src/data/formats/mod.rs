@@ -36,6 +36,8 @@ formats! {
     Slot = "slot", Some(slot::SLOT);
     Multislot = "multislot", Some(slot::MULTISLOT);
     Jsonl = "jsonl", Some(JSONL);
+    // Any net with cells reads Parquet. One of this format takes lists without `split=`, and text as a table.
+    Parquet = "parquet", None;
 }
 
 impl Format {
@@ -50,6 +52,11 @@ impl Format {
 
     pub fn is_table(self) -> bool {
         self.syntax().is_none()
+    }
+
+    /// Whether a column may have any number of tokens in a row, without a net that splits its text.
+    pub fn has_lists(self) -> bool {
+        !self.is_table() || self == Self::Parquet
     }
 
     /// Whether each row has a cell for each column, whose text may be empty, a list or a vector.

@@ -83,8 +83,12 @@ impl Encoder {
 
     #[inline]
     fn encode(&self, row: &impl RowColumns, batch: &mut Batch) -> Result<(), RowError> {
-        for ((encoding, spans), out) in self.numbers.iter().zip(&self.number_spans).zip(&mut batch.numbers) {
-            self.encode_numbers(row, encoding, spans, out)?;
+        let inputs = self.numbers.iter().zip(&self.number_spans).zip(&mut batch.numbers);
+        for (input, ((encoding, spans), out)) in inputs.enumerate() {
+            match row.coded().and_then(|coded| coded.numbers(input)) {
+                Some(numbers) => out.extend(numbers),
+                None => self.encode_numbers(row, encoding, spans, out)?,
+            }
         }
         for input in 0..self.ids.len() {
             self.encode_ids(row, input, batch)?;

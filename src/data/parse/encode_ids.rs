@@ -25,6 +25,14 @@ impl Encoder {
     ) -> Result<(), RowError> {
         let ((encoding, shape), (earlier, rest)) = (&self.ids[input], batch.ids.split_at_mut(input));
         let bags = &mut rest[0];
+        if let Some(keys) = row.coded().and_then(|coded| coded.keys(input)) {
+            let start = bags.keys.len() as u32;
+            bags.keys.extend(keys);
+            if shape.ragged {
+                bags.ends.extend(start + 1..bags.keys.len() as u32 + 1);
+            }
+            return Ok(());
+        }
         match encoding {
             IdEncoding::Ids(ids) => self.ids(row, ids, *shape, &self.id_spans[input], bags)?,
             IdEncoding::Buckets(columns) => {
@@ -106,7 +114,7 @@ impl Encoder {
 
     /// Whether the id `3,9` is the id `3.9`.
     #[inline]
-    fn points_ids(&self) -> bool {
+    pub(super) fn points_ids(&self) -> bool {
         self.has_cells && (self.style.decimal_comma || self.style.reading != Reading::First)
     }
 
@@ -218,7 +226,7 @@ impl Encoder {
 
 /// The key of a fraction that is written with a comma, which is that of the same digits with a point.
 #[inline]
-fn pointed_key(space: u64, id: &[u8]) -> Option<u64> {
+pub(super) fn pointed_key(space: u64, id: &[u8]) -> Option<u64> {
     let pointed = || id.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect::<Vec<u8>>();
     is_comma_fraction(id).then(|| id_key(space, &pointed()))
 }
@@ -261,6 +269,6 @@ fn time_keys(
 }
 
 /// The key that an id has when its space is folded into so many buckets.
-fn bucket(space: u64, key: u64, buckets: u64) -> u64 {
+pub(super) fn bucket(space: u64, key: u64, buckets: u64) -> u64 {
     hash::combine(space, key % buckets)
 }

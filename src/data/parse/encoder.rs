@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::fast_path::AdjacentCells;
 use super::label::LabelReader;
+use super::row::ELSEWHERE;
 use crate::batch::SharedColumns;
 use crate::data::cell::NumberStyle;
 use crate::data::message::{RowError, quoted};
@@ -130,15 +131,22 @@ impl Encoder {
 
     /// Prepares for a table that has the columns at these places.
     pub fn bind(&mut self, places: &[usize]) {
+        let over = |cells: Vec<usize>, scaled| {
+            if cells.contains(&ELSEWHERE) {
+                Vec::new()
+            } else {
+                AdjacentCells::over(cells.into_iter(), scaled)
+            }
+        };
         for (encoding, spans) in self.numbers.iter().zip(&mut self.number_spans) {
             if let NumberEncoding::Numbers(NumberColumns { columns, size: 1, scales, .. }) = encoding {
                 let scaled = scales.iter().any(|&scale| scale != (0.0, 1.0));
-                *spans = AdjacentCells::over(columns.iter().map(|&column| places[column]), scaled);
+                *spans = over(columns.iter().map(|&column| places[column]).collect(), scaled);
             }
         }
         for ((encoding, shape), spans) in self.ids.iter().zip(&mut self.id_spans) {
             if let (IdEncoding::Ids(ids), BagShape { ragged: false, valued: false, .. }) = (encoding, shape) {
-                *spans = AdjacentCells::over(ids.columns.iter().map(|&(column, _)| places[column]), false);
+                *spans = over(ids.columns.iter().map(|&(column, _)| places[column]).collect(), false);
             }
         }
     }
@@ -249,7 +257,7 @@ fn id_encoding(
             let values = call.values.iter().map(|name| known.of(name)).collect();
             let shape = BagShape {
                 bags: call.columns.len(),
-                ragged: call.split.is_some() || call.ngrams.is_some() || !format.is_table(),
+                ragged: call.split.is_some() || call.ngrams.is_some() || format.has_lists(),
                 valued: !call.values.is_empty()
                     || call.value_after.is_some()
                     || format.has_values()

@@ -14,6 +14,12 @@ const LOGGED_COUNTS: usize = 1 << 16;
 static LOGS: LazyLock<Vec<f32>> =
     LazyLock::new(|| (0..LOGGED_COUNTS).map(|count| scalar::log1p(count as f32)).collect());
 
+/// `log1p` of a small whole number.
+#[inline]
+pub(super) fn log_of_count(value: f64) -> Option<f32> {
+    LOGS.get(value as usize).copied().filter(|_| value as u32 as f64 == value)
+}
+
 /// Up to 64 columns of one input that stand side by side in the table too.
 #[derive(Clone)]
 pub(super) struct AdjacentCells {

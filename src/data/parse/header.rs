@@ -62,6 +62,11 @@ pub(crate) fn folded(name: &[u8]) -> String {
     kept.flat_map(char::to_lowercase).collect()
 }
 
+pub(super) fn has_column(names: &[String], name: &str) -> bool {
+    let name = folded(name.as_bytes());
+    names.iter().any(|own| folded(own.as_bytes()) == name)
+}
+
 /// The columns that a file may lack, all together: the labels that are not wanted.
 pub(super) fn unwanted_labels(labels: &[String], wanted: &[String]) -> Vec<String> {
     labels.iter().filter(|label| !wanted.contains(label)).cloned().collect()
@@ -149,33 +154,7 @@ impl TableLayout {
     }
 
     fn named(quoting: Quoting, names: Vec<String>, wanted: &[String], source: &str) -> Result<Self> {
-        let mut by_fold: HashMap<String, Vec<usize>> = HashMap::new();
-        if names != wanted {
-            for (place, name) in names.iter().enumerate() {
-                by_fold.entry(folded(name.as_bytes())).or_default().push(place);
-            }
-        }
-        let place = |(index, column): (usize, &String)| {
-            if by_fold.is_empty() && !names.is_empty() {
-                return Ok(index);
-            }
-            let alike = by_fold.get(&folded(column.as_bytes())).map_or(&[][..], Vec::as_slice);
-            let exact: Vec<usize> = alike.iter().copied().filter(|&place| names[place] == *column).collect();
-            let column = quoted(column.as_bytes());
-            match if exact.is_empty() { alike } else { &exact } {
-                [place] => Ok(*place),
-                [] => Err(Error::input(format!(
-                    "there is no column {column} in {source}: {}; rename the column, or check the net's data(...)",
-                    listed(&names)
-                ))),
-                [first, second, ..] => Err(Error::input(format!(
-                    "columns {} and {} of {source} are both named {column}; rename one",
-                    first + 1,
-                    second + 1
-                ))),
-            }
-        };
-        let places = wanted.iter().enumerate().map(place).collect::<Result<_>>()?;
+        let places = places_of(&names, wanted, source)?;
         Ok(Self { quoting, names, other_width: None, places, header: Vec::new(), start: 0 })
     }
 
@@ -207,8 +186,17 @@ impl TableLayout {
         self.quoting.empty_row_widths = [self.names.len(), self.other_width.unwrap_or(0)];
     }
 
-    pub(super) fn has_column(&self, name: &str) -> bool {
-        self.names.iter().any(|own| folded(own.as_bytes()) == folded(name.as_bytes()))
+    /// Whether it has a header, or one of the first rows has a cell for each name.
+    pub(super) fn fits_head(&self, head: &[u8]) -> bool {
+        let (mut cells, mut rows) =
+            (CellSplitter::default(), first_records(&head[self.start..], self.quoting));
+        !self.header.is_empty()
+            || rows.by_ref().take(HEAD_RECORDS).any(|(row, _)| self.fits(cells.split_all(row, self.quoting)))
+    }
+
+    /// What named its columns, for a message.
+    pub(super) fn source(&self) -> &'static str {
+        if self.header.is_empty() { "data(columns=...)" } else { "the header" }
     }
 
     fn ends_empty(&self, row: SplitRow<'_>) -> bool {
@@ -251,7 +239,7 @@ impl TableLayout {
             );
         }
         let (found, expected) = (row.len(), self.names.len());
-        let source = if self.header.is_empty() { "data(columns=...)" } else { "the header" };
+        let source = self.source();
         let separator = quoted(self.quoting.separator.as_bytes());
         let detail = match found {
             1 => format!("{} has no {separator}; check the net's data(format=, separator=)", quoted(record)),
@@ -270,6 +258,37 @@ impl TableLayout {
             if found == 1 { "cell" } else { "cells" }
         )
     }
+}
+
+/// Where each wanted column stands among the names, which `source` gave.
+pub(super) fn places_of(names: &[String], wanted: &[String], source: &str) -> Result<Vec<usize>> {
+    let mut by_fold: HashMap<String, Vec<usize>> = HashMap::new();
+    if names != wanted {
+        for (place, name) in names.iter().enumerate() {
+            by_fold.entry(folded(name.as_bytes())).or_default().push(place);
+        }
+    }
+    let place = |(index, column): (usize, &String)| {
+        if by_fold.is_empty() && !names.is_empty() {
+            return Ok(index);
+        }
+        let alike = by_fold.get(&folded(column.as_bytes())).map_or(&[][..], Vec::as_slice);
+        let exact: Vec<usize> = alike.iter().copied().filter(|&place| names[place] == *column).collect();
+        let column = quoted(column.as_bytes());
+        match if exact.is_empty() { alike } else { &exact } {
+            [place] => Ok(*place),
+            [] => Err(Error::input(format!(
+                "there is no column {column} in {source}: {}; rename the column, or check the net's data(...)",
+                listed(names)
+            ))),
+            [first, second, ..] => Err(Error::input(format!(
+                "columns {} and {} of {source} are both named {column}; rename one",
+                first + 1,
+                second + 1
+            ))),
+        }
+    };
+    wanted.iter().enumerate().map(place).collect()
 }
 
 pub(crate) fn check_width(cells: usize) -> Result<()> {

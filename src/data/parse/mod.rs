@@ -1,6 +1,9 @@
 //! From text to rows: records, then cells or tokens, then numbers and keys.
 
+mod added;
 mod cells;
+mod coded;
+mod columnar;
 mod cross;
 mod encode;
 mod encode_ids;
@@ -10,6 +13,7 @@ mod fast_path;
 mod header;
 mod label;
 mod line_ends;
+mod lines;
 mod objects;
 mod parser;
 mod quoting;
@@ -18,19 +22,22 @@ mod records;
 mod row;
 mod sequences;
 mod side_files;
+mod text_head;
 mod tokens;
 
+pub(super) use added::{AddedColumns, join_key, no_key};
 pub(super) use cells::{CellSplitter, MAX_COLUMNS};
 pub(crate) use encode::clear;
 pub(super) use header::TableLayout;
 pub(crate) use header::{check_width, first_rows, folded};
 pub(crate) use label::LabelReader;
 pub(super) use line_ends::count_lines;
+pub(crate) use lines::LineParser;
 pub(crate) use objects::ObjectParser;
-pub(super) use parser::{FileParser, ParseScratch, check_text};
-pub(crate) use parser::{LineParser, shown_number_style};
+pub(super) use parser::{FileParser, ParseScratch};
 pub(crate) use quoting::Separator;
 pub(super) use ranges::RangeReader;
 pub(super) use records::{CHUNK_BYTES, Chunk, Offset, ReadStatus, RecordSpan, Records};
 pub(super) use side_files::{SideFiles, SideValues};
+pub(super) use text_head::{check_text, shown_number_style};
 pub(super) use tokens::split_tokens;

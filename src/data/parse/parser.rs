@@ -1,38 +1,51 @@
-//! Puts the layers together for one file, or for lines that come one at a time.
+//! Puts the layers together for one file.
 
-use std::collections::BTreeSet;
-use std::sync::Once;
+use std::ops::Range;
+use std::sync::{Arc, Once};
 
-use super::cells::{CellSplitter, SplitRow};
+use super::added::{AddedColumns, Additions};
+use super::cells::CellSplitter;
+use super::coded::Codes;
+use super::columnar::ColumnarLayout;
 use super::encoder::Encoder;
-use super::header::{TableLayout, first_records, unwanted_labels};
-use super::records::{BYTE_ORDER_MARK, MAX_LINE_BYTES, Records};
-use super::row::RowColumns;
-use super::tokens::{SortedTokens, TokenSorter};
+use super::header::{TableLayout, check_width, places_of, unwanted_labels};
+use super::records::{Chunk, Records};
+use super::row::{ELSEWHERE, RowColumns};
+use super::text_head::{FoundTable, check_text, lacking_weights};
+use super::tokens::{MixedRow, SortedTokens, TokenSorter};
 use crate::batch::Batch;
-use crate::data::cell::{NumberStyle, guess_number_style, shows_decimal_comma};
-use crate::data::formats::{has_label_weights, starts_with_object};
+use crate::data::files::Origin;
+use crate::data::formats::{DataToken, has_label_weights, starts_with_object};
+use crate::data::join::JoinTable;
 use crate::data::message::{RowError, quoted};
+use crate::data::parquet::{ParquetFile, RowReader};
 use crate::data::reading::Reading;
 use crate::data::schema::{DataLayout, Format, Schema};
 use crate::error::{Error, Result};
+use crate::math::hash;
 
 /// Parses the records of one file.
 pub(crate) struct FileParser {
     encoder: Encoder,
     syntax: Syntax,
+    additions: Additions,
 }
 
 enum Syntax {
     Table(TableLayout),
     Tokens(TokenSorter),
+    Columns(ColumnarLayout),
 }
 
 /// Memory that parsing reuses from row to row.
 #[derive(Default)]
 pub(crate) struct ParseScratch {
-    cells: CellSplitter,
+    pub(super) cells: CellSplitter,
     tokens: SortedTokens,
+    codes: Codes,
+    value_text: Vec<u8>,
+    /// For each join that is used, whether the last row had no match.
+    unmatched: Vec<bool>,
     has_invalid_utf8: bool,
 }
 
@@ -45,8 +58,11 @@ impl ParseScratch {
 
 impl FileParser {
     /// Looks at a file's head, and leaves `records` at its first row. `None` while a stream has shown too little.
-    pub fn open(schema: &Schema, records: &mut Records) -> Result<Option<Self>> {
-        let encoder = Encoder::new(schema, &[]);
+    pub(in crate::data) fn open(
+        schema: &Schema,
+        records: &mut Records,
+        added: &AddedColumns,
+    ) -> Result<Option<Self>> {
         let origin = records.input.origin.clone();
         let (head, complete) = records.head()?;
         if !complete {
@@ -73,40 +89,72 @@ impl FileParser {
                 });
             }
             records.cutter.comments = matches!(layout.format, Format::Libsvm | Format::Libffm);
-            return Self::of_tokens(encoder, schema, layout.clone(), is_json).map(Some);
+            return Self::of_tokens(Encoder::new(schema, &[]), schema, layout.clone(), is_json, added)
+                .map(Some);
         }
-        let (mut encoder, mut table) = find_table(schema, encoder, head).map_err(at_origin)?;
+        let mut found = FoundTable::find(schema, head, added).map_err(at_origin)?;
         if layout.reading == Reading::First && !layout.has_thousands {
-            encoder.style.decimal_comma |= shows_decimal_commas(&encoder, &table, &head[table.start..]);
+            found.encoder.style.decimal_comma |= found.shows_decimal_commas(head);
         }
-        if layout.reading != Reading::First && !encoder.style.decimal_comma {
-            check_points(schema, &encoder, &table, head).map_err(at_origin)?;
+        if layout.reading != Reading::First && !found.encoder.style.decimal_comma {
+            found.check_points(head).map_err(at_origin)?;
         }
-        for column in schema.optional_weights().iter().filter(|column| !table.has_column(column)) {
-            log::info!(
-                "{origin} has no column {}, so each of its rows counts once",
-                quoted(column.as_bytes())
-            );
-        }
+        log_lacking_weights(schema, &found.table.names, added, &origin);
         if schema.keeps_empty_rows {
-            table.keep_empty_rows();
+            found.table.keep_empty_rows();
         }
-        records.enter(&table);
-        Ok(Some(Self::of_table(encoder, table)))
+        records.enter(&found.table);
+        Ok(Some(Self::of_table(found)))
     }
 
-    fn of_table(mut encoder: Encoder, table: TableLayout) -> Self {
+    /// Also gives the reader of the columns that it needs.
+    pub(in crate::data) fn of_parquet(
+        schema: &Schema,
+        file: Arc<ParquetFile>,
+        added: &AddedColumns,
+        origin: &Origin,
+    ) -> Result<(Self, RowReader)> {
+        if !schema.layout.format.has_cells() {
+            let format = schema.layout.format.name();
+            return Err(Error::input(format!(
+                "{origin} is a Parquet file, but the net reads {format}; save it so, or train with data(format=parquet)"
+            )));
+        }
+        let names = file.names();
+        let encoder = Encoder::new(schema, &lacking_weights(schema, &names, added));
+        let find = || {
+            check_width(names.len())?;
+            let additions = added.plan(&encoder.columns, Some(&names))?;
+            let in_file = additions.places(places_of(&names, &additions.own_names(), "the file")?);
+            Ok((additions, in_file))
+        };
+        let (additions, in_file) = find().map_err(|error: Error| error.at(origin))?;
+        log_lacking_weights(schema, &names, added, origin);
+        let keys: Vec<usize> = additions.joins.iter().map(|join| join.key).collect();
+        let layout = ColumnarLayout::new(&encoder, &file, &in_file, &keys);
+        let reader = RowReader::new(file, layout.numbers.clone());
+        Ok((Self { encoder, syntax: Syntax::Columns(layout), additions }, reader))
+    }
+
+    pub(super) fn of_table(FoundTable { mut encoder, table, additions }: FoundTable) -> Self {
         encoder.bind(&table.places);
-        Self { encoder, syntax: Syntax::Table(table) }
+        Self { encoder, syntax: Syntax::Table(table), additions }
     }
 
-    fn of_tokens(encoder: Encoder, schema: &Schema, layout: DataLayout, is_json: bool) -> Result<Self> {
+    pub(super) fn of_tokens(
+        encoder: Encoder,
+        schema: &Schema,
+        layout: DataLayout,
+        is_json: bool,
+        added: &AddedColumns,
+    ) -> Result<Self> {
+        let (layout, additions) = (added.own_layout(&layout), added.plan(&encoder.columns, None)?);
         let exists = |name: &String| match layout.format {
             Format::Libsvm => ["label", "weight", "qid", "features"].contains(&name.as_str()),
             Format::Multislot => layout.columns.contains(name),
             _ => true,
         };
-        if let Some(name) = encoder.columns.iter().find(|name| !exists(name)) {
+        if let Some(name) = additions.own_names().iter().find(|name| !exists(name)) {
             let known = if layout.format == Format::Libsvm {
                 "libsvm has label, weight, qid and features"
             } else {
@@ -117,8 +165,57 @@ impl FileParser {
         let mut optional = unwanted_labels(&schema.label_columns, &encoder.columns);
         optional.extend(schema.optional_weights());
         let is_json = is_json || layout.format == Format::Jsonl;
-        let sorter = TokenSorter::new(layout, optional, &encoder.columns, is_json);
-        Ok(Self { encoder, syntax: Syntax::Tokens(sorter) })
+        let sorter = TokenSorter::new(layout, optional, &additions.names, is_json);
+        Ok(Self { encoder, syntax: Syntax::Tokens(sorter), additions })
+    }
+
+    pub(super) fn table(&self) -> Option<&TableLayout> {
+        if let Syntax::Table(table) = &self.syntax { Some(table) } else { None }
+    }
+
+    /// What a message calls the number that a record has in its file.
+    pub fn line_word(&self) -> &'static str {
+        if matches!(self.syntax, Syntax::Columns(_)) { "row" } else { "line" }
+    }
+
+    /// To be called with the records of a chunk that are pushed next.
+    pub fn prepare(&self, chunk: &Chunk, records: Range<usize>, scratch: &mut ParseScratch) {
+        let spans = &chunk.records[records.clone()];
+        let Syntax::Columns(layout) = &self.syntax else {
+            return scratch
+                .prepare(spans.first().zip(spans.last()).map_or(&[], |(a, b)| &chunk.text[a.start..b.end]));
+        };
+        let turn = hash::mix(spans.first().map_or(0, |first| first.number)) as usize;
+        layout.codes.encode(
+            &self.encoder,
+            (&layout.leaves, &chunk.columns),
+            records,
+            turn,
+            &mut scratch.codes,
+        );
+    }
+
+    /// Adds one of a chunk's records. After an error the batch is as it was.
+    #[inline]
+    pub fn push_record(
+        &self,
+        chunk: &Chunk,
+        index: usize,
+        scratch: &mut ParseScratch,
+        batch: &mut Batch,
+    ) -> Result<(), RowError> {
+        let Syntax::Columns(layout) = &self.syntax else {
+            let record = &chunk.records[index];
+            return self.push(&chunk.text[record.start..], record.end - record.start, scratch, batch);
+        };
+        let ParseScratch { tokens, codes, value_text, unmatched, .. } = scratch;
+        let (coded, mut has_invalid_utf8) = (codes.row(&layout.codes.inputs, index), false);
+        if coded.is_none() || !layout.codes.token_columns.is_empty() {
+            has_invalid_utf8 = layout.fill(&chunk.columns, index, coded.is_some(), value_text, tokens)
+                || self.additions.has_invalid_utf8();
+            self.additions.add(tokens, true, unmatched)?;
+        }
+        self.encoder.push(&MixedRow { tokens, cells: None, coded }, has_invalid_utf8, batch)
     }
 
     /// Adds the record that is the first `length` bytes of `text`. After an error the batch is as it was.
@@ -130,15 +227,38 @@ impl FileParser {
         scratch: &mut ParseScratch,
         batch: &mut Batch,
     ) -> Result<(), RowError> {
+        let ParseScratch { cells, tokens, unmatched, .. } = scratch;
+        let has_invalid_utf8 = scratch.has_invalid_utf8 || self.additions.has_invalid_utf8();
         match &self.syntax {
-            Syntax::Table(table) => table.split(&mut scratch.cells, text, length, |row| {
-                self.encoder.push(&(row, &table.places[..]), scratch.has_invalid_utf8, batch)
+            Syntax::Table(table) if self.additions.is_empty() => table.split(cells, text, length, |row| {
+                self.encoder.push(&(row, &table.places[..]), has_invalid_utf8, batch)
+            }),
+            Syntax::Table(table) => table.split(cells, text, length, |row| {
+                tokens.clear(table.places.len());
+                for key in self.additions.joins.iter().map(|join| join.key) {
+                    if table.places[key] != ELSEWHERE {
+                        tokens.supply(key, [DataToken::bare(row.cell(table.places[key]))], None);
+                    }
+                }
+                self.additions.add(tokens, true, unmatched)?;
+                let row = MixedRow { tokens, cells: Some((row, &table.places)), coded: None };
+                self.encoder.push(&row, has_invalid_utf8, batch)
             }),
             Syntax::Tokens(sorter) => {
-                sorter.sort(&text[..length], &mut scratch.tokens)?;
-                self.encoder.push(&scratch.tokens, scratch.has_invalid_utf8, batch)
+                sorter.sort(&text[..length], tokens)?;
+                self.additions.add(tokens, self.encoder.has_cells, unmatched)?;
+                self.encoder.push(&*tokens, has_invalid_utf8, batch)
             }
+            Syntax::Columns(_) => Err("a Parquet file has no lines".into()),
         }
+    }
+
+    /// The joins that it uses, each with whether the row that was added last had no match.
+    pub(in crate::data) fn joins<'a>(
+        &'a self,
+        scratch: &'a ParseScratch,
+    ) -> impl Iterator<Item = (&'a Arc<JoinTable>, bool)> {
+        self.additions.joins.iter().map(|join| &join.table).zip(scratch.unmatched.iter().copied())
     }
 
     pub fn least_row_bytes(&self) -> usize {
@@ -166,149 +286,13 @@ impl FileParser {
     /// The wanted columns that had no token in the row that was added last.
     pub fn absent<'a>(&'a self, scratch: &'a ParseScratch) -> impl Iterator<Item = &'a String> {
         let columns = self.encoder.columns.iter().enumerate();
-        columns.filter(|&(column, _)| scratch.tokens.lacks(column)).map(|(_, name)| name)
+        let has_tokens = matches!(self.syntax, Syntax::Tokens(_));
+        columns.filter(move |&(column, _)| has_tokens && scratch.tokens.lacks(column)).map(|(_, name)| name)
     }
 }
 
-/// A file's table, with an encoder that asks only for those optional weights that it has.
-fn find_table(schema: &Schema, encoder: Encoder, head: &[u8]) -> Result<(Encoder, TableLayout)> {
-    let find = |encoder: Encoder, lacking: &[String]| {
-        let absent = [&schema.label_columns, lacking].concat();
-        let optional = unwanted_labels(&absent, &encoder.columns);
-        TableLayout::find(head, &schema.layout, &encoder.columns, &optional).map(|table| (encoder, table))
-    };
-    let mut lacking = schema.optional_weights();
-    if lacking.is_empty() {
-        return find(encoder, &[]);
-    }
-    let (_, table) = find(Encoder::new(schema, &lacking), &lacking)?;
-    lacking.retain(|column| !table.has_column(column));
-    find(Encoder::new(schema, &lacking), &lacking)
-}
-
-/// The marks of numbers that the first rows of a table show, in the columns that are read as numbers.
-pub(crate) fn shown_number_style(schema: &Schema, head: &[u8]) -> Option<NumberStyle> {
-    let is_table = schema.layout.format.is_table();
-    let (encoder, table) = is_table.then(|| find_table(schema, Encoder::new(schema, &[]), head).ok())??;
-    let (columns, mut cells) = (encoder.number_columns(), CellSplitter::default());
-    let mut texts = vec![BTreeSet::new(); columns.len()];
-    for (record, _) in first_records(&head[table.start..], table.quoting) {
-        _ = table.split(&mut cells, record, record.len(), |row| {
-            for (&column, texts) in columns.iter().zip(&mut texts) {
-                texts.insert(String::from_utf8_lossy(row.cell(table.places[column])).into_owned());
-            }
-            Ok(())
-        });
-    }
-    Some(guess_number_style(texts.iter().map(|texts| texts.iter().map(String::as_str))))
-}
-
-/// No row could tell that its `1.234` is not the fraction that the net takes it for, but the file can.
-fn check_points(schema: &Schema, encoder: &Encoder, table: &TableLayout, head: &[u8]) -> Result<()> {
-    let may_be_foreign =
-        table.quoting.separator.as_bytes() != b"," && head.contains(&b',') && head.contains(&b'.');
-    let shown =
-        (may_be_foreign && !encoder.number_columns().is_empty()).then(|| shown_number_style(schema, head));
-    if shown.flatten().is_some_and(|style| style.thousands_mark() == Some('.')) {
-        return Err(Error::input(
-            "its numbers have decimal commas and points between thousands, but the net reads 1.234 as a fraction; \
-             write plain numbers with a decimal point, or train with data(thousands=\".\")",
-        ));
-    }
-    Ok(())
-}
-
-/// The first reading takes a file's commas for decimal if a number among its first rows shows that they are.
-fn shows_decimal_commas(encoder: &Encoder, table: &TableLayout, rows: &[u8]) -> bool {
-    let (columns, mut cells) = (encoder.number_columns(), CellSplitter::default());
-    let shown = |row: SplitRow<'_>| {
-        Ok(columns.iter().any(|&column| shows_decimal_comma(row.cell(table.places[column]))))
-    };
-    table.quoting.separator.as_bytes() != b","
-        && rows.contains(&b',')
-        && first_records(rows, table.quoting)
-            .any(|(record, _)| table.split(&mut cells, record, record.len(), shown) == Ok(true))
-}
-
-/// Refuses what is plainly not text, since its bytes would otherwise pass for ids.
-pub(crate) fn check_text(head: &[u8]) -> Result<()> {
-    const KNOWN: [(&[u8], &str); 5] = [
-        (b"PAR1\x15", "a Parquet file"),
-        (b"PK\x03\x04", "a zip archive or a workbook"),
-        (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
-        (b"\xfd7zXZ", "compressed with xz"),
-        (b"BZh91AY", "compressed with bzip2"),
-    ];
-    match KNOWN.iter().find(|(magic, _)| head.starts_with(magic)) {
-        Some((_, kind)) => {
-            Err(Error::input(format!("it is {kind}; save it as text, or convert it with --pipe-command")))
-        }
-        None if head.contains(&0) => Err(Error::input(
-            "it holds zero bytes, so it is binary, or UTF-16 without a byte-order mark; save it as UTF-8, or convert it with --pipe-command",
-        )),
-        None => Ok(()),
-    }
-}
-
-/// Parses lines that have no file and no header around them.
-pub(crate) struct LineParser {
-    parser: FileParser,
-    /// For rows of a table that lack the labels.
-    unlabelled: Option<FileParser>,
-    scratch: ParseScratch,
-}
-
-impl LineParser {
-    /// `columns` replaces those of the net's `data(...)`.
-    pub(crate) fn new(schema: &Schema, columns: Option<&[String]>) -> Result<Self> {
-        let encoder = Encoder::new(schema, &[]);
-        let optional = unwanted_labels(&schema.label_columns, &encoder.columns);
-        let columns = columns.unwrap_or(&schema.layout.columns).to_vec();
-        let layout = DataLayout { columns, ..schema.layout.clone() };
-        let mut unlabelled = None;
-        let parser = if layout.format.is_table() {
-            if layout.columns.is_empty() {
-                return Err(Error::input(
-                    "the net reads column names from a header, which lines lack; name them with --columns",
-                ));
-            }
-            let rest: Vec<String> =
-                layout.columns.iter().filter(|name| !optional.contains(name)).cloned().collect();
-            let table = TableLayout::of(&layout, &layout.columns, &encoder.columns)?;
-            if rest.len() < layout.columns.len() {
-                let table = TableLayout::of(&layout, &rest, &encoder.columns)?;
-                unlabelled = Some(FileParser::of_table(Encoder::new(schema, &[]), table));
-            }
-            FileParser::of_table(encoder, table)
-        } else {
-            FileParser::of_tokens(encoder, schema, layout, false)?
-        };
-        Ok(Self { parser, unlabelled, scratch: ParseScratch::default() })
-    }
-
-    /// Adds one row. A bad line leaves the batch as it was.
-    pub(crate) fn push(&mut self, line: &[u8], batch: &mut Batch) -> Result<()> {
-        if line.len() > MAX_LINE_BYTES {
-            let limit = MAX_LINE_BYTES >> 20;
-            return Err(Error::input(format!("the line is longer than the limit of {limit} MiB")));
-        }
-        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-        let length = line.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |last| last + 1);
-        let has_one_cell =
-            |parser: &FileParser| matches!(&parser.syntax, Syntax::Table(table) if table.names.len() == 1);
-        if line.iter().all(|byte| b" \r\n".contains(byte))
-            && !has_one_cell(self.unlabelled.as_ref().unwrap_or(&self.parser))
-        {
-            return Err(Error::input("the line is blank"));
-        }
-        let fits = |parser: &&FileParser| match &parser.syntax {
-            Syntax::Table(table) => {
-                table.fits(self.scratch.cells.split(line, length, table.quoting, table.names.len()))
-            }
-            Syntax::Tokens(_) => false,
-        };
-        let parser = self.unlabelled.as_ref().filter(fits).unwrap_or(&self.parser);
-        self.scratch.prepare(line);
-        parser.push(line, length, &mut self.scratch, batch).map_err(Error::input)
+fn log_lacking_weights(schema: &Schema, names: &[String], added: &AddedColumns, origin: &Origin) {
+    for column in lacking_weights(schema, names, added) {
+        log::info!("{origin} has no column {}, so each of its rows counts once", quoted(column.as_bytes()));
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::line_ends::{count_lines, line_end_bytes};
 use super::records::{CHUNK_BYTES, Chunk, MAX_LINE_BYTES, Offset, RecordCutter, Records, line_too_long};
-use crate::data::files::Origin;
+use crate::data::files::{Origin, read_at};
 use crate::error::{Error, Result};
 use crate::math::scan;
 
@@ -78,7 +78,7 @@ impl RangeReader {
         chunk: &mut Chunk,
     ) -> Result<Offset> {
         let (mut offset, limit) = (start, end.saturating_sub(base) as usize);
-        let Chunk { text, records } = chunk;
+        let Chunk { text, records, .. } = chunk;
         records.clear();
         loop {
             let from = (offset.bytes - base) as usize;
@@ -123,11 +123,4 @@ impl RangeReader {
         text.truncate(loaded);
         Ok(loaded < length)
     }
-}
-
-fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
-    #[cfg(windows)]
-    return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
 }

@@ -8,6 +8,7 @@ use super::header::TableLayout;
 use super::line_ends::{count_lines, line_end_bytes};
 use super::quoting::{Quoted, Quoting};
 use crate::data::files::{Input, Origin};
+use crate::data::parquet::ColumnCells;
 use crate::error::{Error, Result};
 use crate::math::scan;
 
@@ -31,6 +32,13 @@ wire::record! {
     }
 }
 
+impl Offset {
+    /// In Parquet, the place before a row.
+    pub fn of_row(row: u64) -> Self {
+        Self { bytes: row, lines: row, records: row }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct RecordSpan {
     pub start: usize,
@@ -40,11 +48,21 @@ pub(crate) struct RecordSpan {
     pub number: u64,
 }
 
-/// Whole records and their text.
+/// Whole records and their text or, from Parquet, their cells.
 #[derive(Default)]
 pub(crate) struct Chunk {
     pub text: Vec<u8>,
     pub records: Vec<RecordSpan>,
+    pub columns: Vec<ColumnCells>,
+}
+
+impl Chunk {
+    /// Makes it these rows of a Parquet file.
+    pub fn set_rows(&mut self, rows: Range<u64>, columns: Vec<ColumnCells>) {
+        self.records.clear();
+        self.records.extend(rows.map(|number| RecordSpan { start: 0, end: 0, line: number + 1, number }));
+        self.columns = columns;
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,13 +1,22 @@
 //! A row of any format, as the encoder sees it.
 
+use std::ops::Range;
+
 use super::cells::SplitRow;
 use crate::data::formats::DataToken;
+
+/// The place of a wanted column that is not the file's own.
+pub(super) const ELSEWHERE: usize = usize::MAX;
 
 /// A row's wanted columns, numbered as in `Encoder::columns`.
 pub(super) trait RowColumns {
     fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = DataToken<'_>>;
 
     fn cells(&self) -> Option<SplitRow<'_>> {
+        None
+    }
+
+    fn coded(&self) -> Option<CodedRow<'_>> {
         None
     }
 
@@ -36,6 +45,35 @@ impl RowColumns for (SplitRow<'_>, &[usize]) {
     #[inline]
     fn cells(&self) -> Option<SplitRow<'_>> {
         Some(self.0)
+    }
+}
+
+/// For each input, where its numbers or keys stand among a row's codes, if they do.
+#[derive(Default)]
+pub(super) struct CodedInputs {
+    pub numbers: Vec<Option<Range<usize>>>,
+    pub ids: Vec<Option<Range<usize>>>,
+}
+
+/// A row's numbers and keys that were worked out by column.
+#[derive(Clone, Copy)]
+pub(super) struct CodedRow<'a> {
+    pub inputs: &'a CodedInputs,
+    /// Its first code, and each `stride`th after that.
+    pub codes: &'a [u64],
+    pub stride: usize,
+}
+
+impl CodedRow<'_> {
+    #[inline]
+    pub fn numbers(self, input: usize) -> Option<impl Iterator<Item = f32>> {
+        let places = self.inputs.numbers[input].clone()?;
+        Some(places.map(move |place| f32::from_bits(self.codes[place * self.stride] as u32)))
+    }
+
+    #[inline]
+    pub fn keys(self, input: usize) -> Option<impl Iterator<Item = u64>> {
+        Some(self.inputs.ids[input].clone()?.map(move |place| self.codes[place * self.stride]))
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::cells::SplitRow;
 use super::header::folded;
-use super::row::RowColumns;
+use super::row::{CodedRow, ELSEWHERE, RowColumns};
 use crate::data::formats::{DataToken, JSONL, LineOptions, LineSyntax, flat_fields};
 use crate::data::message::RowError;
 use crate::data::schema::DataLayout;
@@ -161,15 +162,40 @@ fn look_up(columns: &[(u64, usize)], key: u64) -> Option<usize> {
 }
 
 impl SortedTokens {
-    fn clear(&mut self, columns: usize) {
+    pub fn clear(&mut self, columns: usize) {
         self.text.clear();
         self.columns.resize_with(columns, Vec::new);
         self.columns.iter_mut().for_each(Vec::clear);
         self.matches.clear();
     }
 
+    /// Gives a column that the row lacks these tokens, or else `empty`.
+    pub fn supply<'a>(
+        &mut self,
+        column: usize,
+        tokens: impl IntoIterator<Item = DataToken<'a>>,
+        empty: Option<DataToken<'_>>,
+    ) {
+        if !self.lacks(column) {
+            return;
+        }
+        self.columns[column].clear();
+        tokens.into_iter().for_each(|token| self.push(column, token));
+        if let Some(empty) = empty.filter(|_| self.columns[column].is_empty()) {
+            self.push(column, empty);
+        }
+        if let Some(found) = self.matches.get_mut(column) {
+            *found = NameMatch::Exact;
+        }
+    }
+
+    /// A column's text, unless it has several tokens.
+    pub fn only_text(&self, column: usize) -> Option<&[u8]> {
+        (self.columns[column].len() <= 1).then(|| self.first_text(column))
+    }
+
     #[inline]
-    fn push(&mut self, column: usize, DataToken { text, value, is_item, is_typed }: DataToken<'_>) {
+    pub fn push(&mut self, column: usize, DataToken { text, value, is_item, is_typed }: DataToken<'_>) {
         let start = self.text.len();
         self.text.extend_from_slice(text);
         self.columns[column]
@@ -189,5 +215,36 @@ impl RowColumns for SortedTokens {
             Some(found) => *found == NameMatch::None,
             None => self.columns.get(column).is_some_and(Vec::is_empty),
         }
+    }
+}
+
+/// A row that is partly tokens, and partly a table's cells or Parquet's codes.
+pub(super) struct MixedRow<'a> {
+    pub tokens: &'a SortedTokens,
+    /// With the place of each wanted column.
+    pub cells: Option<(SplitRow<'a>, &'a [usize])>,
+    pub coded: Option<CodedRow<'a>>,
+}
+
+impl RowColumns for MixedRow<'_> {
+    fn tokens(&self, column: usize) -> impl ExactSizeIterator<Item = DataToken<'_>> {
+        let own = self.cells.filter(|(_, places)| places[column] != ELSEWHERE);
+        let cell = own.map(|(cells, places)| DataToken::bare(cells.cell(places[column])));
+        let tokens = if cell.is_some() { &[][..] } else { &self.tokens.columns[column] };
+        (0..tokens.len() + usize::from(cell.is_some())).map(move |at| {
+            cell.unwrap_or_else(|| DataToken {
+                text: &self.tokens.text[tokens[at].0.clone()],
+                ..tokens[at].1
+            })
+        })
+    }
+
+    fn cells(&self) -> Option<SplitRow<'_>> {
+        self.cells.map(|(cells, _)| cells)
+    }
+
+    #[inline]
+    fn coded(&self) -> Option<CodedRow<'_>> {
+        self.coded
     }
 }

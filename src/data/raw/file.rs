@@ -1,11 +1,13 @@
-//! One file's records and their cells.
+//! One file's records.
 
 use std::sync::Arc;
 
+use super::packed::pack;
 use crate::data::files::{DataSource, Input, Location, Origin, SidePaths};
 use crate::data::message::RowError;
+use crate::data::parquet::{ColumnTypes, Leaf, ParquetFile, RowReader};
 use crate::data::parse::{
-    CellSplitter, Chunk, ReadStatus, Records, SideFiles, TableLayout, check_text, split_tokens,
+    AddedColumns, Chunk, ReadStatus, Records, SideFiles, TableLayout, check_text, check_width,
 };
 use crate::data::schema::{DataLayout, Format};
 use crate::error::{Error, Result};
@@ -13,25 +15,25 @@ use crate::error::{Error, Result};
 /// How much of a stream is kept in memory to be looked at.
 const STREAM_BYTES: usize = 16 << 20;
 
-/// One cell of a table, or one token of another format, where a column may have any number in a row.
-pub(crate) struct Cell<'a> {
-    pub column: &'a [u8],
-    /// Trimmed and unquoted.
-    pub text: &'a [u8],
-    /// The 0.5 of `3:0.5`.
-    pub value: Option<f64>,
-}
-
 /// How one file's records are split into cells.
 pub(super) struct RawSyntax {
     pub origin: Arc<Origin>,
-    pub table: Option<TableLayout>,
+    pub form: RecordForm,
+    pub added: AddedColumns,
+}
+
+pub(super) enum RecordForm {
+    Table(TableLayout),
+    Tokens(DataLayout),
+    Packed(Vec<Leaf>),
 }
 
 pub(super) struct RawFile {
     pub syntax: Arc<RawSyntax>,
     pub records: Records,
     pub side_files: Option<SideFiles>,
+    /// Of a Parquet file: all of its columns.
+    pub columns: Option<RowReader>,
     side_key: u32,
     chunk: Chunk,
 }
@@ -41,29 +43,49 @@ impl RawFile {
     pub fn open(
         source: &DataSource,
         layout: &DataLayout,
-        location: &Location,
-        number: usize,
+        (location, number): (&Location, usize),
+        added: AddedColumns,
     ) -> Result<Self> {
         let mut records = Records::new(Input::peek(location, source.pipe_command.as_deref(), STREAM_BYTES)?);
-        let origin = records.input.origin.clone();
-        let (head, _) = records.head()?;
-        let is_table = layout.format.is_table() && !head.trim_ascii().is_empty();
-        let find = || is_table.then(|| TableLayout::find(head, layout, &[], &[])).transpose();
-        let table =
-            check_text(head).and_then(|()| find()).map_err(|error| origin.explain(error.at(&origin)))?;
+        let (origin, parquet) = (records.input.origin.clone(), ParquetFile::open(&records.input)?);
+        let form = match &parquet {
+            Some(file) => check_width(file.leaves.len()).map(|()| RecordForm::Packed(file.leaves.clone())),
+            None => text_form(records.head()?.0, layout, &added),
+        };
+        let form = form.map_err(|error| origin.explain(error.at(&origin)))?;
         records.cutter.comments = matches!(layout.format, Format::Libsvm | Format::Libffm);
-        table.iter().for_each(|table| records.enter(table));
+        if let RecordForm::Table(table) = &form {
+            records.enter(table);
+        }
         let side_files = match location {
             Location::File(path) if layout.has_side_files() => SideFiles::open(&SidePaths::beside(path))?,
             _ => None,
         };
-        let syntax = Arc::new(RawSyntax { origin, table });
-        Ok(Self { syntax, records, side_files, side_key: number as u32, chunk: Chunk::default() })
+        let columns = parquet.map(|file| RowReader::new(file.clone(), (0..file.leaves.len()).collect()));
+        let syntax = Arc::new(RawSyntax { origin, form, added });
+        Ok(Self { syntax, records, side_files, columns, side_key: number as u32, chunk: Chunk::default() })
+    }
+
+    /// Warns of columns whose type differs from that in the files before. Only a net that reads one fails for it.
+    pub fn compare_types(&self, types: &mut ColumnTypes) {
+        let Some(RowReader { file, leaves, .. }) = &self.columns else { return };
+        leaves.iter().for_each(|&leaf| types.warn(file, leaf));
     }
 
     /// Gives `visit` the next records, each with its line. Tells whether more follow.
     pub fn read_some(&mut self, mut visit: impl FnMut(&[u8], u64) -> Result<()>) -> Result<bool> {
-        let (has_more, mut rewritten) = (self.records.next(&mut self.chunk)? == ReadStatus::More, Vec::new());
+        let mut rewritten = Vec::new();
+        if let Some(reader) = &self.columns {
+            let start = self.records.offset.records;
+            let (columns, end) = reader.read_slice(start, reader.file.rows())?;
+            for row in start..end {
+                pack(&reader.file.leaves, &columns, (row - start) as usize, &mut rewritten);
+                visit(&rewritten, row + 1)?;
+            }
+            self.records.offset.records = end;
+            return Ok(end < reader.file.rows());
+        }
+        let has_more = self.records.next(&mut self.chunk)? == ReadStatus::More;
         for record in &self.chunk.records {
             let mut text = &self.chunk.text[record.start..record.end];
             if let Some(side_files) = &mut self.side_files {
@@ -81,49 +103,17 @@ impl RawFile {
     }
 }
 
+fn text_form(head: &[u8], layout: &DataLayout, added: &AddedColumns) -> Result<RecordForm> {
+    check_text(head)?;
+    if layout.format.is_table() && !head.trim_ascii().is_empty() {
+        return added.find_table(head, layout, &[], &[]).map(RecordForm::Table);
+    }
+    Ok(RecordForm::Tokens(added.own_layout(layout)))
+}
+
 impl RawSyntax {
-    fn error(&self, line: u64, fault: &RowError) -> Error {
-        self.origin.explain(Error::input(format!("{}, line {line}: {fault}", self.origin)))
-    }
-}
-
-/// Splits records, numbers the good ones, and counts the others against `max_bad_rows`.
-pub(super) struct CellVisitor<'a, F> {
-    layout: &'a DataLayout,
-    visit: F,
-    cells: CellSplitter,
-    pub rows: u64,
-    bad_rows_left: u64,
-}
-
-impl<'a, F: FnMut(u64, Cell<'_>)> CellVisitor<'a, F> {
-    pub fn new(source: &DataSource, layout: &'a DataLayout, visit: F) -> Self {
-        Self { layout, visit, cells: CellSplitter::default(), rows: 0, bad_rows_left: source.max_bad_rows }
-    }
-
-    /// A record without a line came from the middle of its file. If it is bad, it may be a piece of a good one.
-    pub fn visit(&mut self, syntax: &RawSyntax, record: &[u8], line: Option<u64>) -> Result<()> {
-        let (layout, visit, row) = (self.layout, &mut self.visit, self.rows);
-        let split = match &syntax.table {
-            Some(table) => table.split(&mut self.cells, record, record.len(), |cells| {
-                for (name, text) in table.names.iter().zip(cells.cells()) {
-                    visit(row, Cell { column: name.as_bytes(), text, value: None });
-                }
-                Ok(())
-            }),
-            // The first time only tells whether the line is good, so that no half row is visited.
-            None => split_tokens(layout, &[], record, |_, _| {}).and_then(|()| {
-                split_tokens(layout, &[], record, |column, token| {
-                    visit(row, Cell { column, text: token.text, value: token.value })
-                })
-            }),
-        };
-        match (split, line) {
-            (Ok(()), _) => self.rows += 1,
-            (Err(fault), Some(line)) if self.bad_rows_left == 0 => return Err(syntax.error(line, &fault)),
-            (Err(_), Some(_)) => self.bad_rows_left -= 1,
-            (Err(_), None) => {}
-        }
-        Ok(())
+    pub fn error(&self, line: u64, fault: &RowError) -> Error {
+        let unit = if matches!(self.form, RecordForm::Packed(_)) { "row" } else { "line" };
+        self.origin.explain(Error::input(format!("{}, {unit} {line}: {fault}", self.origin)))
     }
 }

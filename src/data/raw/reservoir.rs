@@ -2,6 +2,7 @@
 
 use std::collections::BinaryHeap;
 
+use super::packed::ends_token;
 use crate::math::hash::combine;
 
 /// How large a sample may be.
@@ -38,12 +39,14 @@ impl Reservoir {
     /// `coverage` is the share of its file that is offered. The smaller it is, the more records this one stands for.
     pub fn offer(&mut self, place: (usize, u64), line: Option<u64>, text: &[u8], coverage: f64) {
         const CELL_BYTES: usize = 3;
-        let draw = combine(combine(0, place.0 as u64), place.1) >> 11;
-        let priority = (draw as f64 * coverage * 1024.0) as u64;
+        let priority = priority(place, coverage);
         if priority >= self.threshold {
             return;
         }
-        let cells = text.iter().filter(|byte| b" ,;|".contains(byte) || byte.is_ascii_control()).count();
+        let cells = text
+            .iter()
+            .filter(|&&byte| b" ,;|".contains(&byte) || byte.is_ascii_control() || ends_token(byte))
+            .count();
         let bytes = (text.len() + CELL_BYTES * cells) as u64;
         self.records.push(SampledRecord { priority, place, line, text: text.into(), bytes });
         self.bytes += bytes;
@@ -53,6 +56,11 @@ impl Reservoir {
         {
             (self.bytes, self.threshold) = (self.bytes - dropped.bytes, dropped.priority);
         }
+    }
+
+    /// Whether `offer` would take the record, at least for now.
+    pub fn wants(&self, place: (usize, u64), coverage: f64) -> bool {
+        priority(place, coverage) < self.threshold
     }
 
     pub fn len(&self) -> usize {
@@ -69,4 +77,9 @@ impl Reservoir {
         records.sort_unstable_by_key(|record| record.place);
         records
     }
+}
+
+fn priority(place: (usize, u64), coverage: f64) -> u64 {
+    let draw = combine(combine(0, place.0 as u64), place.1) >> 11;
+    (draw as f64 * coverage * 1024.0) as u64
 }

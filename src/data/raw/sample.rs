@@ -3,10 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::file::{Cell, CellVisitor, RawFile, RawSyntax};
+use super::added::hidden_folders;
+use super::file::{RawFile, RawSyntax, RecordForm};
+use super::joins::join_tables;
+use super::packed::pack;
 use super::reservoir::{Limit, Reservoir};
+use super::visitor::{Cell, CellVisitor};
 use crate::data::files::{DataSource, Location};
-use crate::data::parse::{CHUNK_BYTES, Chunk, RangeReader, RecordSpan};
+use crate::data::parquet::{ColumnTypes, RowReader};
+use crate::data::parse::{AddedColumns, CHUNK_BYTES, Chunk, RangeReader, RecordSpan};
 use crate::data::schema::DataLayout;
 use crate::error::Result;
 use crate::math::hash::combine;
@@ -15,6 +20,9 @@ use crate::math::hash::combine;
 const PLAIN_BYTES: f64 = if cfg!(test) { (256 << 10) as f64 } else { (128 << 20) as f64 };
 /// How much is read from files that can only be read from their start. It takes a few seconds to unzip.
 const SEQUENTIAL_BYTES: f64 = 8.0 * PLAIN_BYTES;
+/// How much of Parquet is decoded, and in how many runs of rows. Each run starts by decompressing a page of each column.
+const PARQUET_BYTES: f64 = 2.0 * PLAIN_BYTES;
+const PARQUET_RUNS: f64 = 64.0;
 /// Of more files than this, not all are read. A command may take seconds to start.
 const MAX_FILES: usize = 512;
 const MAX_PIPED_FILES: usize = 16;
@@ -59,14 +67,18 @@ pub(crate) fn sample(
 
     let (mut reservoir, mut syntaxes) = (Reservoir::new(limit), BTreeMap::<usize, Arc<RawSyntax>>::new());
     let (mut cost, mut read_bytes, mut rows, mut has_warned) = (0.0, 0.0, Some(0.0), false);
+    let (joins, mut types) = (join_tables(source)?, ColumnTypes::default());
     for number in order {
         if reservoir.is_full() && (cost >= 2.0 || syntaxes.len() >= 4 * most_files) {
             break;
         }
-        let file = RawFile::open(source, layout, &locations[number], number)?;
+        let added = AddedColumns::new(&locations[number], &joins);
+        let file = RawFile::open(source, layout, (&locations[number], number), added)?;
+        file.compare_types(&mut types);
         syntaxes.insert(number, file.syntax.clone());
         let (bytes, allowance) = (sizes[number], least_allowance.max(sizes[number] / total_bytes));
         let coverage = match RangeReader::of(&file.records) {
+            _ if let Some(reader) = &file.columns => read_runs(reader, number, allowance, &mut reservoir)?,
             Some(ranges)
                 if bytes > (PLAIN_BYTES * allowance).max(2.0 * CHUNK_BYTES as f64)
                     && file.side_files.is_none() =>
@@ -88,7 +100,7 @@ pub(crate) fn sample(
     }
 
     let is_whole = !reservoir.is_full() && rows == Some(reservoir.len() as f64);
-    let mut visitor = CellVisitor::new(source, layout, visit);
+    let mut visitor = CellVisitor::new(source.max_bad_rows, hidden_folders(&locations, layout), visit);
     for record in reservoir.into_records() {
         visitor.visit(&syntaxes[&record.place.0], &record.text, record.line)?;
     }
@@ -156,7 +168,7 @@ fn read_ranges(
             if ranges.read_from_line(start, start + length, &mut chunk)?.is_none() {
                 continue;
             }
-            if file.syntax.table.is_some() {
+            if matches!(file.syntax.form, RecordForm::Table(_)) {
                 whole = first_whole_record(&chunk);
             }
         }
@@ -170,6 +182,42 @@ fn read_ranges(
         records,
         share: Some(share),
         cost: (count * length) as f64 / PLAIN_BYTES,
+        is_start_only: false,
+    })
+}
+
+/// Reads runs of a Parquet file's rows that are evenly spread, from its start to its end.
+fn read_runs(
+    reader: &RowReader,
+    number: usize,
+    allowance: f64,
+    reservoir: &mut Reservoir,
+) -> Result<FileCoverage> {
+    let (rows, bytes) = (reader.file.rows(), reader.file.decoded_bytes(&reader.leaves));
+    let runs = ((PARQUET_RUNS * allowance) as u64).max(2);
+    let length = ((rows as f64 * PARQUET_BYTES * allowance / bytes) as u64).div_ceil(runs).max(1);
+    let (runs, length) = if length < rows / runs { (runs, length) } else { (1, rows) };
+    let share = if runs == 1 { 1.0 } else { (runs * length) as f64 / rows as f64 };
+    let (mut record, mut records) = (Vec::new(), 0);
+    for run in 0..runs {
+        let mut start = (rows - length) / (runs - 1).max(1) * run;
+        let run_end = start + length;
+        while start < run_end {
+            let (columns, end) = reader.read_slice(start, run_end)?;
+            for row in start..end {
+                if reservoir.wants((number, records), share) {
+                    pack(&reader.file.leaves, &columns, (row - start) as usize, &mut record);
+                    reservoir.offer((number, records), Some(row + 1), &record, share);
+                }
+                records += 1;
+            }
+            start = end;
+        }
+    }
+    Ok(FileCoverage {
+        records,
+        share: Some(share),
+        cost: share * bytes / PARQUET_BYTES,
         is_start_only: false,
     })
 }

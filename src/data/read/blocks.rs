@@ -7,11 +7,12 @@ use std::sync::Arc;
 use super::chunks::{ChunkReader, PlacedChunk};
 use super::context::FileContext;
 use super::groups::{GroupRun, last_group, note_record};
+use super::matches::MatchCounts;
 use super::polled::Polled;
 use super::position::Cursor;
 use super::rows::{RowBlock, count_ids};
 use crate::batch::Batch;
-use crate::data::parse::{ParseScratch, clear};
+use crate::data::parse::{Chunk, ParseScratch, clear};
 use crate::data::schema::Schema;
 use crate::error::Result;
 use crate::math::random;
@@ -48,6 +49,7 @@ struct ParseJob {
     scratch: ParseScratch,
     rows: Batch,
     runs: Vec<GroupRun>,
+    matches: MatchCounts,
 }
 
 #[derive(Clone)]
@@ -66,8 +68,7 @@ impl ParseJob {
         let (mut bad_rows, mut rewritten) = (Vec::new(), Vec::new());
         let records = &chunk.records[self.records.clone()];
         clear(&mut rows, &rules.schema);
-        scratch
-            .prepare(records.first().zip(records.last()).map_or(&[], |(a, b)| &chunk.text[a.start..b.end]));
+        parser.prepare(chunk, self.records.clone(), scratch);
         let split = file.planned.split;
         parser.reserve(
             &mut rows,
@@ -79,21 +80,24 @@ impl ParseJob {
             if rules.schema.group.is_none() && !file.wants(number) {
                 continue;
             }
-            let (text, length) = (&chunk.text[record.start..], record.end - record.start);
             let pushed = match side_values.get(index) {
-                None => parser.push(text, length, scratch, &mut rows),
+                None => parser.push_record(chunk, index, scratch, &mut rows),
                 Some(values) => values
-                    .insert(&text[..length], file.query_key(), &mut rewritten)
+                    .insert(&chunk.text[record.start..record.end], file.query_key(), &mut rewritten)
                     .and_then(|()| parser.push(&rewritten, rewritten.len(), scratch, &mut rows)),
             };
             let line = lines_before + record.line;
             let group = rules.schema.group.filter(|_| pushed.is_ok()).map(|input| last_group(&rows, input));
+            let is_wanted = group.is_none_or(|key| file.wants_group(key));
+            for (table, is_unmatched) in parser.joins(scratch).filter(|_| is_wanted && pushed.is_ok()) {
+                self.matches.add(table, 1, is_unmatched.into());
+            }
             if let Err(fault) = pushed {
                 bad_rows.extend(file.wants(number).then_some(BadRow { after: rows.rows, line, fault }));
                 if bad_rows.len() as u64 > rules.max_bad_rows {
                     break;
                 }
-            } else if group.is_some_and(|key| !file.wants_group(key)) {
+            } else if !is_wanted {
                 parser.pop(&mut rows, kept);
             } else if let Some(sample) = sample {
                 if rows.numbers[sample.label][rows.rows - 1] > 0.0 {
@@ -116,7 +120,7 @@ impl ParseJob {
                 break;
             }
         }
-        (RowBlock::new(rows), bad_rows)
+        (RowBlock::new(rows, &rules.schema), bad_rows)
     }
 }
 
@@ -134,12 +138,15 @@ pub(super) struct BlockReader {
     started: usize,
     /// What comes after the tasks.
     outcome: Option<Result<()>>,
+    /// Since they were last logged, and the name of the data for that.
+    matches: MatchCounts,
+    data_name: String,
     spare_scratch: Vec<ParseScratch>,
     pub spare_rows: Vec<Batch>,
 }
 
 impl BlockReader {
-    pub fn new(chunks: ChunkReader, rules: ParseRules, team: &Team) -> Self {
+    pub fn new(chunks: ChunkReader, rules: ParseRules, data_name: String, team: &Team) -> Self {
         let (tasks, spare_scratch, spare_rows) = Default::default();
         Self {
             chunks,
@@ -148,6 +155,8 @@ impl BlockReader {
             tasks,
             started: 0,
             outcome: None,
+            matches: MatchCounts::default(),
+            data_name,
             spare_scratch,
             spare_rows,
         }
@@ -156,9 +165,12 @@ impl BlockReader {
     pub fn next(&mut self) -> Result<Polled<(RowBlock, BlockPlace)>> {
         self.start_jobs();
         let Some(BlockTask::Started(first, pending)) = self.tasks.pop_front() else {
+            if self.outcome == Some(Ok(())) {
+                self.matches.log(&self.data_name);
+            }
             return self.outcome.clone().map_or(Ok(Polled::Quiet), |outcome| outcome.map(|()| Polled::End));
         };
-        let (ParseJob { chunk, records, scratch, runs, .. }, block, bad_rows) = pending.wait();
+        let (ParseJob { chunk, records, scratch, runs, mut matches, .. }, block, bad_rows) = pending.wait();
         self.started -= 1;
         self.spare_scratch.push(scratch);
         let place = BlockPlace {
@@ -169,12 +181,18 @@ impl BlockReader {
             bad_rows,
             runs,
         };
+        self.matches.take_from(&mut matches);
+        // A followed folder has no end, so each of its files is logged.
+        if place.end.as_ref().is_some_and(|end| end.offset.is_none() && end.finished.is_some()) {
+            self.matches.log(&place.file.origin.to_string());
+        }
         if !records.is_empty() {
             for piece in pieces(records.clone(), records.start - first).rev() {
                 self.tasks.push_front(BlockTask::Waiting(chunk.clone(), piece));
             }
         }
-        self.chunks.spare_chunks.extend(Arc::into_inner(chunk).map(|placed| placed.chunk));
+        let spare = Arc::into_inner(chunk).map(|placed| Chunk { columns: Vec::new(), ..placed.chunk });
+        self.chunks.spare_chunks.extend(spare);
         Ok(Polled::Ready((block, place)))
     }
 
@@ -195,6 +213,7 @@ impl BlockReader {
                     scratch,
                     rows,
                     runs: Vec::new(),
+                    matches: MatchCounts::default(),
                 };
                 let (first, rules) = (records.start, self.rules.clone());
                 let pending = self.team.spawn(move || {

@@ -4,12 +4,14 @@
 //! was right, and where it lay inside a quoted cell, the range is read again.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::context::FileContext;
 use super::parts::{NextPart, PartPlace, PartReader, PartText};
 use super::polled::Polled;
 use super::position::Cursor;
+use crate::data::parquet::RowReader;
 use crate::data::parse::{CHUNK_BYTES, Chunk, Offset, RangeReader, SideFiles, SideValues};
 use crate::error::Result;
 use crate::team::{Pending, Team};
@@ -40,6 +42,7 @@ type RangeResult = (Chunk, Option<(u64, Offset)>);
 enum ChunkTask {
     Read(Chunk, Offset, Offset),
     Reading { job: Pending<RangeResult>, reader: Arc<RangeReader>, first: Option<Offset>, end: u64 },
+    Decoding { job: Pending<()>, reader: Arc<RowReader>, rows: Range<u64> },
 }
 
 enum PartSource {
@@ -145,6 +148,10 @@ impl ChunkReader {
     fn start_task(&mut self, text: PartText) -> ChunkTask {
         match text {
             PartText::Read(chunk, start, end) => ChunkTask::Read(chunk, start, end),
+            PartText::Rows(reader, rows) => {
+                let shared = reader.clone();
+                ChunkTask::Decoding { job: self.team.spawn(move || shared.decode_slice()), reader, rows }
+            }
             PartText::Unread { reader, first, start, end } => {
                 let (mut chunk, shared) = (self.spare_chunks.pop().unwrap_or_default(), reader.clone());
                 let job = self.team.spawn(move || {
@@ -164,6 +171,12 @@ impl ChunkReader {
     fn finish_task(&mut self, place: PartPlace, task: ChunkTask) -> Result<PlacedChunk> {
         let (chunk, start, end, before) = match task {
             ChunkTask::Read(chunk, start, end) => (chunk, start, end, Offset::default()),
+            ChunkTask::Decoding { job, reader, rows } => {
+                job.wait();
+                let mut chunk = self.spare_chunks.pop().unwrap_or_default();
+                chunk.set_rows(rows.clone(), reader.take_slice()?);
+                (chunk, Offset::of_row(rows.start), Offset::of_row(rows.end), Offset::default())
+            }
             ChunkTask::Reading { job, reader, first, end } => {
                 let start = first.unwrap_or(self.offset);
                 match job.wait() {
@@ -199,7 +212,7 @@ impl ChunkReader {
     fn side_values(
         &mut self,
         file: &FileContext,
-        rows: std::ops::Range<u64>,
+        rows: Range<u64>,
         is_last: bool,
     ) -> Result<Vec<SideValues>> {
         let mut side_files = match self.side_files.take() {

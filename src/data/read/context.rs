@@ -85,7 +85,7 @@ impl FileContext {
 
     pub fn describe_line(&self, line: u64) -> String {
         let before = self.lines_before.get_or_init(|| self.count_lines_before().unwrap_or(0));
-        format!("{}, line {}", self.origin, before + line)
+        format!("{}, {} {}", self.origin, self.parser.line_word(), before + line)
     }
 
     fn count_lines_before(&self) -> Option<u64> {

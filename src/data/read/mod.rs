@@ -9,6 +9,7 @@ mod context;
 mod fill;
 mod groups;
 mod limits;
+mod matches;
 mod options;
 mod parts;
 mod polled;

@@ -1,7 +1,8 @@
 //! Goes through a plan's files in order, and divides each into parts. This is the only serial stage of reading:
-//! a part of a plain file is just a range of bytes, and other input is read here.
+//! a part of a plain file is just a range of bytes, one of Parquet a range of rows, and other input is read here.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::context::FileContext;
@@ -9,8 +10,13 @@ use super::options::{Holdout, ReadOptions};
 use super::polled::Polled;
 use super::position::{Cursor, Position};
 use crate::data::files::{FileSplit, Input, Location, PlannedFiles, ReadPlan, SourceKind, Split};
+use crate::data::join::JoinTable;
 use crate::data::lock::lock;
-use crate::data::parse::{CHUNK_BYTES, Chunk, FileParser, Offset, RangeReader, ReadStatus, Records};
+use crate::data::parquet::{ColumnTypes, ParquetFile, RowReader};
+use crate::data::parse::{
+    AddedColumns, CHUNK_BYTES, Chunk, FileParser, Offset, RangeReader, ReadStatus, Records,
+};
+use crate::data::raw::join_tables;
 use crate::data::schema::Schema;
 use crate::error::{Error, Result};
 
@@ -19,6 +25,8 @@ pub(super) enum PartText {
     Read(Chunk, Offset, Offset),
     /// The records that start in a range of bytes. Only a file's first range is known to start at a record.
     Unread { reader: Arc<RangeReader>, first: Option<Offset>, start: u64, end: u64 },
+    /// Rows of a Parquet file, which are the next slice of the reader.
+    Rows(Arc<RowReader>, Range<u64>),
 }
 
 /// Where a part of a file lies in the pass.
@@ -40,6 +48,27 @@ struct OpenFile {
     /// `None` until the file's head is read.
     context: Option<Arc<FileContext>>,
     ranges: Option<UnreadRanges>,
+    rows: Option<UnreadRows>,
+}
+
+struct UnreadRows {
+    reader: Arc<RowReader>,
+    /// The rows that this trainer goes through, and the next of them.
+    all: Range<u64>,
+    next: u64,
+}
+
+impl UnreadRows {
+    fn next(&mut self) -> (PartText, ReadStatus) {
+        let rows = self.next..self.reader.plan_slice(self.next, self.all.end);
+        self.next = rows.end;
+        let status = if self.next >= self.all.end { ReadStatus::End } else { ReadStatus::More };
+        (PartText::Rows(self.reader.clone(), rows), status)
+    }
+
+    fn share_read(&self) -> f64 {
+        self.next.saturating_sub(self.all.start) as f64 / (self.all.end - self.all.start).max(1) as f64
+    }
 }
 
 struct UnreadRanges {
@@ -63,6 +92,8 @@ pub(super) struct PartReader {
     plan: ReadPlan,
     kind: SourceKind,
     options: ReadOptions,
+    joins: Vec<Arc<JoinTable>>,
+    types: ColumnTypes,
     /// Has an offset only in the file in which reading resumes.
     cursor: Cursor,
     open: Option<Arc<Mutex<OpenFile>>>,
@@ -91,6 +122,8 @@ impl PartReader {
             plan: plan.clone(),
             kind: plan.kind(),
             options,
+            joins: join_tables(&plan.source)?,
+            types: ColumnTypes::default(),
             cursor: cursor.clone(),
             open: None,
             finished_bytes: bytes(cursor.file),
@@ -133,6 +166,10 @@ impl PartReader {
             let part = self.next();
             match &part {
                 Ok(Polled::Ready((_, PartText::Read(chunk, ..)))) => bytes += chunk.text.len(),
+                // Each open Parquet file holds its footer and a handle.
+                Ok(Polled::Ready((PartPlace { after_file: Some(_), .. }, PartText::Rows(..)))) => {
+                    bytes += CHUNK_BYTES
+                }
                 Ok(Polled::Ready(_)) => {}
                 _ => return parts.push_back(part),
             }
@@ -165,10 +202,12 @@ impl PartReader {
         if open.context.is_none() {
             self.read_head(open)?;
         }
-        let OpenFile { planned, records, context: Some(context), ranges } = open else {
+        let OpenFile { planned, records, context: Some(context), ranges, rows } = open else {
             return Ok(Polled::Quiet);
         };
-        let (text, status) = if let Some(ranges) = ranges {
+        let (text, status) = if let Some(rows) = rows {
+            rows.next()
+        } else if let Some(ranges) = ranges {
             ranges.next()
         } else {
             let (mut chunk, start) = (self.spare_chunks.pop().unwrap_or_default(), records.offset);
@@ -183,6 +222,7 @@ impl PartReader {
             ranges.as_ref().map_or_else(|| records.input.stored_offset(records.offset.bytes), |it| it.start);
         let read_bytes = match planned.split {
             _ if status == ReadStatus::End => split_bytes(planned),
+            _ if let Some(rows) = rows => rows.share_read() * split_bytes(planned),
             split if split.by_range => stored.saturating_sub(split.range(planned.file.bytes).start) as f64,
             split => stored as f64 / split.count as f64,
         };
@@ -221,14 +261,16 @@ impl PartReader {
         type OpenStream = (Location, Split, Arc<Mutex<OpenFile>>);
         /// A stream's header and half-read line outlive a reader, since a recovery goes on in the same stream.
         static STREAMS: Mutex<Vec<OpenStream>> = Mutex::new(Vec::new());
-        // A holdout goes by a row's number in its file, which a reader that starts in the middle does not know.
-        // And a cut between two ranges may fall within a group.
-        planned.split.by_range &= self.options.holdout == Holdout::None && self.schema.group.is_none();
+        // A cut between two ranges may fall within a group.
+        planned.split.by_range &= self.schema.group.is_none();
         planned.file.verify()?;
         let (location, split) = (planned.file.location.clone(), planned.split);
         let open = || {
             let records = Records::new(Input::open(&location, self.plan.source.pipe_command.as_deref())?);
-            Ok(Arc::new(Mutex::new(OpenFile { planned, records, context: None, ranges: None })))
+            // A holdout goes by a row's number in its file, which a reader that starts amid text does not know.
+            planned.split.by_range &=
+                self.options.holdout == Holdout::None || records.input.parquet_file().is_some();
+            Ok(Arc::new(Mutex::new(OpenFile { planned, records, context: None, ranges: None, rows: None })))
         };
         if location.is_file() {
             return open();
@@ -244,8 +286,23 @@ impl PartReader {
     }
 
     /// Reads the file's head, and goes to the first record to read. Does nothing while a stream has shown too little.
-    fn read_head(&self, OpenFile { planned, records, context, ranges }: &mut OpenFile) -> Result<()> {
-        let Some(parser) = FileParser::open(&self.schema, records)? else { return Ok(()) };
+    fn read_head(
+        &mut self,
+        OpenFile { planned, records, context, ranges, rows }: &mut OpenFile,
+    ) -> Result<()> {
+        let added = AddedColumns::new(&planned.file.location, &self.joins);
+        if let Some(file) = ParquetFile::open(&records.input)? {
+            let origin = &records.input.origin;
+            let (parser, reader) = FileParser::of_parquet(&self.schema, file, &added, origin)?;
+            self.types.check(&reader.file, &reader.leaves)?;
+            let split = if planned.split.by_range { planned.split } else { Split::WHOLE };
+            let all = split.range(reader.file.rows());
+            let next = self.cursor.offset.map_or(all.start, |offset| offset.records);
+            *rows = Some(UnreadRows { reader: Arc::new(reader), all, next });
+            *context = Some(Arc::new(FileContext::new(parser, planned, origin.clone(), &self.options)));
+            return Ok(());
+        }
+        let Some(parser) = FileParser::open(&self.schema, records, &added)? else { return Ok(()) };
         let mut file = FileContext::new(parser, planned, records.input.origin.clone(), &self.options);
         file.names_queries_apart = self.options.training || !self.plan.is_one_whole_file();
         // A small file has been read whole along with its head.

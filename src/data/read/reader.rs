@@ -87,7 +87,8 @@ impl BatchReader {
         }
         let (has_known_size, max_bad_rows) = (parts.never_waits(), plan.source.max_bad_rows);
         let rules = ParseRules { schema: schema.clone(), is_training: options.training, max_bad_rows };
-        let blocks = BlockReader::new(ChunkReader::new(parts, team), rules, team);
+        let blocks =
+            BlockReader::new(ChunkReader::new(parts, team), rules, plan.source.patterns.join(", "), team);
         let limits = MemoryLimits::new(options, 1 + u64::from(fills_ahead(&options, team)));
         let filler =
             BufferFiller::new(blocks, options, limits, max_bad_rows, &position, schema.group.is_some());

@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use crate::batch::Batch;
+use crate::batch::{Bags, Batch};
+use crate::data::schema::{Format, Schema};
 use crate::math::scan;
 
 pub(super) struct RowBlock {
     pub rows: Batch,
     /// Where each row's kept text starts, and where the last ends.
     kept_bounds: Vec<usize>,
+    /// For each id input, whether a batch of these rows needs no ends for its bags.
+    pub needs_no_ends: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -18,9 +21,10 @@ pub(super) struct RowsSize {
 }
 
 impl RowBlock {
-    pub fn new(rows: Batch) -> Self {
+    pub fn new(rows: Batch, schema: &Schema) -> Self {
         let ends = scan::positions(&rows.kept, *b"\n").map(|end| end + 1);
-        Self { kept_bounds: [0].into_iter().chain(ends).collect(), rows }
+        let needs_no_ends = rows.ids.iter().map(|bags| needs_no_ends(bags, schema)).collect();
+        Self { kept_bounds: [0].into_iter().chain(ends).collect(), needs_no_ends, rows }
     }
 
     pub fn kept(&self, row: usize) -> &[u8] {
@@ -49,6 +53,12 @@ impl RowBlock {
         bytes += self.kept_bounds.get(rows.end).map_or(0, |end| end - self.kept_bounds[rows.start]);
         RowsSize { ids: ids as u64, bytes: bytes as u64 }
     }
+}
+
+/// Any column of Parquet may be a list, but most are none, and a step is much quicker with bags of one id.
+pub(super) fn needs_no_ends(bags: &Bags, schema: &Schema) -> bool {
+    let are_single = || bags.ends.iter().zip(1..).fold(true, |all, (&end, bags)| all & (end == bags));
+    bags.ends.is_empty() || (schema.layout.format == Format::Parquet && are_single())
 }
 
 pub(super) fn count_ids(rows: &Batch) -> usize {

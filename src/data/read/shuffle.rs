@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::limits::MemoryLimits;
 use super::options::ReadOptions;
 use super::position::Position;
-use super::rows::{RowBlock, RowsSize};
+use super::rows::{RowBlock, RowsSize, needs_no_ends};
 use crate::batch::{Bags, Batch};
 use crate::data::parse::clear;
 use crate::data::schema::Schema;
@@ -115,11 +115,15 @@ impl ShuffleBuffer {
             }
             self.copy(order, &mut batch.sample_weights, |rows| &rows.sample_weights);
             for (input, out) in batch.ids.iter_mut().enumerate() {
-                if self.blocks[0].rows.ids[input].ends.is_empty() {
+                if self.blocks.iter().all(|block| block.needs_no_ends[input]) {
                     self.copy(order, &mut out.keys, |rows| &rows.ids[input].keys);
                     self.copy(order, &mut out.values, |rows| &rows.ids[input].values);
                 } else {
                     self.copy_bags(order, input, out);
+                    // So a batch's form depends on its own rows alone.
+                    if needs_no_ends(out, schema) {
+                        out.ends.clear();
+                    }
                 }
             }
             for &(block, row) in order.iter().filter(|_| !schema.keep.is_empty()) {

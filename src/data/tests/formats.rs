@@ -88,7 +88,7 @@ fn random_row(layout: &DataLayout, dice: &mut Dice) -> (Row, [String; 2]) {
             format!("\"label\": {label},"),
             format!("\"2\": [{}]}}", second.trim().replace(' ', ",")),
         ),
-        Format::Tsv => (first + "\t", format!("{label}\t"), second),
+        Format::Tsv | Format::Parquet => (first + "\t", format!("{label}\t"), second),
         Format::Csv => (format!("\"{first}\","), format!("{label},"), second),
     };
     let space = |name| if layout.format == Format::Libsvm { "features" } else { name };

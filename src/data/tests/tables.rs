@@ -265,7 +265,7 @@ fn raw_cells_come_by_column_without_a_net() {
     let folder = Folder::new();
     folder.write("a.csv", gzip(format!("Sales\n{CLEAN}")));
     let (source, mut cells) = (folder.source("a.csv"), Vec::new());
-    assert!(raw::head(&source).unwrap().starts_with(b"Sales\nlabel"));
+    assert!(matches!(raw::head(&source), Ok(raw::Head::Text(head)) if head.starts_with(b"Sales\nlabel")));
     let visit = |row, cell: raw::Cell<'_>| {
         cells.push(format!("{row} {} {}", cell.column.escape_ascii(), cell.text.escape_ascii()))
     };

@@ -20,6 +20,7 @@ def train(data: Any, **flags: Any) -> dict[str, Any]:
 
     `data`, `test_data` and `valid_data` are each a path, a list of paths, a frame or a list of dicts.
     Each keyword is a flag: `batch_size=500`, `fresh=True`, `ignore=["a", "b"]`, `load_table={"a": path}`.
+    `join={"item": items}` takes a path or a frame for each key.
     After Ctrl-C the run saves a checkpoint, and the same call resumes it.
     """
     return _summary("train", {"train_data": data, **flags})
@@ -81,15 +82,27 @@ def _words(name: str, value: Any, folder: Path) -> Iterator[str]:
     elif isinstance(value, Mapping) and name == "load_table":
         for table, path in value.items():
             yield from (flag, f"{table}={os.fspath(path)}")
+    elif name == "join" and isinstance(value, Mapping):
+        for number, (column, rows) in enumerate(value.items()):
+            yield from (flag, f"{column}={_path_of(rows, folder / f'join-{number}.csv')}")
+    elif name == "join" and is_list:
+        for join in value:
+            yield from (flag, join)
     elif name not in ("data", "items", "exclude") and not name.endswith("_data"):
         yield from (flag, ",".join(map(str, value)) if is_list else str(value))
     elif all(isinstance(path, str | os.PathLike) for path in (value if is_list else [value])):
         for path in value if is_list else [value]:
             yield from (flag, os.fspath(path))
     else:
-        file = folder / f"{name}.csv"
-        table_of(value).write_csv(file)
-        yield from (flag, str(file))
+        yield from (flag, _path_of(value, folder / f"{name}.csv"))
+
+
+def _path_of(rows: Any, file: Path) -> str:
+    """Rows that are no path already are written to `file`."""
+    if isinstance(rows, str | os.PathLike):
+        return str(os.fspath(rows))
+    table_of(rows).write_csv(file)
+    return str(file)
 
 
 def _watch(process: "subprocess.Popen[str]") -> str:

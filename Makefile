@@ -108,7 +108,7 @@ check-platforms: check-static check-mpi check-slurm check-ssh check-windows chec
 check-static: static ## training in an empty chroot, and on a CPU without AVX
 	$(PLATFORMS)/check-static.sh
 
-check-mpi: static ## five ranks under Open MPI and MPICH give the local bytes
+check-mpi: static ## five ranks under Open MPI and MPICH give the local bytes, also when they become three
 	$(PLATFORMS)/check-mpi.sh
 
 check-slurm: static ## so do five tasks under srun and sbatch
@@ -163,7 +163,7 @@ test-real: $(if $(BINARY),,build) ## scores on the public data sets in DATA=fold
 parity: build ## rewrite the PyTorch fixtures that the tests compare with; ONLY=families picks
 	tools/parity.sh $(SCULLER) $(ONLY)
 
-chaos: build ## kill, freeze and cut off real processes, KILLS=N times (default 100)
+chaos: build ## kill, freeze, wipe and cut off real processes, KILLS=N times (default 100)
 	tools/chaos.sh $(SCULLER) $(KILLS)
 
 simulate: ## the simulator, over SEEDS=N seeds (default 100000)

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use super::flags::{self, And};
 use super::train::TrainFlags;
@@ -18,7 +19,7 @@ pub(super) struct Args {
     /// how many trainers (default: 1, or one on each host that may train)
     #[argh(option, arg_name = "n")]
     trainers: Option<usize>,
-    /// a file with `HOST [pserver|trainer|both]` on each line (default: this machine)
+    /// a file with `HOST [pserver|trainer|both] [spare]` on each line (default: this machine)
     #[argh(option, arg_name = "file")]
     hosts: Option<PathBuf>,
     /// the port of each host's first server (default: 6174 with --hosts, else any that are free)
@@ -27,6 +28,9 @@ pub(super) struct Args {
     /// how often each process may be started again after it dies (default: 5)
     #[argh(option, default = "5", arg_name = "n")]
     max_restarts: u32,
+    /// how long a host may allow no login before its processes move to a spare or to the others (default: 10s)
+    #[argh(option, arg_name = "time", default = "Duration::from_secs(10)", from_str_fn(values::duration))]
+    move_after: Duration,
     /// the configuration file of ssh and scp (default: their own)
     #[argh(option, arg_name = "file")]
     ssh_config: Option<PathBuf>,
@@ -71,9 +75,9 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
             "launch cannot hand standard input to its trainers; name files, or use --pipe-command",
         ));
     }
-    let Args { servers, trainers, port, max_restarts, ssh_config, binary, workdir, .. } = args;
+    let Args { servers, trainers, port, max_restarts, ssh_config, binary, workdir, move_after, .. } = args;
     let remote = match args.hosts {
-        Some(hosts) => Some(Remote { hosts, ssh_config, binary, workdir }),
+        Some(hosts) => Some(Remote { hosts, ssh_config, binary, workdir, move_after }),
         None if ssh_config.is_none() && binary.is_none() && workdir.is_none() => None,
         None => return Err(Error::input("--ssh-config, --binary and --workdir need --hosts")),
     };

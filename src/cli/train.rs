@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -43,7 +44,7 @@ pub(super) struct ProcessFlags {
     #[argh(option, default = "0", arg_name = "N")]
     pub stop_status: u8,
 
-    /// how many trainers the job has; without a role, they all run in this process (default: 1)
+    /// how many trainers the job has; they all run in this process, or are spread over its ranks (default: 1)
     #[argh(option, arg_name = "N")]
     trainers: Option<usize>,
     /// pserver, trainer or both (default: from the environment, or a local run)
@@ -55,9 +56,9 @@ pub(super) struct ProcessFlags {
     /// the endpoint by which the others know this server (default: from the environment, or the only one)
     #[argh(option, arg_name = "H:P")]
     current_endpoint: Option<String>,
-    /// which trainer this is, from 0 (default: from the environment, or the only one)
-    #[argh(option, arg_name = "I")]
-    trainer_id: Option<usize>,
+    /// which trainer this is, from 0; or several, as in 0-3 (default: from the environment, or the only one)
+    #[argh(option, arg_name = "I", from_str_fn(role::trainer_ids))]
+    trainer_id: Option<Range<usize>>,
     /// the address that this server binds (default: its endpoint)
     #[argh(option, arg_name = "H:P")]
     listen: Option<String>,
@@ -139,7 +140,7 @@ impl ProcessFlags {
             role: self.role,
             endpoints: self.endpoints.clone(),
             current_endpoint: self.current_endpoint.clone(),
-            trainer_id: self.trainer_id,
+            trainer_id: self.trainer_id.clone(),
             trainers: self.trainers,
             listen: self.listen.clone(),
             coordinator: self.coordinator.clone(),

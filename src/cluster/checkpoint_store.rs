@@ -1,28 +1,42 @@
 //! One server's checkpoint files.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 
 use wire::Codec;
-use wire::protocol::{Attach, CheckpointId, JobId};
+use wire::protocol::{Attach, Blob, CheckpointFile, CheckpointId, JobId, Records};
 
 use super::disk::Disk;
 use crate::error::{self, Error, Result};
-use crate::file;
+use crate::file::{self, ArrayReader, FileKind};
 use crate::store::{Partition, Snapshot, Spec, SpillOptions, Store};
 
+/// Server 0's record of the job.
+pub(super) const RECORD: &str = "job.sculler";
 /// Names the last checkpoint that this process knows to be committed. It shows whose files these are,
 /// and detects a server 0 that has lost its record.
 const MARKER: &str = "committed.sculler";
-const PARTITION_PREFIX: &str = "shard-";
+const OWN_PREFIX: &str = "shard-";
+const COPY_PREFIX: &str = "copy-";
+const RECORD_COPY_PREFIX: &str = "copy-of-job-";
 
-fn partition_name(checkpoint: CheckpointId) -> String {
-    format!("{PARTITION_PREFIX}{}-{}.sculler", checkpoint.generation, checkpoint.barrier)
+/// What a file is called in the folder of server `holder`.
+pub(super) fn name(file: CheckpointFile, holder: usize) -> String {
+    let prefix = match file.server {
+        Some(server) if server as usize == holder => OWN_PREFIX.into(),
+        Some(server) => format!("{COPY_PREFIX}of-server-{server}-"),
+        None => RECORD_COPY_PREFIX.into(),
+    };
+    format!("{prefix}{}-{}.sculler", file.checkpoint.generation, file.checkpoint.barrier)
+}
+
+/// Partial files too.
+fn is_of_a_checkpoint(name: &str) -> bool {
+    name.contains(OWN_PREFIX) || name.contains(COPY_PREFIX)
 }
 
 fn checkpoint_of(name: &str) -> Option<CheckpointId> {
-    let (generation, barrier) =
-        name.strip_prefix(PARTITION_PREFIX)?.strip_suffix(".sculler")?.split_once('-')?;
-    Some(CheckpointId { generation: generation.parse().ok()?, barrier: barrier.parse().ok()? })
+    let mut numbers = name.strip_suffix(".sculler").filter(|it| is_of_a_checkpoint(it))?.rsplit('-');
+    Some(CheckpointId { barrier: numbers.next()?.parse().ok()?, generation: numbers.next()?.parse().ok()? })
 }
 
 /// Reads a small file that may be absent.
@@ -46,10 +60,17 @@ pub(super) fn read_marker(disk: &dyn Disk) -> Result<Option<(JobId, CheckpointId
     read_record(disk, MARKER)
 }
 
-pub(super) fn write_marker(disk: &mut dyn Disk, job: JobId, committed: CheckpointId) {
-    if let Err(error) = write_record(disk, MARKER, &(job, committed)) {
-        log::warn!("{error}");
-    }
+/// Tells whether the marker is on the disk.
+pub(super) fn write_marker(disk: &mut dyn Disk, job: JobId, committed: CheckpointId) -> bool {
+    write_record(disk, MARKER, &(job, committed)).inspect_err(|error| log::warn!("{error}")).is_ok()
+}
+
+fn owner(disk: &dyn Disk) -> Option<JobId> {
+    read_marker(disk).ok().flatten().map(|(job, _)| job)
+}
+
+fn may_hold(disk: &dyn Disk, job: &JobId) -> bool {
+    owner(disk).is_none_or(|owner| owner == *job)
 }
 
 fn unusable(disk: &dyn Disk, name: &str, error: &Error) -> Error {
@@ -62,7 +83,8 @@ fn unusable(disk: &dyn Disk, name: &str, error: &Error) -> Error {
 
 /// Checks that the files here belong with this attachment.
 pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result<()> {
-    match read_marker(disk)? {
+    // With copies, server 0 has heard from the other servers all that a damaged marker could tell.
+    match read_marker(disk).or_else(|error| if attach.copies > 1 { Ok(None) } else { Err(error) })? {
         Some((job, _)) if job != attach.job && (fresh || attach.fresh) => clear(disk),
         Some((job, _)) if job != attach.job => {
             return Err(Error::input(format!(
@@ -73,7 +95,7 @@ pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result
         Some((_, committed)) if Some(committed) > attach.checkpoint => {
             return Err(Error::input(format!(
                 "{} holds a checkpoint that server 0 has no record of. Put back server 0's checkpoints folder, \
-                 or delete every server's to train from the start",
+                 or delete every server's to train from the start. With --copies 2, a job outlives a lost disk",
                 disk.display_path("")
             )));
         }
@@ -87,48 +109,132 @@ pub(super) fn drop_leftovers(disk: &mut dyn Disk, attach: &Attach) {
     let wanted = |id: CheckpointId| {
         id.generation >= attach.generation || [attach.checkpoint, attach.best].contains(&Some(id))
     };
-    // What else bears the prefix is a partial file that a crash left.
-    disk.retain(&|name| !name.contains(PARTITION_PREFIX) || checkpoint_of(name).is_some_and(wanted));
+    let is_marked = |id| read_marker(disk).is_ok_and(|marker| marker == Some((attach.job, id)));
+    // As in `prune`, the marker comes first.
+    if attach.checkpoint.filter(|id| !is_marked(*id)).is_none_or(|id| write_marker(disk, attach.job, id)) {
+        // A name without a checkpoint is that of a partial file, which a crash left.
+        disk.retain(&|name| !is_of_a_checkpoint(name) || checkpoint_of(name).is_some_and(wanted));
+    }
 }
 
-pub(super) fn save(disk: &mut dyn Disk, checkpoint: CheckpointId, snapshot: Snapshot) -> Result<()> {
-    disk.write(&partition_name(checkpoint), |out| snapshot.write(out))
+/// Marks the folders on this host that hold the job's checkpoint and no marker, so that they are pruned in time.
+pub(super) fn mark_beside(disk: &dyn Disk, job: JobId, committed: CheckpointId) {
+    for (_, mut folder) in disk.neighbours() {
+        let has_it = folder.names().iter().any(|name| checkpoint_of(name) == Some(committed));
+        if has_it && owner(folder.as_ref()).is_none() {
+            write_marker(folder.as_mut(), job, committed);
+        }
+    }
 }
 
+pub(super) fn save(
+    disk: &mut dyn Disk,
+    server: usize,
+    checkpoint: CheckpointId,
+    snapshot: Snapshot,
+) -> Result<()> {
+    let file = CheckpointFile { checkpoint, server: Some(server as u32) };
+    disk.write(&name(file, server), |out| snapshot.write(out))
+}
+
+/// `servers` is how many the job had at that checkpoint.
 pub(super) fn load(
     disk: &dyn Disk,
-    checkpoint: CheckpointId,
+    (checkpoint, servers): (CheckpointId, usize),
     spec: &Spec,
     part: Partition,
     spill: Option<&SpillOptions>,
 ) -> Result<Store> {
-    let name = partition_name(checkpoint);
-    let input = disk.open(&name).map_err(|error| Error::input(error.to_string()));
-    let mut store = Store::new(spec, part, spill)?;
-    match input.and_then(|mut input| store.load(&mut input)) {
-        Ok(()) => Ok(store),
+    let name = |server: usize| name(CheckpointFile { checkpoint, server: Some(server as u32) }, part.index);
+    let open = |server| disk.open(&name(server)).map_err(|error| Error::input(error.to_string()));
+    let place = |server, error: Error| match error.kind() {
         // Memory or the disk for rows may have run out, which is no fault of the file.
-        Err(error) if error.kind() == error::ErrorKind::Failure => {
-            Err(error.at(format_args!("cannot load {}", disk.display_path(&name))))
+        error::ErrorKind::Failure => {
+            error.at(format_args!("cannot load {}", disk.display_path(&name(server))))
         }
-        Err(error) => Err(unusable(disk, &name, &error)),
+        _ => unusable(disk, &name(server), &error),
+    };
+    let mut store = Store::new(spec, part, spill)?;
+    store.load(servers, open, place).map(|()| store)
+}
+
+/// Reads a file through, and so checks its checksums.
+pub(super) fn verify(disk: &dyn Disk, file: CheckpointFile, holder: usize) -> Result<()> {
+    let mut input = disk.open(&name(file, holder)).map_err(|error| Error::input(error.to_string()))?;
+    if file.server.is_none() {
+        return file::read_record(&mut input).map(drop);
+    }
+    let mut reader = ArrayReader::new(input, &[FileKind::Checkpoint])?;
+    while reader.next_of_checkpoint()?.is_some() {}
+    Ok(())
+}
+
+pub(super) fn open_own(
+    disk: &dyn Disk,
+    job: &JobId,
+    file: CheckpointFile,
+    holder: usize,
+) -> Option<Box<dyn Read>> {
+    disk.open(&name(file, holder)).ok().filter(|_| may_hold(disk, job))
+}
+
+/// The file as other folders on this host have it.
+pub(super) fn open_beside(
+    disk: &dyn Disk,
+    job: JobId,
+    file: CheckpointFile,
+) -> impl Iterator<Item = Box<dyn Read>> + use<> {
+    let neighbours = disk.neighbours().into_iter();
+    neighbours.filter_map(move |(holder, folder)| open_own(folder.as_ref(), &job, file, holder))
+}
+
+/// The markers and records of this host, without the damaged ones.
+pub(super) fn records(disk: &dyn Disk) -> Records {
+    let (mut found, neighbours) = (Records::default(), disk.neighbours());
+    for folder in neighbours.iter().map(|(_, folder)| folder.as_ref()).chain([disk]) {
+        let read = |name: &str| -> Option<Blob> { file::read_record(&mut folder.open(name).ok()?).ok() };
+        found.committed.extend(read_marker(folder).ok().flatten());
+        found.originals.extend(read(RECORD));
+        let copies = folder.names().into_iter().filter(|name| name.starts_with(RECORD_COPY_PREFIX));
+        found.copies.extend(copies.filter_map(|name| read(&name)));
+    }
+    found
+}
+
+/// The marker comes first: a server 0 that has lost its record goes by the markers.
+pub(super) fn prune(disk: &mut dyn Disk, job: JobId, committed: CheckpointId, best: Option<CheckpointId>) {
+    if write_marker(disk, job, committed) {
+        drop_older(disk, committed, best);
     }
 }
 
-pub(super) fn prune(disk: &mut dyn Disk, job: JobId, committed: CheckpointId, best: Option<CheckpointId>) {
-    write_marker(disk, job, committed);
+/// Prunes the folders of servers that this host may no longer run.
+pub(super) fn prune_beside(disk: &dyn Disk, job: JobId, committed: CheckpointId, best: Option<CheckpointId>) {
+    if read_marker(disk).is_ok_and(|marker| marker == Some((job, committed))) {
+        neighbours_of(disk, job).for_each(|mut folder| drop_older(folder.as_mut(), committed, best));
+    }
+}
+
+fn drop_older(disk: &mut dyn Disk, committed: CheckpointId, best: Option<CheckpointId>) {
     disk.retain(&|name| checkpoint_of(name).is_none_or(|id| id >= committed || Some(id) == best));
+}
+
+fn neighbours_of(disk: &dyn Disk, job: JobId) -> impl Iterator<Item = Box<dyn Disk>> + use<> {
+    let folders = disk.neighbours().into_iter().map(|(_, folder)| folder);
+    folders.filter(move |folder| owner(folder.as_ref()) == Some(job))
 }
 
 pub(super) fn discard(disk: &mut dyn Disk, checkpoint: CheckpointId) {
     disk.retain(&|name| checkpoint_of(name) != Some(checkpoint));
 }
 
-/// Drops the files of a job that is done, unless they are another's.
+/// Drops the files of a job that is done, unless they are another's. The job's server 0 does so first, and so its
+/// folder, which must keep the record, is then no longer marked as the job's.
 pub(super) fn release(disk: &mut dyn Disk, job: &JobId) {
-    if !matches!(read_marker(disk), Ok(Some((owner, _))) if owner != *job) {
+    if may_hold(disk, job) {
         clear(disk);
     }
+    neighbours_of(disk, *job).for_each(|mut folder| clear_all(folder.as_mut()));
 }
 
 /// The record goes last: a checkpoint that outlived it would look like one whose record was lost.
@@ -138,5 +244,5 @@ pub(super) fn clear_all(disk: &mut dyn Disk) {
 }
 
 fn clear(disk: &mut dyn Disk) {
-    disk.retain(&|name| !name.contains(PARTITION_PREFIX) && !name.contains(MARKER));
+    disk.retain(&|name| !is_of_a_checkpoint(name) && !name.contains(MARKER));
 }

@@ -15,6 +15,8 @@ const LOCK: &str = "lock";
 pub(crate) trait PendingFile: Write {
     /// Once this succeeds, the file survives a crash. If it fails, the file is the old one or the new one.
     fn commit(self: Box<Self>) -> io::Result<()>;
+
+    fn commit_in_background(self: Box<Self>) -> Box<dyn BackgroundWork>;
 }
 
 pub(crate) type DiskWork = Box<dyn FnOnce(&mut dyn Disk) -> Result<()> + Send>;
@@ -30,6 +32,11 @@ pub(crate) trait Disk {
     fn create(&mut self, name: &str) -> io::Result<Box<dyn PendingFile>>;
 
     fn open(&self, name: &str) -> io::Result<Box<dyn Read>>;
+
+    fn names(&self) -> Vec<String>;
+
+    /// The folders that servers of other numbers have, or had, beside this one.
+    fn neighbours(&self) -> Vec<(usize, Box<dyn Disk>)>;
 
     /// Removes every other file that it can. Once this returns, a loss of power brings none of them back.
     fn retain(&mut self, keep: &dyn Fn(&str) -> bool);
@@ -65,6 +72,10 @@ impl PendingFile for os::AtomicFile {
     fn commit(self: Box<Self>) -> io::Result<()> {
         os::AtomicFile::commit(*self)
     }
+
+    fn commit_in_background(self: Box<Self>) -> Box<dyn BackgroundWork> {
+        DiskThread::spawn(move || self.commit().map_err(|error| Error::failure(error.to_string())))
+    }
 }
 
 pub(crate) struct Folder {
@@ -76,10 +87,15 @@ pub(crate) struct Folder {
 
 /// Which server has used this output folder, if exactly one has.
 pub(super) fn only_server_in(out: &Path) -> Option<u32> {
-    let entries = fs::read_dir(out.join("checkpoints")).ok()?.flatten();
-    let mut servers =
-        entries.filter_map(|entry| entry.file_name().to_str()?.strip_prefix("server-")?.parse().ok());
-    servers.next().filter(|_| servers.next().is_none())
+    if let [(server, _)] = server_folders(&out.join("checkpoints"))[..] { Some(server) } else { None }
+}
+
+fn server_folders(checkpoints: &Path) -> Vec<(u32, PathBuf)> {
+    let entries = fs::read_dir(checkpoints).into_iter().flatten().flatten();
+    let number = |entry: &fs::DirEntry| entry.file_name().to_str()?.strip_prefix("server-")?.parse().ok();
+    let mut folders: Vec<_> = entries.filter_map(|entry| Some((number(&entry)?, entry.path()))).collect();
+    folders.sort();
+    folders
 }
 
 impl Folder {
@@ -119,14 +135,12 @@ impl Folder {
         }
     }
 
-    /// Only empty folders go.
-    fn remove_folders(&self) {
-        self.path.ancestors().take(2).for_each(|folder| _ = fs::remove_dir(folder));
-    }
-
-    fn names(&self) -> impl Iterator<Item = String> {
-        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| name != LOCK)
+    fn remove_if_empty(&mut self) {
+        if self.names().is_empty() {
+            self.lock = None;
+            let _ = fs::remove_file(self.path.join(LOCK));
+            self.path.ancestors().take(2).for_each(|folder| _ = fs::remove_dir(folder));
+        }
     }
 }
 
@@ -146,22 +160,31 @@ impl Disk for Folder {
         Ok(Box::new(BufReader::new(File::open(self.path.join(name))?)))
     }
 
+    fn names(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| name != LOCK).collect()
+    }
+
+    fn neighbours(&self) -> Vec<(usize, Box<dyn Disk>)> {
+        let others = self.path.parent().into_iter().flat_map(server_folders).filter(|it| it.1 != self.path);
+        let open = |path| Box::new(Self { path, lock: None, is_transient: true }) as Box<dyn Disk>;
+        others.map(|(server, path)| (server as usize, open(path))).collect()
+    }
+
     fn retain(&mut self, keep: &dyn Fn(&str) -> bool) {
-        for name in self.names().filter(|name| !keep(name)) {
+        for name in self.names().into_iter().filter(|name| !keep(name)) {
             let _ = fs::remove_file(self.path.join(name));
         }
         // Windows cannot sync a folder, and journals its changes in order.
         let _ = File::open(&self.path).and_then(|folder| folder.sync_all());
         if self.is_transient {
-            self.remove_folders();
+            self.remove_if_empty();
         }
     }
 
     fn in_background(&self, work: DiskWork) -> Box<dyn BackgroundWork> {
         let mut folder = Self { path: self.path.clone(), lock: None, is_transient: self.is_transient };
-        Box::new(DiskThread(Some(
-            thread::Builder::new().name("disk".into()).spawn(move || work(&mut folder)),
-        )))
+        DiskThread::spawn(move || work(&mut folder))
     }
 
     fn display_path(&self, name: &str) -> String {
@@ -171,10 +194,8 @@ impl Disk for Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        if self.lock.is_some() && self.names().next().is_none() {
-            self.lock = None;
-            let _ = fs::remove_file(self.path.join(LOCK));
-            self.remove_folders();
+        if self.lock.is_some() {
+            self.remove_if_empty();
         }
     }
 }
@@ -182,6 +203,10 @@ impl Drop for Folder {
 struct DiskThread(Option<io::Result<JoinHandle<Result<()>>>>);
 
 impl DiskThread {
+    fn spawn(work: impl FnOnce() -> Result<()> + Send + 'static) -> Box<dyn BackgroundWork> {
+        Box::new(Self(Some(thread::Builder::new().name("disk".into()).spawn(work))))
+    }
+
     fn join(&mut self) -> Result<()> {
         match self.0.take() {
             Some(Ok(thread)) => {

@@ -117,8 +117,8 @@ impl Link {
     }
 
     pub fn send(&mut self, message: &Message, now: Time) {
-        // These two admit a peer to a job, after which it may send whole steps.
-        if matches!(message, Message::Start(_) | Message::Ack) {
+        // These admit a peer to a job, after which it may send whole steps, and be sent whole records.
+        if matches!(message, Message::Start(_) | Message::Ack | Message::GetRecords | Message::Records(_)) {
             self.limit = MEMBER_LIMIT;
         }
         self.open_steps += usize::from(matches!(message, Message::Step(_)));

@@ -14,6 +14,7 @@ mod in_process;
 mod limits;
 mod link;
 mod membership;
+mod placement;
 mod registry;
 pub(crate) mod rendezvous;
 pub(crate) mod role;
@@ -28,11 +29,12 @@ pub(crate) use access::Access;
 pub(crate) use client::{
     CheckpointRequest, CheckpointState, Client, Interrupt, JobDone, Joined, Outcome, StepReply,
 };
+pub(crate) use coordinator::SERVERS_SETTING;
 pub(crate) use disk::{Disk, Folder, PendingFile};
 pub(crate) use errors::malformed;
 pub(crate) use in_process::InProcess;
 pub(crate) use limits::check_message_sizes;
-pub(crate) use server::{Server, ServerOptions, StorageOptions};
+pub(crate) use server::{Server, ServerOptions, Servers, StorageOptions};
 pub(crate) use tcp::{EndpointMap, Tcp};
 pub(crate) use tcp_server::TcpServer;
 pub(crate) use transport::Transport;

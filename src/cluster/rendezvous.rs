@@ -4,6 +4,7 @@
 //! hears of a server that has moved, and so that a restarted server 0 learns the job again from its members.
 
 use std::net::TcpListener;
+use std::ops::Range;
 use std::path::{self, Path};
 use std::time::Duration;
 
@@ -26,7 +27,8 @@ pub(crate) struct AssignedRole {
     /// From those endpoints to the ones that restarted servers have now.
     pub endpoint_map: EndpointMap,
     pub trainers: usize,
-    pub trainer: Option<usize>,
+    /// Those that this process runs.
+    pub trainer_ids: Range<usize>,
     pub server: Option<TcpServer>,
 }
 
@@ -56,7 +58,7 @@ pub(crate) fn join(
         if let Some(assignment) = client.poll()? {
             let listener = client.take_listener();
             let network = listener.map(|listener| Tcp::new(Some(listener), access, timeout)).transpose()?;
-            let membership = membership(role, assignment, network, None);
+            let membership = membership(role, assignment, network, None)?;
             client.follow(membership.endpoint_map.clone());
             return Ok(membership);
         }
@@ -99,7 +101,7 @@ fn host(role: &Rendezvous, mut member: Member, access: &Access, timeout: Duratio
         registry.abort(&error, &mut network);
         return Err(error);
     }
-    Ok(membership(role, registry.assignment(), Some(network), Some(registry)))
+    membership(role, registry.assignment(), Some(network), Some(registry))
 }
 
 fn wait_for_all(registry: &mut Registry, network: &mut Tcp, timeout: Duration) -> Result<()> {
@@ -124,20 +126,27 @@ fn membership(
     mut assignment: Assignment,
     network: Option<Tcp>,
     registry: Option<Registry>,
-) -> AssignedRole {
+) -> Result<AssignedRole> {
     // Server 0 may know itself by another address than this process reaches it by.
     assignment.endpoints.iter_mut().take(1).for_each(|first| first.clone_from(&role.coordinator));
-    let Assignment { ids, trainers, endpoints } = assignment;
-    let [index, trainer] = [ids.server, ids.trainer].map(|id| id.map(|id| id as usize));
-    AssignedRole {
+    let Assignment { ids, trainers: processes, endpoints } = assignment;
+    let (processes, trainers) = (processes as usize, role.trainers.unwrap_or(processes as usize));
+    if trainers < processes {
+        return Err(Error::input(format!(
+            "--trainers is less than the {processes} processes that came to train"
+        )));
+    }
+    let [index, place] = [ids.server, ids.trainer].map(|id| id.map(|id| id as usize));
+    Ok(AssignedRole {
         endpoint_map: registry
             .as_ref()
             .map_or_else(|| EndpointMap::new(&endpoints), |registry| registry.endpoint_map.clone()),
         endpoints,
-        trainers: trainers as usize,
-        trainer,
+        trainers,
+        trainer_ids: place
+            .map_or(0..0, |place| place * trainers / processes..(place + 1) * trainers / processes),
         server: index.zip(network).map(|(index, network)| TcpServer { index, network, registry }),
-    }
+    })
 }
 
 fn check_stop() -> Result<()> {

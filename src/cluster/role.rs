@@ -8,13 +8,16 @@ mod tf_config;
 mod types;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use crate::error::{Error, Result};
 use endpoint::{address, endpoint};
 pub(crate) use endpoint::{endpoints, join, listen_address, split};
 use environment::{Environment, incomplete};
 use tf_config::TfTask;
-pub(crate) use types::{ListedServer, MAX_SERVERS, MAX_TRAINERS, Rendezvous, Role, RoleKind, count};
+pub(crate) use types::{
+    ListedServer, MAX_SERVERS, MAX_TRAINERS, Rendezvous, Role, RoleKind, count, trainer_ids,
+};
 
 /// The flags of `train` that bear on the role.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +25,7 @@ pub(crate) struct RoleFlags {
     pub role: Option<RoleKind>,
     pub endpoints: Option<String>,
     pub current_endpoint: Option<String>,
-    pub trainer_id: Option<usize>,
+    pub trainer_id: Option<Range<usize>>,
     pub trainers: Option<usize>,
     pub listen: Option<String>,
     pub coordinator: Option<String>,
@@ -140,10 +143,10 @@ fn listed(flags: &RoleFlags, environment: &Environment, endpoints: Vec<String>) 
         },
     };
     count("trainers", trainers, MAX_TRAINERS)?;
-    let trainer = kind.trains().then(|| trainer_id(flags, environment, trainers)).transpose()?;
-    let own_index = trainer.filter(|_| trainers == endpoints.len());
+    let trainer_ids = if kind.trains() { own_trainers(flags, environment, trainers)? } else { 0..0 };
+    let own_index = (trainer_ids.len() == 1 && trainers == endpoints.len()).then_some(trainer_ids.start);
     let server = kind.serves().then(|| listen(flags, environment, &endpoints, own_index)).transpose()?;
-    Ok(Role::Listed { endpoints, trainers, server, trainer })
+    Ok(Role::Listed { endpoints, trainers, server, trainer_ids })
 }
 
 /// A TFJob's task is a listed process whose flags come from `TF_CONFIG`.
@@ -157,7 +160,7 @@ fn tf_job(flags: &RoleFlags, environment: &Environment, task: TfTask) -> Result<
     let flags = RoleFlags {
         role: flags.role.or(Some(task.kind)),
         trainers: Some(task.trainers),
-        trainer_id: flags.trainer_id.or(task.trainer),
+        trainer_id: flags.trainer_id.clone().or(task.trainer.map(only)),
         listen: flags.listen.clone().or(current_endpoint.as_deref().map(listen_address)),
         current_endpoint,
         ..flags.clone()
@@ -165,22 +168,28 @@ fn tf_job(flags: &RoleFlags, environment: &Environment, task: TfTask) -> Result<
     listed(&flags, environment, task.endpoints)
 }
 
-fn trainer_id(flags: &RoleFlags, environment: &Environment, trainers: usize) -> Result<usize> {
-    let id = match flags.trainer_id.map_or_else(|| environment.trainer_id(), |id| Ok(Some(id)))? {
-        Some(id) => id,
-        None if trainers == 1 => 0,
-        None => environment.rank()?.map(|(rank, _)| rank).ok_or_else(|| {
+fn only(id: usize) -> Range<usize> {
+    id..id.saturating_add(1)
+}
+
+fn own_trainers(flags: &RoleFlags, environment: &Environment, trainers: usize) -> Result<Range<usize>> {
+    let of_environment = || environment.trainer_id().map(|id| id.map(only));
+    let ids = match flags.trainer_id.clone().map_or_else(of_environment, |ids| Ok(Some(ids)))? {
+        Some(ids) => ids,
+        None if trainers == 1 => only(0),
+        None => environment.rank()?.map(|(rank, _)| only(rank)).ok_or_else(|| {
             incomplete(format!(
                 "which of the {trainers} trainers is this? Give --trainer-id or set PADDLE_TRAINER_ID"
             ))
         })?,
     };
-    if id >= trainers {
+    if ids.end > trainers {
+        let id = ids.start.max(ids.end - 1);
         return Err(Error::input(format!(
             "there is no trainer {id} among {trainers}: --trainer-id counts from 0, and --trainers gives their number"
         )));
     }
-    Ok(id)
+    Ok(ids)
 }
 
 /// `own_index` is the server's index when each process is one trainer and one server.
@@ -248,15 +257,21 @@ fn rendezvous(
     if rank == Some(0) && !serves {
         return Err(Error::input("rank 0 is the coordinator, so its role must be pserver or both"));
     }
-    let fits = |trainers| match (kind, servers) {
-        (Some(RoleKind::Server | RoleKind::Trainer), None) => trainers < ranks,
-        (Some(RoleKind::Server | RoleKind::Trainer), Some(servers)) => trainers == ranks - servers,
-        (None, Some(servers)) => trainers == ranks || trainers == ranks - servers,
-        (None | Some(RoleKind::Both), _) => trainers == ranks,
+    if flags.trainer_id.as_ref().is_some_and(|ids| ids.len() > 1) {
+        return Err(Error::input(
+            "with a coordinator, --trainers is spread over the ranks; a range in --trainer-id needs --endpoints",
+        ));
+    }
+    let trainers = flags.trainers.map(|trainers| count("trainers", trainers, MAX_TRAINERS)).transpose()?;
+    let training_ranks = match (kind, servers.filter(|&servers| servers < ranks)) {
+        (Some(RoleKind::Server | RoleKind::Trainer), None) => 1,
+        (Some(RoleKind::Both), _) | (None, None) => ranks,
+        (_, Some(servers)) => ranks - servers,
     };
-    if !flags.trainers.is_none_or(fits) {
+    if trainers.is_some_and(|trainers| trainers < training_ranks) {
         return Err(Error::input(format!(
-            "--trainers does not fit the {ranks} processes that were started; leave it out"
+            "--trainers is less than the {training_ranks} processes that train; start fewer, or have --servers of \
+             them only serve"
         )));
     }
     let listen = flags.listen.as_deref().map(|text| address(text, 0)).transpose();
@@ -270,6 +285,7 @@ fn rendezvous(
         servers,
         serves,
         trains,
+        trainers,
         job: environment.job(),
     }))
 }
@@ -282,11 +298,12 @@ fn ranks_from_flags(flags: &RoleFlags, kind: Option<RoleKind>) -> Result<(Option
         ));
     };
     count("trainers", trainers, MAX_TRAINERS)?;
+    let id = flags.trainer_id.as_ref().map(|ids| ids.start);
     match (kind, flags.servers) {
-        (Some(RoleKind::Both) | None, _) => Ok((flags.trainer_id, trainers)),
+        (Some(RoleKind::Both) | None, _) => Ok((id, trainers)),
         (Some(RoleKind::Server), Some(servers)) => Ok((None, servers + trainers)),
         (Some(RoleKind::Trainer), Some(servers)) => {
-            Ok((flags.trainer_id.map(|id| id.saturating_add(servers)), servers + trainers))
+            Ok((id.map(|id| id.saturating_add(servers)), servers + trainers))
         }
         (Some(_), None) => Err(incomplete("--coordinator with --role pserver or trainer needs --servers")),
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use wire::protocol::{JobStatus, Message, Status};
+use wire::protocol::{Incident, JobStatus, Message, Status};
 
 use super::access::Access;
 use super::role::MAX_SERVERS;
@@ -36,6 +36,10 @@ impl JobSnapshot {
     /// Absent without server 0, and until a trainer has joined.
     pub fn job(&self) -> Option<&JobStatus> {
         self.answers().find_map(|answer| answer.status.job.as_ref())
+    }
+
+    pub fn incidents(&self) -> &[Incident] {
+        self.answers().find(|answer| answer.status.server == 0).map_or(&[], |answer| &answer.status.incidents)
     }
 
     pub fn has_coordinator(&self) -> bool {

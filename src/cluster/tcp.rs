@@ -179,6 +179,10 @@ impl Outbox for Tcp {
     fn now(&self) -> Time {
         self.clock.now()
     }
+
+    fn dial_server(&mut self, endpoint: &str) -> Option<Peer> {
+        Some(self.dial(endpoint))
+    }
 }
 
 impl Transport for Tcp {

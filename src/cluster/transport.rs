@@ -67,6 +67,11 @@ pub(crate) trait Outbox {
         false
     }
 
+    /// Begins a server's connection to another, where there are others.
+    fn dial_server(&mut self, _endpoint: &str) -> Option<Peer> {
+        None
+    }
+
     /// Sends a last message.
     fn send_and_close(&mut self, peer: Peer, message: Message) {
         self.send(peer, message);

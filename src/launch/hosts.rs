@@ -14,12 +14,18 @@ pub(super) struct Host {
     /// `NAME` or `USER@NAME`, as ssh takes it.
     pub login: String,
     role: RoleKind,
+    /// It gets a process only when another host stays away.
+    pub is_spare: bool,
 }
 
 impl Host {
     /// The name by which the other hosts reach it.
     pub fn name(&self) -> &str {
         self.login.rsplit('@').next().unwrap_or_default()
+    }
+
+    pub fn may_run(&self, kind: RoleKind) -> bool {
+        self.role == kind || self.role == RoleKind::Both
     }
 }
 
@@ -41,13 +47,14 @@ fn parse(text: &str) -> Result<Vec<Host>> {
     for (index, line) in text.lines().enumerate() {
         let refuse = |why: &str| Error::input(format!("line {}: {:?}: {why}", index + 1, line.trim()));
         let words: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
-        let (login, role) = match words[..] {
+        let is_spare = words.len() > 1 && words.last().is_some_and(|word| word.eq_ignore_ascii_case("spare"));
+        let (login, role) = match words[..words.len() - usize::from(is_spare)] {
             [] => continue,
             [login] => (login, RoleKind::Both),
             [login, role] => (login, role.parse().map_err(|why: String| refuse(&why))?),
-            _ => return Err(refuse("a line is `HOST [pserver|trainer|both]`")),
+            _ => return Err(refuse("a line is `HOST [pserver|trainer|both] [spare]`")),
         };
-        let host = Host { login: login.into(), role };
+        let host = Host { login: login.into(), role, is_spare };
         // Nothing may pass that ssh would take for an option, or scp for a path.
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_.@:".contains(c);
         if login.starts_with(['-', '@']) || host.name().is_empty() || !login.chars().all(plain) {
@@ -70,7 +77,7 @@ pub(super) fn place(
     trainers: Option<usize>,
 ) -> Result<Placement<'_>> {
     let assign = |what: &str, wanted: Option<usize>, limit: usize, fits: fn(RoleKind) -> bool| {
-        let fit: Vec<_> = hosts.iter().filter(|host| fits(host.role)).map(Some).collect();
+        let fit: Vec<_> = hosts.iter().filter(|host| fits(host.role) && !host.is_spare).map(Some).collect();
         if fit.is_empty() {
             return Err(Error::input(format!("the hosts file has no host for {what}")));
         }
@@ -89,7 +96,9 @@ mod tests {
 
     #[test]
     fn processes_are_assigned_to_the_hosts_that_may_run_them() {
-        let hosts = parse("# the rack\r\nme@a PServer\r\n\r\n b # any\nfd00::1\ttrainer").unwrap();
+        let hosts =
+            parse("# the rack\r\nme@a PServer\r\n\r\n b # any\nfd00::1\ttrainer\nc Spare\nd pserver spare")
+                .unwrap();
         let names = |hosts: &[Option<&Host>]| {
             hosts.iter().flatten().map(|host| host.name()).collect::<Vec<_>>().join(" ")
         };

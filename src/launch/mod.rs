@@ -3,7 +3,9 @@
 mod control;
 mod hosts;
 mod logins;
+mod plan;
 mod process;
+mod remote_job;
 mod ssh;
 mod supervisor;
 
@@ -19,9 +21,11 @@ use crate::cluster::role::{self, MAX_SERVERS, MAX_TRAINERS};
 use crate::error::{Error, Result};
 use crate::os::{self, AtomicFile, FolderLock};
 pub(crate) use control::obey_control_pipe;
-use hosts::{Host, Placement};
+use hosts::Placement;
+use plan::{ProcessSpec, plan, port_after};
 use process::Process;
 pub(crate) use process::STOPPED_STATUS;
+use remote_job::{JobTerms, RemoteJob};
 pub(crate) use ssh::Remote;
 
 /// Paddle's default port, which firewalls of its users already let through.
@@ -42,23 +46,28 @@ pub(crate) struct LaunchOptions {
     pub insecure: bool,
 }
 
-/// One process of the job, before it is known how to start it.
-struct ProcessSpec<'a> {
-    name: String,
-    host: Option<&'a Host>,
-    /// Its own flags of `train`.
-    args: Vec<String>,
-}
-
 /// Tells whether the job was stopped before its end.
 pub(crate) fn run(options: &LaunchOptions) -> Result<bool> {
-    let mut token_lock = None;
-    let (processes, servers) = match &options.remote {
-        None => local(options)?,
-        Some(remote) => over_ssh(options, remote, &mut token_lock)?,
+    let Some(remote) = &options.remote else {
+        let (processes, servers) = local(options)?;
+        os::catch_stop_signals();
+        return supervisor::run(processes, servers, options.max_restarts, None);
     };
+    let hosts = hosts::read(&remote.hosts)?;
+    let placement = hosts::place(&hosts, options.servers, options.trainers)?;
+    let binary = remote.binary.clone().map_or_else(own_binary, Ok)?;
+    let used = placement.servers.iter().chain(&placement.trainers).flatten().copied();
+    let uploads = remote.copy_to(used, &binary, options.net.as_deref())?;
+    let (token, _lock) = match &options.token {
+        None if !options.insecure => Some(new_token(&options.out)?).unzip(),
+        token => (token.clone(), None),
+    };
+    let (train_args, out, first_port) =
+        (&options.train_args, &options.out, options.port.unwrap_or(FIRST_REMOTE_PORT));
+    let terms = JobTerms { remote, hosts: &hosts, uploads, token, train_args, out, first_port };
+    let mut job = RemoteJob::new(terms, placement)?;
     os::catch_stop_signals();
-    supervisor::run(processes, servers, options.max_restarts)
+    supervisor::run(job.processes(), job.servers(), options.max_restarts, Some(&mut job))
 }
 
 /// The processes, servers first, and the number of servers.
@@ -72,6 +81,7 @@ fn local(options: &LaunchOptions) -> Result<(Vec<Process>, usize)> {
     let endpoints: Vec<String> = ports.iter().map(|port| role::join("127.0.0.1", port)).collect();
     let binary = own_binary()?;
     let placement = Placement { servers: vec![None; servers], trainers: vec![None; trainers] };
+    plan::announce(&endpoints, trainers);
     let start = |spec: ProcessSpec| {
         let mut command = Command::new(&binary);
         command.arg("train").args(spec.args).args(&options.train_args);
@@ -81,78 +91,6 @@ fn local(options: &LaunchOptions) -> Result<(Vec<Process>, usize)> {
         Process::new(spec.name, None, command, options.token.clone())
     };
     Ok((plan(&placement, &endpoints).into_iter().map(start).collect(), servers))
-}
-
-fn over_ssh(
-    options: &LaunchOptions,
-    remote: &Remote,
-    token_lock: &mut Option<FolderLock>,
-) -> Result<(Vec<Process>, usize)> {
-    let hosts = hosts::read(&remote.hosts)?;
-    let placement = hosts::place(&hosts, options.servers, options.trainers)?;
-    let servers: Vec<&str> = placement.servers.iter().flatten().map(|host| host.name()).collect();
-    let mut endpoints = Vec::new();
-    for (index, host) in servers.iter().enumerate() {
-        let before = servers[..index].iter().filter(|other| *other == host).count();
-        endpoints.push(role::join(host, port_after(options.port.unwrap_or(FIRST_REMOTE_PORT), before)?));
-    }
-    let binary = remote.binary.clone().map_or_else(own_binary, Ok)?;
-    let specs = plan(&placement, &endpoints);
-    let uploads =
-        remote.copy_to(specs.iter().filter_map(|spec| spec.host), &binary, options.net.as_deref())?;
-    let token = match &options.token {
-        None if !options.insecure => {
-            let (token, lock) = new_token(&options.out)?;
-            *token_lock = Some(lock);
-            Some(token)
-        }
-        token => token.clone(),
-    };
-    if let Some(host) = placement.trainers[0] {
-        info!("the model will be in {} on {}", options.out.display(), host.name());
-    }
-    let start = |spec: ProcessSpec| {
-        let args = [spec.args, options.train_args.clone()].concat();
-        let host = spec.host?;
-        Some(Process::new(
-            spec.name,
-            Some(host.name().into()),
-            remote.train(host, &uploads, &args),
-            token.clone(),
-        ))
-    };
-    Ok((specs.into_iter().filter_map(start).collect(), endpoints.len()))
-}
-
-/// Every process of the job, servers first.
-fn plan<'a>(placement: &Placement<'a>, endpoints: &[String]) -> Vec<ProcessSpec<'a>> {
-    let (list, trainers) = (endpoints.join(","), placement.trainers.len().to_string());
-    info!("starting {} servers at {list} and {trainers} trainers", endpoints.len());
-    // Servers work while trainers wait, so a process shares cores only with those of its own kind.
-    let spec = |kind: &str, index: usize, hosts: &[Option<&'a Host>], own: &[&str]| {
-        let host = hosts[index];
-        let sharing = hosts.iter().filter(|other| other.map(Host::name) == host.map(Host::name)).count();
-        let common = ["--endpoints", &list, "--trainers", &trainers, "--launched", &sharing.to_string()];
-        let place = host.map_or(String::new(), |host| format!(" on {}", host.name()));
-        let args = own.iter().chain(&common).map(|arg| arg.to_string()).collect();
-        ProcessSpec { name: format!("{kind} {index}{place}"), host, args }
-    };
-    let mut specs = Vec::new();
-    for (index, endpoint) in endpoints.iter().enumerate() {
-        let listen = role::listen_address(endpoint);
-        let own = ["--role", "pserver", "--current-endpoint", endpoint, "--listen", &listen];
-        specs.push(spec("server", index, &placement.servers, &own));
-    }
-    for id in 0..placement.trainers.len() {
-        let own = ["--role", "trainer", "--trainer-id", &id.to_string()];
-        specs.push(spec("trainer", id, &placement.trainers, &own));
-    }
-    specs
-}
-
-fn port_after(first: u16, offset: usize) -> Result<u16> {
-    u16::try_from(usize::from(first) + offset)
-        .map_err(|_| Error::input("--port leaves too few ports for the servers"))
 }
 
 fn free_ports(count: usize) -> Result<Vec<u16>> {

@@ -38,6 +38,8 @@ pub(super) struct Process {
     pub restarts: u32,
     /// When to start it, while it waits for that.
     pub start_at: Option<Instant>,
+    /// Since when it has tried to log in, and never has.
+    pub locked_out_since: Instant,
     command: Command,
     token: Option<String>,
     running: Option<RunningChild>,
@@ -62,7 +64,17 @@ impl Process {
             const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
             std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NEW_PROCESS_GROUP);
         }
-        Self { name, host, restarts: 0, start_at: Some(Instant::now()), command, token, running: None }
+        let now = Instant::now();
+        Self {
+            name,
+            host,
+            restarts: 0,
+            start_at: Some(now),
+            locked_out_since: now,
+            command,
+            token,
+            running: None,
+        }
     }
 
     pub fn share_stdout(&mut self) {
@@ -117,7 +129,10 @@ impl Process {
                 ProcessExit::Failed(Error::input(why.unwrap_or(status.to_string())).at(&self.name))
             }
             _ if is_logging_in.load(Ordering::Relaxed) => ProcessExit::LoginFailed(status),
-            _ => ProcessExit::Died(status),
+            _ => {
+                self.locked_out_since = Instant::now();
+                ProcessExit::Died(status)
+            }
         })
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use log::info;
@@ -17,6 +18,8 @@ use crate::os;
 const SSH_OPTIONS: [&str; 3] = ["BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=15"];
 const FORWARDED_VARIABLES: [&str; 2] = ["RUST_LOG", "SCULLER_KERNEL"];
 const HOSTS_AT_ONCE: usize = 8;
+/// The exit status of ssh itself.
+const SSH_FAILED: i32 = 255;
 
 pub(crate) struct Remote {
     pub hosts: PathBuf,
@@ -24,6 +27,8 @@ pub(crate) struct Remote {
     /// The binary for the hosts, when it is not this one.
     pub binary: Option<PathBuf>,
     pub workdir: Option<String>,
+    /// How long a host may allow no login before its processes move.
+    pub move_after: Duration,
 }
 
 /// The files that every host needs.
@@ -74,23 +79,24 @@ impl Remote {
             binary: Upload::new(binary, "sculler")?,
             net: net.map(|net| Upload::new(net, "job.net")).transpose()?,
         };
-        let hosts: Vec<&Host> =
-            hosts.map(|host| (&host.login, host)).collect::<BTreeMap<_, _>>().into_values().collect();
-        for group in hosts.chunks(HOSTS_AT_ONCE) {
-            let mut results = vec![Ok(()); group.len()];
-            thread::scope(|scope| {
-                for (host, result) in group.iter().zip(&mut results) {
-                    scope.spawn(|| {
-                        *result = self.prepare(host, &uploads).map_err(|error| error.at(&host.login))
-                    });
-                }
-            });
-            results.into_iter().collect::<Result<()>>()?;
+        for group in distinct(hosts).chunks(HOSTS_AT_ONCE) {
+            let prepare = |host: &Host| self.prepare(host, &uploads).map_err(|error| error.at(&host.login));
+            side_by_side(group, prepare).into_iter().flatten().collect::<Result<()>>()?;
         }
         Ok(uploads)
     }
 
-    fn prepare(&self, host: &Host, uploads: &Uploads) -> Result<()> {
+    pub(super) fn out_of_reach<'a>(&self, hosts: impl Iterator<Item = &'a Host>) -> Vec<&'a Host> {
+        let fails = |host: &Host| {
+            let output = self.ssh(host, "true").stdin(Stdio::null()).output();
+            output.is_ok_and(|output| output.status.code() == Some(SSH_FAILED))
+        };
+        let hosts = distinct(hosts);
+        let failed = hosts.chunks(HOSTS_AT_ONCE).flat_map(|group| side_by_side(group, fails));
+        hosts.iter().zip(failed).filter(|(_, failed)| *failed == Some(true)).map(|(host, _)| *host).collect()
+    }
+
+    pub(super) fn prepare(&self, host: &Host, uploads: &Uploads) -> Result<()> {
         for Upload { source, folder, target } in [&uploads.binary].into_iter().chain(&uploads.net) {
             let probe = format!("mkdir -p {folder} && if test -f {target}; then echo present; fi");
             if !run_to_end(self.ssh(host, &probe), "log in without a prompt and make a folder")?
@@ -155,6 +161,17 @@ impl Remote {
         command.args(SSH_OPTIONS.iter().flat_map(|option| ["-o", option]));
         command
     }
+}
+
+fn distinct<'a>(hosts: impl Iterator<Item = &'a Host>) -> Vec<&'a Host> {
+    hosts.map(|host| (&host.login, host)).collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+fn side_by_side<T: Send>(hosts: &[&Host], work: impl Fn(&Host) -> T + Sync) -> Vec<Option<T>> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = hosts.iter().map(|host| scope.spawn(|| work(host))).collect();
+        threads.into_iter().map(|thread| thread.join().ok()).collect()
+    })
 }
 
 /// Runs a command to its end, and returns its output.

@@ -1,5 +1,6 @@
-//! Runs the processes until the job ends, restarting those that die, and leaves none behind.
+//! Runs the processes until the job ends, restarting or moving those that die, and leaves none behind.
 
+use std::collections::BTreeSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -7,11 +8,13 @@ use log::{info, warn};
 
 use super::logins::LoginLimit;
 use super::process::{Process, ProcessExit};
+use super::remote_job::RemoteJob;
 use crate::error::{Error, ErrorKind, Result};
 use crate::os;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const RESTART_DELAY: Duration = Duration::from_millis(100);
+const LOGIN_DELAY: Duration = Duration::from_millis(500);
 /// For the servers to remove their checkpoints once the job is done.
 const AFTER_SUCCESS: Duration = Duration::from_secs(30);
 /// For the process that caused a failure to say so, when another one exits first.
@@ -20,9 +23,32 @@ const AFTER_FAILURE: Duration = Duration::from_secs(1);
 const AFTER_CLOSE: Duration = Duration::from_secs(5);
 
 /// Trainer 0 is `processes[lead]`. Tells whether the job was stopped before its end.
-pub(super) fn run(mut processes: Vec<Process>, lead: usize, max_restarts: u32) -> Result<bool> {
-    processes[lead].share_stdout();
-    let result = match supervise(&mut processes, lead, max_restarts) {
+pub(super) fn run(
+    mut processes: Vec<Process>,
+    lead: usize,
+    max_restarts: u32,
+    mut remote: Option<&mut RemoteJob<'_>>,
+) -> Result<bool> {
+    let move_after = remote.as_ref().map_or(Duration::MAX, |job| job.move_after());
+    let outcome = loop {
+        processes[lead].share_stdout();
+        let moved = match (supervise(&mut processes, lead, max_restarts, move_after), &mut remote) {
+            (Ok(Interruption::HostAway(host)), Some(job)) => {
+                leave(&mut processes, job, &[host].into(), false)
+            }
+            (Ok(interruption), _) => break Ok(interruption == Interruption::Stopped),
+            // The job's own --timeout may run out before ssh notices a dead host.
+            (Err(error), Some(job)) if error.kind() != ErrorKind::Input && !os::stop_requested() => {
+                let hosts = job.hosts_out_of_reach();
+                if hosts.is_empty() { Err(error) } else { leave(&mut processes, job, &hosts, true) }
+            }
+            (Err(error), _) => Err(error),
+        };
+        if let Err(error) = moved {
+            break Err(error);
+        }
+    };
+    let result = match outcome {
         Ok(is_stopped) => {
             wait_for_all(&mut processes, AFTER_SUCCESS).iter().for_each(|error| warn!("{error}"));
             Ok(is_stopped)
@@ -40,8 +66,43 @@ pub(super) fn run(mut processes: Vec<Process>, lead: usize, max_restarts: u32) -
     result
 }
 
-/// Returns when trainer 0 has finished or stopped, or with the reason why it never will.
-fn supervise(processes: &mut [Process], lead: usize, max_restarts: u32) -> Result<bool> {
+/// Moves the processes of these hosts. The others start again too if the job has failed, or has new endpoints.
+fn leave(
+    processes: &mut [Process],
+    job: &mut RemoteJob<'_>,
+    hosts: &BTreeSet<String>,
+    has_failed: bool,
+) -> Result<()> {
+    let restarts_all = job.leave(hosts)? || has_failed;
+    let mut staying = Vec::new();
+    for (process, new) in processes.iter_mut().zip(job.processes()) {
+        if process.host != new.host {
+            *process = new;
+        } else if restarts_all {
+            staying.push(std::mem::replace(process, new));
+        }
+    }
+    // Their ports and folders must be free before their successors start.
+    staying.iter_mut().for_each(Process::close_control_pipe);
+    wait_for_all(&mut staying, AFTER_CLOSE);
+    Ok(())
+}
+
+#[derive(PartialEq)]
+enum Interruption {
+    /// Of trainer 0.
+    Finished,
+    Stopped,
+    HostAway(String),
+}
+
+/// An error is the reason why trainer 0 will not finish.
+fn supervise(
+    processes: &mut [Process],
+    lead: usize,
+    max_restarts: u32,
+    move_after: Duration,
+) -> Result<Interruption> {
     let (mut logins, mut stopping) = (LoginLimit::new(), false);
     loop {
         if !stopping && os::stop_requested() {
@@ -60,13 +121,19 @@ fn supervise(processes: &mut [Process], lead: usize, max_restarts: u32) -> Resul
         }
         for (index, process) in processes.iter_mut().enumerate() {
             match process.poll() {
-                Some(ProcessExit::Done) if index == lead => return Ok(false),
-                Some(ProcessExit::Stopped) if index == lead => return Ok(true),
+                Some(ProcessExit::Done) if index == lead => return Ok(Interruption::Finished),
+                Some(ProcessExit::Stopped) if index == lead => return Ok(Interruption::Stopped),
                 None | Some(ProcessExit::Done | ProcessExit::Stopped) => {}
                 Some(ProcessExit::Failed(error)) => return Err(error),
                 Some(ProcessExit::LoginFailed(_)) if !stopping && logins.blames_others(index) => {
                     info!("{} could not log in; trying again, with fewer logins at once", process.name);
                     process.start_at = Some(Instant::now() + RESTART_DELAY);
+                }
+                Some(ProcessExit::LoginFailed(_)) if !stopping => {
+                    process.start_at = Some(Instant::now() + LOGIN_DELAY);
+                    if process.locked_out_since.elapsed() >= move_after {
+                        return Ok(Interruption::HostAway(process.host.clone().unwrap_or_default()));
+                    }
                 }
                 Some(ProcessExit::Died(status) | ProcessExit::LoginFailed(status)) => {
                     if stopping || process.restarts == max_restarts {
@@ -77,7 +144,7 @@ fn supervise(processes: &mut [Process], lead: usize, max_restarts: u32) -> Resul
                     }
                     process.restarts += 1;
                     warn!("{} died ({status}); restart {} of {max_restarts}", process.name, process.restarts);
-                    // A host that is rebooting needs time, and a lone crash does not.
+                    // A host that is short of memory needs time, and a lone crash does not.
                     process.start_at = Some(Instant::now() + RESTART_DELAY * process.restarts.min(10).pow(2));
                 }
             }

@@ -3,11 +3,14 @@
 use std::collections::VecDeque;
 use std::mem;
 
+use wire::Malformed;
+
 use super::auc::Auc;
 use super::bins::PackedRow;
 use super::counts::MetricCounts;
 use super::definition::{PendingRows, Scores};
 use super::kinds::{Counts, MetricKind};
+use super::score_log::{Entry, LoggedScores, ScoreLog};
 use super::sum::Sum;
 
 /// Rows are sorted into bins this many at a time, which spreads the cost of merging the bins.
@@ -30,6 +33,7 @@ pub(crate) struct Meter {
     left_out: Sum,
     loss: Sum,
     metrics: Vec<RunningMetric>,
+    log: Option<ScoreLog>,
 }
 
 struct RunningMetric {
@@ -50,23 +54,63 @@ impl Meter {
             left_out: Sum::default(),
             loss: Sum::default(),
             metrics: metrics.iter().map(RunningMetric::new).collect(),
+            log: None,
         }
+    }
+
+    /// What it was given since the last call, for `replay`. The first call begins the log.
+    pub fn take_log(&mut self) -> Vec<u8> {
+        self.log.get_or_insert_default().take_bytes()
+    }
+
+    /// Counts what another meter of the same metrics has logged.
+    pub fn replay(&mut self, log: &[u8]) -> Result<(), Malformed> {
+        for entry in ScoreLog::entries(log)? {
+            match entry {
+                Entry::Losses { examples, loss } => {
+                    self.examples = self.examples.saturating_add(examples);
+                    self.loss.merge(&loss);
+                }
+                Entry::LeftOut { rows } => self.left_out.merge(&rows),
+                Entry::Scores { metric, rows } => {
+                    let running = self.metrics.get_mut(metric).ok_or(Malformed("it names no metric"))?;
+                    let scores = rows.scores(running.metric.kind == MetricKind::Gauc);
+                    running.add(scores.ok_or(Malformed("its lists differ in length"))?);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Takes one weighted loss for each row, and counts the rows.
     pub fn add_losses(&mut self, losses: &[f32]) {
         self.examples += losses.len() as u64;
-        losses.iter().for_each(|&loss| self.loss.add(loss));
+        let mut loss = Sum::default();
+        losses.iter().for_each(|&row| loss.add(row));
+        self.loss.merge(&loss);
+        self.log(|| Entry::Losses { examples: losses.len() as u64, loss });
     }
 
     /// Takes the weights that `sample` gave those rows, so that the loss is a mean over all rows.
     pub fn add_sample_weights(&mut self, weights: &[f32]) {
-        weights.iter().for_each(|&weight| self.left_out.add(weight - 1.0));
+        if !weights.is_empty() {
+            let mut rows = Sum::default();
+            weights.iter().for_each(|&weight| rows.add(weight - 1.0));
+            self.left_out.merge(&rows);
+            self.log(|| Entry::LeftOut { rows });
+        }
     }
 
     /// Adds rows to the metric at `index`.
     pub fn add(&mut self, index: usize, scores: Scores<'_>) {
         self.metrics[index].add(scores);
+        self.log(|| Entry::Scores { metric: index, rows: LoggedScores::new(scores) });
+    }
+
+    fn log(&mut self, entry: impl FnOnce() -> Entry) {
+        if let Some(log) = &mut self.log {
+            log.add(entry());
+        }
     }
 
     /// Moves the sliding windows on by one step.

@@ -11,6 +11,7 @@ mod meter;
 mod ndcg;
 mod ratio;
 mod recall;
+mod score_log;
 mod sum;
 #[cfg(test)]
 mod tests;

@@ -99,6 +99,9 @@ pub(crate) struct Options {
     /// steps or time between checkpoints; 0 for only those of a stop and of the best model (default: by time)
     #[argh(option, arg_name = "STEPS|TIME", default = "Interval::Auto", from_str_fn(values::interval))]
     pub checkpoint_every: Interval,
+    /// how many servers hold each checkpoint file, so that the job outlives lost disks (default: 1)
+    #[argh(option, arg_name = "N", default = "1", from_str_fn(values::positive))]
+    pub copies: u32,
     /// discard the unfinished run of another job in --out (default: off)
     #[argh(switch)]
     pub fresh: bool,

@@ -1,12 +1,14 @@
 //! Saving a store while it goes on training, and loading it again.
 
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::sync::Arc;
 
 use wire::Codec;
 
 use super::layout::Storage;
 use super::parameters::{Store, new_version};
+use super::piece::Piece;
 use super::spec::{Partition, Spec};
 use super::tables::{CutState, SharedTables};
 use crate::batch::shard_of;
@@ -84,52 +86,99 @@ impl Store {
         }
     }
 
-    /// Fills a new store from a checkpoint file of the same spec and partition. Nothing may follow it.
-    pub fn load(&mut self, input: &mut dyn Read) -> Result<()> {
-        let (spec, part) = (&self.spec, self.part);
+    /// Fills a new store from the files that `count` servers saved at one checkpoint of the same spec.
+    /// `open` gives a server's file, and `place` says where an error is.
+    pub fn load<R: Read>(
+        &mut self,
+        count: usize,
+        open: impl Fn(usize) -> Result<R>,
+        place: impl Fn(usize, Error) -> Error,
+    ) -> Result<()> {
+        for (number, from) in self.part.overlapping(count).enumerate() {
+            let loaded =
+                open(from.index).and_then(|mut input| self.load_share(&mut input, from, number == 0));
+            loaded.map_err(|error| place(from.index, error))?;
+        }
+        Ok(())
+    }
+
+    /// Takes what belongs here from the file of another partition, or of this one.
+    fn load_share(&mut self, input: &mut dyn Read, from: Partition, is_first: bool) -> Result<()> {
         let mut reader = ArrayReader::new(input, &[FileKind::Checkpoint])?;
-        if reader.head().extra != head_extra(spec, part) || reader.head().arrays != spec.arrays() {
+        if reader.head().extra != head_extra(&self.spec, from) || reader.head().arrays != self.spec.arrays() {
             return Err(Error::input(format!(
                 "this checkpoint is not that of server {} of {} for this net and seed",
-                part.index, part.count
+                from.index, from.count
             )));
         }
+        if !is_first && self.step != reader.head().step {
+            return Err(Error::input("it is of another step than the checkpoint's other files"));
+        }
         self.step = reader.head().step;
-        let (mut dense_len, mut expected_rows) = (0, None);
+        let shards = common(self.part.shards(), from.shards());
+        // A section's keys are all of one shard.
+        let is_for_another = |keys: &[u64]| {
+            keys.iter().all(|&key| !shards.contains(&shard_of(key)) && from.shards().contains(&shard_of(key)))
+        };
+        let (mut dense_len, mut expected_rows) = (0, Vec::new());
         while let Some(section) = reader.next_of_checkpoint()? {
             match section {
                 CheckpointSection::Contents { mark, shard_rows } => {
-                    self.prepare_for(mark, &shard_rows)?;
-                    expected_rows = Some(shard_rows);
+                    self.take_mark(mark, is_first);
+                    let shared = |rows: Vec<u32>| {
+                        from.shards().zip(rows).filter(|(shard, _)| shards.contains(shard)).collect()
+                    };
+                    expected_rows = shard_rows.into_iter().map(shared).collect();
+                    self.reserve(&expected_rows)?;
                 }
                 CheckpointSection::Block(block) => {
-                    self.put(&block, self.step)?;
-                    dense_len += if block.keys.is_empty() { block.items() } else { 0 };
+                    let whole = Piece { step: self.step, block };
+                    let share = if from == self.part {
+                        Some(whole)
+                    } else {
+                        whole.for_partition(&self.spec, self.part)
+                    };
+                    if let Some(Piece { step, block }) = share {
+                        self.put(&block, step)?;
+                        dense_len += if block.keys.is_empty() { block.items() } else { 0 };
+                    }
                 }
                 CheckpointSection::Rows { array, is_half, run } => {
-                    self.put_rows(
-                        &run.block(&reader.head().arrays, array, is_half, self.step)?,
-                        &run.changes,
-                    )?;
+                    let block = run.block(&reader.head().arrays, array, is_half, self.step)?;
+                    if !is_for_another(&block.keys) {
+                        self.put_rows(&block, &run.changes)?;
+                    }
                 }
+                CheckpointSection::Deletions { keys, .. } if is_for_another(&keys) => {}
                 CheckpointSection::Deletions { array, keys } => self.put_deletions(array, &keys)?,
             }
         }
-        let has_all = |expected: Vec<Vec<u32>>| {
-            self.tables.lock().shards().map(|shard| shard.len() as u32).eq(expected.into_iter().flatten())
-        };
-        let is_whole = dense_len == self.dense.len() && expected_rows.is_none_or(has_all);
+        let has_rows = self.tables.lock().parameters().zip(&expected_rows).all(|(table, rows)| {
+            let len = |shard: usize| table.shards.get(shard - table.first_shard).map(|it| it.len() as u32);
+            rows.iter().all(|&(shard, rows)| len(shard) == Some(rows))
+        });
+        let dense = [self.part, from].map(|part| part.dense(self.spec.dense_len()));
+        let is_whole = has_rows && dense_len == common(dense[0].clone(), dense[1].clone()).len();
         if is_whole { Ok(()) } else { Err(damaged("it lacks some weights")) }
     }
 
-    /// Indexes that have their sizes from the start leave no freed ones between them.
-    fn prepare_for(&mut self, mark: Vec<u8>, shard_rows: &[Vec<u32>]) -> Result<()> {
-        if !mark.is_empty() {
+    /// Changes count only if all files count them from the same publish.
+    fn take_mark(&mut self, mark: Vec<u8>, is_first: bool) {
+        if is_first && !mark.is_empty() {
             self.mark_published(mark);
+        } else if self.mark != mark {
+            self.drop_mark();
         }
+    }
+
+    /// Takes each table's shards with their numbers of rows. Indexes that have their sizes from the start leave no
+    /// freed ones between them.
+    fn reserve(&mut self, shard_rows: &[Vec<(usize, u32)>]) -> Result<()> {
         for (table, rows) in self.tables.lock().parameters().zip(shard_rows) {
-            for (shard, &rows) in table.shards.iter_mut().zip(rows) {
-                shard.reserve(rows as usize, &table.memory)?;
+            for &(shard, rows) in rows {
+                if let Some(shard) = table.shards.get_mut(shard - table.first_shard) {
+                    shard.reserve(rows as usize, &table.memory)?;
+                }
             }
         }
         Ok(())
@@ -160,6 +209,10 @@ impl Store {
         }
         Ok(())
     }
+}
+
+fn common(one: Range<usize>, other: Range<usize>) -> Range<usize> {
+    one.start.max(other.start)..one.end.min(other.end)
 }
 
 fn head_extra(spec: &Spec, part: Partition) -> Vec<u8> {

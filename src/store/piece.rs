@@ -115,9 +115,7 @@ impl Store {
     pub fn write(&mut self, piece: &Piece) -> Result<()> {
         // Neither a checkpoint nor the next delta would hear of these rows.
         self.tables.end_cut(None);
-        if !std::mem::take(&mut self.mark).is_empty() {
-            self.tables.lock().shards().for_each(|shard| shard.changes = None);
-        }
+        self.drop_mark();
         self.put(&piece.block, piece.step).map_err(|fault| fault.at("cannot take in a piece"))
     }
 

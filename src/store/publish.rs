@@ -21,6 +21,12 @@ impl Store {
             .for_each(|shard| shard.mark_published());
     }
 
+    pub(super) fn drop_mark(&mut self) {
+        if !std::mem::take(&mut self.mark).is_empty() {
+            self.tables.lock().shards().for_each(|shard| shard.changes = None);
+        }
+    }
+
     pub fn table_status(&self) -> TableStatus {
         let mut status = TableStatus {
             mark: Some(self.mark.clone()).filter(|it| !it.is_empty()),

@@ -206,6 +206,12 @@ impl Partition {
         edge(self.index)..edge(self.index + 1)
     }
 
+    /// The partitions, of `count`, that together hold all that this one does.
+    pub fn overlapping(self, count: usize) -> impl Iterator<Item = Self> {
+        let (first, end) = (self.index * count / self.count, ((self.index + 1) * count).div_ceil(self.count));
+        (first..end).map(move |index| Self { index, count })
+    }
+
     /// Its share of keys that are grouped by rising shard.
     pub fn keys(self, keys: &[u64]) -> Range<usize> {
         keys_in(self.shards(), keys)

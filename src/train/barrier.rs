@@ -60,7 +60,8 @@ impl Trainer<'_> {
             }
             self.checkpoint(entered.checkpoint, request).await?;
         }
-        self.client.wait_for_all().await?;
+        let next_pass = (request.pass_over || self.state.is_over).then(Vec::new);
+        self.client.leave_barrier(self.state.encode(StateUse::Checkpoint), next_pass).await?;
         if request.stopping && self.client.stop_requested() { Err(Interrupt::Stopped) } else { Ok(()) }
     }
 

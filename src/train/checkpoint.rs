@@ -20,7 +20,8 @@ impl Trainer<'_> {
     ) -> Outcome<()> {
         let (began, best) = (Instant::now(), self.state.best.as_ref().map(|best| best.checkpoint));
         let is_best = best == Some(checkpoint) && !self.state.is_over;
-        if !(request.checkpoint || is_best) {
+        // A replacement goes through a barrier again, which its predecessor may have saved.
+        if !(request.checkpoint || is_best) || self.client.has_committed(checkpoint) {
             return Ok(());
         }
         // A process may leave or come back after this barrier, and an async job may lose its lead at any time.

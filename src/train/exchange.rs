@@ -17,6 +17,9 @@ use crate::data::{BatchReader, Next, Position};
 use crate::error::Result;
 use crate::metrics::Meter;
 
+/// Server 0 holds at most about this much of a trainer's scores. Then it gets their counts instead.
+const KEPT_SCORES_BYTES: usize = if cfg!(test) { 400 } else { 2 << 20 };
+
 pub(super) struct PulledBatch {
     pub batch: Batch,
     /// Where the batch was read from, and so where a rollback to this step reads on.
@@ -38,6 +41,7 @@ pub(super) struct Exchange {
     pushed: Batch,
     spare: Batch,
     metrics_due: bool,
+    kept_scores_bytes: usize,
     times: Times,
     clock: Instant,
 }
@@ -53,6 +57,7 @@ impl Exchange {
             pushed: Batch::default(),
             spare: Batch::default(),
             metrics_due: false,
+            kept_scores_bytes: 0,
             times: Times::default(),
             clock: Instant::now(),
         }
@@ -80,8 +85,24 @@ impl Exchange {
                 position: self.prefetches.then(|| untrained.to_bytes()),
                 metrics: take(&mut self.metrics_due).then(|| metric_update(meter, reader)),
             };
+            let kept = if client.is_replaceable() {
+                (position.to_bytes(), meter.take_log())
+            } else {
+                Default::default()
+            };
+            let is_counted = client.is_replaying();
+            self.kept_scores_bytes += kept.1.len();
+            if is_counted || progress.metrics.is_some() {
+                self.kept_scores_bytes = 0;
+            }
             let push = (self.pushed.rows > 0).then_some((&self.pushed, &mut self.gradients));
-            client.send_step(push, (batch.rows > 0).then_some(&batch.keys), progress)?;
+            client.send_step(push, (batch.rows > 0).then_some(&batch.keys), progress, kept)?;
+            if is_counted {
+                meter.take();
+            } else if self.kept_scores_bytes > KEPT_SCORES_BYTES {
+                self.kept_scores_bytes = 0;
+                client.merge_counts(meter.take().to_bytes());
+            }
             self.requested.push_back((batch, position));
             self.times.wait += lap(&mut self.clock);
         }

@@ -1,8 +1,8 @@
 //! A trainer's life: one generation after another. Each begins at the last checkpoint, and ends in a rollback or
-//! with the job.
+//! with the job. A trainer's replacement comes in where its predecessor left off.
 
 use wire::Codec;
-use wire::protocol::Start;
+use wire::protocol::{Blob, JobProgress, Start};
 
 use super::job::{DataManifest, Plans};
 use super::progress::{Event, Progress};
@@ -41,13 +41,20 @@ impl Trainer<'_> {
 
     async fn run_generation(&mut self) -> Outcome<JobDone> {
         self.checkpoint = None;
-        let start = match self.client.join().await? {
-            Joined::Start(start) => start,
+        let (start, progress) = match self.client.join().await? {
+            Joined::Start(start, progress) => (start, progress),
             Joined::Done(done) => return Ok(done),
         };
-        let (plans, mut position) = self.load_checkpoint(&start).await?;
-        // A generation opens with a barrier, so that no step is taken before every server has its checkpoint.
-        self.client.wait_for_all().await?;
+        let (plans, mut position) = self.load_state(&start, progress.as_deref()).await?;
+        match &start.handover {
+            Some(handover) => self.count_scores(&handover.scores)?,
+            // A generation opens with a barrier, so that no step is taken before every server has its checkpoint.
+            None => {
+                self.client
+                    .leave_barrier(self.state.encode(StateUse::Checkpoint), Some(start.position))
+                    .await?
+            }
+        }
         let mut meter = Meter::new(&self.job.graph.metrics());
         while !self.state.is_over {
             let options = ReadOptions { pass: self.state.progress.passes_done, ..self.job.read_options };
@@ -61,8 +68,16 @@ impl Trainer<'_> {
         self.finish(&plans).await
     }
 
-    /// Takes up the state of the generation's checkpoint, and gives what to read and from where.
-    async fn load_checkpoint(&mut self, start: &Start) -> Outcome<(Plans, Position)> {
+    /// Turns what its predecessor had scored, and not yet reported, into counts.
+    fn count_scores(&mut self, scores: &[Blob]) -> Result<()> {
+        let mut meter = Meter::new(&self.job.graph.metrics());
+        scores.iter().try_for_each(|log| meter.replay(log)).map_err(malformed)?;
+        self.client.merge_counts(meter.take().to_bytes());
+        Ok(())
+    }
+
+    /// Takes up the state of the generation's checkpoint or of its predecessor, and gives what to read and from where.
+    async fn load_state(&mut self, start: &Start, ahead: Option<&JobProgress>) -> Outcome<(Plans, Position)> {
         let manifests = DataManifest::of_all_trainers(start).map_err(malformed)?;
         let is_warm_start = manifests.first().is_some_and(|first| first.warm_start);
         self.job.check_data_version(self.id, &start.data_version)?;
@@ -75,13 +90,15 @@ impl Trainer<'_> {
         (self.is_lead, self.absent) = (start.lead as usize == self.id, start.absent.clone());
         self.state = JobState::new(self.job.options.passes());
         let mut position = Position::default();
-        if start.checkpoint.is_some() {
+        if start.checkpoint.is_some() || start.handover.is_some() {
             self.state = JobState::decode(&start.shared, StateUse::Checkpoint).map_err(malformed)?;
-            log::info!(
-                "trainer {} resumes from the checkpoint of step {}",
-                self.id,
-                self.state.progress.step
-            );
+            let progress = &mut self.state.progress;
+            if let Some(job) = ahead.filter(|job| job.step > progress.step) {
+                progress.advance_to(job.step, job.examples, job.seconds);
+            }
+            let how =
+                if start.handover.is_some() { "takes over at" } else { "resumes from the checkpoint of" };
+            log::info!("trainer {} {how} step {}", self.id, progress.step);
             if !start.position.is_empty() {
                 position = Position::from_bytes(&start.position).map_err(malformed)?;
             }
@@ -94,13 +111,15 @@ impl Trainer<'_> {
                 "a stream cannot be read again: the rows that it gave after step {step} are a gap in training"
             );
         }
+        self.state.progress.incidents = self.client.incidents().into();
         (self.on_event)(&Event::Start(&self.state.progress));
         Ok((plans, position))
     }
 
     async fn leave(mut self, done: &JobDone) -> Result<Progress> {
         self.client.leave(done).await;
-        let progress = JobState::decode(&done.summary, StateUse::Summary).map_err(malformed)?.progress;
+        let mut progress = JobState::decode(&done.summary, StateUse::Summary).map_err(malformed)?.progress;
+        progress.incidents = self.client.incidents().into();
         if done.lead == self.id && self.out.open(MODEL_FILE).is_err() {
             let model = self.out.display_path(MODEL_FILE);
             return Err(Error::failure(format!("this job had finished, but {model} is gone; run it again")));

@@ -9,7 +9,7 @@ use super::config::{JobConfig, NetSource, require_data, state_file};
 use super::early_stop::EarlyStop;
 use super::first_weights::FirstWeights;
 use super::job_net::{NET_SETTING, checksum, read_net, with_number_marks};
-use crate::cluster::check_message_sizes;
+use crate::cluster::{SERVERS_SETTING, check_message_sizes};
 use crate::data::{
     Dataset, FileManifest, Holdout, ReadOptions, ReadPlan, Schema, SourceKind, SourceManifest,
 };
@@ -203,9 +203,16 @@ impl Job {
         let of_job = [
             (NET_SETTING, Some(self.net_checksum.clone())),
             ("--trainers", Some(trainers.to_string())),
-            ("the number of servers", Some(endpoints.len().to_string())),
+            (SERVERS_SETTING, Some(endpoints.len().to_string())),
         ];
         let steps = |steps: u64, otherwise| if steps > 0 { Interval::Steps(steps) } else { otherwise };
+        let is_in_cluster = endpoints.iter().any(|endpoint| !endpoint.is_empty());
+        if trainer == 0 && options.copies as usize > endpoints.len() {
+            let (copies, servers) = (options.copies, endpoints.len());
+            log::warn!(
+                "--copies {copies} needs as many servers; with {servers}, each holds every checkpoint"
+            );
+        }
         let join = Join {
             trainer: trainer as u32,
             trainers: trainers as u32,
@@ -224,6 +231,11 @@ impl Job {
             fresh: options.fresh,
             pipelined: options.is_pipelined(),
             data_version: self.data_version(trainer)?,
+            copies: options.copies,
+            replaceable: is_in_cluster && options.staleness().is_none() && self.source_kind().is_rereadable(),
+            // The time in milliseconds: no other run's checkpoints then have the names of this one's.
+            least_generation: incarnation / 1_000_000,
+            ..Join::default()
         };
         check_message_sizes(&join, &self.spec)?;
         self.check_memory(1, false).map(|()| join)

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use wire::protocol::Incident;
 
 use crate::math;
 use crate::metrics::{Curves, Figures};
@@ -67,6 +68,8 @@ pub struct Progress {
     pub(crate) table_rows: Vec<(String, u64)>,
     /// A signal ended the run.
     pub(crate) stopped: bool,
+    /// As server 0 last told them.
+    pub(crate) incidents: Vec<Incident>,
 }
 
 /// Where this trainer's seconds went.

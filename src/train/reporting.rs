@@ -46,7 +46,7 @@ impl Trainer<'_> {
         progress.advance_to(report.step, report.examples, report.seconds);
         progress.train = Codec::from_bytes(&report.figures).map_err(malformed)?;
         progress.window = Codec::from_bytes(&report.window).map_err(malformed)?;
-        progress.skipped_rows = report.skipped_rows;
+        (progress.skipped_rows, progress.incidents) = (report.skipped_rows, self.client.incidents().into());
         let allowed = self.job.input.max_bad_rows;
         if report.skipped_rows > allowed {
             return Err(Error::input(format!(

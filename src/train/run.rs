@@ -6,6 +6,8 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use wire::protocol::Join;
+
 use super::config::JobConfig;
 use super::job::Job;
 use super::job_net::in_the_jobs_reading;
@@ -16,12 +18,13 @@ use super::trainer::Trainer;
 use crate::cluster::rendezvous::{self, AssignedRole};
 use crate::cluster::role::Role;
 use crate::cluster::{
-    Access, Client, EndpointMap, Folder, InProcess, Server, ServerOptions, StorageOptions, Tcp, TcpServer,
-    Transport,
+    Access, Client, EndpointMap, Folder, InProcess, Server, ServerOptions, Servers, StorageOptions, Tcp,
+    TcpServer, Transport,
 };
 use crate::error::{Error, Result};
 use crate::math::Precision;
 use crate::options::Options;
+use crate::os;
 use crate::store::{Partition, SpillOptions};
 use crate::team::Team;
 
@@ -51,7 +54,7 @@ pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> 
             let access = access()?;
             (rendezvous::join(role, &access, options.timeout, &options.out)?, access)
         }
-        Role::Listed { endpoints, trainers, server, trainer } => {
+        Role::Listed { endpoints, trainers, server, trainer_ids } => {
             let access = access()?;
             let listen = |index, address| {
                 let network = Tcp::new(Some(access.listen(address)?), &access, options.timeout)?;
@@ -65,7 +68,7 @@ pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> 
                     endpoints: endpoints.clone(),
                     endpoint_map,
                     trainers: *trainers,
-                    trainer: *trainer,
+                    trainer_ids: trainer_ids.clone(),
                     server,
                 },
                 access,
@@ -73,7 +76,7 @@ pub(crate) fn run(config: JobConfig, role: &Role, handler: EventHandler<'_>) -> 
         }
     };
     // The processes of a job may share their flags and a disk, so only one writes the trace.
-    let trace = options.trace.as_deref().filter(|_| assigned.trainer == Some(0));
+    let trace = options.trace.as_deref().filter(|_| assigned.trainer_ids.contains(&0));
     with_team(options.threads(), trace, |team| {
         run_in_cluster(&config, role, assigned, &access, team, handler)
     })
@@ -92,8 +95,7 @@ fn run_in_process(
     let joins = (0..trainers).map(|id| job.join(id, trainers, &endpoints, 0)).collect::<Result<Vec<_>>>()?;
     job.check_memory(trainers, true)?;
     let options = ServerOptions {
-        part: Partition::WHOLE,
-        timeout: NO_TIMEOUT,
+        servers: Servers { own: Partition::WHOLE, endpoints: endpoints.into(), timeout: NO_TIMEOUT },
         fresh: false,
         storage: storage(&job.options)?,
     };
@@ -122,15 +124,15 @@ fn run_in_cluster(
     team: Team,
     handler: EventHandler<'_>,
 ) -> Result<Option<Progress>> {
-    let AssignedRole { endpoints, endpoint_map, trainers, trainer: id, server } = assigned;
+    let AssignedRole { endpoints, endpoint_map, trainers, trainer_ids: ids, server } = assigned;
     let options = &config.options;
     let gave_up_at = OnceLock::<Instant>::new();
-    let serve = |serving: TcpServer| {
+    let serve = |mut serving: TcpServer| {
+        serving.network.endpoint_map = endpoint_map.clone();
         let part = Partition { index: serving.index, count: endpoints.len() };
         let disk = Folder::checkpoints(&options.out, part.index)?;
         let options = ServerOptions {
-            part,
-            timeout: options.timeout,
+            servers: Servers { own: part, endpoints: endpoints.clone(), timeout: options.timeout },
             fresh: options.fresh,
             storage: storage(options)?,
         };
@@ -138,18 +140,24 @@ fn run_in_cluster(
             gave_up_at.get().is_some_and(|at| at.elapsed() > SERVER_GRACE)
         })
     };
-    let Some(id) = id else { return server.map_or(Ok(()), serve).map(|()| None) };
+    if ids.is_empty() {
+        return server.map_or(Ok(()), serve).map(|()| None);
+    }
     let train = |config| {
-        let job = Job::new(config, id)?;
+        let mut job = Job::new(config, ids.start)?;
+        (job.local_trainers, job.read_options.saves_memory) = (ids.len(), ids.len() > 1);
         let incarnation = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
-        let join = job.join(id, trainers, &endpoints, incarnation)?;
-        let _lock = may_lead(&job, id).then(|| lock_output(&options.out, role)).transpose()?;
-        let mut network = Tcp::new(None, access, options.timeout)?;
-        network.endpoint_map = endpoint_map.clone();
-        let mut handler = |event: &Event<'_>| handler(id, &job, event);
-        run_round_robin(vec![Box::pin(
-            trainer(&job, Box::new(network), join, options.timeout, &team, &mut handler)?.run(),
-        )])
+        let joins = ids.clone().map(|id| job.join(id, trainers, &endpoints, incarnation));
+        let joins = joins.collect::<Result<Vec<_>>>()?;
+        job.check_memory(ids.len(), false)?;
+        let _lock = may_lead(&job, ids.start).then(|| lock_output(&options.out, role)).transpose()?;
+        let run = |join, handler: &mut dyn FnMut(&Event<'_>)| {
+            let mut network = Tcp::new(None, access, options.timeout)?;
+            network.endpoint_map = endpoint_map.clone();
+            let trainer = trainer(&job, Box::new(network), join, options.timeout, &team, handler)?;
+            run_round_robin(vec![Box::pin(trainer.run())])
+        };
+        run_on_threads(joins, run, &mut |event| handler(ids.start, &job, event))
     };
     thread::scope(|scope| {
         // Said at once, since this process's trainer may go on waiting for the server that has failed.
@@ -162,6 +170,31 @@ fn run_in_cluster(
             .map_or(Ok(()), |thread| thread.join().unwrap_or(Err(Error::failure("the server crashed"))));
         trained.and_then(|progress| served.map(|()| Some(progress)))
     })
+}
+
+/// A wait on the network blocks, so each trainer has a thread. Gives the first one's result, or the first error.
+fn run_on_threads(
+    mut joins: Vec<Join>,
+    run: impl Fn(Join, &mut dyn FnMut(&Event<'_>)) -> Result<Progress> + Sync,
+    handler: &mut dyn FnMut(&Event<'_>),
+) -> Result<Progress> {
+    let (first, failure) = (joins.remove(0), OnceLock::new());
+    // A process that has been replaced must not stay on for the sake of one trainer.
+    let fail = |error: &Error| _ = failure.set(error.clone()).map(|()| os::request_stop());
+    if joins.is_empty() {
+        return run(first, handler);
+    }
+    let result = thread::scope(|scope| {
+        for join in joins {
+            let work = || run(join, &mut |_| {}).inspect_err(fail);
+            let spawned = thread::Builder::new().name("trainer".into()).spawn_scoped(scope, work);
+            spawned
+                .map_err(|error| Error::failure(format!("cannot start a thread: {error}")))
+                .inspect_err(fail)?;
+        }
+        run(first, handler).inspect_err(fail)
+    });
+    failure.into_inner().map_or(result, Err)
 }
 
 fn storage(options: &Options) -> Result<StorageOptions> {
@@ -177,7 +210,7 @@ fn storage(options: &Options) -> Result<StorageOptions> {
 fn trainer<'a>(
     job: &'a Job,
     network: Box<dyn Transport>,
-    join: wire::protocol::Join,
+    join: Join,
     timeout: Duration,
     team: &Team,
     handler: &'a mut dyn FnMut(&Event<'_>),

@@ -37,7 +37,6 @@ impl Trainer<'_> {
             if let Some(request) = reply.job_progress.barrier {
                 self.barrier(request, metric_update(meter, reader), &position, plans).await?;
                 if request.pass_over || self.state.is_over {
-                    self.client.end_pass();
                     return Ok(());
                 }
                 exchange.restart_clock();

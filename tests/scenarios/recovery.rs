@@ -1,6 +1,9 @@
 //! Real processes that share no folder are killed, stopped and starved of disk, and end in the undisturbed model.
 //! tools/chaos.sh does the same many more times, and tests/simulator at every point of the protocol.
 
+mod lost_hosts;
+mod replacement;
+
 use crate::support::{Cluster, Folder, Process, Rng, all_ok};
 
 const FLAGS: &str = "--net net --train-data train.tsv --test-data test.tsv --threads 1 --test-every 150";

@@ -120,6 +120,9 @@ fn ranking_gives_the_same_bytes_on_a_cluster_and_after_a_crash() {
     processes[0].wait_for_log("checkpoint of step 20 is saved");
     processes[1].kill();
     processes[1] = folder.start(&lines[1]);
+    processes[1].wait_for_log("takes over");
+    processes[3].kill();
+    processes[3] = folder.start(&lines[3]);
     crate::support::all_ok(processes).remove(0).logged("resumes from the checkpoint of step");
     folder.assert_same("local/state.sculler", "cluster/state.sculler");
 }

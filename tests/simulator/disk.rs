@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::network::SimulatedTransport;
 use super::rng::Rng;
 use crate::cluster::{BackgroundWork, Disk, DiskWork, PendingFile};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub const FAILURE: &str = "the simulated disk failed";
 
@@ -18,6 +18,8 @@ pub struct DiskState {
     pub files: BTreeMap<String, Vec<u8>>,
     /// A real folder that gets a copy of each file, for the code that reads models by their paths.
     pub folder: Option<TempDir>,
+    /// The folders that servers have left on this host, with their numbers.
+    pub neighbours: Vec<(usize, Rc<RefCell<DiskState>>)>,
     /// Files whose removal no sync has followed.
     removed: Vec<(String, Vec<u8>)>,
     /// So many of the next files cannot be written.
@@ -29,7 +31,20 @@ pub struct DiskState {
 
 impl DiskState {
     pub fn new(rng: Rng, folder: Option<TempDir>) -> Self {
-        Self { files: BTreeMap::new(), folder, removed: Vec::new(), failures: 0, crashes_soon: false, rng }
+        let (files, neighbours, removed) = Default::default();
+        Self { files, folder, neighbours, removed, failures: 0, crashes_soon: false, rng }
+    }
+
+    pub fn wipe(&mut self) {
+        (self.files, self.neighbours, self.removed) = Default::default();
+    }
+
+    /// Flips a bit in some of the files.
+    pub fn damage(&mut self) {
+        for bytes in self.files.values_mut().filter(|bytes| !bytes.is_empty()) {
+            let at = self.rng.below(bytes.len());
+            bytes[at] ^= u8::from(self.rng.one_in(2)) << self.rng.below(8);
+        }
     }
 
     pub fn lose_power(&mut self) {
@@ -46,6 +61,11 @@ pub struct SimulatedDisk {
 }
 
 impl SimulatedDisk {
+    fn defer(&self, work: Box<dyn FnOnce() -> Result<()>>) -> Box<dyn BackgroundWork> {
+        let polls_left = self.state.borrow_mut().rng.pick(&[0, 0, 1, 3, 15]);
+        Box::new(DeferredWork { work: Some(work), polls_left, result: Ok(()) })
+    }
+
     /// Does one thing to the disk, unless the process is dead by then.
     fn operate(&self, operation: impl FnOnce(&mut DiskState)) {
         let (state, network) = (&mut *self.state.borrow_mut(), &mut *self.transport.network.borrow_mut());
@@ -60,6 +80,15 @@ impl SimulatedDisk {
 }
 
 impl Disk for SimulatedDisk {
+    fn names(&self) -> Vec<String> {
+        self.state.borrow().files.keys().cloned().collect()
+    }
+
+    fn neighbours(&self) -> Vec<(usize, Box<dyn Disk>)> {
+        let open = |state| Box::new(Self { state, ..self.clone() }) as Box<dyn Disk>;
+        self.state.borrow().neighbours.iter().map(|(server, state)| (*server, open(state.clone()))).collect()
+    }
+
     fn create(&mut self, name: &str) -> io::Result<Box<dyn PendingFile>> {
         let state = &mut *self.state.borrow_mut();
         let fails_at = state.failures.checked_sub(1).map(|left| {
@@ -83,8 +112,8 @@ impl Disk for SimulatedDisk {
     }
 
     fn in_background(&self, work: DiskWork) -> Box<dyn BackgroundWork> {
-        let polls_left = self.state.borrow_mut().rng.pick(&[0, 0, 1, 3, 15]);
-        Box::new(DeferredWork { disk: self.clone(), work: Some(work), polls_left, result: Ok(()) })
+        let mut disk = self.clone();
+        self.defer(Box::new(move || work(&mut disk)))
     }
 
     fn display_path(&self, name: &str) -> String {
@@ -96,15 +125,14 @@ impl Disk for SimulatedDisk {
 
 /// Work that is done at some later moment, or never if its process has died or lost interest by then.
 struct DeferredWork {
-    disk: SimulatedDisk,
-    work: Option<DiskWork>,
+    work: Option<Box<dyn FnOnce() -> Result<()>>>,
     polls_left: usize,
     result: Result<()>,
 }
 
 impl DeferredWork {
     fn run(&mut self) {
-        self.work.take().into_iter().for_each(|work| self.result = work(&mut self.disk));
+        self.work.take().into_iter().for_each(|work| self.result = work());
     }
 }
 
@@ -157,6 +185,11 @@ impl Write for PendingWrite {
 }
 
 impl PendingFile for PendingWrite {
+    fn commit_in_background(self: Box<Self>) -> Box<dyn BackgroundWork> {
+        let disk = self.disk.clone();
+        disk.defer(Box::new(|| self.commit().map_err(|error| Error::failure(error.to_string()))))
+    }
+
     fn commit(self: Box<Self>) -> io::Result<()> {
         self.pass(WriteStage::Sync)?;
         let partial = format!(".{}.partial", self.name);

@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
+use super::jobs::JobKind;
 use super::network::{Host, TIMEOUT};
 use super::rng::Rng;
 
 pub const FINISH_TAG: u8 = 35;
 pub const VALUES_TAG: u8 = 21;
-/// The tags of the messages around which a fault is most dangerous: those of joining, barriers, saving and the end.
-const CRITICAL_TAGS: [u8; 22] =
-    [11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 40, 41, 42, 43, 44, 45, 47, 70, 76, 77];
+/// The tags of the messages around which a fault is most dangerous: those of joining, barriers, saving,
+/// copying, taking over and the end.
+const CRITICAL_TAGS: [u8; 32] = [
+    11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 40, 41, 42, 43, 44, 45, 47, 70, 75, 76, 77, 79, 81, 82,
+    83, 85, 90, 91, 92, 128,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FaultKind {
@@ -20,6 +24,16 @@ pub enum FaultKind {
     /// The process is killed in the middle of its next work on the disk.
     TornWrite,
     DiskFailures(usize),
+    /// A server is killed, and comes back with an empty disk, or with damaged files. No more disks are harmed than
+    /// the job has spare copies, until a generation has mended them.
+    LostDisk,
+    DamagedFiles,
+    /// Every process is killed, and the job starts again on this many servers. Each old disk goes to any of them,
+    /// and with `loses_one` one may go nowhere.
+    NewServers {
+        count: usize,
+        loses_one: bool,
+    },
     StopSignal,
     Freeze,
     /// A trainer freezes, another process takes its place, and then it thaws.
@@ -88,10 +102,49 @@ pub fn draw(rng: &mut Rng, hosts: &[Host], messages: usize) -> Vec<Fault> {
     (0..rng.below(11)).map(|_| fault(rng)).collect()
 }
 
+/// Deaths of trainers alone, once training has begun, none of which need cause a rollback.
+pub fn draw_for_trainers(rng: &mut Rng, job: JobKind, servers: usize) -> Vec<Fault> {
+    // A lead that dies while the best model is saved in the background does cause one.
+    let victims: Vec<_> = (usize::from(job.stops_early)..job.trainers).map(Host::Trainer).collect();
+    let messages = servers * job.trainers;
+    let fault = |number| {
+        let trigger = match rng.below(3) {
+            _ if number == 0 => Trigger::Tagged(VALUES_TAG, 1 + rng.below(8 * messages)),
+            0 => Trigger::Tagged(
+                rng.pick(&[22, 30, 31, 32, 34, 40, 45, 70, 77, 90, 92]),
+                rng.below(2 * messages),
+            ),
+            _ => Trigger::Messages(rng.below(20 * messages)),
+        };
+        let hosts = victims.iter().copied().filter(|_| rng.one_in(2)).collect();
+        let kind = rng.pick(&[FaultKind::Kill, FaultKind::Kill, FaultKind::PowerLoss]);
+        Fault { kind, hosts, duration: rng.up_to(TIMEOUT / 20), trigger }
+    };
+    (0..8).map(fault).collect()
+}
+
+/// Lost and moved disks, around the making and the fetching of copies.
+pub fn draw_for_disks(rng: &mut Rng, servers: usize) -> Vec<Fault> {
+    use FaultKind::*;
+    let fault = |_| {
+        let new_servers = NewServers { count: 1 + rng.below(4), loses_one: true };
+        let tag = rng.pick(&[13, 21, 41, 76, 77, 79, 82, 83, 85, 128]);
+        Fault {
+            kind: rng.pick(&[LostDisk, LostDisk, DamagedFiles, new_servers, Kill, TornWrite]),
+            hosts: (0..1 + rng.below(2)).map(|_| Host::Server(rng.below(servers) * rng.below(2))).collect(),
+            duration: rng.up_to(TIMEOUT / 20),
+            trigger: Trigger::Tagged(tag, rng.below(3 * servers)),
+        }
+    };
+    (0..8).map(fault).collect()
+}
+
 fn kind(rng: &mut Rng, hosts: &[Host]) -> FaultKind {
     use FaultKind::*;
     let (failures, other) = (DiskFailures(1 + rng.below(4)), Partition(Some(rng.pick(hosts))));
+    let new_servers = NewServers { count: 1 + rng.below(4), loses_one: rng.one_in(2) };
+    let to_hosts = [LostDisk, LostDisk, DamagedFiles, new_servers];
     let to_processes = [Kill, Kill, Kill, PowerLoss, StopSignal, Freeze, Zombie, Stall];
     let to_the_rest = [TornWrite, TornWrite, failures, other, Partition(None), Reset, Silence, BitFlip];
-    rng.pick(&[to_processes, to_the_rest].concat())
+    rng.pick(&[&to_processes[..], &to_the_rest, &to_hosts].concat())
 }

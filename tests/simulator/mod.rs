@@ -10,6 +10,7 @@ mod monitor;
 mod network;
 mod outcome;
 mod published;
+mod reshape;
 mod rng;
 mod simulation;
 
@@ -61,7 +62,10 @@ fn simulation(job: JobKind, servers: usize, rng: &mut Rng) -> Simulation {
     ]);
     let simulation = Simulation::new(job.prepared(), servers, checkpoints, rng);
     if setting("SCULLER_SEED").is_some() {
-        eprintln!("{job:?} on {servers} servers, with checkpoints {checkpoints:?}");
+        eprintln!(
+            "{job:?} on {servers} servers, with checkpoints {checkpoints:?} in {} copies",
+            simulation.copies
+        );
         simulation.network.borrow_mut().monitor.is_verbose = true;
     }
     simulation
@@ -78,11 +82,15 @@ fn run_with_faults(job: JobKind, servers: usize, rng: &mut Rng) -> Simulation {
 fn any_faults_end_in_the_undisturbed_model() {
     let (mut seeds, mut faults, mut rollbacks, mut failures) = (0, 0, 0, 0);
     let (mut deltas, mut largest_lead, mut background_commits) = (0, 0, 0);
+    let (mut replacements, mut lost_disks, mut fetches) = (0, 0, 0);
     each_seed(setting("SCULLER_SEEDS").unwrap_or(DEFAULT_SEEDS), |rng| {
         let mut simulation = run_with_faults(JobKind::draw(rng), 1 + rng.below(3), rng);
         (seeds, faults) = (seeds + 1, faults + simulation.injected.len());
         rollbacks += simulation.network.borrow().monitor.rollbacks;
         background_commits += simulation.network.borrow().monitor.background_commits;
+        replacements += simulation.network.borrow().monitor.replacements;
+        fetches += simulation.network.borrow().monitor.fetches;
+        lost_disks += simulation.lost_disks as u64;
         failures += simulation.exits.iter().filter(|exit| exit.result.is_err()).count();
         deltas += simulation.published.deltas();
         largest_lead = largest_lead.max(simulation.network.borrow().monitor.largest_lead);
@@ -90,13 +98,55 @@ fn any_faults_end_in_the_undisturbed_model() {
     });
     eprintln!(
         "{seeds} seeds: {faults} faults, {rollbacks} rollbacks to a checkpoint, {failures} processes gave up, \
-         {deltas} deltas published, {background_commits} checkpoints written in the background"
+         {deltas} deltas published, {background_commits} checkpoints written in the background, \
+         {replacements} trainers replaced, {lost_disks} disks lost or damaged, {fetches} files fetched"
+    );
+    assert!(
+        seeds < DEFAULT_SEEDS || replacements.min(lost_disks).min(fetches) > seeds / 20,
+        "hosts hardly go away"
     );
     assert!(seeds < DEFAULT_SEEDS || (rollbacks > seeds / 2 && failures > 0), "the faults are too mild");
     assert!(
         seeds < DEFAULT_SEEDS || (deltas > 0 && largest_lead == 2 && background_commits > seeds / 2),
         "the jobs miss what is to be checked"
     );
+}
+
+#[test]
+fn trainers_that_die_are_replaced_with_no_rollback() {
+    let mut replacements = 0;
+    let seeds = setting("SCULLER_SEEDS").unwrap_or(DEFAULT_SEEDS) / 4;
+    each_seed(seeds, |rng| {
+        let job = JobKind { staleness: None, ..JobKind::draw(rng) };
+        let mut simulation = simulation(job, 1 + rng.below(3), rng);
+        simulation.replaces = true;
+        let faults = faults::draw_for_trainers(rng, job, simulation.most_servers);
+        simulation.run(faults);
+        let monitor = |simulation: &Simulation| {
+            let monitor = &simulation.network.borrow().monitor;
+            (monitor.generations, monitor.replacements)
+        };
+        assert_eq!(monitor(&simulation).0, 1, "the job rolled back");
+        replacements += monitor(&simulation).1;
+        outcome::check(&mut simulation);
+    });
+    eprintln!("{seeds} seeds: {replacements} trainers replaced");
+    assert!(replacements > seeds || setting("SCULLER_SEED").is_some(), "the faults are too mild");
+}
+
+#[test]
+fn a_job_outlives_as_many_disks_as_it_has_spare_copies() {
+    let mut lost_disks = 0;
+    let seeds = setting("SCULLER_SEEDS").unwrap_or(DEFAULT_SEEDS) / 5;
+    each_seed(seeds, |rng| {
+        let mut simulation = simulation(JobKind::draw(rng), 2 + rng.below(3), rng);
+        let faults = faults::draw_for_disks(rng, simulation.most_servers);
+        simulation.run(faults);
+        lost_disks += simulation.lost_disks as u64;
+        outcome::check(&mut simulation);
+    });
+    eprintln!("{seeds} seeds: {lost_disks} disks lost or damaged");
+    assert!(lost_disks > seeds / 2 || setting("SCULLER_SEED").is_some(), "the faults are too mild");
 }
 
 #[test]

@@ -50,6 +50,12 @@ pub struct Monitor {
     pub rows: RowHistory,
     pub rollbacks: u64,
     pub background_commits: u64,
+    pub replacements: u64,
+    pub generations: u64,
+    /// Files that servers fetched as a generation began, or copied.
+    pub fetches: u64,
+    /// How many generations had begun when server 0 last got a step. All servers hold their files by then.
+    pub stepping_generations: u64,
     /// The rows that server 0 last said were trained on, in this generation.
     pub examples: u64,
     /// The most batches by which a trainer was ahead of the slowest as it got a batch's values. That leaves out
@@ -60,6 +66,7 @@ pub struct Monitor {
     generation: u64,
     /// The last checkpoint that a trainer was told is safe.
     promised: Option<CheckpointId>,
+    promised_before: Option<CheckpointId>,
     batches: BTreeMap<Peer, Batches>,
     barrier_is_called: bool,
 }
@@ -71,11 +78,15 @@ impl Monitor {
 
     pub fn sent(&mut self, from: Host, peer: Peer, message: &Message) {
         match message {
+            // Its batches are not followed, since it leaves out what its predecessor has sent.
+            Message::Start(start) if start.handover.is_some() => self.replacements += 1,
+            Message::Fetch { .. } => self.fetches += 1,
             Message::Start(start) if self.lead.is_none() => {
                 let (old, new) = (self.generation, start.generation);
                 assert!(new >= old, "generation {new} follows generation {old}");
                 assert!(start.checkpoint >= self.promised, "the checkpoint {:?} is forgotten", self.promised);
                 if new > old {
+                    self.generations += 1;
                     self.rollbacks += u64::from(start.checkpoint.is_some());
                     (self.generation, self.examples) = (new, 0);
                     self.barrier_is_called = false;
@@ -86,10 +97,10 @@ impl Monitor {
             Message::Step(Step { keys: Some(keys), .. }) => {
                 self.rows.readers.extend(keys[self.uses_table].iter().map(|&key| (key, from)));
             }
-            Message::Prune { committed, .. } => self.promised = self.promised.max(Some(*committed)),
+            Message::Prune { committed, .. } => self.promise(*committed),
             Message::EndSave { checkpoint, is_committed: true, .. } => {
                 self.background_commits += u64::from(self.promised < Some(*checkpoint));
-                self.promised = self.promised.max(Some(*checkpoint));
+                self.promise(*checkpoint);
             }
             Message::Values(values) => values.job_progress.iter().for_each(|it| self.answered(peer, it)),
             Message::BarrierEntered { report, .. } => {
@@ -104,6 +115,17 @@ impl Monitor {
             Message::Done { lead, .. } => self.lead = Some(*lead as usize),
             _ => {}
         }
+    }
+
+    fn promise(&mut self, checkpoint: CheckpointId) {
+        if self.promised < Some(checkpoint) {
+            self.promised_before = self.promised.replace(checkpoint);
+        }
+    }
+
+    /// News of the last commit may still be on its way, and then only server 0's disk has it.
+    pub fn server_0_lost_its_disk(&mut self) {
+        self.promised = self.promised_before;
     }
 
     /// Server 0 answers a trainer's oldest open step.
@@ -135,6 +157,7 @@ impl Monitor {
         }
         self.tags.push(message.to_bytes()[0]);
         if let (Message::Step(step), Some(own)) = (message, self.batches.get_mut(&peer)) {
+            self.stepping_generations = self.generations;
             own.open_steps.push_back(step.keys.is_some());
             own.finished += u64::from(step.push.is_some());
             own.is_out_of_rows = step.keys.is_none();

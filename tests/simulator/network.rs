@@ -352,6 +352,10 @@ impl Outbox for SimulatedTransport {
     fn now(&self) -> Time {
         self.network.borrow().clock(self.pid)
     }
+
+    fn dial_server(&mut self, endpoint: &str) -> Option<Peer> {
+        Some(self.dial(endpoint))
+    }
 }
 
 impl Transport for SimulatedTransport {

@@ -127,7 +127,7 @@ fn check_row_uses(simulation: &Simulation, lead: usize, passes: RangeInclusive<u
         history.readers.iter().filter(is_wrong).count() + if may_be_unread { 0 } else { unread_rows }
     };
     // An async trainer that is lost may have sent its last two batches' gradients to only some of the servers.
-    let may_tear = job.staleness.is_some() && simulation.servers > 1;
+    let may_tear = job.staleness.is_some() && simulation.most_servers > 1;
     let allowed = if may_tear { 2 * BATCH_SIZE * history.lost_in_flight } else { 0 };
     let wrong = passes.map(wrong_rows).min().unwrap();
     assert!(wrong <= allowed, "{wrong} rows were not used once a pass: {:?}", uses.values());

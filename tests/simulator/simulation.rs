@@ -16,8 +16,9 @@ use super::jobs::{PreparedJob, scratch_folder};
 use super::monitor::Monitor;
 use super::network::{Host, Network, Pid, SimulatedTransport, TIMEOUT};
 use super::published::PublishedFiles;
+use super::reshape::{SpareCopies, scatter};
 use super::rng::Rng;
-use crate::cluster::{Client, Outbox, Server, ServerOptions, StorageOptions, Time, Transport};
+use crate::cluster::{Client, Outbox, Server, ServerOptions, Servers, StorageOptions, Time, Transport};
 use crate::error::Result;
 use crate::options::Options;
 use crate::store::{Partition, SpillOptions};
@@ -59,7 +60,13 @@ pub struct Simulation {
     /// Whether a process that fails or stops before the job is done is started again.
     pub restarts: bool,
     pub injected: Vec<FaultKind>,
-    pub servers: usize,
+    servers: usize,
+    pub most_servers: usize,
+    pub copies: usize,
+    spare_copies: SpareCopies,
+    pub lost_disks: usize,
+    /// Whether trainers offer to be replaced, where the job allows it.
+    pub replaces: bool,
     is_stopping: bool,
     checkpoints: Interval,
     /// Holds the rows of servers that spill.
@@ -75,6 +82,7 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(prepared: Rc<PreparedJob>, servers: usize, checkpoints: Interval, rng: &mut Rng) -> Self {
+        let copies = rng.pick(&[1, 2, 2, 3]);
         let hosts = (0..servers).map(Host::Server).chain((0..prepared.joins.len()).map(Host::Trainer));
         let disk = |host| {
             let publishes = prepared.kind.publishes && matches!(host, Host::Trainer(_));
@@ -89,6 +97,11 @@ impl Simulation {
             restarts: true,
             injected: Vec::new(),
             servers,
+            most_servers: servers,
+            copies,
+            spare_copies: SpareCopies::new(copies.min(servers)),
+            lost_disks: 0,
+            replaces: !rng.one_in(5),
             is_stopping: false,
             checkpoints,
             table_dir: scratch_folder(),
@@ -154,6 +167,7 @@ impl Simulation {
         let network = &mut *self.network.borrow_mut();
         network.now = network.now.max(self.outage.1);
         network.monitor.forget_the_run();
+        self.spare_copies.moved(&network.monitor);
         (self.exits, self.injected, self.longest_outage) = Default::default();
         self.outage = Default::default();
     }
@@ -191,6 +205,7 @@ impl Simulation {
         self.log(format_args!("{host:?} starts"));
         let transport = SimulatedTransport { network: self.network.clone(), pid };
         let disk = Box::new(SimulatedDisk { state: self.disks[&host].clone(), transport: transport.clone() });
+        let endpoints = (0..self.servers).map(|server| server.to_string()).collect();
         let process = match host {
             Host::Server(index) => {
                 let part = Partition { index, count: self.servers };
@@ -200,7 +215,8 @@ impl Simulation {
                     .one_in(8)
                     .then(|| SpillOptions { folder: self.table_dir.path().into(), memory_bytes: 0 });
                 let storage = StorageOptions { spill, background_from_bytes: self.rng.pick(&[0, u64::MAX]) };
-                let options = ServerOptions { part, timeout: TIMEOUT, fresh: false, storage };
+                let servers = Servers { own: part, endpoints, timeout: TIMEOUT };
+                let options = ServerOptions { servers, fresh: false, storage };
                 Process::Server(Server::new(options, disk, Team::new(1), transport.now()).unwrap().into())
             }
             Host::Trainer(id) => {
@@ -208,8 +224,14 @@ impl Simulation {
                 let out = self.disks[&host].borrow().folder.as_ref().map(|folder| folder.path().into());
                 let options = Options { out: out.unwrap_or_default(), ..prepared.options.clone() };
                 let job = Job::new(super::jobs::config(options), id).unwrap();
-                let endpoints = (0..self.servers).map(|server| server.to_string()).collect();
-                let mut join = Join { incarnation: pid as u64, endpoints, ..prepared.joins[id].clone() };
+                let mut join = Join {
+                    incarnation: pid as u64,
+                    endpoints,
+                    copies: self.copies as u32,
+                    replaceable: self.replaces && prepared.kind.staleness.is_none() && !prepared.kind.follows,
+                    least_generation: self.now().as_millis() as u64,
+                    ..prepared.joins[id].clone()
+                };
                 join.schedule.checkpoint = self.checkpoints;
                 Process::Trainer(Box::pin(async move {
                     let client = Client::new(Box::new(transport), join, job.spec.clone(), false, TIMEOUT);
@@ -305,6 +327,9 @@ impl Simulation {
         self.log(format_args!("{fault:?}"));
         self.last_fault_at = self.now();
         self.injected.push(fault.kind);
+        if let FaultKind::NewServers { count, loses_one } = fault.kind {
+            return self.change_servers(count, loses_one, fault.duration);
+        }
         for &host in &fault.hosts {
             self.pid(host)
                 .into_iter()
@@ -312,13 +337,57 @@ impl Simulation {
         }
     }
 
+    fn may_harm_disk(&mut self, server: usize) -> bool {
+        let may =
+            self.spare_copies.take(server, self.copies.min(self.servers), &self.network.borrow().monitor);
+        self.lost_disks += usize::from(may);
+        if may && server == 0 {
+            self.network.borrow_mut().monitor.server_0_lost_its_disk();
+        }
+        may
+    }
+
+    fn change_servers(&mut self, count: usize, loses_one: bool, downtime: Duration) {
+        if self.network.borrow().monitor.lead.is_some() {
+            return;
+        }
+        for pid in std::mem::take(&mut self.processes).into_keys() {
+            self.network.borrow_mut().end(pid, false);
+        }
+        let lost =
+            Some(self.rng.below(self.servers)).filter(|&server| loses_one && self.may_harm_disk(server));
+        let old =
+            (0..self.servers).filter_map(|server| Some((server, self.disks.remove(&Host::Server(server))?)));
+        let old = old.filter(|(server, _)| Some(*server) != lost).collect();
+        self.disks.extend((0..).map(Host::Server).zip(scatter(old, count, &mut self.rng)));
+        self.spare_copies.moved(&self.network.borrow().monitor);
+        (self.servers, self.most_servers) = (count, count.max(self.most_servers));
+        self.starts.clear();
+        for host in self.hosts() {
+            let delay = self.rng.up_to(downtime);
+            self.start_after(host, delay);
+        }
+    }
+
     fn inject_into(&mut self, pid: Pid, host: Host, kind: FaultKind, duration: Duration) {
         let (network, disk) = (self.network.clone(), self.disks[&host].clone());
+        match (kind, host) {
+            (FaultKind::LostDisk, Host::Server(server)) if self.may_harm_disk(server) => {
+                disk.borrow_mut().wipe()
+            }
+            (FaultKind::DamagedFiles, Host::Server(server)) if self.may_harm_disk(server) => {
+                disk.borrow_mut().damage()
+            }
+            _ => {}
+        }
         let (mut network, now) = (network.borrow_mut(), self.last_fault_at);
         let end = network.pick_connection(pid);
         let mut outage = duration;
         match kind {
-            FaultKind::Kill => {}
+            FaultKind::Kill
+            | FaultKind::LostDisk
+            | FaultKind::DamagedFiles
+            | FaultKind::NewServers { .. } => {}
             FaultKind::PowerLoss => {
                 network.partition(host, None, duration);
                 disk.borrow_mut().lose_power();
@@ -345,7 +414,9 @@ impl Simulation {
         drop(network);
         self.note_outage(outage);
         match (kind, host) {
-            (FaultKind::Kill | FaultKind::PowerLoss, _) => self.kill(pid, duration),
+            (FaultKind::Kill | FaultKind::PowerLoss | FaultKind::LostDisk | FaultKind::DamagedFiles, _) => {
+                self.kill(pid, duration)
+            }
             (FaultKind::Zombie, Host::Trainer(_)) => self.start_after(host, duration / 2),
             _ => {}
         }

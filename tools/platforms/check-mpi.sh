@@ -13,5 +13,7 @@ same_model open-mpi "five ranks under Open MPI"
 "${open_mpi[@]}" -n 7 "${job[@]}" --servers 2 --out apart &> apart.log
 same_model apart "two ranks that serve and five that train"
 
+five_become_three "five ranks become three under Open MPI" "${open_mpi[@]}"
+
 timeout 300 mpirun.mpich -launcher fork -hosts 127.0.0.1 -n 5 "${job[@]}" --out mpich &> mpich.log
 same_model mpich "five ranks under MPICH"

@@ -37,6 +37,8 @@ prepare_two_tower
 timeout 300 srun -n 5 "$sculler" train "${two_tower[@]}" --coordinator 127.0.0.1:6174 --out srun &> srun.log
 same_model srun "five tasks under srun"
 
+five_become_three "five tasks become three under srun" timeout 300 srun
+
 ln -s "$sculler" bin/sculler
 PATH=$scratch/bin:$PATH COORDINATOR=127.0.0.1 timeout 300 sbatch --quiet --wait --nodes 1 --ntasks-per-node 5 \
     --output sbatch.log "$repository/examples/train.sbatch" "${two_tower[@]}" --out sbatch

@@ -88,3 +88,32 @@ run_ctr_dnn() {
     for process in "${processes[@]}"; do wait "$process" || fail "$3: a process exited with $?"; done
     same_model sculler-out "$3"
 }
+
+# Usage: five_become_three WHAT LAUNCHER..., after prepare_two_tower. The launcher takes `-n RANKS COMMAND...`.
+# Five ranks, each with a folder of its own, are killed. Two folders are lost, rank 0's among them.
+five_become_three() {
+    local what=$1 launcher job=(--net two-tower.net --train-data 'pairs-{id}.tsv' --batch-size 128 --passes 12 --trainers 5)
+    shift
+    [[ -e long ]] || "$sculler" train "${job[@]}" --out long &> long.log
+    cat > rank.sh << 'END'
+#!/bin/bash
+hosts=($HOSTS)
+host=${hosts[${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-$SLURM_PROCID}}]}
+echo $$ > "host-$host.pid"
+exec "$@" --out "host-$host"
+END
+    chmod +x rank.sh
+    rm -rf host-*
+    job=(./rank.sh "$sculler" train "${job[@]}" --coordinator 127.0.0.1:6174 --copies 2 --checkpoint-every 10 --threads 1)
+    HOSTS='0 1 2 3 4' "$@" -n 5 "${job[@]}" &> five.log &
+    launcher=$!
+    eventually grep -qs 'is saved' five.log
+    cat host-?.pid | xargs kill -KILL 2> /dev/null || true
+    wait "$launcher" || true
+    [[ ! -e host-0/model.sculler ]] || fail "$what: the job ended on five ranks"
+    rm -r host-0 host-2
+    HOSTS='3 4 1' "$@" -n 3 "${job[@]}" &> three.log
+    grep -q 'resumes from the checkpoint' three.log || fail "$what: the job began again"
+    cmp long/model.sculler host-3/model.sculler || fail "$what"
+    pass "$what"
+}

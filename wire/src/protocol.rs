@@ -106,9 +106,34 @@ choice! {
         /// `Prune`, or else `Discard`, with no answer and no pause.
         79 => EndSave { checkpoint: CheckpointId, is_committed: bool, best: Option<CheckpointId> },
 
+        // Finding checkpoints again, and copying them.
+        /// From server 0 to the lead, which asks every other server and passes their answers on.
+        80 => GetRecords,
+        81 => Records(records: Records),
+        /// Has a server fetch the copies that it is to hold. It sends `Written` in the end.
+        82 => Copy { checkpoint: CheckpointId },
+        /// From one server to another, which answers `Ack` or `Refused`. `skip` counts copies that proved damaged.
+        83 => Fetch { job: JobId, file: CheckpointFile, skip: u32 },
+        84 => FetchMore,
+        /// Empty at the file's end.
+        85 => Chunk { bytes: Blob },
+
+        // Replacing a trainer with no rollback.
+        /// Comes before `LeaveBarrier`: what a replacement begins with once this barrier is over.
+        90 => KeepState { state: Blob },
+        /// Counts that stand for all `Step::scores` so far. It has no answer.
+        91 => MergeCounts { counts: Blob },
+        /// Follows the `Ack` of a replacement's `Attach`: the trainer's steps that have come in this generation,
+        /// and how many have been answered. The last `kept` answers follow.
+        92 => Replies { received: u64, answered: u64, kept: u32 },
+
         // From tag 128 on, messages that a reader may skip.
         /// From server 0 to every trainer.
         128 => Committed { job: JobId, checkpoint: CheckpointId },
+        /// From server 0 to every trainer: those whose replacements the job waits for.
+        129 => Awaiting { trainers: Vec<u32> },
+        /// From server 0 to every trainer: the latest, oldest first.
+        130 => Incidents { incidents: Vec<Incident> },
     }
 }
 
@@ -131,6 +156,50 @@ record! {
     pub struct CheckpointId {
         pub generation: u64,
         pub barrier: u64,
+    }
+
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct CheckpointFile {
+        pub checkpoint: CheckpointId,
+        /// The server that saved it. Absent for the job's record.
+        pub server: Option<u32>,
+    }
+
+    /// What one server knows of any job's last checkpoint.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Records {
+        /// The one that it serves, or 0.
+        pub generation: u64,
+        pub committed: Vec<(JobId, CheckpointId)>,
+        /// Records that a server 0 left on this host, and copies, whose checkpoints may never have been committed.
+        pub originals: Vec<Blob>,
+        pub copies: Vec<Blob>,
+    }
+
+    /// What server 0 has kept of a trainer, for its replacement.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Handover {
+        /// Rises with each replacement in a generation, from 1.
+        pub turn: u64,
+        /// Of `KeepState`.
+        pub state: Blob,
+        /// Of its last few steps.
+        pub positions: Vec<Blob>,
+        /// Of its steps since its counts were last merged.
+        pub scores: Vec<Blob>,
+        /// For the lead: a checkpoint that was begun, and will never be committed.
+        pub abandoned: Option<CheckpointId>,
+    }
+
+    /// A failure that the job has come through.
+    #[derive(Clone, Debug, Default, PartialEq)]
+    pub struct Incident {
+        /// From which the job went on.
+        pub step: u64,
+        pub what: String,
+        /// What it cost, where that is known.
+        pub seconds: Option<f64>,
+        pub repeated_steps: Option<u64>,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]
@@ -163,6 +232,17 @@ record! {
         pub data_version: Blob,
         /// Sync mode, but with two steps open.
         pub pipelined: bool,
+        /// How many servers are to hold each checkpoint file. With 1 or more, this trainer answers `GetRecords`.
+        pub copies: u32,
+        /// Another process would read and compute just what this one does.
+        pub replaceable: bool,
+        /// Keeps generations from repeating when server 0 has lost its record.
+        pub least_generation: u64,
+        /// The last checkpoint that it knows of.
+        pub committed: Option<(JobId, CheckpointId)>,
+        /// After a lost generation: the step that it had reached, and what it lost.
+        pub step: u64,
+        pub lost: String,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]
@@ -190,6 +270,16 @@ record! {
         pub pulled_rows: Blob,
         /// The trainers that an async job goes on without.
         pub absent: Vec<u32>,
+        /// Confirms `Join::copies`.
+        pub copies: u32,
+        /// The servers as they are now, and as they were at `checkpoint` and at `best`.
+        pub endpoints: Vec<String>,
+        pub saved_on: Vec<String>,
+        pub best_saved_on: Vec<String>,
+        /// Confirms `Join::replaceable`, if all trainers are.
+        pub replaceable: bool,
+        /// Present if the generation goes on, and the receiver replaces one of its trainers.
+        pub handover: Option<Handover>,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]
@@ -205,6 +295,16 @@ record! {
         pub checkpoint: Option<CheckpointId>,
         pub best: Option<CheckpointId>,
         pub fresh: bool,
+        ..
+        /// As in `Start`.
+        pub copies: u32,
+        pub endpoints: Vec<String>,
+        pub saved_on: Vec<String>,
+        pub best_saved_on: Vec<String>,
+        /// For how many of a trainer's last steps the answers are kept, for its replacement.
+        pub kept_steps: u32,
+        /// A replacement's `Handover::turn`.
+        pub turn: u64,
     }
 
     /// One batch's gradients going out, with the keys of a later batch.
@@ -218,6 +318,11 @@ record! {
         pub wants_table_rows: bool,
         /// For server 0 alone.
         pub progress: Option<TrainerProgress>,
+        ..
+        /// For server 0 to keep for a replacement: where the batch of `keys` was read, and what the metrics saw of
+        /// the batch of `push`.
+        pub position: Blob,
+        pub scores: Blob,
     }
 
     /// Gradients, summed over a batch. It has no keys, since the server keeps those of the pull that it answers.
@@ -323,6 +428,8 @@ record! {
         pub store_bytes: u64,
         /// From server 0 alone, once a trainer has joined.
         pub job: Option<JobStatus>,
+        ..
+        pub incidents: Vec<Incident>,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]

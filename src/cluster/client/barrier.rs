@@ -5,6 +5,7 @@ use wire::protocol::{Blob, CheckpointId, Message, MetricUpdate, Report};
 
 use super::connections::Outcome;
 use super::pulled::PulledWeights;
+use super::replay::KeptState;
 use super::session::Client;
 use crate::cluster::errors::malformed;
 use crate::error::Result;
@@ -39,7 +40,24 @@ impl Client {
         Ok((Codec::from_bytes(&figures).map_err(malformed)?, Codec::from_bytes(&curves).map_err(malformed)?))
     }
 
-    /// Waits for all trainers, which ends a barrier.
+    /// Ends a barrier. A replacement would begin with `shared`, and never go through this barrier again.
+    /// `next_pass` is where the next batch is read, if that begins a pass or a generation.
+    pub async fn leave_barrier(&mut self, shared: Blob, next_pass: Option<Blob>) -> Outcome<()> {
+        let replay = &mut self.replay;
+        if let Some(position) = next_pass {
+            // These answer steps that had no rows, or that will not be trained.
+            self.drained.clear();
+            replay.next_answer = replay.next_step;
+            (replay.state.first_step, replay.state.first_position) = (replay.next_step, position);
+        }
+        if self.kept_steps > 0 {
+            let (first_step, first_position) = (replay.state.first_step, replay.state.first_position.clone());
+            let state = KeptState { settled_steps: replay.next_answer, first_step, first_position, shared };
+            self.servers.send(0, Message::KeepState { state: state.to_bytes() });
+        }
+        self.wait_for_all().await
+    }
+
     pub async fn wait_for_all(&mut self) -> Outcome<()> {
         let answer = self.collective(Message::LeaveBarrier).await?;
         if answer == Message::Ack { Ok(()) } else { Err(self.servers.unexpected(0)) }

@@ -1,10 +1,10 @@
-//! The lead's part in a checkpoint: every server saves its partition, server 0 commits them, and only then older
-//! ones go. The cut is made in a barrier, but the rest may happen while training goes on.
+//! The lead's part in a checkpoint: every server saves its partition, others copy it, server 0 commits them, and
+//! only then older ones go. The cut is made in a barrier, but the rest may happen while training goes on.
 
 use wire::protocol::{Blob, CheckpointId, Message};
 
 use super::connections::Outcome;
-use super::session::{Client, PendingCheckpoint};
+use super::session::{CheckpointStage, Client, PendingCheckpoint};
 use crate::cluster::errors::printable;
 
 pub(crate) struct CheckpointRequest {
@@ -24,7 +24,12 @@ impl Client {
     /// No other may be pending.
     pub async fn checkpoint(&mut self, request: CheckpointRequest) -> Outcome<CheckpointState> {
         let CheckpointRequest { checkpoint, best, shared, may_outlast_barrier } = request;
-        let job_continues = !self.barrier_is_for_stop;
+        let (job_continues, has_copies) = (!self.barrier_is_for_stop, self.copies > 1);
+        let prepare = || Message::PrepareCommit { checkpoint, best, shared: shared.clone() };
+        // The record is copied too, and server 0's next answer shows that it has one to give.
+        if has_copies {
+            self.servers.send(0, prepare());
+        }
         self.servers.broadcast(&Message::Save { checkpoint, in_background: may_outlast_barrier });
         let (mut failure, mut awaited) = (None, Vec::new());
         for server in 0..self.servers.count() {
@@ -38,10 +43,17 @@ impl Client {
             self.request_all(&Message::Discard { checkpoint, job_continues }).await?;
             return Ok(CheckpointState::Failed(why));
         }
-        if !awaited.is_empty() {
-            self.servers.send(0, Message::PrepareCommit { checkpoint, best, shared });
-            self.pending = Some(PendingCheckpoint { checkpoint, best, awaited, is_committing: false });
-            return Ok(CheckpointState::Pending);
+        if has_copies || !awaited.is_empty() {
+            if !has_copies {
+                self.servers.send(0, prepare());
+            }
+            self.pending =
+                Some(PendingCheckpoint { checkpoint, best, stage: CheckpointStage::Saving, awaited });
+            return if may_outlast_barrier {
+                Ok(self.advance_checkpoint())
+            } else {
+                self.end_now(job_continues).await
+            };
         }
         self.servers.send(0, Message::Commit { checkpoint, best, shared });
         let Message::Saved { failure } = self.servers.receive(0, false).await? else {
@@ -56,6 +68,18 @@ impl Client {
         Ok(CheckpointState::Committed)
     }
 
+    /// Ends the pending checkpoint within its barrier, and lets the servers stop that were asked to.
+    async fn end_now(&mut self, job_continues: bool) -> Outcome<CheckpointState> {
+        let Some(PendingCheckpoint { checkpoint, best, .. }) = self.pending else {
+            return Ok(CheckpointState::Pending);
+        };
+        let state = self.await_checkpoint().await?;
+        if let CheckpointState::Committed = state {
+            self.request_all(&Message::Prune { committed: checkpoint, best, job_continues }).await?;
+        }
+        Ok(state)
+    }
+
     pub fn has_committed(&self, checkpoint: CheckpointId) -> bool {
         self.servers.last_commit.is(checkpoint)
     }
@@ -63,8 +87,8 @@ impl Client {
     /// Takes the pending checkpoint as far as the servers' news allows, without waiting.
     pub fn advance_checkpoint(&mut self) -> CheckpointState {
         let Some(mut pending) = self.pending.take() else { return CheckpointState::Pending };
-        let (PendingCheckpoint { checkpoint, best, is_committing, .. }, mut failure) =
-            (pending.clone(), None);
+        let (PendingCheckpoint { checkpoint, best, stage, .. }, mut failure) = (pending.clone(), None);
+        let is_committing = stage == CheckpointStage::Committing;
         pending.awaited.retain(|&server| {
             let Some(own) = self.servers.take_written(server, checkpoint) else { return true };
             failure = failure.take().or(self.blame(server, own));
@@ -81,9 +105,13 @@ impl Client {
             self.servers.broadcast(&Message::EndSave { checkpoint, is_committed: true, best });
             return CheckpointState::Committed;
         }
-        if pending.awaited.is_empty() {
+        if pending.awaited.is_empty() && stage == CheckpointStage::Saving && self.copies > 1 {
+            self.servers.broadcast(&Message::Copy { checkpoint });
+            (pending.stage, pending.awaited) =
+                (CheckpointStage::Copying, (0..self.servers.count()).collect());
+        } else if pending.awaited.is_empty() {
             self.servers.send(0, Message::BeginCommit { checkpoint });
-            (pending.awaited, pending.is_committing) = (vec![0], true);
+            (pending.stage, pending.awaited) = (CheckpointStage::Committing, vec![0]);
         }
         self.pending = Some(pending);
         CheckpointState::Pending
@@ -91,7 +119,7 @@ impl Client {
 
     /// Waits for the end of the pending checkpoint.
     pub async fn await_checkpoint(&mut self) -> Outcome<CheckpointState> {
-        let mut state = CheckpointState::Pending;
+        let mut state = self.advance_checkpoint();
         while let Some(PendingCheckpoint { checkpoint, awaited, .. }) = self.pending.clone() {
             self.servers.send(awaited[0], Message::AwaitWritten);
             self.servers.await_written(awaited[0], checkpoint).await?;
@@ -102,7 +130,7 @@ impl Client {
 
     /// Gives up the pending checkpoint, unless its commit has begun. Tells whether it did.
     pub fn abandon_checkpoint(&mut self) -> bool {
-        let abandoned = self.pending.take_if(|pending| !pending.is_committing);
+        let abandoned = self.pending.take_if(|pending| pending.stage != CheckpointStage::Committing);
         for &PendingCheckpoint { checkpoint, best, .. } in abandoned.iter() {
             self.servers.broadcast(&Message::EndSave { checkpoint, is_committed: false, best });
         }

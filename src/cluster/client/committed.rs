@@ -23,6 +23,10 @@ impl LastCommit {
         self.known = Some((job, checkpoint));
     }
 
+    pub fn known(&self) -> Option<(JobId, CheckpointId)> {
+        self.known
+    }
+
     pub fn is(&self, checkpoint: CheckpointId) -> bool {
         self.known.is_some_and(|(_, known)| known == checkpoint)
     }

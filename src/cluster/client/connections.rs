@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::task::Poll;
 use std::time::Duration;
 
-use wire::protocol::{CheckpointId, Message};
+use wire::protocol::{CheckpointId, Incident, Message};
 
 use super::committed::LastCommit;
-use crate::cluster::errors::{STALL_TIMEOUTS, missing, printable, stalled};
+use crate::cluster::errors::{STALL_TIMEOUTS, missing, printable, stalled, trainer_names};
 use crate::cluster::transport::{Disconnect, NetEvent, Peer, Time, Transport};
 use crate::error::Error;
 
@@ -78,6 +78,11 @@ pub(super) struct Connections {
     /// Probes that server 0 has not answered yet.
     open_probes: usize,
     pub last_commit: LastCommit,
+    /// The job waits for another trainer's replacement, and can make no checkpoint meanwhile.
+    is_job_waiting: bool,
+    /// How a server other than 0 ended the last generation.
+    pub lost: String,
+    pub incidents: Vec<Incident>,
 }
 
 impl Connections {
@@ -103,6 +108,9 @@ impl Connections {
             sent_to_coordinator_at: now,
             open_probes: 0,
             last_commit: LastCommit::default(),
+            is_job_waiting: false,
+            lost: String::new(),
+            incidents: Vec::new(),
         }
     }
 
@@ -140,12 +148,13 @@ impl Connections {
     /// Drops every connection, so that nothing of an old generation is heard again.
     pub fn close_all(&mut self) {
         let now = self.now();
-        self.open_probes = 0;
+        (self.open_probes, self.is_job_waiting) = (0, false);
         for connection in &mut self.servers {
             connection.peer.take().into_iter().for_each(|peer| self.net.close(peer));
             connection.missing_since.get_or_insert(now);
             connection.on_disconnect = OnDisconnect::Redial;
             connection.inbox.clear();
+            connection.written = None;
         }
     }
 
@@ -181,6 +190,11 @@ impl Connections {
 
     pub fn take(&mut self, server: usize) -> Option<Message> {
         self.servers[server].inbox.pop_front()
+    }
+
+    /// Makes these the server's next messages.
+    pub fn put_back(&mut self, server: usize, messages: Vec<Message>) {
+        messages.into_iter().rev().for_each(|message| self.servers[server].inbox.push_front(message));
     }
 
     /// A server's next message. With `on_others`, the wait is for other trainers, whom server 0 watches.
@@ -248,8 +262,9 @@ impl Connections {
     /// Waits a short while for one event, on behalf of a wait for this server.
     pub async fn poll(&mut self, awaited: usize) -> Outcome<()> {
         let now = self.now();
+        let may_defer = self.defers_stop && !self.is_job_waiting;
         if self.stop_requested()
-            && (!self.defers_stop || now >= *self.stopping_since.get_or_insert(now) + self.timeout)
+            && (!may_defer || now >= *self.stopping_since.get_or_insert(now) + self.timeout)
         {
             return Err(Interrupt::Stopped);
         }
@@ -289,6 +304,16 @@ impl Connections {
                     return Err(Interrupt::Refused(self.refusal(server, &reason)));
                 }
                 Message::Committed { job, checkpoint } => self.last_commit.remember(job, checkpoint),
+                Message::Incidents { incidents } => self.incidents = incidents,
+                Message::Awaiting { trainers } => {
+                    self.is_job_waiting = !trainers.is_empty();
+                    if self.is_job_waiting && !self.stop_requested() {
+                        log::info!(
+                            "waiting for {}",
+                            trainer_names(trainers.into_iter().map(|id| id as usize))
+                        );
+                    }
+                }
                 Message::Written { checkpoint, failure } => {
                     self.servers[server].written = Some((checkpoint, failure))
                 }
@@ -312,6 +337,9 @@ impl Connections {
             (OnDisconnect::Rejoin, _) => {
                 if !self.net.stop_requested() {
                     log::warn!("lost {name}: {}. Joining again", why.reason());
+                }
+                if server > 0 {
+                    self.lost = format!("lost {name}: {}", why.reason());
                 }
                 Err(Interrupt::Lost)
             }

@@ -9,8 +9,10 @@ mod checkpoint;
 mod committed;
 mod connections;
 mod pulled;
+mod replay;
 mod session;
 mod steps;
+mod takeover;
 
 pub(crate) use checkpoint::{CheckpointRequest, CheckpointState};
 pub(crate) use connections::{Interrupt, Outcome};

@@ -6,11 +6,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use wire::Codec;
-use wire::protocol::{Attach, Blob, CheckpointId, JobId, Join, Message, Start, Values};
+use wire::protocol::{
+    Attach, Blob, CheckpointId, Incident, JobId, JobProgress, Join, Message, Start, Values,
+};
 
 use super::committed::LastCommit;
 use super::connections::{Connections, Interrupt, OnDisconnect, Outcome};
 use super::pulled::PulledWeights;
+use super::replay::Replay;
 use crate::cluster::disk::Disk;
 use crate::cluster::floats::Packer;
 use crate::cluster::transport::Transport;
@@ -30,7 +33,8 @@ pub(crate) struct JobDone {
 }
 
 pub(crate) enum Joined {
-    Start(Box<Start>),
+    /// A replacement may get the job's progress too, where that is ahead of `Start::shared`.
+    Start(Box<Start>, Option<Box<JobProgress>>),
     Done(JobDone),
 }
 
@@ -39,9 +43,16 @@ pub(crate) enum Joined {
 pub(super) struct PendingCheckpoint {
     pub checkpoint: CheckpointId,
     pub best: Option<CheckpointId>,
-    /// The servers that are still writing: their files, or at last server 0 its record.
+    pub stage: CheckpointStage,
+    /// The servers that are still writing in this stage.
     pub awaited: Vec<usize>,
-    pub is_committing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum CheckpointStage {
+    Saving,
+    Copying,
+    Committing,
 }
 
 pub(crate) struct Client {
@@ -63,6 +74,10 @@ pub(crate) struct Client {
     pub(super) to_keep: PulledWeights,
     pub(super) kept: PulledWeights,
     pub(super) pending: Option<PendingCheckpoint>,
+    /// Of this generation, as in its `Attach`.
+    pub(super) copies: u32,
+    pub(super) kept_steps: u32,
+    pub(super) replay: Replay,
 }
 
 impl Client {
@@ -82,6 +97,9 @@ impl Client {
             to_keep: PulledWeights::default(),
             kept: PulledWeights::default(),
             pending: None,
+            copies: 1,
+            kept_steps: 0,
+            replay: Replay::default(),
         }
     }
 
@@ -98,6 +116,10 @@ impl Client {
         self.servers.stop_requested()
     }
 
+    pub fn incidents(&self) -> &[Incident] {
+        &self.servers.incidents
+    }
+
     pub(super) fn partitions(&self) -> impl Iterator<Item = Partition> + use<> {
         let count = self.servers.count();
         (0..count).map(move |index| Partition { index, count })
@@ -108,7 +130,7 @@ impl Client {
         self.servers.close_all();
         (self.servers.defers_stop, self.server_is_stopping, self.open_steps) = (false, false, 0);
         self.drained.clear();
-        (self.to_keep, self.pending) = (PulledWeights::default(), None);
+        (self.to_keep, self.pending, self.replay) = Default::default();
         self.servers.connect(0).await?;
         self.failed_generations += 1;
         if self.failed_generations > FAILED_GENERATION_LIMIT {
@@ -117,22 +139,49 @@ impl Client {
                  look for a process that keeps crashing, or a faulty link"
             ))));
         }
-        self.servers.send(0, Message::Join(self.join.clone()));
-        match self.servers.receive(0, true).await? {
-            Message::Start(start) if start.pipelined != self.join.pipelined => Err(Error::input(format!(
-                "{} runs a sculler that has no --mode pipelined; run the same release on every host",
-                self.servers.name(0)
+        let (committed, lost) = (self.servers.last_commit.known(), self.servers.lost.clone());
+        self.servers.send(0, Message::Join(Join { committed, lost, ..self.join.clone() }));
+        let mut answer = self.servers.receive(0, true).await?;
+        if answer == Message::GetRecords {
+            self.pass_on_records().await?;
+            answer = self.servers.receive(0, true).await?;
+        }
+        let lacks = |what: &str| {
+            let server = self.servers.name(0);
+            Err(Error::input(format!(
+                "{server} runs a sculler that has no {what}; run the same release on every host"
             ))
-            .into()),
+            .into())
+        };
+        match answer {
+            Message::Start(start) if start.pipelined != self.join.pipelined => lacks("--mode pipelined"),
+            Message::Start(start) if start.copies == 0 && self.join.copies > 1 => lacks("--copies"),
             Message::Start(mut start) => {
                 self.kept = PulledWeights {
                     dense: take(&mut start.pulled_dense),
                     rows: take(&mut start.pulled_rows),
                 };
-                self.attach(&start).await.map(|()| Joined::Start(start.into()))
+                self.attach(&start).await?;
+                let progress = self.take_over(&mut start).await?;
+                Ok(Joined::Start(start.into(), progress.map(Box::new)))
             }
             answer => self.done(answer).map(Joined::Done),
         }
+    }
+
+    /// Tells a server 0 that has just started what the other servers know of checkpoints.
+    async fn pass_on_records(&mut self) -> Outcome<()> {
+        for server in 1..self.servers.count() {
+            self.servers.connect(server).await?;
+            self.servers.send(server, Message::GetRecords);
+        }
+        for server in 1..self.servers.count() {
+            match self.servers.receive(server, false).await? {
+                records @ Message::Records(_) => self.servers.send(0, records),
+                _ => return Err(self.servers.unexpected(server)),
+            }
+        }
+        Ok(())
     }
 
     fn done(&mut self, answer: Message) -> Outcome<JobDone> {
@@ -146,9 +195,28 @@ impl Client {
         self.servers.last_commit.check(start, &coordinator)?;
         let &Start { job, generation, checkpoint, best, fresh, .. } = start;
         self.attached = Some((job, generation));
-        let (Join { trainer, trainers, .. }, sync) = (&self.join, self.join.schedule.staleness.is_none());
-        let (trainer, trainers, bf16, spec) = (*trainer, *trainers, self.bf16, self.spec.to_bytes());
-        let attach = Attach { job, generation, trainer, trainers, sync, bf16, spec, checkpoint, best, fresh };
+        (self.join.least_generation, self.join.step) = (generation.saturating_add(1), 0);
+        self.servers.lost.clear();
+        let open_steps = 1 + u32::from(start.pipelined);
+        (self.copies, self.kept_steps) = (start.copies, if start.replaceable { 2 * open_steps } else { 0 });
+        let attach = Attach {
+            job,
+            generation,
+            trainer: self.join.trainer,
+            trainers: self.join.trainers,
+            sync: self.join.schedule.staleness.is_none(),
+            bf16: self.bf16,
+            spec: self.spec.to_bytes(),
+            checkpoint,
+            best,
+            fresh,
+            copies: self.copies,
+            endpoints: start.endpoints.clone(),
+            saved_on: start.saved_on.clone(),
+            best_saved_on: start.best_saved_on.clone(),
+            kept_steps: self.kept_steps,
+            turn: start.handover.as_ref().map_or(0, |handover| handover.turn),
+        };
         for server in 0..self.servers.count() {
             self.servers.connect(server).await?;
         }

@@ -1,6 +1,6 @@
 //! Steps and pulls: cuts keys and gradients by server, and joins the values that come back.
 
-use wire::protocol::{Floats, JobProgress, Message, Push, Step, TrainerProgress, Values};
+use wire::protocol::{Blob, Floats, JobProgress, Message, Push, Step, TrainerProgress, Values};
 
 use super::connections::Outcome;
 use super::pulled::PulledWeights;
@@ -24,11 +24,13 @@ pub(crate) struct StepReply {
 
 impl Client {
     /// Sends a trained batch's gradients, and asks for the values of a later batch's keys.
+    /// `kept` has that batch's position and the trained one's scores, for a replacement.
     pub fn send_step(
         &mut self,
         trained: Option<(&Batch, &mut Gradients)>,
         keys: Option<&Keys>,
         progress: TrainerProgress,
+        mut kept: (Blob, Blob),
     ) -> Result<()> {
         let wants_table_rows = progress.metrics.is_some() || progress.ended;
         let mut progress =
@@ -38,10 +40,14 @@ impl Client {
         for part in self.partitions() {
             let push = pushes.next();
             let keys = keys.map(|keys| self.keys_of(keys, part)).transpose()?;
-            let step = Step { push, keys, wants_table_rows, progress: progress.take() };
-            self.servers.send(part.index, Message::Step(step));
+            let (position, scores) = std::mem::take(&mut kept);
+            let step = Step { push, keys, wants_table_rows, progress: progress.take(), position, scores };
+            if !self.replay.is_delivered(part.index) {
+                self.servers.send(part.index, Message::Step(step));
+            }
         }
         self.open_steps += 1;
+        self.replay.next_step += 1;
         Ok(())
     }
 
@@ -85,7 +91,12 @@ impl Client {
         };
         self.failed_generations = 0;
         self.server_is_stopping |= answers.iter().any(|answer| answer.stopping);
-        let reply = self.assemble(answers, keys, true, values)?;
+        let mut reply = self.assemble(answers, keys, true, values)?;
+        if self.replay.next_answer < self.replay.state.settled_steps {
+            (reply.job_progress.barrier, reply.job_progress.report) = (None, None);
+        }
+        self.replay.next_answer += 1;
+        self.join.step = reply.job_progress.step;
         let kept = std::mem::take(&mut self.kept);
         if let Some(keys) = keys.filter(|_| self.join.pipelined) {
             kept.substitute(keys, values)?;
@@ -114,11 +125,6 @@ impl Client {
             self.drained.push_back(answers);
         }
         Ok(())
-    }
-
-    /// Forgets the answers to steps that had no rows, at the end of a pass.
-    pub fn end_pass(&mut self) {
-        self.drained.clear();
     }
 
     /// Weights to score with, and each table's rows. The dense ones stay as they are unless they are asked for.

@@ -4,8 +4,9 @@ use std::mem::{replace, take};
 use std::time::Duration;
 
 use wire::Codec;
-use wire::protocol::{BarrierRequest, Blob, CheckpointId, JobProgress, Message, Step};
+use wire::protocol::{BarrierRequest, Blob, CheckpointId, JobProgress, Message, Start, Step};
 
+use super::handover::Handovers;
 use super::metrics::JobMetrics;
 use super::monitor::ProgressMonitor;
 use super::record::{CommittedCheckpoint, JobRecord};
@@ -13,7 +14,7 @@ use super::schedule::Scheduler;
 use super::steps::StepTracker;
 use super::trainers::Trainers;
 use crate::cluster::errors::malformed;
-use crate::cluster::transport::{Outbox, Time};
+use crate::cluster::transport::{Outbox, Peer, Time};
 use crate::error::{Error, Result};
 use crate::metrics::MetricCounts;
 
@@ -38,6 +39,8 @@ pub(super) struct PreparedCommit {
 
 pub(in crate::cluster) struct Generation {
     number: u64,
+    /// What every `Start` has that the record lacks.
+    pub(super) terms: Start,
     pub(super) lead: usize,
     pub(super) steps: StepTracker,
     pub(super) metrics: JobMetrics,
@@ -53,6 +56,8 @@ pub(in crate::cluster) struct Generation {
     barriers: u64,
     collective: Option<Collective>,
     arrived: Vec<bool>,
+    /// A replacement arrives again, and its counts must not be taken twice.
+    has_contributed: Vec<bool>,
     pub(super) last_collective_at: Time,
     /// In pipelined mode, what the trainers brought to this barrier: the dense weights, and each one's rows.
     pulled: (Blob, Vec<Blob>),
@@ -60,17 +65,26 @@ pub(in crate::cluster) struct Generation {
     pub(super) summary: Blob,
     /// Of the checkpoint whose files are being written.
     pub(super) prepared: Option<PreparedCommit>,
+    /// Such a commit may have reached the disk all the same.
+    pub(super) has_failed_commit: bool,
+    /// Present if trainers can be replaced.
+    handovers: Option<Handovers>,
 }
 
 impl Generation {
     /// A generation opens with a barrier, in which the trainers attach to the servers.
-    pub(super) fn new(record: &JobRecord, trainers: &Trainers, lead: usize, now: Time) -> Self {
+    pub(super) fn new(record: &JobRecord, trainers: &Trainers, terms: Start, now: Time) -> Self {
         let present: Vec<_> = trainers.members.states().map(|state| state.is_running).collect();
         let positions = record.commit.as_ref().map_or(&[][..], |commit| &commit.positions);
         let metrics = JobMetrics::new(record.totals(), present.len());
+        let pulled = || (record.pulled_dense.clone(), record.pulled_rows.clone());
         Self {
             number: record.generation,
-            lead,
+            lead: terms.lead as usize,
+            handovers: terms.replaceable.then(|| Handovers::new(present.len(), pulled())),
+            terms,
+            has_failed_commit: false,
+            has_contributed: vec![false; present.len()],
             steps: StepTracker::new(&trainers.job, &present, positions),
             scheduler: Scheduler::new(&trainers.job.schedule, metrics.step(), now),
             metrics,
@@ -88,6 +102,41 @@ impl Generation {
             summary: Blob::new(),
             prepared: None,
         }
+    }
+
+    /// Call it as a step comes, even if the step must wait for its turn.
+    pub fn keep_for_replacement(&mut self, trainer: usize, step: &mut Step) {
+        self.handovers.iter_mut().for_each(|handovers| handovers.keep_step(trainer, step));
+    }
+
+    /// Whether the generation could go on with another process as this trainer.
+    pub(super) fn may_replace(&self, trainer: usize) -> bool {
+        let Some(handovers) = self.handovers.as_ref().filter(|it| it.has_begun()) else { return false };
+        // A new lead gives up what the last one began. It can save the best model again only within its barrier.
+        let is_repeated = |id: CheckpointId| id.barrier == self.barriers && handovers.repeats_barrier();
+        let loses_best = self.prepared.as_ref().is_some_and(|prepared| {
+            let best = prepared.record.commit.as_ref().and_then(|commit| commit.best);
+            best == Some(prepared.checkpoint) && !is_repeated(prepared.checkpoint)
+        });
+        trainer != self.lead || !(loses_best || self.has_failed_commit)
+    }
+
+    /// No collective request completes until the trainer's replacement has made it too.
+    pub(super) fn await_replacement(&mut self, trainer: usize) {
+        self.arrived[trainer] = false;
+    }
+
+    /// The `Start` of a trainer's replacement.
+    pub(super) fn hand_over(&mut self, trainer: usize, record: &JobRecord) -> Option<Start> {
+        let (handovers, abandoned) =
+            (self.handovers.as_mut()?, self.prepared.as_ref().map(|it| it.checkpoint));
+        self.monitor.heard_from(trainer);
+        Some(Start {
+            handover: Some(handovers.hand_over(trainer, abandoned)),
+            pulled_dense: handovers.pulled.0.clone(),
+            pulled_rows: handovers.pulled.1.get(trainer).cloned().unwrap_or_default(),
+            ..record.starts(self.terms.clone())(trainer)
+        })
     }
 
     /// Counts a step that has come, and takes its progress out of it.
@@ -152,12 +201,15 @@ impl Generation {
         now: Time,
     ) -> PreparedCommit {
         let positions = self.steps.trainers.iter().map(|it| it.position.clone()).collect();
-        let ((pulled_dense, pulled_rows), totals) = (take(&mut self.pulled), self.metrics.totals.clone());
+        let ((pulled_dense, pulled_rows), totals) = (self.pulled.clone(), self.metrics.totals.clone());
+        let saved_on = &self.terms.endpoints;
         let record = JobRecord {
             commit: Some(CommittedCheckpoint { checkpoint, best, shared, positions, totals }),
             data_versions: trainers.data_versions(&current.data_versions),
             pulled_dense,
             pulled_rows,
+            saved_on: saved_on.clone(),
+            best_saved_on: if best == Some(checkpoint) { saved_on } else { &current.best_saved_on }.clone(),
             ..current.clone()
         };
         PreparedCommit {
@@ -179,9 +231,35 @@ impl Generation {
         self.metrics.trainers[trainer].window = MetricCounts::default();
     }
 
+    /// Takes in what a running trainer has sent, other than a step.
+    pub(super) fn receive(
+        &mut self,
+        trainer: usize,
+        peer: Peer,
+        message: Message,
+        net: &mut dyn Outbox,
+    ) -> Result<()> {
+        let Some(handovers) = &mut self.handovers else { return self.arrive(trainer, message) };
+        match message {
+            Message::KeepState { state } => handovers.keep_state(trainer, state),
+            Message::MergeCounts { counts } => {
+                handovers.drop_scores(trainer);
+                self.metrics.merge_counts(&counts)?;
+            }
+            request => match handovers.earlier_answer(trainer) {
+                Some(answer) => net.send(peer, answer),
+                None => return self.arrive(trainer, request),
+            },
+        }
+        Ok(())
+    }
+
     /// Takes in one trainer's part of a collective request.
-    pub(super) fn arrive(&mut self, trainer: usize, message: Message) -> Result<()> {
+    fn arrive(&mut self, trainer: usize, message: Message) -> Result<()> {
+        let has_contributed = replace(&mut self.has_contributed[trainer], true);
         let collective = match message {
+            Message::EnterBarrier { .. } if has_contributed => Collective::EnterBarrier,
+            Message::TestCounts { .. } if has_contributed => Collective::TestCounts,
             Message::EnterBarrier { metrics, position, pulled_dense, pulled_rows } => {
                 if !pulled_rows.is_empty() {
                     self.pulled.1.resize(self.arrived.len(), Blob::new());
@@ -189,6 +267,7 @@ impl Generation {
                 }
                 self.steps.trainers[trainer].position = position;
                 self.metrics.merge(trainer, &metrics)?;
+                self.handovers.iter_mut().for_each(|handovers| handovers.drop_scores(trainer));
                 Collective::EnterBarrier
             }
             Message::TestCounts { counts } => {
@@ -210,11 +289,13 @@ impl Generation {
         Ok(())
     }
 
-    /// Completes the collective request, if all trainers that still run have sent it. `Finish` is not answered here.
+    /// Completes the collective request, if all trainers that the job waits for have sent it. `Finish` is not answered here.
     pub(super) fn complete(&mut self, trainers: &Trainers, net: &mut dyn Outbox) -> Option<Collective> {
-        let collective = self.collective.take_if(|_| trainers.running().all(|(id, _)| self.arrived[id]))?;
+        let mut awaited = self.steps.trainers.iter().zip(&self.arrived).filter(|(it, _)| it.is_present);
+        let collective = self.collective.take_if(|_| awaited.all(|(_, has_arrived)| *has_arrived))?;
         let now = net.now();
         self.arrived.fill(false);
+        self.has_contributed.fill(false);
         (self.last_collective_at, self.in_barrier) = (now, collective != Collective::LeaveBarrier);
         let answer = match collective {
             Collective::EnterBarrier => {
@@ -243,14 +324,24 @@ impl Generation {
             }
             Collective::Finish => return Some(collective),
         };
-        trainers.running().for_each(|(_, peer)| net.send(peer, answer.clone()));
+        self.handovers.iter_mut().for_each(|handovers| handovers.keep_answer(&answer));
+        trainers.tell_running(&answer, net);
         Some(collective)
     }
 
-    pub(super) fn tick(&mut self, elapsed: Duration, timeout: Duration, now: Time) -> Result<()> {
+    pub(super) fn tick(
+        &mut self,
+        trainers: &Trainers,
+        elapsed: Duration,
+        timeout: Duration,
+        now: Time,
+    ) -> Result<()> {
         self.monitor.count(self.metrics.step(), self.metrics.totals.examples, now);
-        let present = self.steps.trainers.iter().enumerate().filter(|(_, it)| it.is_present);
-        let waits: Vec<_> = present.map(|(id, it)| (id, it.is_waiting() || self.arrived[id])).collect();
+        if let Some(error) = self.handovers.as_ref().and_then(|_| trainers.overdue(timeout, now)) {
+            return Err(error);
+        }
+        let is_waiting = |id: usize| self.steps.trainers[id].is_waiting() || self.arrived[id];
+        let waits: Vec<_> = trainers.running().map(|(id, _)| (id, is_waiting(id))).collect();
         self.monitor.sample(&waits, elapsed, timeout)
     }
 }

@@ -45,8 +45,13 @@ impl JobMetrics {
 
     pub fn merge(&mut self, trainer: usize, update: &MetricUpdate) -> Result<()> {
         self.trainers[trainer].window = MetricCounts::from_bytes(&update.window).map_err(malformed)?;
-        (self.trainers[trainer].skipped_rows, self.cached) = (update.skipped_rows, None);
-        self.totals.counts.merge(&MetricCounts::from_bytes(&update.counts).map_err(malformed)?)
+        self.trainers[trainer].skipped_rows = update.skipped_rows;
+        self.merge_counts(&update.counts)
+    }
+
+    pub fn merge_counts(&mut self, counts: &[u8]) -> Result<()> {
+        self.cached = None;
+        self.totals.counts.merge(&MetricCounts::from_bytes(counts).map_err(malformed)?)
     }
 
     /// What goes to a trainer with a step's values.

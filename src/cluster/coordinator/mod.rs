@@ -1,27 +1,36 @@
 //! Server 0's second job: who takes part, when a generation starts or rolls back, what is committed, and the end.
 
 mod generation;
+mod handover;
+mod incidents;
 mod metrics;
 mod monitor;
 mod record;
 mod schedule;
 mod steps;
+mod survey;
 mod trainers;
 
 use std::time::Duration;
 
-use wire::protocol::{BarrierRequest, JobStatus, Join, Message, TrainerStatus};
+use wire::Codec;
+use wire::protocol::{
+    BarrierRequest, CheckpointId, Incident, JobId, JobStatus, Join, Message, Start, TrainerStatus,
+};
 
 use super::checkpoint_store;
 use super::disk::{BackgroundWork, Disk};
-use super::errors::missing;
+use super::errors::{STALL_TIMEOUTS, missing, stalled};
 use super::membership::PROBE_TIMEOUT;
 use super::role::MAX_TRAINERS;
 use super::transport::{NetEvent, Outbox, Peer, Time};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use generation::{Collective, Generation, PreparedCommit};
+use incidents::Outage;
 use metrics::JobMetrics;
 use record::JobRecord;
+pub(crate) use record::SERVERS_SETTING;
+use survey::Survey;
 use trainers::Trainers;
 
 /// Where the job stands, and the methods that move it on:
@@ -38,7 +47,7 @@ enum Phase {
     Starting,
     Running(Box<Generation>),
     /// The trainers join again.
-    RollingBack,
+    RollingBack(Outage),
     /// The job is done, and the trainers acknowledge that. The flag says that the other servers have exited.
     Finishing {
         others_left: bool,
@@ -51,6 +60,10 @@ enum Phase {
 pub(super) struct Coordinator {
     phase: Phase,
     record: JobRecord,
+    /// Why the record on this disk cannot be used, until a copy has taken its place.
+    damage: Option<Error>,
+    survey: Option<Survey>,
+    servers: usize,
     /// Absent until one has joined.
     trainers: Option<Trainers>,
     timeout: Duration,
@@ -63,11 +76,17 @@ pub(super) struct Coordinator {
 }
 
 impl Coordinator {
-    pub fn new(timeout: Duration, fresh: bool, disk: &dyn Disk, began: Time) -> Result<Self> {
-        let record = JobRecord::load(disk)?;
+    pub fn new(servers: usize, timeout: Duration, fresh: bool, disk: &dyn Disk, began: Time) -> Result<Self> {
+        let (record, damage) = match JobRecord::load(disk) {
+            Err(error) if servers > 1 || !disk.neighbours().is_empty() => (JobRecord::default(), Some(error)),
+            loaded => (loaded?, None),
+        };
         Ok(Self {
             phase: Phase::Starting,
             record,
+            damage,
+            survey: None,
+            servers,
             trainers: None,
             timeout,
             fresh,
@@ -82,6 +101,24 @@ impl Coordinator {
         matches!(message, Join(_) | Alive | Working | Leave { .. } | Commit { .. })
             || matches!(message, EnterBarrier { .. } | TestCounts { .. } | LeaveBarrier | Finish { .. })
             || matches!(message, Message::PrepareCommit { .. } | Message::BeginCommit { .. })
+            || matches!(
+                message,
+                Message::Records(_) | Message::KeepState { .. } | Message::MergeCounts { .. }
+            )
+    }
+
+    pub fn incidents(&self) -> &[Incident] {
+        &self.record.incidents
+    }
+
+    /// The record as it is, or will be, with this checkpoint committed.
+    pub fn record_file(&self, job: &JobId, checkpoint: CheckpointId) -> Option<Vec<u8>> {
+        let prepared =
+            if let Phase::Running(generation) = &self.phase { generation.prepared.as_ref() } else { None };
+        let mut records = prepared.iter().map(|it| &it.record).chain([&self.record]);
+        let record = records.find(|it| it.checkpoint() == Some(checkpoint) && it.identity.id() == *job)?;
+        let mut file = Vec::new();
+        crate::file::write_record(&mut file, &record.to_bytes()).ok().map(|()| file)
     }
 
     pub fn trainer(&self, peer: Peer) -> Option<usize> {
@@ -142,6 +179,11 @@ impl Coordinator {
             (_, None, _) => net.close(peer),
             (Message::Alive, Some((id, trainers)), _) => trainers.confirm(id, peer, net),
             (Message::Working, ..) => {}
+            (Message::Records(records), ..) => self
+                .survey
+                .iter_mut()
+                .filter(|it| it.lead == peer)
+                .for_each(|it| it.answers.push(records.clone())),
             (Message::Leave { is_last, .. }, Some((id, trainers)), Phase::Finishing { others_left }) => {
                 *others_left |= is_last;
                 trainers.members.slots[id].state.has_left = true;
@@ -154,6 +196,7 @@ impl Coordinator {
             ) if is_running => {
                 let commit =
                     generation.prepare_commit(&self.record, trainers, (checkpoint, best, shared), now);
+                generation.prepared = None;
                 let stored = commit.record.store(disk);
                 let failure = self.take_commit(commit, stored, net);
                 net.send(peer, Message::Saved { failure });
@@ -175,7 +218,9 @@ impl Coordinator {
                     (commit, peer, disk.in_background(Box::new(move |disk| record.store(disk))))
                 });
             }
-            (body, Some((id, _)), Phase::Running(generation)) if is_running => generation.arrive(id, body)?,
+            (body, Some((id, _)), Phase::Running(generation)) if is_running => {
+                generation.receive(id, peer, body, net)?
+            }
             _ => self.evict(peer, "it broke the protocol", net),
         }
         Ok(())
@@ -196,15 +241,17 @@ impl Coordinator {
         stored: Result<()>,
         net: &mut dyn Outbox,
     ) -> Option<String> {
-        self.generation().into_iter().for_each(|generation| generation.checkpoint_ended(&commit, net.now()));
+        if let Some(generation) = self.generation() {
+            generation.checkpoint_ended(&commit, net.now());
+            generation.has_failed_commit |= stored.is_err();
+        }
         if stored.is_ok() {
-            (self.record, self.committed_at) = (commit.record, Some(commit.prepared_at));
+            self.record =
+                JobRecord { incidents: std::mem::take(&mut self.record.incidents), ..commit.record };
+            self.committed_at = Some(commit.prepared_at);
             let committed =
                 Message::Committed { job: self.record.identity.id(), checkpoint: commit.checkpoint };
-            self.trainers
-                .iter()
-                .flat_map(Trainers::running)
-                .for_each(|(_, peer)| net.send(peer, committed.clone()));
+            self.trainers.iter().for_each(|trainers| trainers.tell_running(&committed, net));
         }
         stored.err().map(|error| error.to_string())
     }
@@ -212,8 +259,14 @@ impl Coordinator {
     pub fn tick(&mut self, elapsed: Duration, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
         self.advance(disk, net)?;
         let (now, timeout, may_lack) = (net.now(), self.timeout, self.may_lack_trainers());
+        let surveying = self.survey.as_ref().filter(|it| now >= it.since + timeout * STALL_TIMEOUTS);
+        if let Some(trainer) = surveying.and_then(|survey| self.trainer(survey.lead)) {
+            return Err(stalled(&format!("trainer {trainer}"), timeout * STALL_TIMEOUTS));
+        }
         let overdue = match (&mut self.phase, &self.trainers) {
-            (Phase::Running(generation), _) => return generation.tick(elapsed, timeout, now),
+            (Phase::Running(generation), Some(trainers)) => {
+                return generation.tick(trainers, elapsed, timeout, now);
+            }
             (Phase::Finishing { .. } | Phase::Exited { .. }, _) => None,
             (_, Some(trainers)) if may_lack && !trainers.are_settled(timeout, now) => None,
             (_, Some(trainers)) => trainers.overdue(timeout, now),
@@ -289,9 +342,43 @@ impl Coordinator {
             if let Some(generation) = self.generation() {
                 generation.remove(trainer);
             }
-        } else {
-            log::warn!("lost trainer {trainer}: {why}. The job will go on from its last checkpoint");
-            self.roll_back(net);
+            return;
+        }
+        self.end_commit(true, net);
+        match (&mut self.phase, &self.trainers) {
+            (Phase::Running(generation), Some(trainers)) if generation.may_replace(trainer) => {
+                log::warn!("lost trainer {trainer}: {why}. The job waits for it");
+                generation.await_replacement(trainer);
+                trainers.tell_running(&Message::Awaiting { trainers: trainers.away().collect() }, net);
+            }
+            _ => self.roll_back(format!("lost trainer {trainer}: {why}"), net),
+        }
+    }
+
+    /// Gives the places of lost trainers to the processes that have come for them.
+    fn replace_trainers(&mut self, net: &mut dyn Outbox) {
+        while let (Phase::Running(generation), Some(trainers)) = (&mut self.phase, &mut self.trainers) {
+            let mut slots =
+                trainers.members.slots.iter_mut().enumerate().filter(|(_, it)| !it.state.is_running);
+            let Some((trainer, peer, state)) = slots.find_map(|(id, it)| Some((id, it.peer?, &mut it.state)))
+            else {
+                return;
+            };
+            let Some(start) =
+                state.may_take_over.then(|| generation.hand_over(trainer, &self.record)).flatten()
+            else {
+                return self.roll_back(format!("trainer {trainer} has joined again"), net);
+            };
+            let (step, away) = (generation.metrics.step(), net.now().saturating_sub(state.lost_at));
+            log::info!("trainer {trainer} is replaced at step {step}, after {:.2} s", away.as_secs_f64());
+            let what = format!("trainer {trainer} was replaced");
+            let incident =
+                Incident { step, what, seconds: Some(away.as_secs_f64()), repeated_steps: Some(0) };
+            incidents::add(&mut self.record.incidents, incident);
+            state.is_running = true;
+            trainers.tell_running(&Message::Incidents { incidents: self.record.incidents.clone() }, net);
+            trainers.tell_running(&Message::Awaiting { trainers: trainers.away().collect() }, net);
+            net.send(peer, Message::Start(start));
         }
     }
 
@@ -301,13 +388,16 @@ impl Coordinator {
             self.admit(peer, join, net);
         }
         self.exit_if_unneeded(net.now());
+        if self.generation().is_some_and(|generation| generation.terms.replaceable) {
+            self.replace_trainers(net);
+        }
         let (generation, trainers) = match (&mut self.phase, &self.trainers) {
-            (Phase::Starting | Phase::RollingBack, _) => return self.start_generation(disk, net),
+            (Phase::Starting | Phase::RollingBack(_), _) => return self.start_generation(disk, net),
             (Phase::Running(generation), Some(trainers)) => (generation, trainers),
             _ => return Ok(()),
         };
         if generation.in_barrier && !generation.steps.trainers[generation.lead].is_present {
-            self.roll_back(net);
+            self.roll_back("the lead trainer was lost".into(), net);
             return Ok(());
         }
         // A trainer gets back into an async job by a new generation, from a checkpoint made for the purpose.
@@ -316,7 +406,9 @@ impl Coordinator {
         match generation.complete(trainers, net) {
             Some(Collective::Finish) => return self.finish(disk, net),
             Some(Collective::LeaveBarrier) if generation.may_stop => {}
-            Some(Collective::LeaveBarrier) if one_is_back && has_checkpoint => self.roll_back(net),
+            Some(Collective::LeaveBarrier) if one_is_back && has_checkpoint => {
+                self.roll_back("a trainer has come back".into(), net)
+            }
             _ if one_is_back && !generation.in_barrier && generation.steps.barrier.is_none() => {
                 generation.steps.request(BarrierRequest { checkpoint: true, ..BarrierRequest::default() });
             }
@@ -334,30 +426,107 @@ impl Coordinator {
         let is_enough = is_whole || (may_lack && trainers.are_settled(self.timeout, now));
         let lead = trainers.members.slots.iter().position(|slot| slot.peer.is_some());
         let Some(lead) = lead.filter(|_| is_enough) else { return Ok(()) };
+        if matches!(self.phase, Phase::Starting) && !self.find_record(lead, disk, net)? {
+            return Ok(());
+        }
+        let Some(trainers) = &self.trainers else { return Ok(()) };
         let identity =
             trainers.identity(&self.record.identity).filter(|it| is_whole || *it == self.record.identity);
         let Some(identity) = identity else { return Ok(()) };
-        let fresh = trainers.job.fresh || self.fresh || self.record.done.is_some();
+        let slots = (0..).zip(&trainers.members.slots);
+        let terms = Start {
+            lead: lead as u32,
+            absent: slots.filter(|(_, slot)| slot.peer.is_none()).map(|(trainer, _)| trainer).collect(),
+            fresh: trainers.job.fresh || self.fresh || self.record.done.is_some(),
+            pipelined: trainers.job.pipelined,
+            copies: trainers.job.copies.max(1),
+            endpoints: trainers.job.endpoints.clone(),
+            replaceable: trainers.job.schedule.staleness.is_none()
+                && trainers.joins().all(|it| it.replaceable),
+            ..Start::default()
+        };
+        let least = trainers.joins().map(|join| join.least_generation).max().unwrap_or(0);
+        let incident = self.incident(trainers, now);
         self.record.update(disk, |record| {
-            record.generation += 1;
+            record.generation = record.generation.saturating_add(1).max(least);
             if record.identity != identity {
                 *record = JobRecord { generation: record.generation, identity, ..JobRecord::default() };
+            } else if let Some(incident) = incident {
+                incidents::add(&mut record.incidents, incident);
             }
         })?;
-        let absent =
-            (0..).zip(&trainers.members.slots).filter(|(_, slot)| slot.peer.is_none()).map(|it| it.0);
-        let start_message = self.record.start_messages(lead, absent.collect(), fresh, trainers.job.pipelined);
-        for (trainer, slot) in trainers.members.slots.iter_mut().enumerate() {
-            slot.peer.into_iter().for_each(|peer| net.send(peer, start_message(trainer)));
-            slot.state.is_running = slot.peer.is_some();
+        let Some(trainers) = &mut self.trainers else { return Ok(()) };
+        trainers.members.slots.iter_mut().for_each(|slot| slot.state.is_running = slot.peer.is_some());
+        if !self.record.incidents.is_empty() {
+            trainers.tell_running(&Message::Incidents { incidents: self.record.incidents.clone() }, net);
         }
-        self.phase = Phase::Running(Box::new(Generation::new(&self.record, trainers, lead, now)));
+        let start = self.record.starts(terms.clone());
+        trainers.running().for_each(|(trainer, peer)| net.send(peer, Message::Start(start(trainer))));
+        self.phase = Phase::Running(Box::new(Generation::new(&self.record, trainers, terms, now)));
+        self.survey = None;
         Ok(())
     }
 
+    /// Takes a later record of the job than this disk's, if any host has one. Tells whether all have been asked.
+    fn find_record(&mut self, lead: usize, disk: &dyn Disk, net: &mut dyn Outbox) -> Result<bool> {
+        let Some(trainers) = &self.trainers else { return Ok(false) };
+        let slot = &trainers.members.slots[lead];
+        self.survey.take_if(|survey| trainers.members.id_of(survey.lead).is_none());
+        if let Some(lead) = slot.peer.filter(|_| slot.state.join.copies > 0 && self.servers > 1) {
+            self.survey.get_or_insert_with(|| Survey::begin(lead, net));
+        }
+        if self.survey.as_ref().is_some_and(|survey| survey.answers.len() + 1 < self.servers) {
+            return Ok(false);
+        }
+        let mut found = self.survey.as_ref().map(|survey| survey.answers.clone()).unwrap_or_default();
+        found.push(checkpoint_store::records(disk));
+        let is_own = trainers.identity(&self.record.identity).as_ref() == Some(&self.record.identity);
+        let own = self.record.checkpoint().filter(|_| is_own);
+        let mut generation = found.iter().map(|it| it.generation).fold(self.record.generation, u64::max);
+        if let Some(record) = survey::last_committed(&found, trainers).filter(|it| it.checkpoint() > own) {
+            log::info!("server 0 takes the job's record from a copy");
+            generation = generation.max(record.generation);
+            (self.record, self.damage) = (record, None);
+        }
+        self.record.generation = generation;
+        // With copies, any commit would be known elsewhere too.
+        let is_unmarked =
+            found.iter().all(|it| it.committed.is_empty()) && trainers.known_commits().next().is_none();
+        if self.damage.take_if(|_| trainers.job.copies > 1 && is_unmarked).is_some() {
+            log::warn!(
+                "server 0's record is damaged, and no host knows of a checkpoint, so the job begins again"
+            );
+        }
+        self.damage.clone().map_or(Ok(true), Err)
+    }
+
+    /// What the next generation follows, unless it is the job's first.
+    fn incident(&self, trainers: &Trainers, now: Time) -> Option<Incident> {
+        let outage = if let Phase::RollingBack(outage) = &self.phase { Some(outage) } else { None };
+        let reached = trainers.joins().map(|join| join.step).chain(outage.map(|it| it.step)).max();
+        let reached = reached.filter(|&step| step > 0);
+        let step = JobMetrics::new(self.record.totals(), trainers.members.slots.len()).step();
+        // Trainers hang up on server 0 when they lose another server.
+        let lost_server = trainers.joins().map(|join| join.lost.as_str()).find(|lost| !lost.is_empty());
+        let restarted =
+            if reached.is_some() { "server 0 was started again" } else { "the job was started again" };
+        let cause = outage.map_or(restarted, |outage| lost_server.unwrap_or(&outage.cause));
+        let moves = incidents::moves(&self.record.saved_on, &trainers.job.endpoints);
+        (step > 0 || reached.is_some()).then(|| Incident {
+            step,
+            what: moves.map_or(cause.into(), |moves| format!("{cause}; {moves}")),
+            seconds: outage.map(|outage| now.saturating_sub(outage.since).as_secs_f64()),
+            repeated_steps: reached.map(|reached| reached.saturating_sub(step)),
+        })
+    }
+
     /// Closing the connections tells the trainers to join again, and leaves no frame of this generation alive.
-    fn roll_back(&mut self, net: &mut dyn Outbox) {
-        self.phase = Phase::RollingBack;
+    fn roll_back(&mut self, cause: String, net: &mut dyn Outbox) {
+        log::warn!("{cause}. The job will go on from its last checkpoint");
+        let step = self.generation().map_or(0, |generation| generation.metrics.step());
+        let states = self.trainers.iter().flat_map(|trainers| trainers.members.states());
+        let since = states.filter(|it| !it.is_running).map(|it| it.lost_at).min().unwrap_or(net.now());
+        self.phase = Phase::RollingBack(Outage { since, step, cause });
         let Some(trainers) = &mut self.trainers else { return };
         for (_, peer) in trainers.running().collect::<Vec<_>>() {
             net.close(peer);
@@ -400,7 +569,12 @@ impl Coordinator {
     pub fn status(&self, now: Time) -> Option<JobStatus> {
         let (trainers, slots) = self.trainers.as_ref().map(|it| (it, &it.members.slots))?;
         let (phase, generation) = match &self.phase {
-            Phase::Starting | Phase::RollingBack => ("waiting for trainers", None),
+            Phase::Starting | Phase::RollingBack(_) => ("waiting for trainers", None),
+            Phase::Running(generation)
+                if generation.terms.replaceable && trainers.away().next().is_some() =>
+            {
+                ("waiting for trainers", Some(generation))
+            }
             Phase::Running(generation) if generation.in_barrier => ("testing or saving", Some(generation)),
             Phase::Running(generation) => ("training", Some(generation)),
             Phase::Finishing { .. } | Phase::Exited { .. } => ("done", None),

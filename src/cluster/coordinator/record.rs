@@ -5,15 +5,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use wire::Codec;
-use wire::protocol::{Blob, CheckpointId, JobId, Join, Message, Settings, Start};
+use wire::protocol::{Blob, CheckpointId, Incident, JobId, Join, Message, Settings, Start};
 
-use crate::cluster::checkpoint_store;
+use crate::cluster::checkpoint_store::{self, RECORD};
 use crate::cluster::disk::Disk;
 use crate::cluster::errors::printable;
+use crate::cluster::role::MAX_SERVERS;
 use crate::error::Result;
 use crate::metrics::MetricCounts;
 
-const NAME: &str = "job.sculler";
+/// Trainers give it for the sake of earlier releases, whose jobs it is a part of.
+pub(crate) const SERVERS_SETTING: &str = "the number of servers";
 const DIFFERENCES_NAMED: usize = 20;
 
 wire::record! {
@@ -31,6 +33,10 @@ wire::record! {
         /// In pipelined mode, the weights that the trainers had pulled at the commit: the dense ones, and each one's rows.
         pub pulled_dense: Blob,
         pub pulled_rows: Vec<Blob>,
+        /// The servers' endpoints at the commit, and at its best checkpoint.
+        pub saved_on: Vec<String>,
+        pub best_saved_on: Vec<String>,
+        pub incidents: Vec<Incident>,
     }
 
     #[derive(Clone, Default, PartialEq)]
@@ -62,7 +68,24 @@ wire::record! {
 
 impl JobRecord {
     pub fn load(disk: &dyn Disk) -> Result<Self> {
-        checkpoint_store::read_record(disk, NAME).map(Option::unwrap_or_default)
+        checkpoint_store::read_record(disk, RECORD)
+            .map(|record| record.map(Self::upgraded).unwrap_or_default())
+    }
+
+    /// An earlier release recorded how many servers there were, and not where.
+    pub fn upgraded(mut self) -> Self {
+        let setting = self.identity.settings.iter().find(|(name, _)| name == SERVERS_SETTING);
+        if let Some(count) = setting.and_then(|(_, count)| count.parse::<usize>().ok())
+            && self.saved_on.is_empty()
+        {
+            self.saved_on = vec![String::new(); count.min(MAX_SERVERS)];
+            self.best_saved_on = self.saved_on.clone();
+        }
+        self
+    }
+
+    pub fn checkpoint(&self) -> Option<CheckpointId> {
+        self.commit.as_ref().map(|commit| commit.checkpoint)
     }
 
     /// Makes a change durable before it takes effect.
@@ -73,49 +96,36 @@ impl JobRecord {
     }
 
     pub fn store(&self, disk: &mut dyn Disk) -> Result<()> {
-        checkpoint_store::write_record(disk, NAME, self)
+        checkpoint_store::write_record(disk, RECORD, self)
     }
 
     pub fn totals(&self) -> JobTotals {
         self.commit.as_ref().map(|commit| commit.totals.clone()).unwrap_or_default()
     }
 
-    /// Gives each trainer's `Start` for the recorded generation.
-    pub fn start_messages(
-        &self,
-        lead: usize,
-        absent: Vec<u32>,
-        fresh: bool,
-        pipelined: bool,
-    ) -> impl Fn(usize) -> Message {
+    /// Gives each trainer's `Start` for the recorded generation. `terms` has what is not recorded.
+    pub fn starts(&self, terms: Start) -> impl Fn(usize) -> Start {
         let (commit, own) =
             (self.commit.as_ref(), self.identity.trainers.iter().map(|(_, manifest)| manifest));
         let manifests: Vec<_> = own.clone().collect::<BTreeSet<_>>().into_iter().cloned().collect();
         let start = Start {
             job: self.identity.id(),
             generation: self.generation,
-            lead: lead as u32,
             manifest_indices: own.map(|own| manifests.partition_point(|other| other < own) as u32).collect(),
             manifests,
             checkpoint: commit.map(|commit| commit.checkpoint),
             best: commit.and_then(|commit| commit.best),
             shared: commit.map(|commit| commit.shared.clone()).unwrap_or_default(),
-            fresh,
-            pipelined,
-            absent,
+            saved_on: self.saved_on.clone(),
+            best_saved_on: self.best_saved_on.clone(),
             pulled_dense: self.pulled_dense.clone(),
-            ..Start::default()
+            ..terms
         };
         move |trainer| {
             let position = commit.and_then(|commit| commit.positions.get(trainer)).cloned();
             let [data_version, pulled_rows] = [&self.data_versions, &self.pulled_rows]
                 .map(|all| all.get(trainer).cloned().unwrap_or_default());
-            Message::Start(Start {
-                position: position.unwrap_or_default(),
-                data_version,
-                pulled_rows,
-                ..start.clone()
-            })
+            Start { position: position.unwrap_or_default(), data_version, pulled_rows, ..start.clone() }
         }
     }
 
@@ -136,8 +146,14 @@ impl JobIdentity {
     }
 }
 
+/// Those that make a job that job.
+pub(super) fn lasting(settings: &[(String, String)]) -> Settings {
+    settings.iter().filter(|(name, _)| name != SERVERS_SETTING).cloned().collect()
+}
+
 /// An option that is not given has no setting, so that a release with more options resumes an earlier one's job.
 pub(super) fn difference(known: &[(String, String)], offered: &[(String, String)]) -> Option<String> {
+    let (known, offered) = (&lasting(known), &lasting(offered));
     let mut values = BTreeMap::<&str, [&str; 2]>::new();
     for (side, settings) in [known, offered].into_iter().enumerate() {
         for (name, value) in settings {

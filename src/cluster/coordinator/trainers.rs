@@ -1,10 +1,11 @@
 //! Which process holds each trainer id, and who is missing.
 
+use std::mem::take;
 use std::time::Duration;
 
-use wire::protocol::{Blob, Join, Message, Settings};
+use wire::protocol::{Blob, CheckpointId, JobId, Join, Message, Settings};
 
-use super::record::{JobIdentity, difference};
+use super::record::{JobIdentity, difference, lasting};
 use crate::cluster::errors::{missing, trainer_names};
 use crate::cluster::membership::{Members, Slot};
 use crate::cluster::transport::{Outbox, Peer, Time};
@@ -25,6 +26,12 @@ pub(super) struct TrainerState {
     /// When it last sent a message or, if it is missing, was last heard at all.
     pub heard_at: Time,
     why_missing: Option<String>,
+    /// Its last `Join`, without what is kept above.
+    pub join: Join,
+    /// It is another process than the last to hold its id, with the same data.
+    pub may_take_over: bool,
+    /// When the last holder of its id was last heard.
+    pub lost_at: Time,
 }
 
 pub(super) struct Trainers {
@@ -93,34 +100,59 @@ impl Trainers {
         Some((peer, join))
     }
 
-    pub fn admit(&mut self, peer: Peer, join: Join, now: Time) {
+    pub fn admit(&mut self, peer: Peer, mut join: Join, now: Time) {
         let Slot { peer: holder, state } = &mut self.members.slots[join.trainer as usize];
         // A dead process's `Join` may come late, and must not fence its successor.
         if state.identity.is_some() && join.incarnation > state.incarnation {
             state.fenced = Some(state.incarnation);
         }
+        let identity = Some((take(&mut join.own_settings), take(&mut join.manifest)));
+        state.may_take_over = join.replaceable
+            && join.incarnation != state.incarnation
+            && (&identity, &join.data_version) == (&state.identity, &state.data_version);
         (*holder, state.incarnation, state.heard_at) = (Some(peer), join.incarnation, now);
-        state.identity = Some((join.own_settings, join.manifest));
-        state.data_version = join.data_version;
+        (state.identity, state.data_version) = (identity, take(&mut join.data_version));
+        let (schedule, endpoints) = (take(&mut join.schedule), take(&mut join.endpoints));
         self.job.fresh |= join.fresh;
         if join.trainer == 0 {
-            (self.job.schedule, self.job.endpoints) = (join.schedule, join.endpoints);
+            (self.job.schedule, self.job.endpoints, self.job.copies) = (schedule, endpoints, join.copies);
         }
+        state.join = Join { settings: Settings::new(), ..join };
+    }
+
+    /// The `Join`s of those that are connected.
+    pub fn joins(&self) -> impl Iterator<Item = &Join> {
+        self.members.connected().map(|(_, state)| &state.join)
+    }
+
+    pub fn known_commits(&self) -> impl Iterator<Item = (JobId, CheckpointId)> {
+        self.joins().filter_map(|join| join.committed)
+    }
+
+    /// The trainers that are not part of the current generation.
+    pub fn away(&self) -> impl Iterator<Item = u32> {
+        (0..).zip(self.members.states()).filter(|(_, state)| !state.is_running).map(|(trainer, _)| trainer)
+    }
+
+    pub fn tell_running(&self, message: &Message, net: &mut dyn Outbox) {
+        self.running().for_each(|(_, peer)| net.send(peer, message.clone()));
     }
 
     /// Forgets a connection. Gives its trainer, if that was part of the current generation.
     pub fn remove(&mut self, peer: Peer, heard_at: Time, why: &str) -> Option<usize> {
         let trainer = self.members.disconnect(peer)?;
         let state = &mut self.members.slots[trainer].state;
-        (state.heard_at, state.why_missing) = (heard_at, Some(why.into()));
-        std::mem::take(&mut state.is_running).then_some(trainer)
+        (state.heard_at, state.lost_at, state.why_missing) = (heard_at, heard_at, Some(why.into()));
+        take(&mut state.is_running).then_some(trainer)
     }
 
     /// The job's identity, when every trainer has joined or is known from an earlier generation.
     pub fn identity(&self, earlier: &JobIdentity) -> Option<JobIdentity> {
         let known = self.members.states().enumerate();
         let trainers = known.map(|(id, state)| state.identity.as_ref().or(earlier.trainers.get(id)).cloned());
-        Some(JobIdentity { settings: self.job.settings.clone(), trainers: trainers.collect::<Option<_>>()? })
+        let is_alike = difference(&earlier.settings, &self.job.settings).is_none();
+        let settings = if is_alike { earlier.settings.clone() } else { lasting(&self.job.settings) };
+        Some(JobIdentity { settings, trainers: trainers.collect::<Option<_>>()? })
     }
 
     /// Each trainer's data version. One that takes no part in this generation keeps its earlier one.

@@ -1,6 +1,6 @@
 //! The side of the rendezvous that every process but server 0 takes.
 
-use std::net::{IpAddr, TcpListener};
+use std::net::{IpAddr, TcpListener, ToSocketAddrs};
 use std::thread;
 use std::time::Duration;
 
@@ -137,7 +137,13 @@ impl RegistryClient {
         let listener = self.access.listen(&address)?;
         let bound = listener.local_addr().map_err(|error| Error::failure(error.to_string()))?;
         self.listener = Some(listener);
-        let host = match (bound.ip().is_unspecified(), own.is_loopback()) {
+        // Copies go to other hosts, which are told apart by these names.
+        let is_beside_coordinator = own.is_loopback()
+            || self.role.coordinator.to_socket_addrs().is_ok_and(|mut all| all.any(|it| it.ip() == own));
+        let host = match (bound.ip().is_unspecified(), is_beside_coordinator) {
+            (false, true) if self.role.listen.is_none() && !own.is_loopback() => {
+                role::split(&self.role.coordinator).0
+            }
             (false, _) => role::split(&address).0,
             (true, false) => &own_host,
             // This is the coordinator's host, which the others know by that name.

@@ -14,7 +14,7 @@ fn resolve_line(line: &str) -> Result<(Role, String)> {
             "--role" => flags.role = value.parse().ok(),
             "--endpoints" => flags.endpoints = Some(value.into()),
             "--current-endpoint" => flags.current_endpoint = Some(value.into()),
-            "--trainer-id" => flags.trainer_id = value.parse().ok(),
+            "--trainer-id" => flags.trainer_id = trainer_ids(value).ok(),
             "--trainers" => flags.trainers = value.parse().ok(),
             "--listen" => flags.listen = Some(value.into()),
             "--coordinator" => flags.coordinator = Some(value.into()),
@@ -269,7 +269,9 @@ fn half_a_configuration_is_refused_by_name() {
         ("--coordinator c:1 PMI_SIZE=2", "PMI_RANK"),
         ("--coordinator c:1 PMI_RANK=0 PMI_SIZE=2 --role trainer", "rank 0"),
         ("--coordinator c:1 PMI_RANK=0 PMI_SIZE=2 --servers 3", "--servers"),
-        ("--coordinator c:1 PMI_RANK=0 PMI_SIZE=2 --trainers 3", "--trainers"),
+        ("--coordinator c:1 PMI_RANK=0 PMI_SIZE=3 --trainers 2", "--trainers"),
+        ("--coordinator c:1 --trainers 4 --trainer-id 0-1", "needs --endpoints"),
+        ("--endpoints a:1 --role trainer --trainers 4 --trainer-id 2-4", "no trainer 4"),
     ] {
         let error = resolve_line(line).expect_err(line);
         assert_eq!(error.kind(), crate::ErrorKind::Input);

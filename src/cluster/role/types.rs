@@ -1,6 +1,7 @@
 //! The roles that a process can have, and the limits on their numbers.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use crate::error::{Error, Result};
@@ -20,7 +21,8 @@ pub(crate) enum Role {
         endpoints: Vec<String>,
         trainers: usize,
         server: Option<ListedServer>,
-        trainer: Option<usize>,
+        /// Those that it runs.
+        trainer_ids: Range<usize>,
     },
     Rendezvous(Rendezvous),
 }
@@ -37,6 +39,8 @@ pub(crate) struct Rendezvous {
     pub servers: Option<usize>,
     pub serves: bool,
     pub trains: bool,
+    /// The job's trainers, which are spread over the processes that train. By default, each runs one.
+    pub trainers: Option<usize>,
     /// The launcher's name for the job.
     pub job: Option<String>,
 }
@@ -79,6 +83,15 @@ impl FromStr for RoleKind {
     }
 }
 
+/// The value of `--trainer-id`: one id, or the first and the last, as in `0-3`.
+pub(crate) fn trainer_ids(text: &str) -> Result<Range<usize>, String> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match [first, last].map(|id| id.trim().parse::<usize>()) {
+        [Ok(first), Ok(last)] if first <= last => Ok(first..last.saturating_add(1)),
+        _ => Err("give a trainer's number, or the first and the last of several, as in 0-3".into()),
+    }
+}
+
 pub(crate) fn count(what: &str, count: usize, limit: usize) -> Result<usize> {
     let refuse = || Error::input(format!("a job has 1 to {limit} {what}, not {count}"));
     Some(count).filter(|count| (1..=limit).contains(count)).ok_or_else(refuse)
@@ -88,7 +101,7 @@ impl Role {
     pub(crate) fn trains(&self) -> bool {
         match self {
             Self::Local { .. } => true,
-            Self::Listed { trainer, .. } => trainer.is_some(),
+            Self::Listed { trainer_ids, .. } => !trainer_ids.is_empty(),
             Self::Rendezvous(role) => role.trains,
         }
     }
@@ -99,10 +112,14 @@ impl fmt::Display for Role {
         match self {
             Self::Local { trainers: 1 } => write!(f, "local"),
             Self::Local { trainers } => write!(f, "local, with {trainers} trainers"),
-            Self::Listed { endpoints, trainers, server, trainer } => {
+            Self::Listed { endpoints, trainers, server, trainer_ids } => {
                 let server =
                     server.as_ref().map(|server| format!("server {} of {}", server.index, endpoints.len()));
-                let trainer = trainer.map(|id| format!("trainer {id} of {trainers}"));
+                let trainer = match (trainer_ids.start, trainer_ids.len()) {
+                    (_, 0) => None,
+                    (id, 1) => Some(format!("trainer {id} of {trainers}")),
+                    (first, _) => Some(format!("trainers {first}-{} of {trainers}", trainer_ids.end - 1)),
+                };
                 f.write_str(&server.into_iter().chain(trainer).collect::<Vec<_>>().join(" and "))
             }
             Self::Rendezvous(Rendezvous { coordinator, rank, ranks, serves, trains, .. }) => {

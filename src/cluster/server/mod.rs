@@ -1,39 +1,44 @@
 //! A server as a state machine: events and time go in, messages come out.
 //! It gets the weights' shapes from its trainers' `Attach`. Server 0 also holds the coordinator.
 
+mod fetcher;
 mod partition;
 mod peers;
 mod saving;
+mod sending;
 mod slot;
 mod takeover;
+mod transfers;
 
+use std::io::{Cursor, Read};
 use std::iter::repeat_n;
 use std::time::Duration;
 
 use wire::Codec;
-use wire::protocol::{Attach, JobId, Message, Status, Step};
+use wire::protocol::{Attach, CheckpointFile, JobId, Message, Records, Status, Step};
 
 use super::checkpoint_store;
 use super::coordinator::Coordinator;
 use super::disk::Disk;
 use super::errors::{malformed, missing, printable, trainer_names};
-use super::role::MAX_TRAINERS;
+use super::role::{MAX_SERVERS, MAX_TRAINERS};
 use super::transport::{NetEvent, Outbox, Peer, Time};
 use crate::error::{Error, Result};
 use crate::store::{Partition, Spec};
 use crate::team::Team;
+pub(crate) use fetcher::Servers;
 use partition::PartitionState;
 pub(crate) use partition::StorageOptions;
 use peers::{Peers, TrackedOutbox};
 use takeover::{Takeover, Verdict};
+use transfers::Transfers;
 
 const TICK: Duration = Duration::from_millis(100);
 /// After a failure, how long to stay and tell those who are just reconnecting.
 const LINGER_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 pub(crate) struct ServerOptions {
-    pub part: Partition,
-    pub timeout: Duration,
+    pub servers: Servers,
     pub fresh: bool,
     pub storage: StorageOptions,
 }
@@ -48,6 +53,7 @@ struct ServerState {
     team: Team,
     weights: Option<PartitionState>,
     coordinator: Option<Coordinator>,
+    transfers: Transfers,
     /// Declared after those that work on it in the background, so that it stays locked until they have ended.
     disk: Box<dyn Disk>,
     takeovers: Vec<Takeover>,
@@ -60,8 +66,16 @@ struct ServerState {
 
 impl Server {
     pub fn new(options: ServerOptions, disk: Box<dyn Disk>, team: Team, now: Time) -> Result<Self> {
-        let coordinate = || Coordinator::new(options.timeout, options.fresh, disk.as_ref(), now);
-        let coordinator = (options.part.index == 0).then(coordinate).transpose()?;
+        let coordinate = || {
+            Coordinator::new(
+                options.servers.own.count,
+                options.servers.timeout,
+                options.fresh,
+                disk.as_ref(),
+                now,
+            )
+        };
+        let coordinator = (options.servers.own.index == 0).then(coordinate).transpose()?;
         let (weights, stopping_since, outcome) = (None, None, None);
         let state = ServerState {
             options,
@@ -69,6 +83,7 @@ impl Server {
             team,
             weights,
             coordinator,
+            transfers: Transfers::default(),
             takeovers: Vec::new(),
             ticked_at: now,
             stopping_since,
@@ -79,6 +94,9 @@ impl Server {
 
     pub fn handle(&mut self, event: NetEvent, outbox: &mut dyn Outbox) {
         let net = &mut TrackedOutbox { peers: &mut self.peers, outbox };
+        let Some(event) = self.state.transfers.filter(event, self.state.disk.as_mut(), net) else {
+            return self.state.advance_transfers(net);
+        };
         let handled = match event {
             NetEvent::Opened(peer) => {
                 net.peers.open.insert(peer);
@@ -94,6 +112,7 @@ impl Server {
         self.state.decide_takeovers(net);
         self.state.fail_on_error(handled, net);
         self.state.report_writes(false, net);
+        self.state.advance_transfers(net);
     }
 
     /// Lets time pass. Call it often, and at least twice a second while idle.
@@ -111,6 +130,7 @@ impl Server {
             state.decide_takeovers(net);
             state.fail_on_error(ticked, net);
             state.report_writes(false, net);
+            state.advance_transfers(net);
         }
     }
 
@@ -134,14 +154,30 @@ impl ServerState {
         if matches!(message, Message::Finish { .. })
             && self.coordinator.as_ref().is_some_and(|it| it.is_lead(peer))
         {
-            self.stop_saving();
+            self.stop_saving(net);
+        }
+        if let Message::Discard { checkpoint, .. } | Message::EndSave { checkpoint, .. } = message
+            && trainer.is_some()
+        {
+            self.transfers.stop_copying(Some(checkpoint), net);
         }
         match (message, trainer) {
             (Message::GetStatus, _) => net.send_and_close(peer, Message::Status(self.status(net.now()))),
             (Message::ExpectServer { server, servers }, _) => {
                 self.check_index(peer, server as usize, servers as usize, net)
             }
+            (Message::Fetch { job, file, skip }, None) => {
+                let found = self.open(job, file, skip as usize);
+                self.transfers.sending.begin(peer, found, net);
+            }
+            (Message::FetchMore, None) => self.transfers.sending.send_more(peer, net),
             _ if !net.peers.trainers.contains(&peer) => net.close(peer),
+            (Message::GetRecords, None) => net.send(peer, Message::Records(self.records())),
+            (Message::Copy { checkpoint }, Some(_)) => {
+                if let Some(weights) = &self.weights {
+                    self.transfers.copy(checkpoint, peer, &weights.terms, &self.options.servers, net);
+                }
+            }
             (Message::Probe, _) => net.send(peer, Message::Alive),
             (Message::Step(step), Some(trainer)) => return self.step(trainer, step, net),
             (Message::Attach(attach), None) => self.request_attach(peer, attach, net),
@@ -170,8 +206,41 @@ impl ServerState {
         Ok(())
     }
 
+    /// One of the copies of a file that this host has.
+    fn open(&self, job: JobId, file: CheckpointFile, skip: usize) -> Option<Box<dyn Read>> {
+        let (disk, coordinator) =
+            (self.disk.as_ref(), self.coordinator.as_ref().filter(|_| file.server.is_none()));
+        let record = coordinator.and_then(|it| it.record_file(&job, file.checkpoint));
+        let own = checkpoint_store::open_own(disk, &job, file, self.options.servers.own.index);
+        let beside = std::iter::once_with(|| checkpoint_store::open_beside(disk, job, file)).flatten();
+        record
+            .map(|bytes| Box::new(Cursor::new(bytes)) as Box<dyn Read>)
+            .into_iter()
+            .chain(own)
+            .chain(beside)
+            .nth(skip)
+    }
+
+    fn records(&self) -> Records {
+        let terms = self.weights.iter().map(|weights| &weights.terms).chain(self.transfers.awaited_terms());
+        let generation = terms.map(|terms| terms.generation).max().unwrap_or(0);
+        Records { generation, ..checkpoint_store::records(self.disk.as_ref()) }
+    }
+
+    fn advance_transfers(&mut self, net: &mut TrackedOutbox<'_>) {
+        if self.outcome.is_some() {
+            return;
+        }
+        self.transfers.sending.retain(|peer| net.peers.is_open(peer));
+        for (peer, attach) in self.transfers.advance(self.disk.as_mut(), net) {
+            if net.peers.is_open(peer) {
+                self.attach(peer, &attach, net);
+            }
+        }
+    }
+
     fn check_index(&self, peer: Peer, index: usize, count: usize, net: &mut TrackedOutbox<'_>) {
-        let part = self.options.part;
+        let part = self.options.servers.own;
         if (Partition { index, count }) == part {
             net.peers.trainers.insert(peer);
             return;
@@ -185,8 +254,15 @@ impl ServerState {
 
     fn request_attach(&mut self, peer: Peer, attach: Attach, net: &mut TrackedOutbox<'_>) {
         let is_member = self.coordinator.as_ref().is_none_or(|coordinator| coordinator.is_running(peer));
-        if !is_member || self.takeovers.iter().any(|takeover| takeover.peer == peer) {
+        if !is_member || self.transfers.is_waiting(peer) || self.takeovers.iter().any(|it| it.peer == peer) {
             return net.close(peer);
+        }
+        if attach.turn > 0 {
+            // A server that has started again has nothing to hand over, and the job must roll back.
+            if !self.weights.as_mut().is_some_and(|weights| weights.hand_over(&attach, peer, net)) {
+                net.close(peer);
+            }
+            return;
         }
         let replaced = self
             .weights
@@ -202,7 +278,11 @@ impl ServerState {
 
     fn decide_takeovers(&mut self, net: &mut TrackedOutbox<'_>) {
         for takeover in std::mem::take(&mut self.takeovers) {
-            match takeover.verdict(net.peers.is_open(takeover.holder), self.options.timeout, net.now()) {
+            match takeover.verdict(
+                net.peers.is_open(takeover.holder),
+                self.options.servers.timeout,
+                net.now(),
+            ) {
                 _ if !net.peers.is_open(takeover.peer) || self.outcome.is_some() => {}
                 Verdict::Wait => self.takeovers.push(takeover),
                 Verdict::Admit => self.attach(takeover.peer, &takeover.attach, net),
@@ -218,6 +298,9 @@ impl ServerState {
     fn attach(&mut self, peer: Peer, attach: &Attach, net: &mut TrackedOutbox<'_>) {
         match self.enter_generation(attach, net) {
             Err(error) => net.send(peer, Message::Refused { reason: error.to_string() }),
+            Ok(()) if self.transfers.awaited_terms().is_some_and(|it| it.generation == attach.generation) => {
+                self.transfers.wait(peer, attach)
+            }
             Ok(()) if self.weights.as_mut().is_some_and(|it| it.attach(attach, peer)) => {
                 net.send(peer, Message::Ack)
             }
@@ -226,13 +309,20 @@ impl ServerState {
         }
     }
 
-    /// Loads the weights of the attachment's generation, if that is a new one. Every check comes before any change.
+    /// Loads the weights of the attachment's generation, if that is a new one, or begins to fetch them.
+    /// Every check comes before any change.
     fn enter_generation(&mut self, attach: &Attach, net: &mut TrackedOutbox<'_>) -> Result<()> {
         if attach.trainer >= attach.trainers || attach.trainers as usize > MAX_TRAINERS {
             return Err(Error::input(format!(
                 "there is no trainer {} of {}",
                 attach.trainer, attach.trainers
             )));
+        }
+        if [&attach.endpoints, &attach.saved_on, &attach.best_saved_on]
+            .iter()
+            .any(|it| it.len() > MAX_SERVERS)
+        {
+            return Err(Error::input(format!("a job has at most {MAX_SERVERS} servers")));
         }
         let spec = Spec::from_bytes(&attach.spec).map_err(malformed)?;
         spec.check()?;
@@ -243,19 +333,32 @@ impl ServerState {
             // A job that never began, and that nobody waits for, makes way.
             self.weights = None;
         }
+        match self.transfers.awaited_terms() {
+            Some(awaited) if awaited.job != attach.job => {
+                return Err(Error::input("it serves another job; give this job servers of its own"));
+            }
+            Some(awaited) if awaited.generation >= attach.generation => return Ok(()),
+            _ => {}
+        }
         let generation = self.weights.as_ref().map(|weights| weights.terms.generation);
         if generation != Some(attach.generation) {
             checkpoint_store::claim(self.disk.as_mut(), attach, self.options.fresh)?;
         }
         if generation < Some(attach.generation) {
-            self.stop_saving();
+            self.stop_saving(net);
+            self.weights.iter().flat_map(PartitionState::peers).for_each(|peer| net.close(peer));
             checkpoint_store::drop_leftovers(self.disk.as_mut(), attach);
+            if let Some(checkpoint) = attach.checkpoint.filter(|_| attach.saved_on != attach.endpoints) {
+                checkpoint_store::mark_beside(self.disk.as_ref(), attach.job, checkpoint);
+            }
+            if self.transfers.restore(attach, &self.options.servers, self.disk.as_ref()) {
+                return Ok(());
+            }
             let (old, disk) = (self.weights.take(), self.disk.as_ref());
-            old.iter().flat_map(PartitionState::peers).for_each(|peer| net.close(peer));
             self.weights = Some(PartitionState::open(
                 attach,
                 spec,
-                self.options.part,
+                self.options.servers.own,
                 &self.options.storage,
                 old,
                 disk,
@@ -266,7 +369,10 @@ impl ServerState {
         Ok(())
     }
 
-    fn step(&mut self, trainer: usize, step: Step, net: &mut TrackedOutbox<'_>) -> Result<()> {
+    fn step(&mut self, trainer: usize, mut step: Step, net: &mut TrackedOutbox<'_>) -> Result<()> {
+        if let Some(generation) = self.coordinator.as_mut().and_then(Coordinator::generation) {
+            generation.keep_for_replacement(trainer, &mut step);
+        }
         let mut next =
             self.weights.as_mut().and_then(|it| it.queue_if_early(trainer, step)).map(|step| (trainer, step));
         while let (Some((trainer, mut step)), Some(weights)) = (next, &mut self.weights) {
@@ -322,7 +428,9 @@ impl ServerState {
     }
 
     /// Comes before the job's files are cleared, or sorted for a new generation.
-    fn stop_saving(&mut self) {
+    fn stop_saving(&mut self, net: &mut TrackedOutbox<'_>) {
+        self.transfers.stop_copying(None, net);
+        self.transfers.stop_restoring(net);
         self.weights.iter_mut().for_each(|weights| weights.saving = Default::default());
     }
 
@@ -336,7 +444,7 @@ impl ServerState {
         let may_stop = coordinator.generation().is_some_and(|it| std::mem::take(&mut it.may_stop));
         if let Some(others_left) = coordinator.exited() {
             // A server that missed the end keeps its files, which only the record can explain to the next run.
-            if others_left || self.options.part.count == 1 {
+            if others_left || self.options.servers.own.count == 1 {
                 checkpoint_store::clear_all(self.disk.as_mut());
             }
             self.outcome = Some((Ok(()), net.now()));
@@ -361,7 +469,7 @@ impl ServerState {
 
     fn leave(&mut self, peer: Peer, job: &JobId, net: &mut TrackedOutbox<'_>) {
         if self.weights.as_ref().is_none_or(|it| it.terms.job == *job) {
-            self.stop_saving();
+            self.stop_saving(net);
             checkpoint_store::release(self.disk.as_mut(), job);
             self.outcome = Some((Ok(()), net.now()));
         }
@@ -369,11 +477,11 @@ impl ServerState {
     }
 
     fn tick(&mut self, stop_requested: bool, elapsed: Duration, net: &mut TrackedOutbox<'_>) -> Result<()> {
-        let (now, timeout) = (net.now(), self.options.timeout);
+        let (now, timeout) = (net.now(), self.options.servers.timeout);
         if stop_requested {
             let since = *self.stopping_since.get_or_insert(now);
-            let in_use = self.weights.as_ref().is_some_and(|weights| weights.is_in_use(net.peers));
-            if !in_use || now >= since + timeout {
+            let may_checkpoint = self.weights.as_ref().is_some_and(|it| it.may_checkpoint(net.peers));
+            if !may_checkpoint || now >= since + timeout {
                 self.stop(now);
                 return Ok(());
             }
@@ -409,12 +517,13 @@ impl ServerState {
     }
 
     fn name(&self) -> String {
-        format!("server {}", self.options.part.index)
+        format!("server {}", self.options.servers.own.index)
     }
 
     fn status(&self, now: Time) -> Status {
         let (table_rows, store_bytes) = self.weights.as_ref().map(PartitionState::sizes).unwrap_or_default();
         let job = self.coordinator.as_ref().and_then(|coordinator| coordinator.status(now));
-        Status { server: self.options.part.index as u32, table_rows, store_bytes, job }
+        let incidents = self.coordinator.iter().flat_map(Coordinator::incidents).cloned().collect();
+        Status { server: self.options.servers.own.index as u32, table_rows, store_bytes, job, incidents }
     }
 }

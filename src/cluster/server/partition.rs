@@ -7,13 +7,16 @@ use super::peers::Peers;
 use super::saving::Saving;
 use super::slot::{Reply, TrainerSlot};
 use crate::batch::BatchWeights;
-use crate::cluster::checkpoint_store;
 use crate::cluster::disk::Disk;
 use crate::cluster::errors::malformed;
 use crate::cluster::transport::{Outbox, Peer};
+use crate::cluster::{checkpoint_store, placement};
 use crate::error::{Error, Result};
 use crate::store::{Handles, Partition, Piece, Pull, PullMode, Spec, SpillOptions, Store};
 use crate::team::Team;
+
+/// Twice the steps that a pipelined trainer has open.
+const KEPT_STEP_LIMIT: u32 = 4;
 
 /// How a server keeps its weights.
 #[derive(Clone)]
@@ -43,6 +46,8 @@ pub(super) struct PartitionState {
     /// The checkpoint that the store equals, which saves loading it again.
     saved_as: Option<CheckpointId>,
     slots: Vec<TrainerSlot>,
+    /// Other folders on this host may hold checkpoints from before this generation.
+    has_pruned_beside: bool,
 }
 
 impl PartitionState {
@@ -62,7 +67,8 @@ impl PartitionState {
         let store = match (old, attach.checkpoint) {
             (Some(old), _) => old.store,
             (None, Some(checkpoint)) => {
-                checkpoint_store::load(disk, checkpoint, &spec, part, storage.spill.as_ref())?
+                let saved = (checkpoint, placement::servers_at(attach, checkpoint, part));
+                checkpoint_store::load(disk, saved, &spec, part, storage.spill.as_ref())?
             }
             (None, None) => Store::new(&spec, part, storage.spill.as_ref())?,
         };
@@ -80,6 +86,7 @@ impl PartitionState {
             team: team.clone(),
             saved_as,
             slots,
+            has_pruned_beside: false,
         })
     }
 
@@ -102,6 +109,20 @@ impl PartitionState {
         free.map(|slot| slot.peer = Some(peer)).is_some()
     }
 
+    /// Attaches a trainer's replacement, unless its generation is over or it has been replaced in its turn.
+    pub fn hand_over(&mut self, attach: &Attach, peer: Peer, net: &mut dyn Outbox) -> bool {
+        let is_current = (attach.job, attach.generation) == (self.terms.job, self.terms.generation);
+        let slot =
+            self.slots.get_mut(attach.trainer as usize).filter(|slot| is_current && slot.turn < attach.turn);
+        slot.map(|slot| slot.hand_over(peer, attach.turn, net)).is_some()
+    }
+
+    /// Whether the job could reach a barrier as it is.
+    pub fn may_checkpoint(&self, peers: &Peers) -> bool {
+        let lacks_one = self.terms.kept_steps > 0 && self.peers().any(|peer| !peers.is_open(peer));
+        self.is_in_use(peers) && !lacks_one
+    }
+
     pub fn peers(&self) -> impl Iterator<Item = Peer> {
         self.slots.iter().filter_map(|slot| slot.peer)
     }
@@ -121,6 +142,7 @@ impl PartitionState {
     /// Gives a step back, unless it must wait for the one before. So no update depends on when steps arrive.
     pub fn queue_if_early(&mut self, trainer: usize, step: Step) -> Option<Step> {
         let slot = &mut self.slots[trainer];
+        slot.count_step(self.terms.kept_steps.min(KEPT_STEP_LIMIT));
         if !self.terms.sync || slot.open_steps.is_empty() || slot.queued.is_some() {
             return Some(step);
         }
@@ -171,9 +193,7 @@ impl PartitionState {
                 shared = shares_dense.then(|| dense.clone());
                 (values.dense, values.tables) = (dense, tables);
             }
-            if let Some(peer) = slot.peer {
-                net.send(peer, Message::Values(values));
-            }
+            slot.answer(values, self.terms.kept_steps > 0, net);
         }
         Ok(())
     }
@@ -200,16 +220,31 @@ impl PartitionState {
         best: Option<CheckpointId>,
         disk: &dyn Disk,
     ) {
-        let job = self.terms.job;
         self.saving.give_up(Some(checkpoint));
+        let prune = is_committed.then(|| self.pruning(checkpoint, best));
         let tidy = move |disk: &mut dyn Disk| {
-            match is_committed {
-                true => checkpoint_store::prune(disk, job, checkpoint, best),
-                false => checkpoint_store::discard(disk, checkpoint),
+            match prune {
+                Some(prune) => prune(disk),
+                None => checkpoint_store::discard(disk, checkpoint),
             }
             Ok(())
         };
-        self.saving.tidy(disk, Box::new(tidy));
+        self.saving.tidy(checkpoint, disk, Box::new(tidy));
+    }
+
+    fn pruning(
+        &mut self,
+        committed: CheckpointId,
+        best: Option<CheckpointId>,
+    ) -> impl FnOnce(&mut dyn Disk) + use<> {
+        let (job, is_new) = (self.terms.job, Some(committed) > self.terms.checkpoint);
+        let is_first = is_new && !std::mem::replace(&mut self.has_pruned_beside, true);
+        move |disk| {
+            checkpoint_store::prune(disk, job, committed, best);
+            if is_first {
+                checkpoint_store::prune_beside(disk, job, committed, best);
+            }
+        }
     }
 
     /// Serves a request that has an answer at once. Gives nothing for any other message.
@@ -235,11 +270,11 @@ impl PartitionState {
             Message::Save { checkpoint, in_background: true }
                 if self.store.saved_bytes() >= self.storage.background_from_bytes =>
             {
-                self.saving.begin(checkpoint, &self.store, peer, disk);
+                self.saving.begin(self.part.index, checkpoint, &self.store, peer, disk);
             }
             Message::Save { checkpoint, .. } => {
-                self.saving.give_up(None);
-                let saved = checkpoint_store::save(disk, checkpoint, self.store.snapshot());
+                self.saving.make_way(checkpoint);
+                let saved = checkpoint_store::save(disk, self.part.index, checkpoint, self.store.snapshot());
                 self.saved_as = saved.is_ok().then_some(checkpoint);
                 return Ok(Some(Message::Saved { failure: saved.err().map(|error| error.to_string()) }));
             }
@@ -264,7 +299,7 @@ impl PartitionState {
                 self.saved_as = None;
                 self.store = checkpoint_store::load(
                     disk,
-                    checkpoint,
+                    (checkpoint, placement::servers_at(&self.terms, checkpoint, self.part)),
                     &self.spec,
                     self.part,
                     self.storage.spill.as_ref(),
@@ -272,7 +307,7 @@ impl PartitionState {
             }
             Message::Prune { committed, best, .. } => {
                 self.saving.finish_tidying();
-                checkpoint_store::prune(disk, self.terms.job, committed, best)
+                self.pruning(committed, best)(disk)
             }
             Message::Discard { checkpoint, .. } => {
                 self.saving.give_up(Some(checkpoint));

@@ -51,4 +51,8 @@ impl Outbox for TrackedOutbox<'_> {
     fn moves_messages(&self) -> bool {
         self.outbox.moves_messages()
     }
+
+    fn dial_server(&mut self, endpoint: &str) -> Option<Peer> {
+        self.outbox.dial_server(endpoint)
+    }
 }

@@ -12,7 +12,7 @@ use crate::store::{CutHandle, Store};
 pub(super) struct Saving {
     writing: Option<Writing>,
     /// Removes older files, which for large ones takes a while.
-    tidying: Option<Box<dyn BackgroundWork>>,
+    tidying: Option<(CheckpointId, Box<dyn BackgroundWork>)>,
 }
 
 struct Writing {
@@ -24,12 +24,19 @@ struct Writing {
 }
 
 impl Saving {
-    pub fn begin(&mut self, checkpoint: CheckpointId, store: &Store, lead: Peer, disk: &dyn Disk) {
-        self.give_up(None);
+    pub fn begin(
+        &mut self,
+        server: usize,
+        checkpoint: CheckpointId,
+        store: &Store,
+        lead: Peer,
+        disk: &dyn Disk,
+    ) {
+        self.make_way(checkpoint);
         let snapshot = store.snapshot();
         let _cut = snapshot.handle();
-        let work =
-            disk.in_background(Box::new(move |disk| checkpoint_store::save(disk, checkpoint, snapshot)));
+        let work = disk
+            .in_background(Box::new(move |disk| checkpoint_store::save(disk, server, checkpoint, snapshot)));
         self.writing = Some(Writing { _cut, work, checkpoint, lead });
     }
 
@@ -38,18 +45,26 @@ impl Saving {
         self.writing.take_if(|writing| checkpoint.is_none_or(|id| id == writing.checkpoint));
     }
 
-    pub fn tidy(&mut self, disk: &dyn Disk, work: DiskWork) {
+    /// Comes before this checkpoint is saved. A lead's replacement may save one again that it has just discarded.
+    pub fn make_way(&mut self, checkpoint: CheckpointId) {
+        self.give_up(None);
+        if self.tidying.as_ref().is_some_and(|(tidied, _)| *tidied == checkpoint) {
+            self.finish_tidying();
+        }
+    }
+
+    pub fn tidy(&mut self, checkpoint: CheckpointId, disk: &dyn Disk, work: DiskWork) {
         self.finish_tidying();
-        self.tidying = Some(disk.in_background(work));
+        self.tidying = Some((checkpoint, disk.in_background(work)));
     }
 
     pub fn finish_tidying(&mut self) {
-        self.tidying.take().into_iter().for_each(|work| drop(work.wait()));
+        self.tidying.take().into_iter().for_each(|(_, work)| drop(work.wait()));
     }
 
     /// Tells the lead of a write that has ended. With `waits`, it has by then.
     pub fn report(&mut self, waits: bool, net: &mut dyn Outbox) {
-        self.tidying.take_if(|work| work.is_done());
+        self.tidying.take_if(|(_, work)| work.is_done());
         if let Some(writing) = self.writing.take_if(|writing| waits || writing.work.is_done()) {
             let failure = writing.work.wait().err().map(|error| error.to_string());
             net.send(writing.lead, Message::Written { checkpoint: writing.checkpoint, failure });

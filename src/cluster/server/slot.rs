@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::mem::take;
 
-use wire::protocol::{Floats, Push, Step};
+use wire::protocol::{Floats, Message, Push, Step, Values};
 
 use crate::batch::{BatchWeights, Keys};
 use crate::cluster::floats::{self, Packer};
-use crate::cluster::transport::Peer;
+use crate::cluster::transport::{Outbox, Peer};
 use crate::store::{Handles, Partition, Pull, PushedGradients, Spec};
 
 /// Steps that one trainer may have open. Async mode uses two.
@@ -24,6 +24,12 @@ pub(super) struct TrainerSlot {
     pub pulled: VecDeque<(Keys, Handles)>,
     /// Gradients in f32 that are not applied yet. They stay in the buffers that they arrived in.
     push: Option<Push>,
+    /// Of the process that holds it, which is 0 for the first in a generation.
+    pub turn: u64,
+    /// Steps in this generation, and the last answers to them.
+    received: u64,
+    answered: u64,
+    replies: VecDeque<Values>,
     packer: Packer,
     spare_weights: BatchWeights,
     spare_handles: Handles,
@@ -45,6 +51,31 @@ impl Reply {
 }
 
 impl TrainerSlot {
+    /// Counts a step that has come, and keeps only the answers to the last `kept_steps`, which include it.
+    pub fn count_step(&mut self, kept_steps: u32) {
+        self.received += 1;
+        let kept = (self.answered + u64::from(kept_steps)).saturating_sub(self.received);
+        self.replies.drain(..self.replies.len().saturating_sub(kept as usize));
+    }
+
+    pub fn answer(&mut self, values: Values, is_kept: bool, net: &mut dyn Outbox) {
+        self.answered += 1;
+        self.replies.extend(is_kept.then(|| values.clone()));
+        if let Some(peer) = self.peer {
+            net.send(peer, Message::Values(values));
+        }
+    }
+
+    /// Shuts out the process that held it, and tells the new one how far that one had come.
+    pub fn hand_over(&mut self, peer: Peer, turn: u64, net: &mut dyn Outbox) {
+        self.peer.replace(peer).into_iter().for_each(|old| net.close(old));
+        self.turn = turn;
+        let Self { received, answered, .. } = *self;
+        net.send(peer, Message::Ack);
+        net.send(peer, Message::Replies { received, answered, kept: self.replies.len() as u32 });
+        self.replies.iter().for_each(|values| net.send(peer, Message::Values(values.clone())));
+    }
+
     /// Takes a step in, unless it is out of turn.
     pub fn open_step(&mut self, step: Step, is_sync: bool) -> bool {
         let has_room = self.open_steps.len() < if is_sync { 1 } else { OPEN_STEP_LIMIT };

@@ -195,9 +195,9 @@ fn saved(store: &Store) -> Vec<u8> {
     bytes
 }
 
-fn loaded(spec: &Spec, part: Partition, spill: Option<&SpillOptions>, mut bytes: &[u8]) -> Result<Store> {
+fn loaded(spec: &Spec, part: Partition, spill: Option<&SpillOptions>, bytes: &[u8]) -> Result<Store> {
     let mut store = Store::new(spec, part, spill)?;
-    store.load(&mut bytes).map(|()| store)
+    store.load(part.count, |_| Ok(bytes), |_, error| error).map(|()| store)
 }
 
 /// The rules of docs/tables.md, at any cost. Each row and counter comes with its last step.

@@ -125,6 +125,10 @@ impl Journal {
 
     /// A line that does not fit on the disk leaves nothing behind.
     pub fn append(&mut self, line: &str) -> io::Result<()> {
+        // A trainer that wakes from a freeze must leave its replacement's lines alone.
+        if self.file.metadata()?.len() != self.length {
+            return Err(io::Error::other("another process has written to it"));
+        }
         self.file.seek(SeekFrom::Start(self.length))?;
         let written = self.file.write_all(format!("{line}\n").as_bytes());
         written.inspect_err(|_| drop(self.file.set_len(self.length)))?;

@@ -2,6 +2,7 @@
 
 mod bar;
 mod files;
+mod incidents;
 mod journal;
 mod json_line;
 mod lines;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use wire::Codec;
 use wire::protocol::{JobStatus, TrainerStatus};
 
+use super::incidents;
 use super::units::{amount, duration, spaced};
 use crate::cluster::status::{JobSnapshot, ServerReply, ServerStatus};
 use crate::metrics::Figures;
@@ -18,6 +19,7 @@ const SLOW_SHARE: f64 = 0.5;
 const SLOW_WAIT: Duration = Duration::from_secs(2);
 /// Of more trainers than this, the view lists only those with something wrong.
 const LISTED_TRAINERS: usize = 16;
+const LISTED_INCIDENTS: usize = 10;
 
 pub(crate) struct StatusView(pub JobSnapshot);
 
@@ -54,6 +56,7 @@ impl StatusView {
             "checkpoint": job.and_then(|job| job.checkpoint).map(checkpoint),
             "servers": Value::from_iter((0..self.0.0.len()).map(|place| self.server_json(place))),
             "trainers": Value::from_iter(job.into_iter().flat_map(trainers).enumerate().map(trainer)),
+            "incidents": incidents::json(self.0.incidents()),
         })
     }
 
@@ -106,7 +109,10 @@ impl fmt::Display for StatusView {
         let servers = (0..self.0.0.len()).map(|place| self.server_cells(place)).collect();
         write_table(f, &["server", "endpoint", "state", "rows", "memory"], servers)?;
         job.map_or(Ok(()), |job| write_trainers(f, job))?;
-        write_table(f, &["table", "rows"], self.table_cells())
+        write_table(f, &["table", "rows"], self.table_cells())?;
+        let all = self.0.incidents();
+        let latest = &all[all.len().saturating_sub(LISTED_INCIDENTS)..];
+        write_table(f, &incidents::HEADER, latest.iter().map(incidents::cells).collect())
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod sample;
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -13,6 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
+use super::incidents;
 use super::journal::EntryKind;
 use super::write_warning::WriteWarning;
 use crate::os::AtomicFile;
@@ -36,6 +38,8 @@ struct Page {
     /// The journal's lines about steps, passes and tests.
     samples: [Downsampled; 3],
     is_written: bool,
+    /// Of the file, when this process last wrote it or first looked.
+    modified: Option<SystemTime>,
 }
 
 pub(super) struct HtmlReport {
@@ -52,8 +56,15 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl HtmlReport {
     pub fn new(path: PathBuf, net: &str) -> Self {
-        let (progress, samples) = Default::default();
-        let page = Page { state: RunState::Running, net: net.into(), progress, samples, is_written: false };
+        let ((progress, samples), modified) = (Default::default(), modified(&path));
+        let page = Page {
+            state: RunState::Running,
+            net: net.into(),
+            progress,
+            samples,
+            is_written: false,
+            modified,
+        };
         Self {
             page: Arc::new(page.into()),
             warning: Arc::new(WriteWarning::about(path).into()),
@@ -111,8 +122,20 @@ impl Drop for HtmlReport {
 fn write(page: &Mutex<Page>, warning: &Mutex<WriteWarning>) -> bool {
     let Some(html) = lock(page).take_news() else { return true };
     let mut warning = lock(warning);
+    // A trainer that wakes from a freeze must leave its replacement's page alone.
+    let is_anothers = |page: &Page| page.modified != modified(&warning.path) && warning.path.exists();
+    if Some(lock(page))
+        .is_some_and(|page| matches!(page.state, RunState::Running | RunState::Failed) && is_anothers(&page))
+    {
+        return false;
+    }
     let outcome = replace(&warning.path, &html);
+    lock(page).modified = modified(&warning.path);
     warning.check(outcome).is_some()
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).and_then(|file| file.modified()).ok()
 }
 
 fn replace(path: &Path, html: &str) -> io::Result<()> {
@@ -155,6 +178,7 @@ impl Page {
             "net": self.net,
             "passes": self.progress.most_passes,
             "summary": self.progress.summary(),
+            "incidents": incidents::json(&self.progress.incidents),
             "roc": curves.map(|curves| &curves.roc),
             "calibration": curves.map(|curves| &curves.calibration),
         })

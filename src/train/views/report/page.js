@@ -90,8 +90,21 @@ function drawTables() {
   lineChart(title, largest.map(rows), { fromZero: true });
 }
 
+function drawIncidents() {
+  const row = (kind, cells) => {
+    const line = add(element("incidents"), "tr", {});
+    for (const cell of cells) add(line, kind, {}, cell);
+  };
+  element("failures").hidden = run.incidents.length === 0;
+  row("th", ["from step", "waited", "steps repeated", "after"]);
+  for (const { step, seconds, repeated_steps: steps, what } of run.incidents) {
+    row("td", [String(step), seconds === null ? "?" : duration(seconds), String(steps ?? "?"), what]);
+  }
+}
+
 drawHeader();
 drawTiles();
+drawIncidents();
 ["loss", ...metrics].forEach(drawFigure);
 drawThroughput();
 drawCurves();

@@ -18,8 +18,8 @@ LINT_ENV  := target/lint-env
 help: ## this list
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  %-16s %s\n", $$1, $$2 }'
 
-build: ## target/release/sculler, for this machine
-	cargo build --release --locked --all-features
+build: ## target/release/sculler, for this machine; with Parquet if there is a C compiler
+	cargo build --release --locked $(if $(shell command -v cc),--all-features)
 
 test: ## unit tests, and scenarios through the real binary
 	cargo test --workspace --locked
@@ -40,6 +40,7 @@ format: ## rustfmt on everything
 lint: $(LINT_ENV)/bin/shellcheck ## rustfmt, clippy, ruff, mypy and shellcheck
 	cargo fmt --all --check
 	$(RUSTFMT_OPS) --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo clippy --workspace --all-targets --locked --all-features -- -D warnings
 	$(LINT_ENV)/bin/ruff check .
 	$(LINT_ENV)/bin/ruff format --check .

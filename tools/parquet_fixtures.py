@@ -59,7 +59,9 @@ def row(number: int, draw: random.Random) -> dict[str, Any]:
         "y": draw.randrange(2),
         "dt": DAYS[number * len(DAYS) // ROWS],
         "member": maybe(draw.random() < 0.5),
-        "user": maybe(draw.choice(["ann", " bob ", 'e "v", e', "商品", "007", "3,9", "7.0", f"user-{number}"])),
+        "user": maybe(
+            draw.choice(["ann", " bob ", 'e "v", e', "商品", "007", "3,9", "7.0", f"user-{number}"])
+        ),
         "item": maybe(draw.choice([-(2**63), 2**63 - 1, -3, 0, 7, 10**12 + number])),
         "count": maybe(draw.choice([-1, 0, 3, 70_000, number])),
         "price": maybe(draw.choice([7.0, 0.1 + 0.2, -0.0, float("nan"), 1.234, number / 8])),
@@ -67,10 +69,14 @@ def row(number: int, draw: random.Random) -> dict[str, Any]:
         "amount": maybe(Decimal(draw.choice([-5, 0, 1250, number * 101])).scaleb(-2)),
         "wide": maybe(Decimal(draw.choice([-(10**24) - 1, 10**22, 7, -(2**32)])).scaleb(-4)),
         "day": maybe(dt.date(1969, 12, 25) + dt.timedelta(days=draw.choice([0, 7, 20_000 + number]))),
-        "at": maybe(start + dt.timedelta(hours=draw.choice([5, 490_000 + number]), microseconds=number % 2 * 123_457)),
+        "at": maybe(
+            start + dt.timedelta(hours=draw.choice([5, 490_000 + number]), microseconds=number % 2 * 123_457)
+        ),
         "tags": maybe(tags),
         "vector": maybe([draw.randrange(-8, 8) / 10 for _ in range(3)]),
-        "shop": maybe({"size": maybe(draw.randrange(4)), "city": maybe(draw.choice(["Oslo", "Paris, Texas"]))}),
+        "shop": maybe(
+            {"size": maybe(draw.randrange(4)), "city": maybe(draw.choice(["Oslo", "Paris, Texas"]))}
+        ),
         "events": maybe(events),
     }
 
@@ -97,7 +103,9 @@ def write_csv(rows: list[dict[str, Any]]) -> None:
 
 def write_pyarrow(table: pa.Table) -> None:
     def write(name: str, **options: Any) -> None:
-        pq.write_table(table, OUT / f"pyarrow-{name}.parquet", store_schema=False, write_statistics=False, **options)
+        pq.write_table(
+            table, OUT / f"pyarrow-{name}.parquet", store_schema=False, write_statistics=False, **options
+        )
 
     pq.write_table(table, OUT / "pyarrow.parquet")
     # Dictionaries overflow into plain pages.

@@ -244,9 +244,7 @@ class Bench:
 
     def model_many_cores(self, rounds: int) -> None:
         print(f"\n### Modelled: {MODELLED_THREADS} threads at batch {MODELLED_BATCH:,}\n")
-        names = (
-            "1 thread, µs | modelled | speed-up | of the median step | work | barriers | model / real"
-        )
+        names = "1 thread, µs | modelled | speed-up | of the median step | work | barriers | model / real"
         print(f"| net | test AUC | {names} |\n|---|{'--:|' * 8}")
         verdicts = []
         for net, target in [("ctr-dnn", 35), ("ctr-lr", 16)]:

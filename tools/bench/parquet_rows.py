@@ -44,7 +44,9 @@ def main() -> None:
             pool.apply(write_parquet, [text])
         parquet_net = text_net.with_name("parquet.net")
         parquet_net.write_text(text_net.read_text().replace("format=tsv", "format=parquet"))
-        entrants = {"text": (text_net, text)} | {name: (parquet_net, text.with_name(name)) for name in WRITERS}
+        entrants = {"text": (text_net, text)} | {
+            name: (parquet_net, text.with_name(name)) for name in WRITERS
+        }
         runs: dict[str, list[Result]] = {name: [] for name in entrants}
         scores = set()
         for _ in range(args.rounds):
@@ -58,7 +60,8 @@ def main() -> None:
         print("| ctr-lr from | file, MB | examples/s | ratio | peak MB |\n|---|--:|--:|--:|--:|")
         for name, (_, data) in entrants.items():
             size_mb, peak_mb = data.stat().st_size / 2**20, max(run.peak_mb or 0 for run in runs[name])
-            print(f"| {name} | {size_mb:.0f} | {rates[name]:,.0f} | {rates[name] / rates['text']:.2f} | {peak_mb:.0f} |")
+            rate, ratio = rates[name], rates[name] / rates["text"]
+            print(f"| {name} | {size_mb:.0f} | {rate:,.0f} | {ratio:.2f} | {peak_mb:.0f} |")
 
 
 if __name__ == "__main__":

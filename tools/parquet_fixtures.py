@@ -112,7 +112,8 @@ def write_pyarrow(table: pa.Table) -> None:
     small = {"data_page_size": 100, "write_batch_size": 20, "dictionary_pagesize_limit": 100}
     write("pages", row_group_size=64, compression="zstd", write_page_checksum=True, **small)
     write("v2", data_page_version="2.0", compression="lz4", store_decimal_as_integer=True, **small)
-    write("int96", use_deprecated_int96_timestamps=True, use_dictionary=False, compression="brotli")
+    write("int96", use_deprecated_int96_timestamps=True, use_dictionary=False)
+    pq.write_table(table.slice(0, 1), OUT / "brotli.parquet", compression="brotli", store_schema=False)
     encodings = {
         "DELTA_BINARY_PACKED": ["y", "item", "day", "at", "events.list.element.id"],
         "DELTA_BYTE_ARRAY": ["user", "wide"],

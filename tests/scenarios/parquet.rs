@@ -227,6 +227,7 @@ fn a_changed_type_a_missing_column_and_a_cut_file_are_named_before_the_first_ste
     }
     let output = folder.run("train --net csv.net --train-data polars.parquet count-as-float.parquet");
     output.ok().logged(r#"count-as-float.parquet, column "count": its type has changed"#);
+    folder.run("eval --model csv --data brotli.parquet").refused("the codec Brotli");
     folder.sculler("eval --model csv --data -").stdin(whole).run().refused("name the file itself");
 }
 

@@ -26,6 +26,10 @@ pub(super) fn guarded<T>(
     PLACE.set(None);
     outcome.map_err(|_| undecodable())?.map_err(|error| match error {
         ParquetError::NYI(what) => Fault::Unsupported(what),
+        // The crate has no kind of error for a codec that is not built in.
+        ParquetError::General(problem) if problem.ends_with("brotli") => {
+            Fault::Unsupported("the codec Brotli".into())
+        }
         ParquetError::General(problem) | ParquetError::EOF(problem) => Fault::Damaged(problem),
         ParquetError::External(cause) => Fault::Damaged(cause.to_string()),
         other => Fault::Damaged(other.to_string()),

@@ -7,6 +7,8 @@ mod metrics;
 mod monitor;
 mod record;
 mod schedule;
+mod start;
+mod status;
 mod steps;
 mod survey;
 mod trainers;
@@ -14,9 +16,7 @@ mod trainers;
 use std::time::Duration;
 
 use wire::Codec;
-use wire::protocol::{
-    BarrierRequest, CheckpointId, Incident, JobId, JobStatus, Join, Message, Start, TrainerStatus,
-};
+use wire::protocol::{BarrierRequest, CheckpointId, Incident, JobId, Join, Message};
 
 use super::checkpoint_store;
 use super::disk::{BackgroundWork, Disk};
@@ -27,7 +27,6 @@ use super::transport::{NetEvent, Outbox, Peer, Time};
 use crate::error::{Error, Result};
 use generation::{Collective, Generation, PreparedCommit};
 use incidents::Outage;
-use metrics::JobMetrics;
 use record::JobRecord;
 pub(crate) use record::SERVERS_SETTING;
 use survey::Survey;
@@ -417,109 +416,6 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Starts a generation from the last checkpoint, if enough trainers have joined.
-    fn start_generation(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
-        self.end_commit(true, net);
-        let (now, may_lack) = (net.now(), self.may_lack_trainers());
-        let Some(trainers) = &mut self.trainers else { return Ok(()) };
-        let is_whole = trainers.members.slots.iter().all(|slot| slot.peer.is_some());
-        let is_enough = is_whole || (may_lack && trainers.are_settled(self.timeout, now));
-        let lead = trainers.members.slots.iter().position(|slot| slot.peer.is_some());
-        let Some(lead) = lead.filter(|_| is_enough) else { return Ok(()) };
-        if matches!(self.phase, Phase::Starting) && !self.find_record(lead, disk, net)? {
-            return Ok(());
-        }
-        let Some(trainers) = &self.trainers else { return Ok(()) };
-        let identity =
-            trainers.identity(&self.record.identity).filter(|it| is_whole || *it == self.record.identity);
-        let Some(identity) = identity else { return Ok(()) };
-        let slots = (0..).zip(&trainers.members.slots);
-        let terms = Start {
-            lead: lead as u32,
-            absent: slots.filter(|(_, slot)| slot.peer.is_none()).map(|(trainer, _)| trainer).collect(),
-            fresh: trainers.job.fresh || self.fresh || self.record.done.is_some(),
-            pipelined: trainers.job.pipelined,
-            copies: trainers.job.copies.max(1),
-            endpoints: trainers.job.endpoints.clone(),
-            replaceable: trainers.job.schedule.staleness.is_none()
-                && trainers.joins().all(|it| it.replaceable),
-            ..Start::default()
-        };
-        let least = trainers.joins().map(|join| join.least_generation).max().unwrap_or(0);
-        let incident = self.incident(trainers, now);
-        self.record.update(disk, |record| {
-            record.generation = record.generation.saturating_add(1).max(least);
-            if record.identity != identity {
-                *record = JobRecord { generation: record.generation, identity, ..JobRecord::default() };
-            } else if let Some(incident) = incident {
-                incidents::add(&mut record.incidents, incident);
-            }
-        })?;
-        let Some(trainers) = &mut self.trainers else { return Ok(()) };
-        trainers.members.slots.iter_mut().for_each(|slot| slot.state.is_running = slot.peer.is_some());
-        if !self.record.incidents.is_empty() {
-            trainers.tell_running(&Message::Incidents { incidents: self.record.incidents.clone() }, net);
-        }
-        let start = self.record.starts(terms.clone());
-        trainers.running().for_each(|(trainer, peer)| net.send(peer, Message::Start(start(trainer))));
-        self.phase = Phase::Running(Box::new(Generation::new(&self.record, trainers, terms, now)));
-        self.survey = None;
-        Ok(())
-    }
-
-    /// Takes a later record of the job than this disk's, if any host has one. Tells whether all have been asked.
-    fn find_record(&mut self, lead: usize, disk: &dyn Disk, net: &mut dyn Outbox) -> Result<bool> {
-        let Some(trainers) = &self.trainers else { return Ok(false) };
-        let slot = &trainers.members.slots[lead];
-        self.survey.take_if(|survey| trainers.members.id_of(survey.lead).is_none());
-        if let Some(lead) = slot.peer.filter(|_| slot.state.join.copies > 0 && self.servers > 1) {
-            self.survey.get_or_insert_with(|| Survey::begin(lead, net));
-        }
-        if self.survey.as_ref().is_some_and(|survey| survey.answers.len() + 1 < self.servers) {
-            return Ok(false);
-        }
-        let mut found = self.survey.as_ref().map(|survey| survey.answers.clone()).unwrap_or_default();
-        found.push(checkpoint_store::records(disk));
-        let is_own = trainers.identity(&self.record.identity).as_ref() == Some(&self.record.identity);
-        let own = self.record.checkpoint().filter(|_| is_own);
-        let mut generation = found.iter().map(|it| it.generation).fold(self.record.generation, u64::max);
-        if let Some(record) = survey::last_committed(&found, trainers).filter(|it| it.checkpoint() > own) {
-            log::info!("server 0 takes the job's record from a copy");
-            generation = generation.max(record.generation);
-            (self.record, self.damage) = (record, None);
-        }
-        self.record.generation = generation;
-        // With copies, any commit would be known elsewhere too.
-        let is_unmarked =
-            found.iter().all(|it| it.committed.is_empty()) && trainers.known_commits().next().is_none();
-        if self.damage.take_if(|_| trainers.job.copies > 1 && is_unmarked).is_some() {
-            log::warn!(
-                "server 0's record is damaged, and no host knows of a checkpoint, so the job begins again"
-            );
-        }
-        self.damage.clone().map_or(Ok(true), Err)
-    }
-
-    /// What the next generation follows, unless it is the job's first.
-    fn incident(&self, trainers: &Trainers, now: Time) -> Option<Incident> {
-        let outage = if let Phase::RollingBack(outage) = &self.phase { Some(outage) } else { None };
-        let reached = trainers.joins().map(|join| join.step).chain(outage.map(|it| it.step)).max();
-        let reached = reached.filter(|&step| step > 0);
-        let step = JobMetrics::new(self.record.totals(), trainers.members.slots.len()).step();
-        // Trainers hang up on server 0 when they lose another server.
-        let lost_server = trainers.joins().map(|join| join.lost.as_str()).find(|lost| !lost.is_empty());
-        let restarted =
-            if reached.is_some() { "server 0 was started again" } else { "the job was started again" };
-        let cause = outage.map_or(restarted, |outage| lost_server.unwrap_or(&outage.cause));
-        let moves = incidents::moves(&self.record.saved_on, &trainers.job.endpoints);
-        (step > 0 || reached.is_some()).then(|| Incident {
-            step,
-            what: moves.map_or(cause.into(), |moves| format!("{cause}; {moves}")),
-            seconds: outage.map(|outage| now.saturating_sub(outage.since).as_secs_f64()),
-            repeated_steps: reached.map(|reached| reached.saturating_sub(step)),
-        })
-    }
-
     /// Closing the connections tells the trainers to join again, and leaves no frame of this generation alive.
     fn roll_back(&mut self, cause: String, net: &mut dyn Outbox) {
         log::warn!("{cause}. The job will go on from its last checkpoint");
@@ -564,44 +460,5 @@ impl Coordinator {
             }
             _ => {}
         }
-    }
-
-    pub fn status(&self, now: Time) -> Option<JobStatus> {
-        let (trainers, slots) = self.trainers.as_ref().map(|it| (it, &it.members.slots))?;
-        let (phase, generation) = match &self.phase {
-            Phase::Starting | Phase::RollingBack(_) => ("waiting for trainers", None),
-            Phase::Running(generation)
-                if generation.terms.replaceable && trainers.away().next().is_some() =>
-            {
-                ("waiting for trainers", Some(generation))
-            }
-            Phase::Running(generation) if generation.in_barrier => ("testing or saving", Some(generation)),
-            Phase::Running(generation) => ("training", Some(generation)),
-            Phase::Finishing { .. } | Phase::Exited { .. } => ("done", None),
-        };
-        let trainer = |id: usize| {
-            let lag = generation.filter(|_| slots[id].state.is_running).map(|it| it.monitor.lags[id]);
-            TrainerStatus {
-                present: slots[id].peer.is_some(),
-                batches: generation.map_or(0, |generation| generation.steps.trainers[id].pushed),
-                quiet_seconds: now.saturating_sub(slots[id].state.heard_at).as_secs_f64(),
-                awaited: lag.unwrap_or_default().awaited,
-                awaited_share: lag.unwrap_or_default().awaited_share,
-            }
-        };
-        let (steps_per_s, examples_per_s) = generation.map(|it| it.monitor.rates()).unwrap_or_default();
-        let committed = JobMetrics::new(self.record.totals(), slots.len());
-        let age = self.committed_at.map(|at| (now - at).as_secs_f64());
-        let mut report = generation.map_or(&committed, |it| &it.metrics).latest_report(now);
-        report.unread = generation.map(|it| it.steps.unread()).unwrap_or_default();
-        Some(JobStatus {
-            phase: phase.into(),
-            endpoints: trainers.job.endpoints.clone(),
-            report,
-            steps_per_s,
-            examples_per_s,
-            checkpoint: self.record.commit.as_ref().map(|_| (committed.step(), age)),
-            trainers: (0..slots.len()).map(trainer).collect(),
-        })
     }
 }

@@ -8,12 +8,11 @@ use super::rng::Rng;
 
 pub const FINISH_TAG: u8 = 35;
 pub const VALUES_TAG: u8 = 21;
-/// The tags of the messages around which a fault is most dangerous: those of joining, barriers, saving,
-/// copying, taking over and the end.
-const CRITICAL_TAGS: [u8; 32] = [
-    11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 40, 41, 42, 43, 44, 45, 47, 70, 75, 76, 77, 79, 81, 82,
-    83, 85, 90, 91, 92, 128,
-];
+/// The tags of the messages around which a fault is most dangerous: those of joining, barriers, saving and the end.
+const CRITICAL_TAGS: [u8; 22] =
+    [11, 12, 13, 14, 15, 16, 22, 30, 31, 32, 34, 35, 40, 41, 42, 43, 44, 45, 47, 70, 76, 77];
+/// The same for copying and taking over. Many jobs send none of these, so only a job's last fault waits for one.
+const RARE_TAGS: [u8; 10] = [75, 79, 81, 82, 83, 85, 90, 91, 92, 128];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FaultKind {
@@ -99,7 +98,10 @@ pub fn draw(rng: &mut Rng, hosts: &[Host], messages: usize) -> Vec<Fault> {
         };
         Fault { kind: kind(rng, hosts), hosts: hosts_hit, duration: rng.up_to(longest), trigger }
     };
-    (0..rng.below(11)).map(|_| fault(rng)).collect()
+    let mut faults: Vec<_> = (0..rng.below(11)).map(|_| fault(rng)).collect();
+    let trigger = Trigger::Tagged(rng.pick(&RARE_TAGS), rng.below(hosts.len()));
+    faults.push(Fault { trigger, ..fault(rng) });
+    faults
 }
 
 /// Deaths of trainers alone, once training has begun, none of which need cause a rollback.

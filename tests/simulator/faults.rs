@@ -90,15 +90,15 @@ pub fn draw(rng: &mut Rng, hosts: &[Host], messages: usize) -> Vec<Fault> {
             2 => vec![rng.pick(hosts), rng.pick(hosts)],
             _ => vec![rng.pick(hosts)],
         };
-        let trigger = match rng.below(6) {
+        let trigger = match rng.below(9) {
             0 => Trigger::Time(rng.up_to(longest)),
             1 => Trigger::Messages(rng.below(20)),
-            2 | 3 => Trigger::Messages(rng.below(messages / 2)),
+            2..7 => Trigger::Messages(rng.below(messages / 2)),
             _ => Trigger::Tagged(rng.pick(&CRITICAL_TAGS), rng.below(2 * hosts.len())),
         };
         Fault { kind: kind(rng, hosts), hosts: hosts_hit, duration: rng.up_to(longest), trigger }
     };
-    let mut faults: Vec<_> = (0..rng.below(11)).map(|_| fault(rng)).collect();
+    let mut faults: Vec<_> = (0..rng.below(14)).map(|_| fault(rng)).collect();
     let trigger = Trigger::Tagged(rng.pick(&RARE_TAGS), rng.below(hosts.len()));
     faults.push(Fault { trigger, ..fault(rng) });
     faults

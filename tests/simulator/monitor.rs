@@ -67,6 +67,8 @@ pub struct Monitor {
     /// The last checkpoint that a trainer was told is safe.
     promised: Option<CheckpointId>,
     promised_before: Option<CheckpointId>,
+    /// Since the last generation began. If every trainer died too, nobody else may have heard of the last commit.
+    pub has_lost_record: bool,
     batches: BTreeMap<Peer, Batches>,
     barrier_is_called: bool,
 }
@@ -84,6 +86,9 @@ impl Monitor {
             Message::Start(start) if self.lead.is_none() => {
                 let (old, new) = (self.generation, start.generation);
                 assert!(new >= old, "generation {new} follows generation {old}");
+                if std::mem::take(&mut self.has_lost_record) {
+                    self.promised = self.promised_before;
+                }
                 assert!(start.checkpoint >= self.promised, "the checkpoint {:?} is forgotten", self.promised);
                 if new > old {
                     self.generations += 1;
@@ -121,11 +126,6 @@ impl Monitor {
         if self.promised < Some(checkpoint) {
             self.promised_before = self.promised.replace(checkpoint);
         }
-    }
-
-    /// News of the last commit may still be on its way, and then only server 0's disk has it.
-    pub fn server_0_lost_its_disk(&mut self) {
-        self.promised = self.promised_before;
     }
 
     /// Server 0 answers a trainer's oldest open step.

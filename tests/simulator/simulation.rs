@@ -341,9 +341,7 @@ impl Simulation {
         let may =
             self.spare_copies.take(server, self.copies.min(self.servers), &self.network.borrow().monitor);
         self.lost_disks += usize::from(may);
-        if may && server == 0 {
-            self.network.borrow_mut().monitor.server_0_lost_its_disk();
-        }
+        self.network.borrow_mut().monitor.has_lost_record |= may && server == 0;
         may
     }
 

@@ -111,10 +111,8 @@ impl Store {
                 from.index, from.count
             )));
         }
-        if !is_first && self.step != reader.head().step {
-            return Err(Error::input("it is of another step than the checkpoint's other files"));
-        }
-        self.step = reader.head().step;
+        // In an async job, a trainer that died may have pushed to only some of the servers.
+        self.step = self.step.max(reader.head().step);
         let shards = common(self.part.shards(), from.shards());
         // A section's keys are all of one shard.
         let is_for_another = |keys: &[u64]| {

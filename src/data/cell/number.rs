@@ -184,7 +184,12 @@ pub(crate) fn shows_decimal_comma(text: &[u8]) -> bool {
 /// Whether the text is a plain number with a decimal comma, if commas are decimal.
 #[inline]
 pub(crate) fn is_comma_fraction(text: &[u8]) -> bool {
-    text.contains(&b',') && matches!(read_plain(text, true), Number::Value(_))
+    // Most ids with a comma are words or lists, which this turns away far sooner than parsing does.
+    let may_be_in_number =
+        |byte: &u8| !byte.is_ascii_graphic() || matches!(byte, b'0'..=b'9' | b'+'..=b'-' | b'e' | b'E');
+    text.iter().all(may_be_in_number)
+        && text.iter().filter(|&&byte| byte == b',').count() == 1
+        && matches!(read_plain(text, true), Number::Value(_))
 }
 
 #[cfg(test)]

@@ -135,7 +135,8 @@ fn a_guessed_net_reads_lists_structs_and_folders() {
     let init = |data: &str| {
         let flat = "--columns member,user,item,count,price,ratio,amount,day,at,shop.city";
         let net = folder.run(&format!("init {data} --label y {flat}")).ok().stdout;
-        net.lines().filter(|line| !line.starts_with("data(")).collect::<Vec<_>>().join("\n")
+        // What comes before is `data(...)`, which names the format.
+        net.split_once("# Two classes").unwrap().1.to_owned()
     };
     assert_eq!(init("polars.parquet"), init("rows.csv"));
 }

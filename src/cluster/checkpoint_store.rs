@@ -75,8 +75,8 @@ fn may_hold(disk: &dyn Disk, job: &JobId) -> bool {
 
 fn unusable(disk: &dyn Disk, name: &str, error: &Error) -> Error {
     Error::input(format!(
-        "the checkpoint file {} cannot be used: {error}. Put back a good copy, or delete every server's \
-         checkpoints folder to train from the start",
+        "the checkpoint file {} cannot be used: {error}. Put back a good copy, or delete the checkpoints \
+         folder of every server and trainer to train from the start",
         disk.display_path(name)
     ))
 }
@@ -95,7 +95,8 @@ pub(super) fn claim(disk: &mut dyn Disk, attach: &Attach, fresh: bool) -> Result
         Some((_, committed)) if Some(committed) > attach.checkpoint => {
             return Err(Error::input(format!(
                 "{} holds a checkpoint that server 0 has no record of. Put back server 0's checkpoints folder, \
-                 or delete every server's to train from the start. With --copies 2, a job outlives a lost disk",
+                 or delete that of every server and trainer to train from the start. With --copies 2, a job \
+                 outlives a lost disk",
                 disk.display_path("")
             )));
         }

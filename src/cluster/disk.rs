@@ -119,7 +119,8 @@ impl Folder {
         // Some network file systems have no locks, and work without.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(Error::input(format!(
-                "another running job keeps its checkpoints in {}; wait for it, or give another --out",
+                "another running job keeps its checkpoints in {}; wait for it, or give another --out. \
+                 If that is a frozen server of this job, end it first",
                 path.display()
             )));
         }

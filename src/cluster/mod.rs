@@ -28,6 +28,7 @@ mod transport;
 pub(crate) use access::Access;
 pub(crate) use client::{
     CheckpointRequest, CheckpointState, Client, Interrupt, JobDone, Joined, Outcome, StepReply,
+    inherit_outage,
 };
 pub(crate) use coordinator::SERVERS_SETTING;
 pub(crate) use disk::{Disk, Folder, PendingFile};

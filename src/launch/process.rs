@@ -40,6 +40,8 @@ pub(super) struct Process {
     pub start_at: Option<Instant>,
     /// Since when it has tried to log in, and never has.
     pub locked_out_since: Instant,
+    /// If it takes the place of another: when the job came to a halt.
+    pub outage_since: Option<Instant>,
     command: Command,
     token: Option<String>,
     running: Option<RunningChild>,
@@ -71,6 +73,7 @@ impl Process {
             restarts: 0,
             start_at: Some(now),
             locked_out_since: now,
+            outage_since: None,
             command,
             token,
             running: None,
@@ -87,7 +90,8 @@ impl Process {
             Error::failure(format!("cannot start {program} as {}: {error}", self.name))
         })?;
         log::debug!("{} is process {}", self.name, child.id());
-        let control = child.stdin.take().map(|pipe| ControlPipe::new(pipe, self.token.as_deref()));
+        let outage = self.outage_since.map(|since| since.elapsed()).unwrap_or_default();
+        let control = child.stdin.take().map(|pipe| ControlPipe::new(pipe, self.token.as_deref(), outage));
         let (sender, errors) = mpsc::channel();
         let is_logging_in = Arc::new(AtomicBool::new(self.host.is_some()));
         if let Some(log) = child.stderr.take() {
@@ -130,7 +134,7 @@ impl Process {
             }
             _ if is_logging_in.load(Ordering::Relaxed) => ProcessExit::LoginFailed(status),
             _ => {
-                self.locked_out_since = Instant::now();
+                (self.locked_out_since, self.outage_since) = (Instant::now(), None);
                 ProcessExit::Died(status)
             }
         })

@@ -73,9 +73,13 @@ fn leave(
     hosts: &BTreeSet<String>,
     has_failed: bool,
 ) -> Result<()> {
+    let is_stranded = |process: &&Process| process.host.as_ref().is_some_and(|host| hosts.contains(host));
+    let lost = processes.iter().filter(is_stranded).filter(|it| it.restarts > 0 && !has_failed);
+    let outage_since = lost.map(|process| process.locked_out_since).min();
     let restarts_all = job.leave(hosts)? || has_failed;
     let mut staying = Vec::new();
-    for (process, new) in processes.iter_mut().zip(job.processes()) {
+    for (process, mut new) in processes.iter_mut().zip(job.processes()) {
+        new.outage_since = outage_since;
         if process.host != new.host {
             *process = new;
         } else if restarts_all {

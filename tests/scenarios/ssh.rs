@@ -92,5 +92,6 @@ ln -s "$source" "${target%%:*}/${target#*:}"
     let output = launcher.wait().ok().logged("127.0.0.1 stays away, so server 0 moves to 127.0.0.4");
     output.logged("the model will be in sculler-out on 127.0.0.2").logged("resumes from the checkpoint");
     job.assert_local_model("127.0.0.2/sculler-out");
-    assert!(folder.text("127.0.0.2/sculler-out/report.html").contains("moved from 127.0.0.1 to 127.0.0.4"));
+    let report = folder.text("127.0.0.2/sculler-out/report.html");
+    assert!(report.contains("moved from 127.0.0.1 to 127.0.0.4") && !report.contains(r#""seconds":null"#));
 }

@@ -243,6 +243,8 @@ record! {
         /// After a lost generation: the step that it had reached, and what it lost.
         pub step: u64,
         pub lost: String,
+        /// For how long the job has stood still. 0 if that is unknown.
+        pub waited_millis: u64,
     }
 
     #[derive(Clone, Debug, Default, PartialEq)]

@@ -82,6 +82,8 @@ pub(super) struct Connections {
     is_job_waiting: bool,
     /// How a server other than 0 ended the last generation.
     pub lost: String,
+    /// When a server was last heard before the generation was lost.
+    pub lost_at: Option<Time>,
     pub incidents: Vec<Incident>,
 }
 
@@ -110,6 +112,7 @@ impl Connections {
             last_commit: LastCommit::default(),
             is_job_waiting: false,
             lost: String::new(),
+            lost_at: None,
             incidents: Vec::new(),
         }
     }
@@ -338,6 +341,7 @@ impl Connections {
                 if !self.net.stop_requested() {
                     log::warn!("lost {name}: {}. Joining again", why.reason());
                 }
+                self.lost_at.get_or_insert(since);
                 if server > 0 {
                     self.lost = format!("lost {name}: {}", why.reason());
                 }

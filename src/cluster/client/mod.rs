@@ -16,5 +16,5 @@ mod takeover;
 
 pub(crate) use checkpoint::{CheckpointRequest, CheckpointState};
 pub(crate) use connections::{Interrupt, Outcome};
-pub(crate) use session::{Client, JobDone, Joined};
+pub(crate) use session::{Client, JobDone, Joined, inherit_outage};
 pub(crate) use steps::StepReply;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::mem::take;
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use wire::Codec;
@@ -24,6 +25,13 @@ use crate::store::{Partition, Spec};
 const FAILED_GENERATION_LIMIT: u32 = 100;
 /// After a crash at the very end a server may have left already, so it is not awaited for long.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
+
+static OUTAGE_BEFORE_START: OnceLock<Duration> = OnceLock::new();
+
+/// Takes from `launch` how long the job had stood still when this process began.
+pub(crate) fn inherit_outage(outage: Duration) {
+    OUTAGE_BEFORE_START.get_or_init(|| outage);
+}
 
 /// The job is over, and its files are written.
 pub(crate) struct JobDone {
@@ -140,7 +148,8 @@ impl Client {
             ))));
         }
         let (committed, lost) = (self.servers.last_commit.known(), self.servers.lost.clone());
-        self.servers.send(0, Message::Join(Join { committed, lost, ..self.join.clone() }));
+        let waited_millis = self.waited().map_or(0, |waited| waited.as_millis() as u64);
+        self.servers.send(0, Message::Join(Join { committed, lost, waited_millis, ..self.join.clone() }));
         let mut answer = self.servers.receive(0, true).await?;
         if answer == Message::GetRecords {
             self.pass_on_records().await?;
@@ -167,6 +176,12 @@ impl Client {
             }
             answer => self.done(answer).map(Joined::Done),
         }
+    }
+
+    fn waited(&self) -> Option<Duration> {
+        let now = self.servers.now();
+        let before_start = OUTAGE_BEFORE_START.get().filter(|_| self.attached.is_none());
+        before_start.map(|&outage| outage + now).or(self.servers.lost_at.map(|at| now.saturating_sub(at)))
     }
 
     /// Tells a server 0 that has just started what the other servers know of checkpoints.
@@ -196,7 +211,7 @@ impl Client {
         let &Start { job, generation, checkpoint, best, fresh, .. } = start;
         self.attached = Some((job, generation));
         (self.join.least_generation, self.join.step) = (generation.saturating_add(1), 0);
-        self.servers.lost.clear();
+        (self.servers.lost, self.servers.lost_at) = Default::default();
         let open_steps = 1 + u32::from(start.pipelined);
         (self.copies, self.kept_steps) = (start.copies, if start.replaceable { 2 * open_steps } else { 0 });
         let attach = Attach {

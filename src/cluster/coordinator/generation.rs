@@ -53,6 +53,8 @@ pub(in crate::cluster) struct Generation {
     pub may_stop: bool,
     /// Losing a trainer in a barrier loses work that others rely on, even in async mode.
     pub(super) in_barrier: bool,
+    /// When the generation began, until its opening barrier is over.
+    pub(super) opening_since: Option<Time>,
     barriers: u64,
     collective: Option<Collective>,
     arrived: Vec<bool>,
@@ -93,6 +95,7 @@ impl Generation {
             stop_wanted: false,
             may_stop: false,
             in_barrier: true,
+            opening_since: Some(now),
             barriers: 0,
             collective: None,
             arrived: vec![false; present.len()],
@@ -319,7 +322,7 @@ impl Generation {
             Collective::LeaveBarrier => {
                 self.metrics.clock.get_or_insert(now);
                 self.may_stop = self.steps.leave_barrier().is_some_and(|barrier| barrier.stopping);
-                (self.stop_wanted, self.pulled) = (false, Default::default());
+                (self.stop_wanted, self.opening_since, self.pulled) = Default::default();
                 Message::Ack
             }
             Collective::Finish => return Some(collective),

@@ -68,6 +68,8 @@ pub(super) struct Coordinator {
     timeout: Duration,
     fresh: bool,
     began: Time,
+    /// Whether the last incident is the one that this generation follows.
+    is_timing_incident: bool,
     /// When the last checkpoint's cut was made.
     committed_at: Option<Time>,
     /// A record that is being written, and the lead that asked for it. No other may be meanwhile.
@@ -90,6 +92,7 @@ impl Coordinator {
             timeout,
             fresh,
             began,
+            is_timing_incident: false,
             committed_at: None,
             committing: None,
         })
@@ -402,6 +405,7 @@ impl Coordinator {
         // A trainer gets back into an async job by a new generation, from a checkpoint made for the purpose.
         let one_is_back = trainers.members.connected().any(|(_, state)| !state.is_running);
         let has_checkpoint = self.committed_at >= Some(generation.last_collective_at);
+        let opening_since = generation.opening_since;
         match generation.complete(trainers, net) {
             Some(Collective::Finish) => return self.finish(disk, net),
             Some(Collective::LeaveBarrier) if generation.may_stop => {}
@@ -412,6 +416,11 @@ impl Coordinator {
                 generation.steps.request(BarrierRequest { checkpoint: true, ..BarrierRequest::default() });
             }
             _ => {}
+        }
+        if let Some(since) = opening_since
+            && self.generation().is_some_and(|generation| generation.opening_since.is_none())
+        {
+            self.end_incident(net.now().saturating_sub(since), net);
         }
         Ok(())
     }

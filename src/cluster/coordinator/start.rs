@@ -1,5 +1,7 @@
 //! How a generation starts: from which record, with which trainers, and on what terms.
 
+use std::time::Duration;
+
 use wire::protocol::{Incident, Message, Start};
 
 use super::generation::Generation;
@@ -43,7 +45,8 @@ impl Coordinator {
             ..Start::default()
         };
         let least = trainers.joins().map(|join| join.least_generation).max().unwrap_or(0);
-        let incident = self.incident(trainers, now);
+        let incident = self.incident(trainers, now).filter(|_| self.record.identity == identity);
+        self.is_timing_incident = incident.is_some();
         self.record.update(disk, |record| {
             record.generation = record.generation.saturating_add(1).max(least);
             if record.identity != identity {
@@ -97,6 +100,15 @@ impl Coordinator {
         self.damage.clone().map_or(Ok(true), Err)
     }
 
+    /// The job waits on until every server is back and has its checkpoint, which the opening barrier shows.
+    pub(super) fn end_incident(&mut self, opening: Duration, net: &mut dyn Outbox) {
+        let timed = self.record.incidents.last_mut().filter(|_| self.is_timing_incident);
+        if let (Some(Incident { seconds: Some(seconds), .. }), Some(trainers)) = (timed, &self.trainers) {
+            *seconds += opening.as_secs_f64();
+            trainers.tell_running(&Message::Incidents { incidents: self.record.incidents.clone() }, net);
+        }
+    }
+
     /// What the next generation follows, unless it is the job's first.
     fn incident(&self, trainers: &Trainers, now: Time) -> Option<Incident> {
         let outage = if let Phase::RollingBack(outage) = &self.phase { Some(outage) } else { None };
@@ -109,10 +121,15 @@ impl Coordinator {
             if reached.is_some() { "server 0 was started again" } else { "the job was started again" };
         let cause = outage.map_or(restarted, |outage| lost_server.unwrap_or(&outage.cause));
         let moves = incidents::moves(&self.record.saved_on, &trainers.job.endpoints);
+        let told = trainers.members.connected().filter(|(_, state)| state.join.waited_millis > 0);
+        let told = told.map(|(_, state)| {
+            Duration::from_millis(state.join.waited_millis) + now.saturating_sub(state.joined_at)
+        });
+        let waited = told.chain(outage.map(|outage| now.saturating_sub(outage.since))).max();
         (step > 0 || reached.is_some()).then(|| Incident {
             step,
             what: moves.map_or(cause.into(), |moves| format!("{cause}; {moves}")),
-            seconds: outage.map(|outage| now.saturating_sub(outage.since).as_secs_f64()),
+            seconds: waited.map(|waited| waited.as_secs_f64()),
             repeated_steps: reached.map(|reached| reached.saturating_sub(step)),
         })
     }

@@ -16,6 +16,9 @@ impl Coordinator {
             {
                 ("waiting for trainers", Some(generation))
             }
+            Phase::Running(generation) if generation.opening_since.is_some() => {
+                ("waiting for servers", Some(generation))
+            }
             Phase::Running(generation) if generation.in_barrier => ("testing or saving", Some(generation)),
             Phase::Running(generation) => ("training", Some(generation)),
             Phase::Finishing { .. } | Phase::Exited { .. } => ("done", None),

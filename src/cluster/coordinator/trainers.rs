@@ -28,6 +28,7 @@ pub(super) struct TrainerState {
     why_missing: Option<String>,
     /// Its last `Join`, without what is kept above.
     pub join: Join,
+    pub joined_at: Time,
     /// It is another process than the last to hold its id, with the same data.
     pub may_take_over: bool,
     /// When the last holder of its id was last heard.
@@ -117,7 +118,7 @@ impl Trainers {
         if join.trainer == 0 {
             (self.job.schedule, self.job.endpoints, self.job.copies) = (schedule, endpoints, join.copies);
         }
-        state.join = Join { settings: Settings::new(), ..join };
+        (state.join, state.joined_at) = (Join { settings: Settings::new(), ..join }, now);
     }
 
     /// The `Join`s of those that are connected.

@@ -269,8 +269,8 @@ impl Fetcher {
         Error::input(format!(
             "no server has a good copy of shard {owner} of {}, which server {owner}{} saved as \
              checkpoints/server-{owner}/{} ({path}: {}). Bring that host back, put the file in that place under any \
-             server's --out, or delete every server's checkpoints folder to train from the start. \
-             With --copies N, a job outlives N - 1 lost disks",
+             server's --out, or delete the checkpoints folder of every server and trainer to train from the \
+             start. With --copies N, a job outlives N - 1 lost disks",
             placement::servers_at(&self.terms, file.checkpoint, own),
             endpoint.map(|it| format!(" at {}", printable(it))).unwrap_or_default(),
             checkpoint_store::name(file, owner),

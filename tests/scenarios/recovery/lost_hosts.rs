@@ -101,3 +101,26 @@ fn a_job_of_five_ranks_finishes_on_three_of_its_hosts() {
     all_ok(start_ranks(&[4, 1, 3])).remove(0).logged("resumes from the checkpoint");
     assert_undisturbed(&folder, "host-4");
 }
+
+#[test]
+fn the_wait_for_a_server_lasts_until_it_is_back() {
+    const AWAY: std::time::Duration = std::time::Duration::from_millis(300);
+    let (folder, cluster) = (prepared(1), Cluster::new(2, 1, &format!("{FLAGS} --checkpoint-every 40")));
+    let mut processes = start(&folder, &cluster.lines());
+    let status = || folder.run(&format!("status --json --endpoints {}", cluster.endpoints[0])).json();
+    for (rollbacks, server) in [1, 0].into_iter().enumerate() {
+        await_checkpoints(&processes[0], rollbacks, 1);
+        processes[1 + server].kill();
+        processes[0].wait_for_log(&format!("lost server {server}"));
+        assert!(server == 0 || eventually(|| status()["phase"] == "waiting for servers"));
+        std::thread::sleep(AWAY);
+        processes[1 + server] = folder.start(&cluster.server(server));
+    }
+    all_ok(processes);
+    let report = folder.text("sculler-out/report.html");
+    let run = report.split(r#"type="application/json">"#).nth(1).unwrap().split("</script>").next().unwrap();
+    let incidents = serde_json::from_str::<serde_json::Value>(run).unwrap()["incidents"].clone();
+    for incident in [&incidents[0], &incidents[1]] {
+        assert!(incident["seconds"].as_f64() >= Some(AWAY.as_secs_f64()), "{incidents}");
+    }
+}

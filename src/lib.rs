@@ -34,6 +34,8 @@ mod model;
 
 mod cluster;
 
+mod page;
+
 mod score;
 
 mod train;

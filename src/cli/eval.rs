@@ -4,7 +4,7 @@ use super::flags::And;
 use super::{terminal, values};
 use crate::error::Result;
 use crate::options::InputOptions;
-use crate::score;
+use crate::score::{self, EvalRequest};
 use crate::team::Team;
 use crate::train::json_line;
 
@@ -17,6 +17,15 @@ pub(super) struct Args {
     /// a file, a folder, a glob or - for standard input; repeat the flag for more
     #[argh(option, arg_name = "DATA")]
     data: Vec<String>,
+    /// also give the figures for each value of this column (default: none)
+    #[argh(option, arg_name = "COLUMN")]
+    by: Option<String>,
+    /// also give each column's importance: the rise in loss when it is shuffled (default: off)
+    #[argh(switch)]
+    importance: bool,
+    /// write an HTML page with ROC, calibration, slices and importances; implies --importance (default: none)
+    #[argh(option, arg_name = "FILE")]
+    report: Option<PathBuf>,
     /// matters only to an in-batch loss (default: the net's, or 1024)
     #[argh(option, arg_name = "N", from_str_fn(values::positive))]
     batch_size: Option<usize>,
@@ -29,11 +38,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(And(args, input): And<Args, InputOptions>) -> Result<()> {
-    let source = input.source(&args.data);
-    let figures = score::eval(&args.model, &source, args.batch_size, &Team::new(args.threads))?;
-    terminal::print(if args.json {
-        json_line(&figures.json())
-    } else {
-        format!("examples {}  {figures}", figures.examples())
-    })
+    let Args { model, data, by, importance, report, batch_size, threads, json } = args;
+    let (source, report) = (&input.source(&data), report.as_deref());
+    let request = EvalRequest { model: &model, source, batch_size, by, importance, report };
+    let evaluation = score::eval(request, &Team::new(threads))?;
+    terminal::print(if json { json_line(&evaluation.json()) } else { evaluation.to_string() })
 }

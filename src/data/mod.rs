@@ -30,7 +30,7 @@ pub(crate) use formats::{has_label_weights, starts_with_object};
 pub(crate) use join::Join;
 pub(crate) use message::quoted;
 pub(crate) use parse::{
-    LabelReader, LineParser, ObjectParser, Separator, check_width, clear, first_rows, folded,
+    ColumnMixer, LabelReader, LineParser, ObjectParser, Separator, check_width, clear, first_rows, folded,
 };
 pub(crate) use profile::{Column, Entry, Profile};
 pub(crate) use read::{BatchReader, Holdout, Next, Position, ReadOptions, check_layout};

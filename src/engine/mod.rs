@@ -23,7 +23,7 @@ use std::sync::LazyLock;
 use crate::batch::{Batch, BatchWeights, Gradients, SharedColumns};
 use crate::error::{Error, Result};
 use crate::math::Precision;
-use crate::metrics::Meter;
+use crate::metrics::{Meter, RowSink};
 use crate::net::Graph;
 pub(crate) use crate::ops::Mode;
 use crate::ops::{BatchInputs, PackedTensor, ValueSource};
@@ -136,7 +136,7 @@ impl Engine {
     }
 
     /// Adds the last `forward` to `meter`, which was made from the graph's metrics.
-    pub fn observe(&mut self, batch: &Batch, meter: &mut Meter) -> Result<()> {
+    pub fn observe(&mut self, batch: &Batch, meter: &mut dyn RowSink) -> Result<()> {
         let values = chunks::whole_batch(&mut self.buffers).values;
         Observer { plan: &self.plan, batch, values: &values, is_training: false }
             .observe(meter, &mut self.scratch)

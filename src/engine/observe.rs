@@ -3,7 +3,7 @@
 use super::plan::NetPlan;
 use crate::batch::{Bags, Batch};
 use crate::error::{Error, Result};
-use crate::metrics::{Meter, MetricKind, Scores};
+use crate::metrics::{MetricKind, RowSink, Scores};
 use crate::ops::{ValueSource, index_of_largest};
 use crate::team::name_task;
 
@@ -25,7 +25,7 @@ pub(super) struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     /// An error keeps a value that is not finite out of the weights.
-    pub fn observe(&self, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
+    pub fn observe(&self, meter: &mut dyn RowSink, scratch: &mut MetricScratch) -> Result<()> {
         name_task("metrics");
         if self.batch.rows == 0 {
             return Ok(());
@@ -65,7 +65,7 @@ impl<'a> Observer<'a> {
         Some(product)
     }
 
-    fn add_losses(&self, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
+    fn add_losses(&self, meter: &mut dyn RowSink, scratch: &mut MetricScratch) -> Result<()> {
         let totals = &mut scratch.scores;
         totals.clear();
         totals.resize(self.batch.rows, 0.0);
@@ -82,7 +82,7 @@ impl<'a> Observer<'a> {
         Ok(())
     }
 
-    fn add_scores(&self, meter: &mut Meter, scratch: &mut MetricScratch) -> Result<()> {
+    fn add_scores(&self, meter: &mut dyn RowSink, scratch: &mut MetricScratch) -> Result<()> {
         for (index, metric) in self.plan.metrics.iter().enumerate() {
             // A recall compares rows of different batches, which training scores with different weights.
             let takes_vectors = metric.kind == MetricKind::Recall;

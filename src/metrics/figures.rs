@@ -58,7 +58,7 @@ impl fmt::Display for Figures {
     }
 }
 
-fn digits(value: f64) -> String {
+pub(crate) fn digits(value: f64) -> String {
     if value == 0.0 || (1e-3..1e7).contains(&value.abs()) {
         format!("{value:.5}")
     } else {

@@ -28,6 +28,18 @@ pub(crate) struct Metric {
     pub slide_steps: usize,
 }
 
+/// Takes what a forward pass has found, with an item for each row of the batch.
+pub(crate) trait RowSink {
+    /// Takes one weighted loss for each row, and counts the rows.
+    fn add_losses(&mut self, losses: &[f32]);
+
+    /// Takes the weights that `sample` gave those rows, so that the loss is a mean over all rows.
+    fn add_sample_weights(&mut self, weights: &[f32]);
+
+    /// Adds rows to the metric at `index`.
+    fn add(&mut self, index: usize, scores: Scores<'_>);
+}
+
 pub(crate) struct Meter {
     examples: u64,
     left_out: Sum,
@@ -82,31 +94,6 @@ impl Meter {
         Ok(())
     }
 
-    /// Takes one weighted loss for each row, and counts the rows.
-    pub fn add_losses(&mut self, losses: &[f32]) {
-        self.examples += losses.len() as u64;
-        let mut loss = Sum::default();
-        losses.iter().for_each(|&row| loss.add(row));
-        self.loss.merge(&loss);
-        self.log(|| Entry::Losses { examples: losses.len() as u64, loss });
-    }
-
-    /// Takes the weights that `sample` gave those rows, so that the loss is a mean over all rows.
-    pub fn add_sample_weights(&mut self, weights: &[f32]) {
-        if !weights.is_empty() {
-            let mut rows = Sum::default();
-            weights.iter().for_each(|&weight| rows.add(weight - 1.0));
-            self.left_out.merge(&rows);
-            self.log(|| Entry::LeftOut { rows });
-        }
-    }
-
-    /// Adds rows to the metric at `index`.
-    pub fn add(&mut self, index: usize, scores: Scores<'_>) {
-        self.metrics[index].add(scores);
-        self.log(|| Entry::Scores { metric: index, rows: LoggedScores::new(scores) });
-    }
-
     fn log(&mut self, entry: impl FnOnce() -> Entry) {
         if let Some(log) = &mut self.log {
             log.add(entry());
@@ -120,6 +107,14 @@ impl Meter {
             let mut spare = running.steps.pop_front_if(|_| is_full).unwrap_or_default();
             spare.clear();
             running.steps.push_back(mem::replace(&mut running.this_step, spare));
+        }
+    }
+
+    /// Sorts the rows that wait into bins, and frees their memory.
+    pub(super) fn shrink(&mut self) {
+        for running in &mut self.metrics {
+            running.flush();
+            (running.pending, running.this_step) = Default::default();
         }
     }
 
@@ -141,6 +136,30 @@ impl Meter {
             (format!("{}_last_{}", running.metric.name, running.metric.slide_steps), Counts::Auc(auc))
         });
         MetricCounts { metrics: metrics.collect(), ..MetricCounts::default() }
+    }
+}
+
+impl RowSink for Meter {
+    fn add_losses(&mut self, losses: &[f32]) {
+        self.examples += losses.len() as u64;
+        let mut loss = Sum::default();
+        losses.iter().for_each(|&row| loss.add(row));
+        self.loss.merge(&loss);
+        self.log(|| Entry::Losses { examples: losses.len() as u64, loss });
+    }
+
+    fn add_sample_weights(&mut self, weights: &[f32]) {
+        if !weights.is_empty() {
+            let mut rows = Sum::default();
+            weights.iter().for_each(|&weight| rows.add(weight - 1.0));
+            self.left_out.merge(&rows);
+            self.log(|| Entry::LeftOut { rows });
+        }
+    }
+
+    fn add(&mut self, index: usize, scores: Scores<'_>) {
+        self.metrics[index].add(scores);
+        self.log(|| Entry::Scores { metric: index, rows: LoggedScores::new(scores) });
     }
 }
 

@@ -12,6 +12,7 @@ mod ndcg;
 mod ratio;
 mod recall;
 mod score_log;
+mod slices;
 mod sum;
 #[cfg(test)]
 mod tests;
@@ -20,5 +21,7 @@ pub(crate) use auc::Curves;
 pub(crate) use counts::MetricCounts;
 pub(crate) use definition::Scores;
 pub use figures::Figures;
+pub(crate) use figures::digits;
 pub(crate) use kinds::MetricKind;
-pub(crate) use meter::{Meter, Metric};
+pub(crate) use meter::{Meter, Metric, RowSink};
+pub(crate) use slices::SliceMeters;

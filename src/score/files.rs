@@ -1,4 +1,4 @@
-//! `predict` and `eval`: one pass over some data, in its order.
+//! `predict`: one pass over some data, in its order. `eval` loads and reads in the same way.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -10,10 +10,7 @@ use crate::batch::Batch;
 use crate::data::{BatchReader, DataSource, ReadOptions, Schema};
 use crate::error::{Error, Result};
 use crate::math::scan;
-use crate::metrics::{Figures, Meter};
 use crate::model::{ModelFiles, Weights};
-use crate::os;
-use crate::store::size_text;
 use crate::team::Team;
 
 /// Writes one line a row. The inner error is that of `out`, which the caller judges.
@@ -80,46 +77,7 @@ fn print(batch: &Batch, rows: usize, scores: &TargetValues<'_>, team: &Team, tex
     });
 }
 
-/// The loss and the metrics of the model's net.
-pub(crate) fn eval(
-    model: &Path,
-    source: &DataSource,
-    batch_size: Option<usize>,
-    team: &Team,
-) -> Result<Figures> {
-    let weights = load(model, source)?;
-    let graph = weights.graph().for_model();
-    if graph.losses().next().is_none() {
-        let message = "this model was exported for its targets alone, without a loss or metrics; \
-                       evaluate the run's model.sculler, or export without --target";
-        return Err(Error::input(message).at(model.display()));
-    }
-    let mut scorer = Scorer::new(&weights, &graph, team)?;
-    // An in-batch loss depends on which rows meet, so its batches are cut as in training, whatever the
-    // threads or the pace of a stream. A model's net has no `sample` for `training` to apply.
-    let options = if graph.nodes().any(|(_, node)| matches!(node.call, "in_batch_softmax" | "next_item")) {
-        let batch_size = check_fits(&scorer, batch_size.unwrap_or(graph.batch_size()))?;
-        ReadOptions { batch_size, training: true, ..ReadOptions::default() }
-    } else {
-        read_options(&scorer)
-    };
-    let mut reader =
-        BatchReader::alone(Schema { weights_optional: true, ..graph.schema() }, source, options, team)?;
-    let mut meter = Meter::new(&graph.metrics());
-    let mut batch = Batch::default();
-    while reader.next_rows(&mut batch)? {
-        scorer.forward(&weights, &batch, SAMPLED_ROWS)?;
-        scorer.observe(&batch, &mut meter)?;
-    }
-    warn(&mut scorer, reader.position().skipped_rows());
-    let figures = meter.take().figures();
-    if figures.examples() == 0 {
-        return Err(Error::input("the data has no rows; check --data"));
-    }
-    Ok(figures)
-}
-
-fn load(model: &Path, source: &DataSource) -> Result<Weights> {
+pub(super) fn load(model: &Path, source: &DataSource) -> Result<Weights> {
     if source.patterns.is_empty() {
         return Err(Error::input("--data is needed: a file, a folder, a glob, or - for standard input"));
     }
@@ -130,18 +88,6 @@ fn load(model: &Path, source: &DataSource) -> Result<Weights> {
 pub(super) fn read_options(scorer: &Scorer) -> ReadOptions {
     let scoring_bytes = Some((scorer.batch_ids() * size_of::<u64>()) as u64);
     ReadOptions { batch_size: scorer.batch_rows(), scoring_bytes, ..ReadOptions::default() }
-}
-
-fn check_fits(scorer: &Scorer, rows: usize) -> Result<usize> {
-    let needed = scorer.memory_bytes(rows);
-    match os::total_memory_bytes().filter(|&memory| needed > memory / 2) {
-        None => Ok(rows),
-        Some(memory) => Err(Error::input(format!(
-            "a batch of {rows} rows takes {}, which is over half of the {} of memory; use a smaller --batch-size",
-            size_text(needed),
-            size_text(memory)
-        ))),
-    }
 }
 
 pub(super) fn warn(scorer: &mut Scorer, bad_rows: u64) {

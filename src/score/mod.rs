@@ -2,6 +2,7 @@
 
 mod checks;
 mod decimal;
+mod eval;
 mod files;
 mod model;
 mod rows;
@@ -11,7 +12,8 @@ mod targets;
 mod topk;
 mod unknown_ids;
 
-pub(crate) use files::{eval, predict};
+pub(crate) use eval::{EvalRequest, eval};
+pub(crate) use files::predict;
 pub use model::Model;
 pub(crate) use serve::{ServeOptions, serve};
 pub use topk::{Matches, TopK};

@@ -6,7 +6,7 @@ use crate::batch::{Batch, BatchWeights};
 use crate::engine::{Engine, Mode};
 use crate::error::{Error, Result};
 use crate::math::Precision;
-use crate::metrics::Meter;
+use crate::metrics::RowSink;
 use crate::model::{Lookups, Selection, Weights};
 use crate::net::Graph;
 use crate::ops::NodeClass;
@@ -99,7 +99,7 @@ impl Scorer {
         Ok(())
     }
 
-    pub fn observe(&mut self, batch: &Batch, meter: &mut Meter) -> Result<()> {
+    pub fn observe(&mut self, batch: &Batch, meter: &mut dyn RowSink) -> Result<()> {
         self.engine.observe(batch, meter)
     }
 

@@ -62,7 +62,7 @@ pub(crate) fn folded(name: &[u8]) -> String {
     kept.flat_map(char::to_lowercase).collect()
 }
 
-pub(super) fn has_column(names: &[String], name: &str) -> bool {
+pub(in crate::data) fn has_column(names: &[String], name: &str) -> bool {
     let name = folded(name.as_bytes());
     names.iter().any(|own| folded(own.as_bytes()) == name)
 }

@@ -4,7 +4,7 @@ use super::head::{Head, first_head};
 use super::joins::join_tables;
 use crate::data::cell::NumberStyle;
 use crate::data::files::{DataSource, Location, partition_cells};
-use crate::data::parse::{AddedColumns, folded, shown_number_style};
+use crate::data::parse::{AddedColumns, has_column, shown_number_style};
 use crate::data::schema::{DataLayout, Schema};
 use crate::error::Result;
 
@@ -22,23 +22,20 @@ fn folder_columns(locations: &[Location]) -> [Vec<String>; 2] {
 /// The columns of folders that a look at the data leaves out: the constant ones that the layout does not list.
 pub(super) fn hidden_folders(locations: &[Location], layout: &DataLayout) -> Vec<String> {
     let [_, mut constant] = folder_columns(locations);
-    constant.retain(|name| layout.columns.iter().all(|it| folded(it.as_bytes()) != folded(name.as_bytes())));
+    constant.retain(|name| !has_column(&layout.columns, name));
     constant
 }
 
 /// The columns that rows with these of their own get from folders and joins, as a sample names them.
 pub(crate) fn added_columns(source: &DataSource, own: &[String]) -> Result<Vec<String>> {
     let locations: Vec<Location> = source.locations(0)?.into_iter().map(|(location, _)| location).collect();
-    let has = |names: &[String], name: &str| {
-        names.iter().any(|it| folded(it.as_bytes()) == folded(name.as_bytes()))
-    };
     let [mut added, constant] = folder_columns(&locations);
-    added.retain(|name| !has(own, name));
+    added.retain(|name| !has_column(own, name));
     for table in join_tables(source)? {
         for (column, name) in table.columns.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-            let is_taken = has(own, name) || has(&added, name) || has(&constant, name);
+            let is_taken = has_column(own, name) || has_column(&added, name) || has_column(&constant, name);
             let name = if is_taken { table.full_name(column) } else { name.clone() };
-            added.extend((!has(own, &name) && !has(&added, &name)).then_some(name));
+            added.extend((!has_column(own, &name) && !has_column(&added, &name)).then_some(name));
         }
     }
     Ok(added)

@@ -18,6 +18,7 @@ use super::incidents;
 use super::journal::EntryKind;
 use super::write_warning::WriteWarning;
 use crate::os::AtomicFile;
+use crate::page::{self, PageData};
 use crate::train::progress::Progress;
 use sample::Downsampled;
 
@@ -151,16 +152,15 @@ impl Page {
 
     fn html(&self) -> String {
         let lines: Vec<_> = self.samples.iter().flat_map(Downsampled::lines).collect();
-        // A `<` in a name could end the script that the JSON stands in.
-        let [run, lines] =
-            [self.run().to_string(), lines.join("\n")].map(|json| json.replace('<', "\\u003c"));
-        format!(
-            "{}<script id=\"run\" type=\"application/json\">{run}</script>\n\
-             <script id=\"lines\" type=\"application/jsonl\">\n{lines}\n</script>\n<script>\n{}\n{}</script>\n",
-            include_str!("page.html"),
-            include_str!("charts.js"),
-            include_str!("page.js"),
-        )
+        let data = [
+            PageData { id: "run", media_type: "application/json", json: &self.run().to_string() },
+            PageData {
+                id: "lines",
+                media_type: "application/jsonl",
+                json: &format!("\n{}\n", lines.join("\n")),
+            },
+        ];
+        page::html(include_str!("page.html"), &data, include_str!("page.js"))
     }
 
     fn run(&self) -> Value {

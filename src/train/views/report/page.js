@@ -2,7 +2,6 @@
 
 const RELOAD_MS = 5000;
 
-const element = (id) => document.getElementById(id);
 const run = JSON.parse(element("run").textContent);
 const { summary } = run;
 const lines = element("lines").textContent.split("\n").flatMap(parsed).sort((a, b) => a.step - b.step);
@@ -32,11 +31,6 @@ function drawHeader() {
 }
 
 function drawTiles() {
-  const tile = (label, value) => {
-    const node = add(element("tiles"), "div", { class: "tile" });
-    add(node, "span", {}, label);
-    add(node, "b", {}, value);
-  };
   const [side, figures] = scored ? [scoredName, scored] : ["train", summary.train];
   for (const name of [...metrics, "loss"]) tile(`${side} ${name}`, figure(figures[name]));
   tile("examples", short(summary.examples));
@@ -60,14 +54,6 @@ function drawFigure(name) {
     series("validation", 2, tests, (line) => line.valid?.[name]),
     series("test", 1, tests, (line) => line.test?.[name]),
   ]);
-}
-
-function drawCurves() {
-  if (!run.roc) return;
-  const curve = (name, points) => [{ name, color: color(summary.test ? 1 : 2), points }];
-  const square = (xLabel) => ({ xLabel, square: true });
-  lineChart(`ROC of the latest ${scoredName}`, curve("true positive rate", run.roc), square("false positive rate"));
-  lineChart(`Calibration of the latest ${scoredName}`, curve("share of positives", run.calibration), square("mean score"));
 }
 
 function drawThroughput() {
@@ -107,7 +93,7 @@ drawTiles();
 drawIncidents();
 ["loss", ...metrics].forEach(drawFigure);
 drawThroughput();
-drawCurves();
+if (run.roc) scoreCharts(run, ` of the latest ${scoredName}`, color(summary.test ? 1 : 2));
 drawTables();
 shareChart("Where trainer 0's time went", Object.entries(summary.time));
 if (!scored) element("hint").hidden = false;

@@ -4,6 +4,8 @@
 const SVG = "http://www.w3.org/2000/svg";
 const BOX = { width: 380, height: 220, left: 46, right: 366, top: 8, bottom: 184 };
 
+const element = (id) => document.getElementById(id);
+
 function add(parent, tag, attributes = {}, ...children) {
   const isSvg = tag === "svg" || parent.namespaceURI === SVG;
   const node = isSvg ? document.createElementNS(SVG, tag) : document.createElement(tag);
@@ -31,8 +33,14 @@ function duration(seconds) {
   return `${short(seconds / size, 3)} ${unit}`;
 }
 
+function tile(label, value) {
+  const node = add(element("tiles"), "div", { class: "tile" });
+  add(node, "span", {}, label);
+  add(node, "b", {}, value);
+}
+
 function card(title) {
-  const node = add(document.getElementById("charts"), "section", { class: "card" });
+  const node = add(element("charts"), "section", { class: "card" });
   add(node, "h2", {}, title);
   return node;
 }
@@ -87,6 +95,12 @@ function lineChart(title, allSeries, { xLabel = "step", fromZero = false, square
     return { one, pixels, label: add(key, "span", {}, one.name), dot: add(svg, "circle", { fill: one.color }) };
   });
   readOutOnHover(svg, marks, caption, xLabel);
+}
+
+function scoreCharts({ roc, calibration }, ofWhat, color) {
+  const square = (xLabel) => ({ xLabel, square: true });
+  lineChart(`ROC${ofWhat}`, [{ name: "true positive rate", color, points: roc }], square("false positive rate"));
+  lineChart(`Calibration${ofWhat}`, [{ name: "share of positives", color, points: calibration }], square("mean score"));
 }
 
 function readOutOnHover(svg, marks, caption, xLabel) {

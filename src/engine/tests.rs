@@ -40,6 +40,7 @@ const LAYERS: &[&str] = &[
     "fc(h, size=21, act=gelu)",
     "mlp(g, sizes=[5, 18], act=silu)",
     "prelu(x)",
+    "fc([piecewise_linear(w, edges=[[0, 0.3, 1]]), h], size=3)",
     "dot(h, g)",
     "dot(h, h)",
     "normalize(g)",
@@ -85,7 +86,7 @@ const LOSSES: &[&str] = &[
     "[square_error(one, y), log_loss(sigmoid(one), y)], weights=[0.25, 2]",
 ];
 
-const TRAIN: Mode = Mode::Train { seed: 1, step: 2, trainer: 3 };
+const TRAIN: Mode = Mode::Train { pass: 0, seed: 1, step: 2, trainer: 3 };
 
 fn nets() -> impl Iterator<Item = String> {
     let layers = LAYERS
@@ -452,7 +453,7 @@ fn dropout_drops_its_share_and_differs_by_step_and_trainer() {
     let mut case =
         Case::new("output(dropout(slope_intercept(numbers(x, size=50), 0, 3), rate=0.25))", 400, 1);
     let masks = [(0, 0), (1, 0), (0, 1)].map(|(step, trainer)| {
-        case.forward(Mode::Train { seed: 0, step, trainer });
+        case.forward(Mode::Train { pass: 0, seed: 0, step, trainer });
         case.engine.output(0).0.to_vec()
     });
     assert!(masks[0] != masks[1] && masks[0] != masks[2] && masks[1] != masks[2]);

@@ -39,13 +39,18 @@ pub(super) enum ColumnType {
         is_id: bool,
     },
     Time(TimeGuess),
+    /// An id such as a month's number, by which the rows are in order. Later rows are likely to have new ones.
+    Period,
     /// With `is_id`, its values also differ as ids do, so it is read in both ways. One that rises through the data
     /// may be a clock, so only its ranges are read, which later rows cannot go beyond.
     Number {
         scale: Scale,
+        /// For `bucketize` and for `piecewise_linear`. Either may be empty.
         edges: Vec<f64>,
+        piece_edges: Vec<f64>,
         is_id: bool,
         is_rising: bool,
+        has_gaps: bool,
     },
     /// Several numbers in a row.
     Vector {
@@ -217,7 +222,7 @@ impl ColumnAnalyzer<'_> {
     pub fn groups_as_read(&self, column: &Column, kind: &ColumnType) -> Vec<ValueGroup> {
         let groups = self.groups(column, &column.numbers(self.profile.style));
         match kind {
-            ColumnType::Id | ColumnType::Bag { .. } | ColumnType::Text { .. } => groups,
+            ColumnType::Id | ColumnType::Period | ColumnType::Bag { .. } | ColumnType::Text { .. } => groups,
             ColumnType::Vector { .. } | ColumnType::Time(_) => Vec::new(),
             ColumnType::Number { edges, .. } => {
                 let mut ranges = vec![ValueGroup::default(); edges.len() + 1];
@@ -235,11 +240,7 @@ impl ColumnAnalyzer<'_> {
     }
 
     fn number(&self, column: &Column, numbers: &[Number], is_whole: bool, is_rising: bool) -> ColumnType {
-        let mut groups = self.groups(column, numbers);
-        groups.retain(|group| !group.value.is_nan());
-        groups.sort_by(|one, other| one.value.total_cmp(&other.value));
-        let groups: Vec<_> =
-            groups.chunk_by(|one, next| one.value == next.value).map(ValueGroup::join).collect();
+        let groups = statistics::distinct_values(self.groups(column, numbers));
         let mut is_id = false;
         if is_whole && groups.len() > MAX_BUCKETS {
             let VarianceTest { neighbours_differ, has_trend } =
@@ -267,7 +268,14 @@ impl ColumnAnalyzer<'_> {
                 statistics::bins(&groups, wanted.min(room).clamp(2, MAX_BUCKETS))
             });
         let edges = bins.iter().skip(usize::from(bins.len() > 1)).map(|bin| bin[0].value).collect();
-        ColumnType::Number { scale, edges, is_id, is_rising }
+        ColumnType::Number {
+            scale,
+            edges,
+            piece_edges: Vec::new(),
+            is_id,
+            is_rising,
+            has_gaps: values.len() < self.profile.rows,
+        }
     }
 
     /// Cells such as `a|b|c`, or free text.

@@ -68,6 +68,19 @@ pub(super) fn is_row_number(column: &Column, numbers: &[Number], total_rows: u64
         && values().is_sorted_by(|one, next| one.is_some() && one < next)
 }
 
+/// Whether it has a name such as `month`, and values whose rows each stand together. A whole cycle can bring no new value.
+pub(super) fn is_period(column: &Column) -> bool {
+    let (words, runs) =
+        (words(&column.name), column.entries.chunk_by(|one, next| one.text == next.text).count());
+    let has = |word: &str| words.iter().any(|it| it == word);
+    let is_cycle =
+        (has("day") && has("week")) || (has("month") && runs == 12) || (has("quarter") && runs == 4);
+    ["day", "week", "month", "quarter", "year", "period"].into_iter().any(has)
+        && !is_cycle
+        && runs == column.texts.len()
+        && (2..=column.entries.len() / FEWEST_RISING_ROWS).contains(&runs)
+}
+
 pub(super) fn is_date(text: &str) -> bool {
     let date = text.split([' ', 'T']).next().unwrap_or_default();
     let parts: Vec<usize> =

@@ -23,6 +23,7 @@ const MOST_PASSES_OVER_MATCHES: u64 = 30;
 const MOST_BATCH_ROWS: u64 = 1 << 20;
 const HELD_OUT_QUERIES: f64 = 1000.0;
 const FEWEST_QUERIES_TO_HOLD_OUT: usize = 100;
+const MOST_TABLE_ROWS: u64 = 20_000_000;
 const SHUFFLE_BYTES: u64 = 256 << 20;
 
 pub(super) struct Hyperparameters {
@@ -48,6 +49,9 @@ pub(super) struct Hyperparameters {
     holdout: Option<(f64, &'static str)>,
     /// Whether the net learns by the optimizers here.
     has_epsilons: bool,
+    is_large: bool,
+    /// Whether rows are very few, or few beside many ids, so that the linear term must stay ahead of the network.
+    overfits_soon: bool,
 }
 
 impl Hyperparameters {
@@ -58,9 +62,9 @@ impl Hyperparameters {
         let batch_size = 1 << (rows / 40).clamp(16, 256).max((rows / 1000).min(1024)).ilog2();
         let by_size = if passes == 1 { 2.0 } else { (rows as f64 / 250_000.0).sqrt().clamp(0.5, 2.0) };
         let rarer = target.moments.mean.min(1.0 - target.moments.mean) * rows as f64;
-        // An AUC needs some rows of each class.
-        let metric =
-            if matches!(target.kind, LabelType::Classes { .. }) && rarer >= 500.0 { "auc" } else { "loss" };
+        // An AUC may still rise when the scores have become far too sure. Attention learns late, so it needs that time.
+        let has_auc = matches!(target.kind, LabelType::Classes { .. }) && rarer >= 500.0;
+        let metric = if preset == Preset::Din && has_auc { "auc" } else { "loss" };
         let entries: usize = features.used.iter().map(|feature| feature.column.entries.len()).sum();
         let row_bytes = (12 * entries / profile.rows + 16) as u64;
         let is_small = rows < 200;
@@ -89,6 +93,8 @@ impl Hyperparameters {
             id_value: id_value(features),
             damping: damping(profile, features),
             has_epsilons: true,
+            overfits_soon: is_small || (rows < 20_000 && has_rare_ids(features)),
+            is_large: profile.total_rows.is_none_or(|rows| rows > 1_000_000),
             batch_size,
             passes: if is_small { passes.min(20) } else { passes },
             shuffle_buffer: rows.next_multiple_of(100_000).min(SHUFFLE_BYTES / row_bytes).min(1_000_000),
@@ -106,6 +112,11 @@ impl Hyperparameters {
             holdout: self.holdout.map(|(fraction, _)| (fraction, "loss")),
             ..self
         }
+    }
+
+    /// An id that matters only beside a number gets faint gradients at first, and training would stop before it had learned.
+    pub fn for_interactions(self) -> Self {
+        Self { rate_scale: self.rate_scale.max(1.5), overfits_soon: false, ..self }
     }
 
     /// For a softmax of cosines over the batch. Its scale bounds how closely it can fit, so no rows are held out.
@@ -156,8 +167,8 @@ impl Hyperparameters {
 
     /// The linear term over those of the ids that it can learn from, if the score has one.
     pub fn linear(&self, inputs: &InputStatements) -> Option<String> {
-        let mut ids = inputs.ids();
-        ids.retain(|name| self.preset == Preset::Lr || !inputs.without_main_effect.contains(name));
+        let mut ids = [&inputs.ids()[..], &inputs.linear_only].concat();
+        ids.retain(|name| self.preset == Preset::Lr || !inputs.not_linear.contains(name));
         (self.has_linear_term && !ids.is_empty())
             .then(|| format!("linear({}, optimizer={})", list(&ids), self.linear_optimizer()))
     }
@@ -193,9 +204,19 @@ impl Hyperparameters {
         let lr = if self.preset == Preset::DeepFm {
             0.03
         } else {
-            (0.08 * self.rate_scale * self.rate_scale).clamp(0.05, 0.2)
+            (0.08 * self.rate_scale * self.rate_scale)
+                .clamp(if self.preset == Preset::WideDeep { 0.1 } else { 0.05 }, 0.2)
         };
         self.adagrad(lr / self.id_value, 15.0 * self.id_value, 0.0)
+    }
+
+    pub fn pair_optimizer(&self) -> String {
+        self.adagrad(0.05, 5.0, 0.0)
+    }
+
+    /// The argument that bounds a table of counts or pairs, which may gain a row with each row of the data.
+    pub fn table_limit(&self) -> String {
+        if self.is_large { format!(", max_rows={MOST_TABLE_ROWS}") } else { String::new() }
     }
 
     pub fn embedding_optimizer(&self) -> String {
@@ -212,6 +233,9 @@ impl Hyperparameters {
             _ if self.is_network_alone() || self.preset == Preset::Dlrm => {
                 self.adagrad(0.05 * rate_scale / self.id_value, epsilon / 4.0 * self.id_value, 0.0)
             }
+            Preset::WideDeep => {
+                self.adagrad(0.06 * rate_scale.max(1.0) / self.id_value, epsilon * self.id_value, 0.0)
+            }
             _ => self.adagrad(0.06 * rate_scale / self.id_value, epsilon * self.id_value, 0.0),
         }
     }
@@ -220,6 +244,9 @@ impl Hyperparameters {
         // The gradients that reach attention are too faint to pass a large epsilon.
         if self.preset == Preset::Din {
             return "adam(lr=0.002)".into();
+        }
+        if self.preset == Preset::WideDeep && !self.overfits_soon {
+            return self.adagrad((0.012 * self.rate_scale).clamp(0.02, 0.025), 1.5 / self.rate_scale, 0.0);
         }
         let has_network = !matches!(self.preset, Preset::Lr | Preset::Fm);
         let lr = match self.preset {
@@ -245,7 +272,7 @@ impl Hyperparameters {
     pub fn statement(&self) -> String {
         let Self { batch_size, passes, shuffle_buffer, .. } = self;
         // A held-out row shares most of its history with rows that are learned from, and so flatters late passes.
-        let patience = if self.preset == Preset::Din { 3 } else { 5 };
+        let patience = if self.preset == Preset::Din { 3 } else { 4 };
         let (comment, stop) = match self.holdout {
             Some((fraction, metric)) => (
                 "# Training ends when the held-out rows stop improving, and keeps the best pass.\n",
@@ -260,6 +287,16 @@ impl Hyperparameters {
              defaults(batch_size={batch_size}, passes={passes}, shuffle_buffer={shuffle_buffer}{stop})\n"
         )
     }
+}
+
+/// Whether a row is a short list of telling ids, as in libsvm. No trial can name their pairs, but a factorisation finds them.
+pub(super) fn suits_factorisation(features: &Features<'_>) -> bool {
+    let ids_in_a_row = features.used.iter().map(|feature| match feature.kind {
+        ColumnType::Bag { each, .. } if feature.column.values.is_empty() => Some(each),
+        _ => None,
+    });
+    features.effect >= USUAL_EFFECT
+        && ids_in_a_row.sum::<Option<f64>>().is_some_and(|ids| (2.0..=40.0).contains(&ids))
 }
 
 /// A rare id learns a weight of its own sooner than a vector. Where all ids are common, such weights only add noise.
@@ -301,7 +338,7 @@ fn id_value(features: &Features<'_>) -> f64 {
 /// 1 up to 100 features in a row, and then falling by the power 3/4.
 fn damping(profile: &Profile, features: &Features<'_>) -> f64 {
     let in_a_row = |feature: &Feature<'_>| match &feature.kind {
-        ColumnType::Id => feature.column.entries.len() as f64 / profile.rows as f64,
+        ColumnType::Id | ColumnType::Period => feature.column.entries.len() as f64 / profile.rows as f64,
         ColumnType::Bag { each, .. } | ColumnType::Text { each, .. } => *each,
         ColumnType::Time(time) => time.parts.len() as f64,
         ColumnType::Number { .. } => 2.0,

@@ -16,8 +16,12 @@ pub(super) struct InputStatements {
     /// Id inputs with several.
     pub bags: Vec<String>,
     pub numbers: Vec<String>,
-    /// Id inputs by which alone the label does not differ. A linear term could learn only noise from them.
-    pub without_main_effect: Vec<String>,
+    /// The same numbers in pieces, for a network.
+    pub pieces: Vec<String>,
+    /// Id inputs that only the linear term should read.
+    pub linear_only: Vec<String>,
+    /// Id inputs from which a linear term could learn nothing new, and so only noise.
+    pub not_linear: Vec<String>,
     prefix: &'static str,
     uses: BTreeMap<&'static str, usize>,
 }
@@ -27,9 +31,11 @@ impl InputStatements {
     pub fn new(features: &[&Feature<'_>], prefix: &'static str) -> Self {
         let mut inputs = Self { prefix, ..Self::default() };
         inputs.read_ids(features);
+        inputs.read_periods(features);
         inputs.read_bags(features);
         inputs.read_texts(features);
         inputs.read_times(features);
+        inputs.read_vectors(features);
         inputs.read_numbers(features);
         inputs
     }
@@ -77,6 +83,18 @@ impl InputStatements {
         self.text += "\n";
     }
 
+    fn read_periods(&mut self, features: &[&Feature<'_>]) {
+        let periods = features.iter().filter(|feature| matches!(feature.kind, ColumnType::Period));
+        let names: Vec<_> = periods.map(|feature| &feature.column.name).collect();
+        if !names.is_empty() {
+            self.comment("The rows are in the order of these, so later ones may have new values.", []);
+            let name = self.define("periods", format!("ids({})", name_list(&names)));
+            // A linear term gives a new id no weight, where a network would have to guess.
+            self.linear_only.push(name);
+            self.text += "\n";
+        }
+    }
+
     fn read_bags(&mut self, features: &[&Feature<'_>]) {
         let mut alike: BTreeMap<String, Vec<(&str, f64)>> = BTreeMap::new();
         for feature in features {
@@ -122,29 +140,25 @@ impl InputStatements {
                 .unwrap_or_default();
             let name = self
                 .define("times", format!("time({}, parts=[{parts}]{format})", spell(&feature.column.name)));
-            self.without_main_effect.extend((!time.has_main_effect).then(|| name.clone()));
+            self.not_linear.extend((!time.has_main_effect).then(|| name.clone()));
             self.singles.push(name);
             self.text += "\n";
         }
     }
 
-    fn read_numbers(&mut self, features: &[&Feature<'_>]) {
-        let mut columns = Vec::new();
+    fn read_vectors(&mut self, features: &[&Feature<'_>]) {
         for feature in features {
-            match &feature.kind {
-                ColumnType::Number { scale, edges, is_rising, .. } => {
-                    columns.push((feature.column.name.as_str(), (!is_rising).then_some(*scale), edges))
-                }
-                ColumnType::Vector { scales } => {
-                    self.comment(&format!("{} numbers in a row.", scales.len()), []);
-                    let columns = format!("{}, size={}", spell(&feature.column.name), scales.len());
-                    let name = self.define("vector", numbers_call(&columns, scales));
-                    self.numbers.push(name);
-                    self.text += "\n";
-                }
-                _ => {}
-            }
+            let ColumnType::Vector { scales } = &feature.kind else { continue };
+            self.comment(&format!("{} numbers in a row.", scales.len()), []);
+            let columns = format!("{}, size={}", spell(&feature.column.name), scales.len());
+            let name = self.define("vector", numbers_call(&columns, scales));
+            self.numbers.push(name);
+            self.text += "\n";
         }
+    }
+
+    fn read_numbers(&mut self, features: &[&Feature<'_>]) {
+        let columns: Vec<_> = features.iter().filter_map(|feature| NumberColumn::of(feature)).collect();
         if columns.is_empty() {
             return;
         }
@@ -152,18 +166,25 @@ impl InputStatements {
             "Numbers, brought to mean 0 and deviation 1. If one is really an id, name it in --ids.",
             [],
         );
-        for (stem, log1p) in [("plain", false), ("long_tailed", true)] {
-            let alike = columns
-                .iter()
-                .filter_map(|&(name, scale, _)| Some((name, scale.filter(|it| it.log1p == log1p)?)));
-            let (names, scales): (Vec<_>, Vec<_>) = alike.unzip();
-            if !names.is_empty() {
+        let (has_pieces, mut inputs) = (columns.iter().any(|it| !it.piece_edges.is_empty()), Vec::new());
+        for (is_rising, log1p) in [(false, false), (false, true), (true, false), (true, true)] {
+            let alike: Vec<_> =
+                columns.iter().filter(|it| (it.is_rising, it.scale.log1p) == (is_rising, log1p)).collect();
+            if !alike.is_empty() && (!is_rising || has_pieces) {
+                let (names, scales): (Vec<_>, Vec<_>) = alike.iter().map(|it| (it.name, it.scale)).unzip();
+                let stem = if is_rising {
+                    "rising"
+                } else if log1p {
+                    "long_tailed"
+                } else {
+                    "plain"
+                };
                 let name = self.define(stem, numbers_call(&name_list(&names), &scales));
-                self.numbers.push(name);
+                self.numbers.extend((!is_rising).then(|| name.clone()));
+                inputs.push((name, alike));
             }
         }
-        let mut rising =
-            columns.iter().filter(|column| column.1.is_none()).map(|column| spell(column.0)).peekable();
+        let mut rising = columns.iter().filter(|it| it.is_rising).map(|it| spell(it.name)).peekable();
         if rising.peek().is_some() {
             self.comment(
                 "Read only by ranges, since they follow the order of the rows, as a clock does:",
@@ -171,18 +192,71 @@ impl InputStatements {
             );
         }
         self.text += "\n";
-        self.comment(
-            "The same numbers as ids, by ranges: of equally many rows or, for counts, of growing width.",
-            [],
-        );
-        let line = |(name, _, edges): &(&str, Option<Scale>, &Vec<f64>)| {
-            format!("    [{}],  # {}\n", wrapped(edges.iter().copied().map(exact), "     "), spell(name))
-        };
-        let (names, edges): (Vec<_>, String) = columns.iter().map(|column| (column.0, line(column))).unzip();
+        let ranges = self.read_ranges(&columns);
+        if has_pieces {
+            self.linear_only.extend(ranges);
+            self.cut_into_pieces(&inputs);
+            self.read_gaps(&columns);
+        } else {
+            self.singles.extend(ranges);
+        }
+    }
+
+    fn read_ranges(&mut self, columns: &[NumberColumn<'_>]) -> Option<String> {
+        let columns = columns.iter().filter(|it| !it.edges.is_empty());
+        let (names, edges): (Vec<_>, String) =
+            columns.map(|it| (it.name, edges_line(it.name, it.edges))).unzip();
+        names.first()?;
+        self.comment("Numbers as ids, by ranges: of equally many rows or, for counts, of growing width.", []);
         let name = self.define("ranges", format!("bucketize({}, edges=[\n{edges}])", name_list(&names)));
-        self.singles.push(name);
+        self.text += "\n";
+        Some(name)
+    }
+
+    fn cut_into_pieces(&mut self, inputs: &[(String, Vec<&NumberColumn<'_>>)]) {
+        self.comment("Numbers in straight pieces, which are short where the label changes fast.", []);
+        for (input, columns) in inputs {
+            let edges: String = columns.iter().map(|it| edges_line(it.name, it.piece_edges)).collect();
+            let name = self.define("pieces", format!("piecewise_linear({input}, edges=[\n{edges}])"));
+            self.pieces.push(name);
+        }
         self.text += "\n";
     }
+
+    fn read_gaps(&mut self, columns: &[NumberColumn<'_>]) {
+        let names: Vec<_> = columns.iter().filter(|it| it.has_gaps).map(|it| it.name).collect();
+        if !names.is_empty() {
+            self.comment("An empty number counts as the mean. These ids tell the two apart.", []);
+            let name = self.define("gaps", format!("bucketize({}, edges=[0])", name_list(&names)));
+            self.not_linear.push(name.clone());
+            self.singles.push(name);
+            self.text += "\n";
+        }
+    }
+}
+
+struct NumberColumn<'a> {
+    name: &'a str,
+    scale: Scale,
+    edges: &'a [f64],
+    piece_edges: &'a [f64],
+    is_rising: bool,
+    /// Whether it has empty cells, and is not read as ids, which would show them.
+    has_gaps: bool,
+}
+
+impl<'a> NumberColumn<'a> {
+    fn of(Feature { column, kind }: &'a Feature<'_>) -> Option<Self> {
+        let &ColumnType::Number { scale, ref edges, ref piece_edges, is_id, is_rising, has_gaps } = kind
+        else {
+            return None;
+        };
+        Some(Self { name: &column.name, scale, edges, piece_edges, is_rising, has_gaps: has_gaps && !is_id })
+    }
+}
+
+fn edges_line(column: &str, edges: &[f64]) -> String {
+    format!("    [{}],  # {}\n", wrapped(edges.iter().copied().map(exact), "     "), spell(column))
 }
 
 fn numbers_call(columns: &str, scales: &[Scale]) -> String {

@@ -24,6 +24,8 @@ mod statistics;
 mod text;
 mod times;
 mod towers;
+mod trial;
+mod wide_deep;
 
 pub(crate) use request::{Preset, Request};
 
@@ -81,7 +83,13 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
     if queries.is_some() {
         ranking::read_as_vector(&layout, profile.rows, &mut features);
     }
+    let is_open = preset == Preset::WideDeep && request.preset.is_none();
+    let preset =
+        if is_open && hyperparameters::suits_factorisation(&features) { Preset::DeepFm } else { preset };
+    let findings = (preset == Preset::WideDeep).then(|| trial::run(&mut features.used, target, &profile));
     let settings = Hyperparameters::choose(preset, &profile, target, &features);
+    let has_interactions = findings.as_ref().is_some_and(|it| it.has_interactions);
+    let settings = if has_interactions { settings.for_interactions() } else { settings };
     let which = if profile.is_whole() { "all" } else { "a sample of" };
     let (name, rows) = (preset.name(), profile.rows);
     let title = format!("# A {name} net, written by `sculler init` from {which} {rows} rows of the data.\n");
@@ -92,7 +100,11 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
             let body = matches::write(&profile, &features, &settings.for_matches(&profile, &features));
             target.statement() + "\n" + &body.map_err(in_data)?
         }
-        None => target.statement() + "\n" + &preset.write(target, &features, &settings).map_err(in_data)?,
+        None => {
+            target.statement()
+                + "\n"
+                + &preset.write(target, &features, findings, &settings).map_err(in_data)?
+        }
     };
     let text = [title, layout::statement(&layout, profile.style), body].join("\n");
     Graph::parse(&text, "the net for this data").map_err(in_data)?;

@@ -9,7 +9,8 @@ use super::inputs::InputStatements;
 use super::label::{LabelColumn, LabelType};
 use super::request::Preset;
 use super::text::{list, short, with_digits, wrapped};
-use super::towers;
+use super::trial::Findings;
+use super::{towers, wide_deep};
 use crate::error::{Error, Result};
 use crate::math::scalar;
 use crate::net::spell;
@@ -20,9 +21,11 @@ impl Preset {
         self,
         target: &LabelColumn,
         features: &Features<'_>,
+        findings: Option<Findings<'_>>,
         settings: &Hyperparameters,
     ) -> Result<String> {
         let (layers, terms) = match self {
+            Self::WideDeep => wide_deep::layers(features, &findings.unwrap_or_default(), settings),
             Self::Din => din::layers(features, settings)?,
             Self::TwoTower => two_towers(features, settings)?,
             _ => self

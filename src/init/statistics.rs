@@ -87,6 +87,13 @@ pub(super) fn groups(
     groups
 }
 
+/// One group for each number, rising. Texts such as `1` and `1.0` are one number.
+pub(super) fn distinct_values(mut groups: Vec<ValueGroup>) -> Vec<ValueGroup> {
+    groups.retain(|group| !group.value.is_nan());
+    groups.sort_by(|one, other| one.value.total_cmp(&other.value));
+    groups.chunk_by(|one, next| one.value == next.value).map(ValueGroup::join).collect()
+}
+
 /// The mean square of the groups' true offsets from the mean label, as a share of the label's variance.
 /// Chance is taken out, and a group counts for more the more rows it has, up to 20.
 pub(super) fn effect(groups: impl Iterator<Item = ValueGroup>, label_variance: f64) -> f64 {

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::file::{
     self, Array, ArrayRole, Block, Encoding, FileKind, Fingerprint, Head, MappedTables, damaged,
 };
+use crate::math::Rule;
 use crate::net::Graph;
 use crate::os::{FileStamp, MappedFile};
 use crate::store::{Spec, Storage};
@@ -150,7 +151,11 @@ pub(super) fn model_encodings(graph: &Graph, wanted: Encoding) -> Vec<Encoding> 
     let tables = graph.spec(0).tables;
     let is_in_halves =
         |name: &str| tables.iter().any(|table| table.storage == Storage::F16 && table.name == name);
+    let holds_counts =
+        |name: &str| tables.iter().any(|table| table.optimizer.rule == Rule::Count && table.name == name);
     let encoding = |array: &Array| match wanted.of_array(array) {
+        // They may be too large for a half.
+        _ if array.role == ArrayRole::Table && holds_counts(&array.name) => Encoding::F32,
         // Halves hold such a table exactly.
         Encoding::F32 if array.role == ArrayRole::Table && is_in_halves(&array.name) => Encoding::F16,
         encoding => encoding,

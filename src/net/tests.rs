@@ -29,7 +29,8 @@ e     = embedding([user, tags, bins, cross_ids(user, ids(商品))], dim=4, pool=
                   max_rows=1_000, ttl_steps=50, optimizer=adagrad(lr=0.1, l2=1e-5))
 deep  = mlp([e, x], sizes=[8, 4], dropout=0.1, share=tower)
 twin  = mlp([e, x], sizes=[8, 4], share=tower)
-cross = layer_norm(cross_net(batch_norm(x), layers=2))
+bent  = piecewise_linear(x, edges=[[0, 1], [-1, 0.5, 3], [1..4], [0, 1e9]])
+cross = layer_norm(cross_net([batch_norm(x), bent, log_count([user, tags], max_rows=1e6)], layers=2))
 score = sigmoid(add(linear(tags, optimizer=ftrl(l1=0.1)), fm(e), fc([deep, cross], size=1),
                     mul(dot(deep, twin), cos_sim(deep, normalize(twin), scale=5))))
 class = fc(dropout(concat(deep, x), rate=0.5), size=3, act=softmax)

@@ -39,7 +39,9 @@ impl Dropout {
     /// The mask is drawn again on the way back, which is cheaper than keeping it.
     fn mask(&self, layer: &LayerRows, from: &[f32], to: &mut [f32]) {
         let (Self { threshold, scale }, width) = (*self, layer.width());
-        let Mode::Train { seed, step, trainer } = layer.shared.mode else { return to.copy_from_slice(from) };
+        let Mode::Train { seed, step, trainer, .. } = layer.shared.mode else {
+            return to.copy_from_slice(from);
+        };
         let draws = [seed, step, trainer as u64].into_iter().fold(layer.plan.seed, hash::combine);
         for (vector, (from, to)) in
             layer.vectors().zip(from.chunks_exact(width).zip(to.chunks_exact_mut(width)))

@@ -4,12 +4,11 @@
 //! `Rule::Frequency` turns the counts into an estimate. So it is stored, merged and saved as any table is.
 
 use super::inputs::fingerprint;
-use super::node::DeclaredTable;
 use super::prelude::*;
 use super::site::Problem;
+use super::table;
 use crate::math::scalar::ln;
 use crate::math::{Optimizer, Rule};
-use crate::store::Storage;
 
 /// An estimate rests on about the last 1 / this many steps that had the id.
 const FORGETTING: f32 = 0.005;
@@ -17,29 +16,12 @@ const FORGETTING: f32 = 0.005;
 /// Declares the table `NAME.frequency` of the id input `ids`. The call's node must be the next one added.
 pub(super) fn declare(site: &mut CallSite, ids: usize) -> Result<TableUse, Problem> {
     let name = format!("{}.frequency", site.name);
-    if site.nodes.tables.insert(name.clone(), site.nodes.len()).is_some() {
-        return refuse(
-            "",
-            format!("the table `{name}` is this call's own; give the other one another table="),
-        );
-    }
     // It forgets ids as the table that holds their vectors does.
     let tables = (0..site.nodes.len()).filter_map(|node| site.nodes[node].layer()?.table.as_ref());
     let mut alike = tables
         .filter(|used| used.ids.iter().any(|&it| fingerprint(site, &[it]) == fingerprint(site, &[ids])));
-    let (max_rows, ttl_steps) =
-        alike.next().map_or((None, None), |used| (used.table.max_rows, used.table.ttl_steps));
-    let optimizer = Some(Optimizer::plain(Rule::Frequency, FORGETTING));
-    let table = DeclaredTable {
-        name,
-        dim: 1,
-        storage: Storage::F32,
-        init: Init::Constant(0.0),
-        optimizer,
-        min_count: 1,
-        max_rows,
-        ttl_steps,
-    };
+    let limits = alike.next().map_or((None, None), |used| (used.table.max_rows, used.table.ttl_steps));
+    let table = table::declare_statistic(site, name, Optimizer::plain(Rule::Frequency, FORGETTING), limits)?;
     Ok(TableUse { table, ids: vec![ids], mean: false })
 }
 

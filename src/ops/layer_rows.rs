@@ -10,8 +10,9 @@ use crate::team::Team;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// The fields seed dropout.
+    /// All but the pass, which counts from 0, seed dropout.
     Train {
+        pass: u64,
         seed: u64,
         step: u64,
         trainer: usize,

@@ -40,7 +40,9 @@ calls! {
     inputs: LABEL, NUMBERS, IDS, WORDS, TIME, BUCKETIZE, CROSS_IDS;
     embedding: CALL;
     linear: CALL;
+    log_count: CALL;
     fm: CALL;
+    piecewise_linear: CALL;
     fc: CALL;
     mlp: CALL;
     cross_net: CALL;

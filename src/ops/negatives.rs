@@ -50,7 +50,7 @@ impl<'a> Negatives<'a> {
         let (starts, rows) = (layer.position_starts(), layer.shared.batch.rows);
         let (positions, draws) = (starts[rows] as u64, wanted.min(starts[rows]) as u64);
         let seed = match layer.shared.mode {
-            Mode::Train { seed, step, trainer } => {
+            Mode::Train { seed, step, trainer, .. } => {
                 [seed, step, trainer as u64].into_iter().fold(0, hash::combine)
             }
             Mode::Score => 0,

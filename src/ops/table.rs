@@ -5,25 +5,27 @@ use super::node::{DeclaredTable, TableUse};
 use super::parameter::{ArgumentKind, Bounds, Count, NodeClass, Parameter, Value};
 use super::site::{CallSite, Problem, refuse};
 use crate::batch::SHARDS;
+use crate::math::Optimizer;
 use crate::store::{Init, Storage};
 
 pub(super) const MAX_DIM: u64 = 4096;
 
+pub(super) const IDS: Parameter = Parameter::node("ids", NodeClass::Ids).count(Count::List);
 pub(super) const INIT: Parameter =
     Parameter::new("init", ArgumentKind::Number(Bounds::NotNegative)).optional();
 const OPTIMIZER: Parameter = Parameter::node("optimizer", NodeClass::Optimizer).optional();
 const MIN_COUNT: Parameter = Parameter::new("min_count", ArgumentKind::Whole(1, 255)).optional();
-const MAX_ROWS: Parameter =
+pub(super) const MAX_ROWS: Parameter =
     Parameter::new("max_rows", ArgumentKind::Whole(SHARDS as u64, u64::MAX)).optional();
-const TTL_STEPS: Parameter = Parameter::new("ttl_steps", ArgumentKind::Whole(1, u32::MAX as u64)).optional();
+pub(super) const TTL_STEPS: Parameter =
+    Parameter::new("ttl_steps", ArgumentKind::Whole(1, u32::MAX as u64)).optional();
 const STORAGE: Parameter = Parameter::choice("storage", &["f32", "f16"]).optional();
 
 /// The parameters of a call that declares a table. `dim` is the one that gives the length of its rows.
 pub(super) const fn parameters(dim: Parameter) -> [Parameter; 10] {
-    let ids = Parameter::node("ids", NodeClass::Ids).count(Count::List);
     let table = Parameter::new("table", ArgumentKind::Text).optional();
     [
-        ids,
+        IDS,
         dim,
         Parameter::choice("pool", &["sum", "mean"]),
         table,
@@ -64,10 +66,33 @@ pub(super) fn declare(site: &mut CallSite, dim: usize, init: f64) -> Result<Tabl
     Ok(TableUse { table, ids, mean: site.is("pool", "mean") })
 }
 
+/// Declares a table of one number a row that `rule` measures, and that no other call may name.
+/// The call's node must be the next one added.
+pub(super) fn declare_statistic(
+    site: &mut CallSite,
+    name: String,
+    rule: Optimizer,
+    (max_rows, ttl_steps): (Option<u64>, Option<u64>),
+) -> Result<DeclaredTable, Problem> {
+    if site.nodes.tables.insert(name.clone(), site.nodes.len()).is_some() {
+        return refuse(
+            "",
+            format!("the table `{name}` is this call's own; give the other one another table="),
+        );
+    }
+    let (storage, init, optimizer) = (Storage::F32, Init::Constant(0.0), Some(rule));
+    Ok(DeclaredTable { name, dim: 1, storage, init, optimizer, min_count: 1, max_rows, ttl_steps })
+}
+
 /// Holds a later call to the table's first one, and takes from it the settings that are left out.
 fn agree(site: &mut CallSite, table: &str, first: usize, dim: usize) -> Result<(), Problem> {
     let (earlier, settings) = (site.nodes[first].name.clone(), site.nodes[first].arguments.clone());
-    let earlier_dim = settings.get("dim").whole().or(settings.get("size").whole()).unwrap_or(0);
+    let Some(earlier_dim) = settings.get("dim").whole().or(settings.get("size").whole()) else {
+        return refuse(
+            "table",
+            format!("the table `{table}` belongs to `{earlier}`; give this call another table="),
+        );
+    };
     if earlier_dim != dim as u64 {
         return refuse(
             "dim",

@@ -45,8 +45,8 @@ impl Trainer<'_> {
             // Forward and backward. A trainer that has run out of rows only keeps in step.
             if batch.rows > 0 {
                 // Dropout draws by the weights' own count of updates, which goes on across `--init-from`.
-                let mode =
-                    Mode::Train { seed: self.job.read_options.seed, step: reply.updates, trainer: self.id };
+                let (pass, seed) = (self.state.progress.passes_done, self.job.read_options.seed);
+                let mode = Mode::Train { pass, seed, step: reply.updates, trainer: self.id };
                 let step = reply.job_progress.step + 1;
                 let computed = self.compute.forward_backward(&mut batch, &mut exchange, mode, meter).await;
                 computed.map_err(|error| error.at(format_args!("step {step}")))?;
@@ -81,6 +81,8 @@ pub(crate) struct Trainer<'a> {
     pub(super) absent: Vec<u32>,
     pub(super) checkpoint: Option<BegunCheckpoint>,
     pub(super) failed_checkpoints: u32,
+    /// Whether such a failure is the error that this generation ends with.
+    pub(super) fails_by_checkpoint: bool,
     /// The reader of a stream, which a rollback cannot open again.
     pub(super) stream: Option<BatchReader>,
     pub(super) has_started: bool,
@@ -108,6 +110,7 @@ impl<'a> Trainer<'a> {
             absent: Vec::new(),
             checkpoint: None,
             failed_checkpoints: 0,
+            fails_by_checkpoint: false,
             stream: None,
             has_started: false,
         }

@@ -43,7 +43,7 @@ fn init_tells_ids_from_numbers_and_says_what_it_guessed() {
             "ids(what, who)",
             "ids(tags, split=\"|\")",
             "numbers(price,",
-            "bucketize(price, edges=[",
+            "piecewise_linear(plain, edges=[",
         ],
     );
 }

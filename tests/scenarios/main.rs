@@ -10,6 +10,8 @@ mod changing_data;
 mod column_types;
 mod command_line;
 mod data_forms;
+mod default_inputs;
+mod explaining;
 mod files;
 mod fuzzed_frames;
 mod hangs;

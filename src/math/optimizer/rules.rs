@@ -25,6 +25,8 @@ wire::choice! {
         /// becomes its mean over all steps. Each update forgets the share `lr` of the past.
         /// State: the steps that the mean spans, and the clock at the last update.
         8 => Frequency,
+        /// No optimizer: the "gradient" is how often a table row's id occurs in the step, and the weight is their sum.
+        9 => Count,
     }
 }
 
@@ -79,13 +81,14 @@ impl Optimizer {
             Rule::Adam { .. } => "adam",
             Rule::Ftrl { .. } => "ftrl",
             Rule::Frequency => "frequency",
+            Rule::Count => "count",
         }
     }
 
     /// How many floats of state each weight has.
     pub(crate) fn slots(&self) -> usize {
         match self.rule {
-            Rule::Sgd => 0,
+            Rule::Sgd | Rule::Count => 0,
             Rule::AdaGrad { .. } | Rule::AdaGradPerRow { .. } => 1,
             Rule::Adam { .. } | Rule::Ftrl { .. } | Rule::Frequency => 2,
         }
@@ -102,9 +105,11 @@ impl Optimizer {
             }
             Rule::Ftrl { .. } => (1.0 / self.lr, 1.0),
             Rule::Sgd | Rule::AdaGrad { .. } | Rule::AdaGradPerRow { .. } => (lr as f32, 1.0),
+            Rule::Count => (-1.0, 1.0),
             Rule::Frequency => ((step % CLOCK_STEPS + 1) as f32, 1.0),
         };
         let shrink = (lr * f64::from(self.schedule.weight_decay)) as f32;
+        let scale = if self.rule == Rule::Count { 1.0 } else { scale };
         Update { optimizer: *self, scale, rate, root_correction, share: share as f32, shrink }
     }
 }
@@ -129,6 +134,7 @@ pub(crate) struct Update {
     pub(super) optimizer: Optimizer,
     pub(super) scale: f32,
     /// The learning rate: Adam's with its first bias correction, and FTRL's inverted. For a frequency, the clock.
+    /// A count adds its gradient, as SGD does at a rate of -1.
     pub(super) rate: f32,
     /// Adam's second bias correction, as a factor on the root of the moment.
     root_correction: f32,
@@ -155,7 +161,7 @@ impl LaneJob for UpdateWeights<'_> {
     #[inline(always)]
     fn run<L: Lanes>(self) -> bool {
         match self.update.optimizer.rule {
-            Rule::Sgd => self.update_all::<L, 0>(Sgd),
+            Rule::Sgd | Rule::Count => self.update_all::<L, 0>(Sgd),
             Rule::AdaGrad { epsilon } | Rule::AdaGradPerRow { epsilon } => {
                 self.update_all::<L, 1>(AdaGrad { epsilon })
             }

@@ -90,6 +90,7 @@ impl Trainer<'_> {
         self.failed_checkpoints += 1;
         let message = format!("the checkpoint of step {step} failed: {why}. The last checkpoint is kept");
         if is_best || self.failed_checkpoints >= FAILED_CHECKPOINT_LIMIT {
+            self.fails_by_checkpoint = true;
             let cause =
                 if is_best { "the best model is kept as a checkpoint" } else { "that is three in a row" };
             let advice = "make room on that disk, and the same command resumes it";

@@ -18,7 +18,14 @@ impl Trainer<'_> {
     /// Takes part in the job until it ends.
     pub async fn run(mut self) -> Result<Progress> {
         let (error, reason) = loop {
-            match self.run_generation().await {
+            let mut outcome = self.run_generation().await;
+            // A rollback makes a copy fail too, and the news of the two may come in either order.
+            if std::mem::take(&mut self.fails_by_checkpoint)
+                && matches!(self.client.probe().await, Err(Interrupt::Lost))
+            {
+                outcome = Err(Interrupt::Lost);
+            }
+            match outcome {
                 Ok(done) => return self.leave(&done).await,
                 // A rollback: the next generation replaces all that this trainer knows.
                 Err(Interrupt::Lost) => {}

@@ -14,6 +14,7 @@ mod reshape;
 mod rng;
 mod simulation;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use std::{env, thread};
 
@@ -35,21 +36,16 @@ fn each_seed(count: u64, simulate: impl FnMut(&mut Rng)) {
     run_seeds(0..count, simulate);
 }
 
-/// Runs these seeds, or else the one that is asked for, and names the one that fails.
+/// Runs these seeds, or else the one that is asked for, and names the first few that fail.
 fn run_seeds(seeds: impl Iterator<Item = u64>, mut simulate: impl FnMut(&mut Rng)) {
-    struct Running(u64);
-    impl Drop for Running {
-        fn drop(&mut self) {
-            if thread::panicking() {
-                let test = thread::current().name().unwrap_or("simulator").to_owned();
-                eprintln!("seed {0} failed. To replay it: SCULLER_SEED={0} cargo test --lib {test}", self.0);
-            }
-        }
-    }
-    for seed in setting("SCULLER_SEED").map_or(seeds.collect(), |seed| vec![seed]) {
-        let _running = Running(seed);
-        simulate(&mut Rng::new(seed));
-    }
+    let test = thread::current().name().unwrap_or("simulator").to_owned();
+    let seeds = setting("SCULLER_SEED").map_or(seeds.collect(), |seed| vec![seed]);
+    let fails = |&seed: &u64| catch_unwind(AssertUnwindSafe(|| simulate(&mut Rng::new(seed)))).is_err();
+    let name = |seed: &u64| {
+        eprintln!("seed {seed} failed. To replay it: SCULLER_SEED={seed} cargo test --lib {test}")
+    };
+    let failed: Vec<u64> = seeds.into_iter().filter(fails).inspect(name).take(20).collect();
+    assert!(failed.is_empty(), "the seeds {failed:?} failed");
 }
 
 fn simulation(job: JobKind, servers: usize, rng: &mut Rng) -> Simulation {
@@ -110,6 +106,21 @@ fn any_faults_end_in_the_undisturbed_model() {
         seeds < DEFAULT_SEEDS || (deltas > 0 && largest_lead == 2 && background_commits > seeds / 2),
         "the jobs miss what is to be checked"
     );
+}
+
+/// Faults that come together too seldom for the default seeds. Another way of drawing them would give other ones.
+#[test]
+fn rare_coincidences_end_in_the_undisturbed_model() {
+    let seeds = [
+        7937,   // An async trainer's last gradients reach only server 0.
+        14_716, // The hosts change just after the job's end is recorded.
+        28_057, // A rollback makes the copy of the best model fail, before the lead has heard of it.
+        40_042, // An async trainer dies just before the last test.
+        93_021, // Server 0 loses its disk before any trainer has heard of a new generation.
+    ];
+    run_seeds(seeds.into_iter(), |rng| {
+        outcome::check(&mut run_with_faults(JobKind::draw(rng), 1 + rng.below(3), rng));
+    });
 }
 
 #[test]

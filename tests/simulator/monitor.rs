@@ -15,7 +15,7 @@ pub struct RowHistory {
     pub readers: BTreeMap<u64, Host>,
     /// The trainers that server 0 reported as absent, with rows left, at the end of some pass.
     pub unread: BTreeSet<Host>,
-    /// How often server 0 lost a trainer that had gradients yet to send.
+    /// How often a trainer was lost with gradients that had yet to reach some server.
     pub lost_in_flight: usize,
 }
 
@@ -64,12 +64,18 @@ pub struct Monitor {
     /// The same as it had finished a batch, any batch.
     pub largest_finished_lead: u64,
     generation: u64,
+    /// The last one whose `Start` has reached a trainer. Of a later one, only server 0's disk knows.
+    heard_generation: u64,
     /// The last checkpoint that a trainer was told is safe.
     promised: Option<CheckpointId>,
     promised_before: Option<CheckpointId>,
     /// Since the last generation began. If every trainer died too, nobody else may have heard of the last commit.
     pub has_lost_record: bool,
     batches: BTreeMap<Peer, Batches>,
+    /// By a trainer's end of a connection: that trainer, and its gradients that have not arrived.
+    pushes: BTreeMap<Peer, (Host, u64)>,
+    /// The trainers in `lost_in_flight` that have not joined since. Each has several connections, and counts once.
+    lost: BTreeSet<Host>,
     barrier_is_called: bool,
 }
 
@@ -79,16 +85,20 @@ impl Monitor {
     }
 
     pub fn sent(&mut self, from: Host, peer: Peer, message: &Message) {
+        if let Message::Step(step) = message {
+            self.pushes.entry(peer).or_insert((from, 0)).1 += u64::from(step.push.is_some());
+        }
         match message {
             // Its batches are not followed, since it leaves out what its predecessor has sent.
             Message::Start(start) if start.handover.is_some() => self.replacements += 1,
+            Message::Attach(_) => _ = self.lost.remove(&from),
             Message::Fetch { .. } => self.fetches += 1,
             Message::Start(start) if self.lead.is_none() => {
+                if std::mem::take(&mut self.has_lost_record) {
+                    (self.promised, self.generation) = (self.promised_before, self.heard_generation);
+                }
                 let (old, new) = (self.generation, start.generation);
                 assert!(new >= old, "generation {new} follows generation {old}");
-                if std::mem::take(&mut self.has_lost_record) {
-                    self.promised = self.promised_before;
-                }
                 assert!(start.checkpoint >= self.promised, "the checkpoint {:?} is forgotten", self.promised);
                 if new > old {
                     self.generations += 1;
@@ -155,7 +165,13 @@ impl Monitor {
         if self.is_verbose {
             eprintln!("{now:>12.6?} {from:?} > {to:?}: {:.150}", format!("{message:?}"));
         }
+        if let Message::Start(start) = message {
+            self.heard_generation = self.heard_generation.max(start.generation);
+        }
         self.tags.push(message.to_bytes()[0]);
+        if let (Message::Step(step), Some(pushes)) = (message, self.pushes.get_mut(&Peer(peer.0 ^ 1))) {
+            pushes.1 = pushes.1.saturating_sub(u64::from(step.push.is_some()));
+        }
         if let (Message::Step(step), Some(own)) = (message, self.batches.get_mut(&peer)) {
             self.stepping_generations = self.generations;
             own.open_steps.push_back(step.keys.is_some());
@@ -168,8 +184,12 @@ impl Monitor {
 
     /// A trainer that server 0 has lost holds nobody back.
     pub fn closed(&mut self, peer: Peer) {
-        self.rows.lost_in_flight +=
-            usize::from(self.batches.remove(&peer).is_some_and(|it| it.is_in_flight()));
+        let is_awaited = self.batches.remove(&peer).is_some_and(|it| it.is_in_flight());
+        let pushes = self.pushes.get(&peer).or(self.pushes.get(&Peer(peer.0 ^ 1)));
+        if let Some(&(trainer, underway)) = pushes {
+            self.rows.lost_in_flight +=
+                usize::from((is_awaited || underway > 0) && self.lost.insert(trainer));
+        }
     }
 
     pub fn forget_the_run(&mut self) {

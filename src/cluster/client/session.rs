@@ -124,6 +124,11 @@ impl Client {
         self.servers.stop_requested()
     }
 
+    /// Fails with `Interrupt::Lost` if server 0 has ended this generation.
+    pub async fn probe(&mut self) -> Outcome<()> {
+        self.servers.probe().await
+    }
+
     pub fn incidents(&self) -> &[Incident] {
         &self.servers.incidents
     }

@@ -55,6 +55,8 @@ pub(in crate::cluster) struct Generation {
     pub(super) in_barrier: bool,
     /// When the generation began, until its opening barrier is over.
     pub(super) opening_since: Option<Time>,
+    /// An async job has gone on without a trainer, and no barrier has told the others since.
+    has_untold_loss: bool,
     barriers: u64,
     collective: Option<Collective>,
     arrived: Vec<bool>,
@@ -96,6 +98,7 @@ impl Generation {
             may_stop: false,
             in_barrier: true,
             opening_since: Some(now),
+            has_untold_loss: false,
             barriers: 0,
             collective: None,
             arrived: vec![false; present.len()],
@@ -230,8 +233,13 @@ impl Generation {
 
     /// Goes on without a trainer.
     pub(super) fn remove(&mut self, trainer: usize) {
-        self.steps.trainers[trainer].is_present = false;
+        (self.steps.trainers[trainer].is_present, self.has_untold_loss) = (false, true);
         self.metrics.trainers[trainer].window = MetricCounts::default();
+    }
+
+    /// Whether the trainers are testing as if a lost one read its split. The last test follows the last barrier.
+    pub(super) fn test_lacks_rows(&self) -> bool {
+        self.has_untold_loss && self.collective == Some(Collective::TestCounts)
     }
 
     /// Takes in what a running trainer has sent, other than a step.
@@ -303,6 +311,7 @@ impl Generation {
         let answer = match collective {
             Collective::EnterBarrier => {
                 (self.lead, self.barriers) = (trainers.running().next()?.0, self.barriers + 1);
+                self.has_untold_loss = false;
                 let barrier = self.steps.barrier.unwrap_or_default();
                 let mut report = self.metrics.enter_barrier(barrier, now);
                 report.unread = self.steps.unread();

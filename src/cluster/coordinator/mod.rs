@@ -16,7 +16,7 @@ mod trainers;
 use std::time::Duration;
 
 use wire::Codec;
-use wire::protocol::{BarrierRequest, CheckpointId, Incident, JobId, Join, Message};
+use wire::protocol::{BarrierRequest, Blob, CheckpointId, Incident, JobId, Join, Message};
 
 use super::checkpoint_store;
 use super::disk::{BackgroundWork, Disk};
@@ -38,7 +38,7 @@ use trainers::Trainers;
 /// |---|---|---|
 /// | `Starting`, `RollingBack` | `start_generation` | `Running` |
 /// | `Running` | `roll_back` | `RollingBack` |
-/// | `Running` | `finish` | `Finishing` |
+/// | `Running`, or `Starting` when another host has the record of the end | `finish` | `Finishing` |
 /// | `Starting` | `admit`, of a trainer whose job is recorded as done | `Finishing` |
 /// | `Finishing`, or `Starting` with such a record | `exit_if_unneeded` | `Exited` |
 enum Phase {
@@ -286,7 +286,9 @@ impl Coordinator {
 
     fn join(&mut self, peer: Peer, join: Join, net: &mut dyn Outbox) {
         if let Some(reason) = self.refusal(&join) {
-            log::warn!("refused trainer {}, telling it that {reason}", join.trainer);
+            // The advice is for the trainer to pass on, which may yet find a way in by itself.
+            let cause = reason.split(". ").next().unwrap_or_default();
+            log::warn!("refused trainer {}, telling it that {cause}", join.trainer);
             return net.send_and_close(peer, Message::Refused { reason });
         }
         let trainers = self.trainers.get_or_insert_with(|| Trainers::new(join.clone(), net.now()));
@@ -402,12 +404,19 @@ impl Coordinator {
             self.roll_back("the lead trainer was lost".into(), net);
             return Ok(());
         }
+        if generation.test_lacks_rows() {
+            self.roll_back("a trainer was lost before the last test".into(), net);
+            return Ok(());
+        }
         // A trainer gets back into an async job by a new generation, from a checkpoint made for the purpose.
         let one_is_back = trainers.members.connected().any(|(_, state)| !state.is_running);
         let has_checkpoint = self.committed_at >= Some(generation.last_collective_at);
         let opening_since = generation.opening_since;
         match generation.complete(trainers, net) {
-            Some(Collective::Finish) => return self.finish(disk, net),
+            Some(Collective::Finish) => {
+                let done = (generation.lead as u32, std::mem::take(&mut generation.summary));
+                return self.finish(done, disk, net);
+            }
             Some(Collective::LeaveBarrier) if generation.may_stop => {}
             Some(Collective::LeaveBarrier) if one_is_back && has_checkpoint => {
                 self.roll_back("a trainer has come back".into(), net)
@@ -439,13 +448,13 @@ impl Coordinator {
         }
     }
 
-    fn finish(&mut self, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
+    /// Takes the lead and its summary.
+    fn finish(&mut self, done: (u32, Blob), disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<()> {
         self.end_commit(true, net);
-        let done = self.generation().map(|it| (it.lead as u32, std::mem::take(&mut it.summary)));
-        self.phase = Phase::Finishing { others_left: false };
+        (self.phase, self.survey) = (Phase::Finishing { others_left: false }, None);
         self.record.update(disk, |record| {
             let (generation, identity) = (record.generation, std::mem::take(&mut record.identity));
-            *record = JobRecord { generation, identity, done, ..JobRecord::default() };
+            *record = JobRecord { generation, identity, done: Some(done), ..JobRecord::default() };
         })?;
         checkpoint_store::release(disk, &self.record.identity.id());
         let done = self.record.done_message();

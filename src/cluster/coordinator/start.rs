@@ -67,8 +67,8 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Takes a later record of the job than this disk's, if any host has one. Tells whether all have been asked.
-    fn find_record(&mut self, lead: usize, disk: &dyn Disk, net: &mut dyn Outbox) -> Result<bool> {
+    /// Takes a later record of the job than this disk's, if any host has one. Tells whether a generation may start.
+    fn find_record(&mut self, lead: usize, disk: &mut dyn Disk, net: &mut dyn Outbox) -> Result<bool> {
         let Some(trainers) = &self.trainers else { return Ok(false) };
         let slot = &trainers.members.slots[lead];
         self.survey.take_if(|survey| trainers.members.id_of(survey.lead).is_none());
@@ -83,10 +83,17 @@ impl Coordinator {
         let is_own = trainers.identity(&self.record.identity).as_ref() == Some(&self.record.identity);
         let own = self.record.checkpoint().filter(|_| is_own);
         let mut generation = found.iter().map(|it| it.generation).fold(self.record.generation, u64::max);
-        if let Some(record) = survey::last_committed(&found, trainers).filter(|it| it.checkpoint() > own) {
+        let is_later = |it: &JobRecord| match it.done {
+            Some(_) => own.is_none_or(|own| own.generation <= it.generation),
+            None => it.checkpoint() > own,
+        };
+        if let Some(record) = survey::last_committed(&found, trainers).filter(is_later) {
             log::info!("server 0 takes the job's record from a copy");
             generation = generation.max(record.generation);
             (self.record, self.damage) = (record, None);
+            if let Some(done) = self.record.done.clone() {
+                return self.finish(done, disk, net).map(|()| false);
+            }
         }
         self.record.generation = generation;
         // With copies, any commit would be known elsewhere too.

@@ -21,7 +21,7 @@ impl Survey {
     }
 }
 
-/// The record of the job's last checkpoint that anyone knows to be committed.
+/// The record of the job's last checkpoint that anyone knows to be committed, or of the end that followed it.
 ///
 /// A record's copy is made before its commit, and so proves nothing. But nobody drops a checkpoint's files without
 /// marking a later one as committed, so the files of the last marked one are all there.
@@ -34,5 +34,12 @@ pub(super) fn last_committed(found: &[Records], trainers: &Trainers) -> Option<J
     let copies = found.iter().flat_map(|it| &it.copies).filter_map(decode).filter(is_marked);
     let records = found.iter().flat_map(|it| &it.originals).filter_map(decode).chain(copies);
     let of_this_job = records.filter(|it| trainers.identity(&it.identity).as_ref() == Some(&it.identity));
-    of_this_job.filter(|it| it.commit.is_some()).max_by_key(JobRecord::checkpoint)
+    // The end of an earlier run of the same job has no bearing on this one, whose marks are later.
+    let ends_this_run = |it: &JobRecord| {
+        let last =
+            marked.iter().filter(|(job, _)| *job == it.identity.id()).map(|(_, id)| id.generation).max();
+        it.done.is_some() && last.is_some_and(|generation| generation <= it.generation)
+    };
+    let usable = of_this_job.filter(|it| it.commit.is_some() || ends_this_run(it));
+    usable.max_by_key(|it| (it.done.is_some(), it.checkpoint()))
 }

@@ -200,7 +200,7 @@ fn loaded(spec: &Spec, part: Partition, spill: Option<&SpillOptions>, bytes: &[u
     store.load(part.count, |_| Ok(bytes), |_, error| error).map(|()| store)
 }
 
-/// The rules of docs/tables.md, at any cost. Each row and counter comes with its last step.
+/// The rules of docs/streaming.md, at any cost. Each row and counter comes with its last step.
 #[derive(Default)]
 struct PlainTable {
     rows: BTreeMap<u64, (u64, Vec<f32>)>,

@@ -12,7 +12,7 @@ LINT_ENV  := target/lint-env
 .DEFAULT_GOAL := build
 .PHONY: help build test test-parquet loom format lint demo static windows arm dist deploy
 .PHONY: check-platforms check-static check-mpi check-slurm check-ssh check-windows check-arm check-examples check-install
-.PHONY: lib lib-linux lib-windows check-serving
+.PHONY: lib lib-linux lib-windows check-serving check-tutorial
 .PHONY: lint-windows test-windows test-arm
 
 help: ## this list
@@ -104,7 +104,7 @@ deploy: static ## copy dist/sculler to each host of HOSTS=file, into DEST (defau
 
 # Checks with real programs. Most need root; tools/platforms/install.sh installs what they run.
 
-check-platforms: check-static check-mpi check-slurm check-ssh check-windows check-arm check-examples check-install ## every check-* below
+check-platforms: check-static check-mpi check-slurm check-ssh check-windows check-arm check-examples check-install check-tutorial ## every check-* below
 
 check-static: static ## training in an empty chroot, and on a CPU without AVX
 	$(PLATFORMS)/check-static.sh
@@ -129,6 +129,9 @@ check-examples: static ## the shell and PowerShell examples
 
 check-install: ## cargo install from git and from a package
 	$(PLATFORMS)/check-install.sh
+
+check-tutorial: static ## the commands of docs/tutorial.md
+	tools/check_tutorial.sh dist
 
 check-serving: ## the Python wheel's tests, and the HTTP, C and Python examples of docs/serving.md, on a debug build
 	tools/check_serving.sh

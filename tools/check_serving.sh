@@ -5,14 +5,8 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 export SCULLER_PROFILE=${SCULLER_PROFILE:-dev}
-work=$(mktemp -d)
-finish() {
-    jobs -p | xargs -r kill
-    wait
-    rm -rf "$work"
-}
-trap finish EXIT
-cd "$work"
+# shellcheck source=page_blocks.sh
+source "$root/tools/page_blocks.sh"
 
 python3 -m venv env
 env/bin/pip install -q --no-compile "$root/bindings/python" pandas polars pytest requests
@@ -28,11 +22,8 @@ awk 'BEGIN {
     for (row = 0; row < 2000; row++) print (row % 7 < row % 4) "," users[row % 3 + 1] "," items[row % 4 + 1] "," row % 50 / 4
 }' > clicks.csv
 
-free_port() { python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'; }
-http=$(free_port) lines=$(free_port)
-blocks() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`\`\`/!p}" "$root/docs/serving.md" | sed "s/8501/$http/g; s/7000/$lines/g"; }
-blocks sh > page.sh
-blocks python > page.py
+blocks serving sh > page.sh
+blocks serving python > page.py
 # shellcheck source=/dev/null
 source page.sh > printed
 python page.py >> printed

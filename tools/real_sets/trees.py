@@ -10,6 +10,7 @@ from . import Check, Figure, Setup
 from .clicks import SETS, files, train_and_test
 
 ROOT = Path(__file__).resolve().parents[2]
+BASELINE = ROOT / "tools" / "lightgbm_scores.py"
 PACKAGES = ["lightgbm==4.7.0", "pandas", "scikit-learn"]
 MOST_AUC_GAP = 0.005
 MOST_LOSS_RATIO = 1.03
@@ -25,12 +26,7 @@ def python_with_lightgbm() -> Path:
 def compare(setup: Setup) -> list[Figure]:
     python, figures, leads = python_with_lightgbm(), [], []
     for dataset in SETS:
-        command = [
-            python,
-            ROOT / "tools" / "lightgbm_scores.py",
-            *files(dataset, setup),
-            *dataset.flags.split(),
-        ]
+        command: list[str | Path] = [python, BASELINE, *files(dataset, setup), *dataset.flags.split()]
         theirs = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
         ours = train_and_test(dataset, None, setup)
         leads.append(ours["auc"] - theirs["auc"])

@@ -201,6 +201,14 @@ mod second_version {
         }
     }
 
+    /// The file is the state of a run of `later-calls.net` on `day-2.csv`.
+    #[test]
+    fn the_later_calls_score_as_they_did_and_train_on() {
+        let folder = thawed();
+        assert_scores(&folder, "v2/later-calls.sculler", "v2/later-calls.scores");
+        folder.run("train --init-from v2/later-calls.sculler --train-data day-1.csv").ok();
+    }
+
     #[test]
     fn the_published_folder_gives_the_model() {
         let folder = thawed();

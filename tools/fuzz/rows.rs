@@ -58,7 +58,7 @@ fn check(schema: Arc<Schema>, text: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(text).unwrap();
     let patterns = vec![file.path().to_str().unwrap().into()];
-    let source = DataSource { patterns, pipe_command: None, max_bad_rows: u64::MAX };
+    let source = DataSource { patterns, max_bad_rows: u64::MAX, ..DataSource::default() };
     let _ = raw::scan(&source, &schema.layout, |_, _| {});
     let _ = raw::sample(&source, &schema.layout, raw::Limit { rows: 3, bytes: 1 << 20 }, |_, _| {});
     let mut rows = |trainers: usize| -> error::Result<Vec<Vec<u8>>> {

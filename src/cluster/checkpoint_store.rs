@@ -60,9 +60,15 @@ pub(super) fn read_marker(disk: &dyn Disk) -> Result<Option<(JobId, CheckpointId
     read_record(disk, MARKER)
 }
 
+/// A marker never goes back, even if a lost lead's word comes after the next one's.
+pub(super) fn mark(disk: &mut dyn Disk, job: JobId, committed: CheckpointId) -> Result<()> {
+    let known = read_marker(disk).ok().flatten().filter(|(owner, _)| *owner == job);
+    write_record(disk, MARKER, &(job, known.map_or(committed, |(_, known)| known.max(committed))))
+}
+
 /// Tells whether the marker is on the disk.
 pub(super) fn write_marker(disk: &mut dyn Disk, job: JobId, committed: CheckpointId) -> bool {
-    write_record(disk, MARKER, &(job, committed)).inspect_err(|error| log::warn!("{error}")).is_ok()
+    mark(disk, job, committed).inspect_err(|error| log::warn!("{error}")).is_ok()
 }
 
 fn owner(disk: &dyn Disk) -> Option<JobId> {

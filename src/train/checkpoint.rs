@@ -6,8 +6,8 @@ use wire::protocol::{BarrierRequest, CheckpointId};
 
 use super::state::StateUse;
 use super::trainer::{BegunCheckpoint, Trainer};
-use crate::cluster::{CheckpointRequest, CheckpointState, Outcome};
-use crate::error::{Error, Result};
+use crate::cluster::{CheckpointRequest, CheckpointState, Interrupt, Outcome};
+use crate::error::Error;
 
 const FAILED_CHECKPOINT_LIMIT: u32 = 3;
 
@@ -61,7 +61,7 @@ impl Trainer<'_> {
     }
 
     /// Call it after each step.
-    pub(super) fn advance_checkpoint(&mut self) -> Result<()> {
+    pub(super) fn advance_checkpoint(&mut self) -> Outcome<()> {
         if self.checkpoint.is_none() {
             return Ok(());
         }
@@ -71,10 +71,10 @@ impl Trainer<'_> {
 
     pub(super) async fn await_checkpoint(&mut self) -> Outcome<()> {
         let state = self.client.await_checkpoint().await?;
-        Ok(self.take_checkpoint_state(state)?)
+        self.take_checkpoint_state(state)
     }
 
-    fn take_checkpoint_state(&mut self, state: CheckpointState) -> Result<()> {
+    fn take_checkpoint_state(&mut self, state: CheckpointState) -> Outcome<()> {
         let ended = self.checkpoint.take_if(|_| !matches!(state, CheckpointState::Pending));
         let Some(BegunCheckpoint { step, is_best, in_background_since }) = ended else { return Ok(()) };
         let CheckpointState::Failed(why) = state else {
@@ -90,11 +90,11 @@ impl Trainer<'_> {
         self.failed_checkpoints += 1;
         let message = format!("the checkpoint of step {step} failed: {why}. The last checkpoint is kept");
         if is_best || self.failed_checkpoints >= FAILED_CHECKPOINT_LIMIT {
-            self.fails_by_checkpoint = true;
             let cause =
                 if is_best { "the best model is kept as a checkpoint" } else { "that is three in a row" };
             let advice = "make room on that disk, and the same command resumes it";
-            return Err(Error::failure(format!("{message}. The job fails, because {cause}; {advice}")));
+            let error = Error::failure(format!("{message}. The job fails, because {cause}; {advice}"));
+            return Err(Interrupt::CheckpointFailed(error));
         }
         log::warn!("{message}");
         Ok(())

@@ -20,7 +20,7 @@ impl Trainer<'_> {
         let (error, reason) = loop {
             let mut outcome = self.run_generation().await;
             // A rollback makes a copy fail too, and the news of the two may come in either order.
-            if std::mem::take(&mut self.fails_by_checkpoint)
+            if matches!(outcome, Err(Interrupt::CheckpointFailed(_)))
                 && matches!(self.client.probe().await, Err(Interrupt::Lost))
             {
                 outcome = Err(Interrupt::Lost);
@@ -37,7 +37,7 @@ impl Trainer<'_> {
                 }
                 Err(Interrupt::Refused(error)) => return Err(self.job.explain_refusal(error)),
                 Err(Interrupt::Aborted(error)) => break (error.clone(), error.to_string()),
-                Err(Interrupt::Failed(error)) => {
+                Err(Interrupt::Failed(error) | Interrupt::CheckpointFailed(error)) => {
                     break (error.clone(), format!("trainer {} failed: {error}", self.id));
                 }
             }

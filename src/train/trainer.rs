@@ -81,8 +81,6 @@ pub(crate) struct Trainer<'a> {
     pub(super) absent: Vec<u32>,
     pub(super) checkpoint: Option<BegunCheckpoint>,
     pub(super) failed_checkpoints: u32,
-    /// Whether such a failure is the error that this generation ends with.
-    pub(super) fails_by_checkpoint: bool,
     /// The reader of a stream, which a rollback cannot open again.
     pub(super) stream: Option<BatchReader>,
     pub(super) has_started: bool,
@@ -110,7 +108,6 @@ impl<'a> Trainer<'a> {
             absent: Vec::new(),
             checkpoint: None,
             failed_checkpoints: 0,
-            fails_by_checkpoint: false,
             stream: None,
             has_started: false,
         }

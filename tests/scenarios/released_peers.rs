@@ -74,3 +74,16 @@ fn a_server_that_skips_the_request_for_pipelined_mode_is_named() {
     let _servers = [0, 1].map(|index| folder.start(&direct.server(index)));
     folder.run(&relayed.trainer(0)).refused("runs a sculler that has no --mode pipelined");
 }
+
+#[test]
+fn a_released_trainer_cannot_take_away_the_copies_that_another_asks_for() {
+    let folder = Folder::new();
+    folder.copy_net("ctr-lr.net");
+    folder.synth("rows.tsv", "criteo", 200, 1);
+    let flags = "--net ctr-lr.net --train-data rows.tsv";
+    let (direct, mut relayed) = (Cluster::new(2, 2, flags), Cluster::new(2, 2, flags));
+    relayed.endpoints = direct.endpoints.iter().cloned().map(relay).collect();
+    let servers = [0, 1].map(|index| folder.start(&direct.server(index)));
+    let _trainers = [direct.trainer(0) + " --copies 2", relayed.trainer(1)].map(|line| folder.start(&line));
+    servers[0].wait_for_log("one trainer has --copies, and another's sculler lacks it");
+}

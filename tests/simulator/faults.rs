@@ -130,7 +130,7 @@ pub fn draw_for_disks(rng: &mut Rng, servers: usize) -> Vec<Fault> {
     use FaultKind::*;
     let fault = |_| {
         let new_servers = NewServers { count: 1 + rng.below(4), loses_one: true };
-        let tag = rng.pick(&[13, 21, 41, 76, 77, 79, 82, 83, 85, 128]);
+        let tag = rng.pick(&[13, 21, 41, 76, 77, 79, 82, 83, 85, 86, 128]);
         Fault {
             kind: rng.pick(&[LostDisk, LostDisk, DamagedFiles, new_servers, Kill, TornWrite]),
             hosts: (0..1 + rng.below(2)).map(|_| Host::Server(rng.below(servers) * rng.below(2))).collect(),

@@ -68,8 +68,11 @@ pub struct Monitor {
     heard_generation: u64,
     /// The last checkpoint that a trainer was told is safe.
     promised: Option<CheckpointId>,
-    promised_before: Option<CheckpointId>,
-    /// Since the last generation began. If every trainer died too, nobody else may have heard of the last commit.
+    /// The last one that a lead has reported as saved, which must outlive server 0's disk too.
+    saved: Option<CheckpointId>,
+    /// The last commit that a replacement was told of. It prunes for that one, and reports nothing.
+    handed_over: Option<CheckpointId>,
+    /// Since the last generation began.
     pub has_lost_record: bool,
     batches: BTreeMap<Peer, Batches>,
     /// By a trainer's end of a connection: that trainer, and its gradients that have not arrived.
@@ -90,12 +93,14 @@ impl Monitor {
         }
         match message {
             // Its batches are not followed, since it leaves out what its predecessor has sent.
-            Message::Start(start) if start.handover.is_some() => self.replacements += 1,
+            Message::Start(start) if start.handover.is_some() => {
+                (self.replacements, self.handed_over) = (self.replacements + 1, start.checkpoint)
+            }
             Message::Attach(_) => _ = self.lost.remove(&from),
             Message::Fetch { .. } => self.fetches += 1,
             Message::Start(start) if self.lead.is_none() => {
                 if std::mem::take(&mut self.has_lost_record) {
-                    (self.promised, self.generation) = (self.promised_before, self.heard_generation);
+                    (self.promised, self.generation) = (self.saved, self.heard_generation);
                 }
                 let (old, new) = (self.generation, start.generation);
                 assert!(new >= old, "generation {new} follows generation {old}");
@@ -133,9 +138,8 @@ impl Monitor {
     }
 
     fn promise(&mut self, checkpoint: CheckpointId) {
-        if self.promised < Some(checkpoint) {
-            self.promised_before = self.promised.replace(checkpoint);
-        }
+        self.promised = self.promised.max(Some(checkpoint));
+        self.saved = self.saved.max(Some(checkpoint).filter(|&id| Some(id) != self.handed_over));
     }
 
     /// Server 0 answers a trainer's oldest open step.

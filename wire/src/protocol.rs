@@ -117,6 +117,8 @@ choice! {
         84 => FetchMore,
         /// Empty at the file's end.
         85 => Chunk { bytes: Blob },
+        /// Has a server note on its disk that this checkpoint is committed. It sends `Written` in the end.
+        86 => MarkCommitted { checkpoint: CheckpointId },
 
         // Replacing a trainer with no rollback.
         /// Comes before `LeaveBarrier`: what a replacement begins with once this barrier is over.

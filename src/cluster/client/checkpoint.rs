@@ -1,5 +1,6 @@
-//! The lead's part in a checkpoint: every server saves its partition, others copy it, server 0 commits them, and
-//! only then older ones go. The cut is made in a barrier, but the rest may happen while training goes on.
+//! The lead's part in a checkpoint: every server saves its partition, others copy it, server 0 commits them, the
+//! others mark that, and only then older ones go. The cut is made in a barrier, but the rest may happen while training
+//! goes on.
 
 use wire::protocol::{Blob, CheckpointId, Message};
 
@@ -82,36 +83,44 @@ impl Client {
 
     pub fn has_committed(&self, checkpoint: CheckpointId) -> bool {
         self.servers.last_commit.is(checkpoint)
+            && self.pending.as_ref().is_none_or(|pending| pending.checkpoint != checkpoint)
     }
 
     /// Takes the pending checkpoint as far as the servers' news allows, without waiting.
     pub fn advance_checkpoint(&mut self) -> CheckpointState {
         let Some(mut pending) = self.pending.take() else { return CheckpointState::Pending };
         let (PendingCheckpoint { checkpoint, best, stage, .. }, mut failure) = (pending.clone(), None);
-        let is_committing = stage == CheckpointStage::Committing;
         pending.awaited.retain(|&server| {
             let Some(own) = self.servers.take_written(server, checkpoint) else { return true };
             failure = failure.take().or(self.blame(server, own));
             false
         });
         if let Some(why) = failure {
-            if !is_committing {
+            if !pending.may_be_committed() {
                 self.servers.broadcast(&Message::EndSave { checkpoint, is_committed: false, best });
             }
             return CheckpointState::Failed(why);
         }
-        if pending.awaited.is_empty() && is_committing {
-            self.servers.last_commit.save_in_background();
-            self.servers.broadcast(&Message::EndSave { checkpoint, is_committed: true, best });
-            return CheckpointState::Committed;
-        }
-        if pending.awaited.is_empty() && stage == CheckpointStage::Saving && self.copies > 1 {
-            self.servers.broadcast(&Message::Copy { checkpoint });
-            (pending.stage, pending.awaited) =
-                (CheckpointStage::Copying, (0..self.servers.count()).collect());
-        } else if pending.awaited.is_empty() {
-            self.servers.send(0, Message::BeginCommit { checkpoint });
-            (pending.stage, pending.awaited) = (CheckpointStage::Committing, vec![0]);
+        if pending.awaited.is_empty() {
+            let (count, has_copies) = (self.servers.count(), self.copies > 1);
+            let (stage, request, servers) = match stage {
+                CheckpointStage::Saving if has_copies => {
+                    (CheckpointStage::Copying, Message::Copy { checkpoint }, 0..count)
+                }
+                CheckpointStage::Saving | CheckpointStage::Copying => {
+                    (CheckpointStage::Committing, Message::BeginCommit { checkpoint }, 0..1)
+                }
+                CheckpointStage::Committing if has_copies && count > 1 => {
+                    (CheckpointStage::Marking, Message::MarkCommitted { checkpoint }, 1..count)
+                }
+                CheckpointStage::Committing | CheckpointStage::Marking => {
+                    self.servers.last_commit.save_in_background();
+                    self.servers.broadcast(&Message::EndSave { checkpoint, is_committed: true, best });
+                    return CheckpointState::Committed;
+                }
+            };
+            servers.clone().for_each(|server| self.servers.send(server, request.clone()));
+            (pending.stage, pending.awaited) = (stage, servers.collect());
         }
         self.pending = Some(pending);
         CheckpointState::Pending
@@ -130,7 +139,7 @@ impl Client {
 
     /// Gives up the pending checkpoint, unless its commit has begun. Tells whether it did.
     pub fn abandon_checkpoint(&mut self) -> bool {
-        let abandoned = self.pending.take_if(|pending| pending.stage != CheckpointStage::Committing);
+        let abandoned = self.pending.take_if(|pending| !pending.may_be_committed());
         for &PendingCheckpoint { checkpoint, best, .. } in abandoned.iter() {
             self.servers.broadcast(&Message::EndSave { checkpoint, is_committed: false, best });
         }

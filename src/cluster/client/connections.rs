@@ -30,6 +30,8 @@ pub(crate) enum Interrupt {
     Aborted(Error),
     /// This trainer fails the job.
     Failed(Error),
+    /// As `Failed`, unless a rollback was the cause.
+    CheckpointFailed(Error),
 }
 
 impl From<Error> for Interrupt {

@@ -61,6 +61,15 @@ pub(super) enum CheckpointStage {
     Saving,
     Copying,
     Committing,
+    /// The other servers note the commit, without which a copy of the record is not used.
+    Marking,
+}
+
+impl PendingCheckpoint {
+    /// Whether server 0's record may name it, so that its files must stay.
+    pub fn may_be_committed(&self) -> bool {
+        matches!(self.stage, CheckpointStage::Committing | CheckpointStage::Marking)
+    }
 }
 
 pub(crate) struct Client {

@@ -55,6 +55,8 @@ pub(in crate::cluster) struct Generation {
     pub(super) in_barrier: bool,
     /// When the generation began, until its opening barrier is over.
     pub(super) opening_since: Option<Time>,
+    /// Whether the opening counts towards the time of the record's last incident.
+    pub(super) follows_incident: bool,
     /// An async job has gone on without a trainer, and no barrier has told the others since.
     has_untold_loss: bool,
     barriers: u64,
@@ -77,7 +79,13 @@ pub(in crate::cluster) struct Generation {
 
 impl Generation {
     /// A generation opens with a barrier, in which the trainers attach to the servers.
-    pub(super) fn new(record: &JobRecord, trainers: &Trainers, terms: Start, now: Time) -> Self {
+    pub(super) fn new(
+        record: &JobRecord,
+        trainers: &Trainers,
+        terms: Start,
+        follows_incident: bool,
+        now: Time,
+    ) -> Self {
         let present: Vec<_> = trainers.members.states().map(|state| state.is_running).collect();
         let positions = record.commit.as_ref().map_or(&[][..], |commit| &commit.positions);
         let metrics = JobMetrics::new(record.totals(), present.len());
@@ -98,6 +106,7 @@ impl Generation {
             may_stop: false,
             in_barrier: true,
             opening_since: Some(now),
+            follows_incident,
             has_untold_loss: false,
             barriers: 0,
             collective: None,

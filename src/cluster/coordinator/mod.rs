@@ -68,8 +68,6 @@ pub(super) struct Coordinator {
     timeout: Duration,
     fresh: bool,
     began: Time,
-    /// Whether the last incident is the one that this generation follows.
-    is_timing_incident: bool,
     /// When the last checkpoint's cut was made.
     committed_at: Option<Time>,
     /// A record that is being written, and the lead that asked for it. No other may be meanwhile.
@@ -92,7 +90,6 @@ impl Coordinator {
             timeout,
             fresh,
             began,
-            is_timing_incident: false,
             committed_at: None,
             committing: None,
         })
@@ -411,7 +408,7 @@ impl Coordinator {
         // A trainer gets back into an async job by a new generation, from a checkpoint made for the purpose.
         let one_is_back = trainers.members.connected().any(|(_, state)| !state.is_running);
         let has_checkpoint = self.committed_at >= Some(generation.last_collective_at);
-        let opening_since = generation.opening_since;
+        let opening_since = generation.opening_since.filter(|_| generation.follows_incident);
         match generation.complete(trainers, net) {
             Some(Collective::Finish) => {
                 let done = (generation.lead as u32, std::mem::take(&mut generation.summary));

@@ -46,7 +46,7 @@ impl Coordinator {
         };
         let least = trainers.joins().map(|join| join.least_generation).max().unwrap_or(0);
         let incident = self.incident(trainers, now).filter(|_| self.record.identity == identity);
-        self.is_timing_incident = incident.is_some();
+        let follows_incident = incident.is_some();
         self.record.update(disk, |record| {
             record.generation = record.generation.saturating_add(1).max(least);
             if record.identity != identity {
@@ -62,7 +62,8 @@ impl Coordinator {
         }
         let start = self.record.starts(terms.clone());
         trainers.running().for_each(|(trainer, peer)| net.send(peer, Message::Start(start(trainer))));
-        self.phase = Phase::Running(Box::new(Generation::new(&self.record, trainers, terms, now)));
+        self.phase =
+            Phase::Running(Box::new(Generation::new(&self.record, trainers, terms, follows_incident, now)));
         self.survey = None;
         Ok(())
     }
@@ -109,7 +110,7 @@ impl Coordinator {
 
     /// The job waits on until every server is back and has its checkpoint, which the opening barrier shows.
     pub(super) fn end_incident(&mut self, opening: Duration, net: &mut dyn Outbox) {
-        let timed = self.record.incidents.last_mut().filter(|_| self.is_timing_incident);
+        let timed = self.record.incidents.last_mut();
         if let (Some(Incident { seconds: Some(seconds), .. }), Some(trainers)) = (timed, &self.trainers) {
             *seconds += opening.as_secs_f64();
             trainers.tell_running(&Message::Incidents { incidents: self.record.incidents.clone() }, net);

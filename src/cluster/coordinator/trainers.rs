@@ -59,6 +59,12 @@ impl Trainers {
         if let Some(difference) = difference(&self.job.settings, &join.settings) {
             return Some(format!("it runs another job: {difference}"));
         }
+        // A server goes by the first `Attach`, and the first release's asks for no copies.
+        if (join.copies == 0 && self.job.copies > 1)
+            || (join.copies > 1 && self.joins().any(|it| it.copies == 0))
+        {
+            return Some("one trainer has --copies, and another's sculler lacks it; run the same release on every host".into());
+        }
         let Some(slot) = self.members.slots.get(join.trainer as usize) else {
             return Some(format!("its job has no trainer {}", join.trainer));
         };

@@ -172,9 +172,16 @@ impl ServerState {
             (Message::FetchMore, None) => self.transfers.sending.send_more(peer, net),
             _ if !net.peers.trainers.contains(&peer) => net.close(peer),
             (Message::GetRecords, None) => net.send(peer, Message::Records(self.records())),
+            (Message::Copy { checkpoint } | Message::MarkCommitted { checkpoint }, Some(_))
+                if self.weights.as_ref().is_some_and(|it| it.saving.is_superseded(checkpoint)) => {}
             (Message::Copy { checkpoint }, Some(_)) => {
                 if let Some(weights) = &self.weights {
                     self.transfers.copy(checkpoint, peer, &weights.terms, &self.options.servers, net);
+                }
+            }
+            (Message::MarkCommitted { checkpoint }, Some(_)) => {
+                if let Some(weights) = &mut self.weights {
+                    weights.saving.mark(weights.terms.job, checkpoint, peer, self.disk.as_ref());
                 }
             }
             (Message::Probe, _) => net.send(peer, Message::Alive),

@@ -1,6 +1,6 @@
 //! A server's work on its checkpoint files that goes on while it serves steps.
 
-use wire::protocol::{CheckpointId, Message};
+use wire::protocol::{CheckpointId, JobId, Message};
 
 use crate::cluster::checkpoint_store;
 use crate::cluster::disk::{BackgroundWork, Disk, DiskWork};
@@ -11,13 +11,15 @@ use crate::store::{CutHandle, Store};
 #[derive(Default)]
 pub(super) struct Saving {
     writing: Option<Writing>,
+    /// The checkpoint that was begun last. A lost lead's word on an earlier one may still arrive.
+    latest: Option<CheckpointId>,
     /// Removes older files, which for large ones takes a while.
     tidying: Option<(CheckpointId, Box<dyn BackgroundWork>)>,
 }
 
 struct Writing {
     /// Declared first, so that the write fails before it is waited for.
-    _cut: CutHandle,
+    _cut: Option<CutHandle>,
     work: Box<dyn BackgroundWork>,
     checkpoint: CheckpointId,
     lead: Peer,
@@ -34,10 +36,22 @@ impl Saving {
     ) {
         self.make_way(checkpoint);
         let snapshot = store.snapshot();
-        let _cut = snapshot.handle();
+        let _cut = Some(snapshot.handle());
         let work = disk
             .in_background(Box::new(move |disk| checkpoint_store::save(disk, server, checkpoint, snapshot)));
         self.writing = Some(Writing { _cut, work, checkpoint, lead });
+    }
+
+    pub fn is_superseded(&self, checkpoint: CheckpointId) -> bool {
+        Some(checkpoint) < self.latest
+    }
+
+    pub fn mark(&mut self, job: JobId, checkpoint: CheckpointId, lead: Peer, disk: &dyn Disk) {
+        self.give_up(None);
+        // Pruning writes the marker too, with the checkpoint before.
+        self.finish_tidying();
+        let work = disk.in_background(Box::new(move |disk| checkpoint_store::mark(disk, job, checkpoint)));
+        self.writing = Some(Writing { _cut: None, work, checkpoint, lead });
     }
 
     /// Stops writing this checkpoint, or any.
@@ -47,6 +61,7 @@ impl Saving {
 
     /// Comes before this checkpoint is saved. A lead's replacement may save one again that it has just discarded.
     pub fn make_way(&mut self, checkpoint: CheckpointId) {
+        self.latest = self.latest.max(Some(checkpoint));
         self.give_up(None);
         if self.tidying.as_ref().is_some_and(|(tidied, _)| *tidied == checkpoint) {
             self.finish_tidying();

@@ -96,7 +96,7 @@ fn a_job_of_five_ranks_finishes_on_three_of_its_hosts() {
         hosts.iter().enumerate().map(rank).collect::<Vec<_>>()
     };
     let ranks = start_ranks(&[0, 1, 2, 3, 4]);
-    await_checkpoints(&ranks[0], 0, 2);
+    await_checkpoints(&ranks[0], 0, 1);
     drop(ranks);
     all_ok(start_ranks(&[4, 1, 3])).remove(0).logged("resumes from the checkpoint");
     assert_undisturbed(&folder, "host-4");

@@ -4,9 +4,11 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use wire::protocol::{Decoder, Message};
+use wire::protocol::{CheckpointFile, CheckpointId, Decoder, Message};
 
 use crate::support::{Cluster, DEADLINE, Folder, Rng, all_ok};
+
+const NONCE: [u8; 16] = [7; 16];
 
 fn connect(endpoint: &str) -> TcpStream {
     let stream = TcpStream::connect(endpoint).unwrap();
@@ -22,12 +24,15 @@ fn frames(messages: &[Message]) -> Vec<u8> {
 }
 
 fn receive(stream: &mut TcpStream, decoder: &mut Decoder) -> Message {
+    receive_unless_closed(stream, decoder).expect("the server hung up")
+}
+
+fn receive_unless_closed(stream: &mut TcpStream, decoder: &mut Decoder) -> Option<Message> {
     loop {
         if let Some(message) = decoder.next(1 << 10).unwrap() {
-            return message;
+            return Some(message);
         }
-        let count = stream.read(decoder.space()).unwrap();
-        assert!(count > 0, "the server hung up");
+        let count = stream.read(decoder.space()).ok().filter(|&count| count > 0)?;
         decoder.filled(count);
     }
 }
@@ -38,19 +43,24 @@ fn shake_hands(endpoint: &str) -> TcpStream {
 
 /// Passes the handshake of a job without a token, as docs/protocol.md gives it.
 fn shake_hands_with_decoder(endpoint: &str) -> (TcpStream, Decoder) {
+    let (mut stream, mut decoder, nonce) = greet(endpoint, false);
+    stream.write_all(&frames(&[proof(0, [NONCE, nonce], "")])).unwrap();
+    assert_eq!(receive(&mut stream, &mut decoder), proof(1, [nonce, NONCE], ""));
+    (stream, decoder)
+}
+
+/// Also gives the server's nonce.
+fn greet(endpoint: &str, has_token: bool) -> (TcpStream, Decoder, [u8; 16]) {
     let (mut stream, mut decoder, mut opening) = (connect(endpoint), Decoder::default(), Vec::new());
-    let own = [7; 16];
     wire::put_preamble(&mut opening);
-    opening.extend(frames(&[Message::Hello { nonce: own, has_token: false, idle_timeout_ms: 60_000 }]));
+    opening.extend(frames(&[Message::Hello { nonce: NONCE, has_token, idle_timeout_ms: 60_000 }]));
     stream.write_all(&opening).unwrap();
     let Message::Hello { nonce, .. } = receive(&mut stream, &mut decoder) else { panic!("no greeting") };
-    let mac = hmac_sha256::HMAC::mac([&[0][..], &own, &nonce].concat(), "");
-    stream.write_all(&frames(&[Message::Proof { mac }])).unwrap();
-    assert_eq!(
-        receive(&mut stream, &mut decoder),
-        Message::Proof { mac: hmac_sha256::HMAC::mac([&[1][..], &nonce, &own].concat(), "") }
-    );
-    (stream, decoder)
+    (stream, decoder, nonce)
+}
+
+fn proof(side: u8, nonces: [[u8; 16]; 2], token: &str) -> Message {
+    Message::Proof { mac: hmac_sha256::HMAC::mac([&[side], nonces.as_flattened()].concat(), token) }
 }
 
 /// Sends these messages on a new connection, and gives the first answer.
@@ -70,6 +80,24 @@ fn send_and_be_dropped(mut stream: TcpStream, bytes: &[u8]) {
             !matches!(error.kind(), std::io::ErrorKind::WouldBlock | std::io::ErrorKind::TimedOut),
             "it stays open"
         );
+    }
+}
+
+#[test]
+fn fetching_a_checkpoint_file_needs_the_token() {
+    let (folder, cluster) = (Folder::new(), Cluster::new(2, 1, ""));
+    folder.write("sculler-out/checkpoints/server-1/shard-1-2.sculler", "weights");
+    let server = folder.sculler(&cluster.server(1)).env("SCULLER_TOKEN", "right").start();
+    server.wait_for_log(&cluster.endpoints[1]);
+    let file = CheckpointFile { checkpoint: CheckpointId { generation: 1, barrier: 2 }, server: Some(1) };
+    let fetch = [Message::Fetch { job: [0; 32], file, skip: 0 }, Message::FetchMore];
+    for token in [None, Some(""), Some("wrong"), Some("right")] {
+        let (mut stream, mut decoder, nonce) = greet(&cluster.endpoints[1], true);
+        let proof = token.map(|token| proof(0, [NONCE, nonce], token));
+        stream.write_all(&frames(&[proof.as_slice(), &fetch].concat())).unwrap();
+        let answers = std::iter::from_fn(|| receive_unless_closed(&mut stream, &mut decoder));
+        let chunk = answers.take(10).find(|it| matches!(it, Message::Chunk { .. }));
+        assert_eq!(chunk, (token == Some("right")).then(|| Message::Chunk { bytes: "weights".into() }));
     }
 }
 

@@ -42,7 +42,7 @@ END
 job=(train --net net --train-data train.tsv --test-data test.tsv --trainers 2 --threads 1)
 "$sculler" "${job[@]}" --out local &> local.log
 export SCULLER_TOKEN=chaos-$$-$RANDOM
-job+=(--checkpoint-every 20 --timeout 6s)
+job+=(--checkpoint-every 20 --timeout 10s)
 
 # By host: its process, and the ids of its trainers. `servers` lists the hosts that serve, in order.
 processes=() trainer_ids=() servers=()
@@ -139,12 +139,16 @@ lose_a_trainer_host() {
 
 # Usage: strike HARM
 strike() {
-    # Once the model is there, some processes may have left for good.
-    has_model && return
-    is_checkpointing && ((++in_checkpoints))
-    is_exporting && ((++in_exports))
-    "$1"
-    ((++faults))
+    # Once the model is there, some processes may have left for good. So its writer waits while that is decided.
+    local lead=${processes[0]}
+    kill -STOP "$lead" || true
+    if ! has_model; then
+        is_checkpointing && ((++in_checkpoints))
+        is_exporting && ((++in_exports))
+        "$1"
+        ((++faults))
+    fi
+    [[ $lead != "${processes[0]}" ]] || kill -CONT "$lead" || true
 } 2> /dev/null
 
 while ((faults < wanted_faults)); do
@@ -190,7 +194,7 @@ for harm in cut_off,heal freeze,thaw; do
         begin_job 1
         eventually grep -q "is saved" trainer-0.log
         "${harm%,*}" "$victim"
-        sleep 3.8
+        sleep 5.8
         "${harm#*,}" "$victim"
         end_job "$harm of ${names[victim]}"
         grep -q "resumes from the checkpoint" trainer-0.log || fail "$harm of ${names[victim]} went unnoticed"

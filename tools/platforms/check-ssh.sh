@@ -59,7 +59,7 @@ for id in 0 1; do
     "$sculler" synth --layout criteo --rows 10000 --seed "$id" | tee "$data/$id.tsv" > "../home-$((id + 2))/$data/$id.tsv"
 done
 printf '%s\n' '10.77.0.1 pserver' 'root@10.77.0.2' '10.77.0.3 trainer' > hosts
-job=(--net "my net.net" --train-data "$data/{id}.tsv" --batch-size 100 --passes 2)
+job=(--net "my net.net" --train-data "$data/{id}.tsv" --batch-size 100 --passes 3)
 launch=("$sculler" launch --hosts hosts --ssh-config ../ssh-config -- "${job[@]}" --checkpoint-every 20)
 "$sculler" train "${job[@]}" --trainers 2 --out local &> ../local.log
 
@@ -71,7 +71,7 @@ start() {
 }
 
 "${launch[@]}" --out whole --json > summary.json 2> ../whole.log
-grep -q '"examples": 40000' summary.json || fail "trainer 0's stdout did not come back"
+grep -q '"examples": 60000' summary.json || fail "trainer 0's stdout did not come back"
 same_model ../home-2/whole "trains across three hosts"
 eventually none_is_left
 

@@ -7,7 +7,7 @@ windows() { timeout 300 "${wine[@]}" "$@"; }
 linux() { timeout 300 "$sculler" "$@"; }
 windows --version > version.log
 
-prepare_ctr_dnn 4000
+prepare_ctr_dnn 10000
 run_ctr_dnn windows windows "Paddle's four commands on Windows"
 run_ctr_dnn windows linux "Windows servers with Linux trainers"
 run_ctr_dnn linux windows "Linux servers with Windows trainers"

@@ -92,7 +92,7 @@ run_ctr_dnn() {
 # Usage: five_become_three WHAT LAUNCHER..., after prepare_two_tower. The launcher takes `-n RANKS COMMAND...`.
 # Five ranks, each with a folder of its own, are killed. Two folders are lost, rank 0's among them.
 five_become_three() {
-    local what=$1 launcher job=(--net two-tower.net --train-data 'pairs-{id}.tsv' --batch-size 128 --passes 12 --trainers 5)
+    local what=$1 launcher job=(--net two-tower.net --train-data 'pairs-{id}.tsv' --batch-size 128 --passes 24 --trainers 5)
     shift
     [[ -e long ]] || "$sculler" train "${job[@]}" --out long &> long.log
     cat > rank.sh << 'END'

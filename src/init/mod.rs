@@ -25,7 +25,7 @@ mod text;
 mod times;
 mod towers;
 mod trial;
-mod wide_deep;
+mod trial_layers;
 
 pub(crate) use request::{Preset, Request};
 
@@ -86,9 +86,11 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
     let is_open = preset == Preset::WideDeep && request.preset.is_none();
     let preset =
         if is_open && hyperparameters::suits_factorisation(&features) { Preset::DeepFm } else { preset };
-    let findings = (preset == Preset::WideDeep).then(|| trial::run(&mut features.used, target, &profile));
+    let findings = (preset == Preset::WideDeep)
+        .then(|| trial::run(&mut features.used, target, &profile))
+        .unwrap_or_default();
     let settings = Hyperparameters::choose(preset, &profile, target, &features);
-    let has_interactions = findings.as_ref().is_some_and(|it| it.has_interactions);
+    let has_interactions = findings.has_interactions;
     let settings = if has_interactions { settings.for_interactions() } else { settings };
     let which = if profile.is_whole() { "all" } else { "a sample of" };
     let (name, rows) = (preset.name(), profile.rows);
@@ -103,7 +105,7 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
         None => {
             target.statement()
                 + "\n"
-                + &preset.write(target, &features, findings, &settings).map_err(in_data)?
+                + &preset.write(target, &features, &findings, &settings).map_err(in_data)?
         }
     };
     let text = [title, layout::statement(&layout, profile.style), body].join("\n");

@@ -9,8 +9,9 @@ use super::inputs::InputStatements;
 use super::label::{LabelColumn, LabelType};
 use super::request::Preset;
 use super::text::{list, short, with_digits, wrapped};
+use super::towers;
 use super::trial::Findings;
-use super::{towers, wide_deep};
+use super::trial_layers::TrialLayers;
 use crate::error::{Error, Result};
 use crate::math::scalar;
 use crate::net::spell;
@@ -21,15 +22,13 @@ impl Preset {
         self,
         target: &LabelColumn,
         features: &Features<'_>,
-        findings: Option<Findings<'_>>,
+        findings: &Findings<'_>,
         settings: &Hyperparameters,
     ) -> Result<String> {
         let (layers, terms) = match self {
-            Self::WideDeep => wide_deep::layers(features, &findings.unwrap_or_default(), settings),
             Self::Din => din::layers(features, settings)?,
             Self::TwoTower => two_towers(features, settings)?,
-            _ => self
-                .one_tower(&InputStatements::new(&features.used.iter().collect::<Vec<_>>(), ""), settings)?,
+            _ => self.one_tower(features, TrialLayers::new(findings, settings), settings)?,
         };
         Ok(skipped(features)
             + &layers
@@ -40,11 +39,13 @@ impl Preset {
     /// The statements, and the terms whose sum is the score.
     fn one_tower(
         self,
-        inputs: &InputStatements,
+        features: &Features<'_>,
+        found: TrialLayers,
         settings: &Hyperparameters,
     ) -> Result<(String, Vec<String>)> {
+        let inputs = &InputStatements::new(&features.used.iter().collect::<Vec<_>>(), "");
         let (ids, numbers) = (inputs.ids(), &inputs.numbers);
-        let (mut text, mut terms) = (inputs.text.clone(), Vec::new());
+        let (mut text, mut terms) = (inputs.text.clone() + &found.text, found.terms);
         let mut define = |name: &str, call: String| {
             text += &format!("{name} = {call}\n");
             name.to_owned()
@@ -55,7 +56,7 @@ impl Preset {
                 terms.push(define("slopes", format!("fc({}, size=1, init=0)", list(numbers))));
             }
         }
-        let mut features = numbers.clone();
+        let mut features = [&numbers[..], &inputs.pieces, &found.features].concat();
         if self != Self::Lr && !ids.is_empty() {
             features.insert(0, define("vectors", settings.embedding(&list(&ids))));
         }

@@ -13,7 +13,7 @@ use super::label::LabelColumn;
 use crate::data::{NumberStyle, Profile};
 use fit::Fit;
 use groups::{Groups, LEAST_EVIDENCE};
-use numbers::{FEW_VALUES, are_whole_and_recur, choose_ranges, place_edges};
+use numbers::{FEW_VALUES, are_whole, choose_ranges, place_edges, recur};
 
 const MOST_ROWS: usize = 50_000;
 /// Rows times columns.
@@ -115,7 +115,7 @@ pub(super) fn run<'a>(features: &mut [Feature<'a>], target: &LabelColumn, profil
 fn may_be_id(Feature { column, kind }: &Feature<'_>, style: NumberStyle) -> bool {
     match kind {
         ColumnType::Id | ColumnType::Period => true,
-        ColumnType::Number { is_rising: false, .. } => are_whole_and_recur(column, style, 2),
+        ColumnType::Number { is_rising: false, .. } => recur(column, 2) && are_whole(&column.numbers(style)),
         _ => false,
     }
 }

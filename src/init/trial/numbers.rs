@@ -12,9 +12,12 @@ const MOST_CUTS: usize = 24;
 /// With no more values than this, trees may cut ids, and whole numbers may pair up as ids.
 pub(super) const FEW_VALUES: usize = 32;
 
-pub(super) fn are_whole_and_recur(column: &Column, style: NumberStyle, rows_each: usize) -> bool {
+pub(super) fn are_whole(numbers: &[Number]) -> bool {
+    numbers.iter().filter_map(Number::value).all(|value| value.fract() == 0.0)
+}
+
+pub(super) fn recur(column: &Column, rows_each: usize) -> bool {
     column.entries.len() >= rows_each * column.texts.len()
-        && column.numbers(style).iter().filter_map(Number::value).all(|value| value.fract() == 0.0)
 }
 
 /// Codes and small counts gain from a weight for each range, and fractions only overfit by them.
@@ -23,16 +26,17 @@ pub(super) fn choose_ranges(features: &mut [Feature<'_>], mut fit: Fit, style: N
     let mut numbers = Vec::new();
     for Feature { column, kind } in features {
         let ColumnType::Number { edges, .. } = kind else { continue };
-        if are_whole_and_recur(column, style, 1) {
-            numbers.push((are_whole_and_recur(column, style, 10), *column, edges));
+        let values = column.numbers(style);
+        if recur(column, 1) && are_whole(&values) {
+            numbers.push((recur(column, 10), *column, values, edges));
         } else {
             edges.clear();
         }
     }
     numbers.sort_by_key(|&(recurs, ..)| !recurs);
-    for (recurs, column, edges) in numbers {
+    for (recurs, column, values, edges) in numbers {
         let range = |value: f64| 1 + edges.partition_point(|&edge| edge <= value) as u32;
-        let ranges: Vec<u32> = column.numbers(style).iter().map(|it| it.value().map_or(0, range)).collect();
+        let ranges: Vec<u32> = values.iter().map(|it| it.value().map_or(0, range)).collect();
         let ranges = Groups::new(fit.codes(column, 0, |text| ranges[text]));
         if !ranges.by_labels(&fit).add_if_telling(&mut fit) && !recurs {
             edges.clear();

@@ -40,12 +40,8 @@ impl Slices {
 
     fn slice_of(&mut self, value: &[u8]) -> usize {
         let (hash, known) = (hash::key(0, value), self.values.len());
-        *self.counts.entry(hash).or_default() += 1;
-        if self.counts.len() > COUNTERS {
-            self.counts.retain(|_, count| {
-                *count -= 1;
-                *count > 0
-            });
+        if self.chosen.is_none() {
+            self.count(hash);
         }
         if let Some(&slice) = self.values.get(value) {
             slice
@@ -57,16 +53,28 @@ impl Slices {
         }
     }
 
+    fn count(&mut self, hash: u64) {
+        *self.counts.entry(hash).or_default() += 1;
+        if self.counts.len() > COUNTERS {
+            self.counts.retain(|_, count| {
+                *count -= 1;
+                *count > 0
+            });
+        }
+    }
+
     pub fn is_all_empty(&self) -> bool {
         self.values.keys().all(Vec::is_empty)
     }
 
     /// The commonest values, to choose in another reading, if this one had no room for all.
     pub fn better_choice(&self) -> Option<HashSet<u64>> {
-        let mut counts: Vec<_> = self.counts.iter().map(|(&hash, &count)| (Reverse(count), hash)).collect();
-        counts.sort_unstable();
-        (self.has_others && self.chosen.is_none())
-            .then(|| counts.into_iter().take(MOST_SLICES).map(|(_, hash)| hash).collect())
+        (self.has_others && self.chosen.is_none()).then(|| {
+            let mut counts: Vec<_> =
+                self.counts.iter().map(|(&hash, &count)| (Reverse(count), hash)).collect();
+            counts.sort_unstable();
+            counts.into_iter().take(MOST_SLICES).map(|(_, hash)| hash).collect()
+        })
     }
 
     /// The largest first, and the other values last.

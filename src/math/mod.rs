@@ -2,6 +2,7 @@
 
 mod aligned;
 mod bf16;
+pub(crate) mod bit_packing;
 mod counts;
 pub(crate) mod f16;
 pub(crate) mod gemm;

@@ -82,6 +82,33 @@ fn each_writers_rows_score_and_train_as_those_of_the_csv_file() {
 }
 
 #[test]
+fn rows_of_single_cells_train_as_in_csv_beside_held_out_and_bad_ones() {
+    let folder = folder();
+    // So many ids that a file's rows are not all worked out at once.
+    let ids: Vec<_> =
+        (1..50).map(|it| format!("ids([user, item, day, shop.city], buckets={})", 100 + it)).collect();
+    let sum =
+        format!("add(linear([ids(user), {}]), fc(numbers([ratio, shop.size]), size=1))", ids.join(", "));
+    let net =
+        format!("p = sigmoid({sum})\noutput(p)\nminimize(log_loss(p, label(member)), adagrad(lr=0.01))");
+    let train = |format: &str, data: &str, flags: &str| {
+        folder.write("single.net", format!("data(format={format})\n{net}"));
+        let flags = format!("--max-bad-rows 50 --batch-size 16 --out single --fresh {flags}");
+        folder
+            .run(&format!("train --net single.net --train-data {data} {flags}"))
+            .ok()
+            .logged("skipped a bad row");
+        folder.weights("single")
+    };
+    for flags in ["", "--holdout 0.2 --trainers 2"] {
+        let expected = train("csv", "rows.csv", flags);
+        for data in ["pyarrow.parquet", "pyarrow-pages.parquet", "pyarrow-int96.parquet"] {
+            assert!(train("parquet", data, flags) == expected, "{data} {flags}");
+        }
+    }
+}
+
+#[test]
 fn rare_types_have_their_usual_text_and_a_bad_value_names_its_row() {
     let folder = folder();
     let net = |inputs: &str| {

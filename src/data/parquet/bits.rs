@@ -1,6 +1,7 @@
 //! Parquet's two ways to pack integers: runs that repeat or are bit-packed, and deltas.
 
 use super::fault::Fault;
+use crate::math::bit_packing::{unpack, word};
 
 /// The hybrid of run-length encoding and bit packing, which holds levels, dictionary indices and booleans.
 pub(super) struct Runs {
@@ -60,25 +61,24 @@ impl Runs {
         Ok(is_run)
     }
 
-    pub fn append(&mut self, mut count: usize, out: &mut Vec<u32>) -> Result<(), Fault> {
-        while count > 0 {
+    pub fn append(&mut self, count: usize, out: &mut Vec<u32>) -> Result<(), Fault> {
+        let start = out.len();
+        out.resize(start + count, 0);
+        let mut rest = &mut out[start..];
+        while !rest.is_empty() {
             if self.left == 0 {
                 self.begin_run()?;
             }
-            let taken = count.min(self.left);
+            let room;
+            (room, rest) = rest.split_at_mut(rest.len().min(self.left));
             match &mut self.run {
-                Run::Repeated(value) => out.resize(out.len() + taken, *value),
+                Run::Repeated(value) => room.fill(*value),
                 Run::Packed { bit } => {
-                    let (bytes, width, first) = (&self.bytes[..], self.width, *bit);
-                    let mask = (1 << width) - 1;
-                    out.extend((0..taken).map(|index| {
-                        let bit = first + index * width;
-                        (word(bytes, bit / 8) >> (bit % 8) & mask) as u32
-                    }));
-                    *bit += taken * width;
+                    unpack(&self.bytes, *bit, self.width, room);
+                    *bit += room.len() * self.width;
                 }
             }
-            (self.left, count) = (self.left - taken, count - taken);
+            self.left -= room.len();
         }
         Ok(())
     }
@@ -121,16 +121,6 @@ pub(super) fn deltas(bytes: &mut &[u8], most: usize) -> Result<Vec<i64>, Fault> 
 
 pub(super) fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8], Fault> {
     bytes.split_off(..count).ok_or_else(Fault::short_page)
-}
-
-/// Eight bytes as a little-endian number, with zeros for those past the end.
-#[inline(always)]
-pub(super) fn word(bytes: &[u8], at: usize) -> u64 {
-    let rest = bytes.get(at..).unwrap_or_default();
-    match rest.first_chunk() {
-        Some(word) => u64::from_le_bytes(*word),
-        None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-    }
 }
 
 fn varint(bytes: &mut &[u8]) -> Result<u64, Fault> {

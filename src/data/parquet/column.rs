@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::bits::{Runs, take, word};
+use super::bits::{Runs, take};
 use super::cells::{ColumnCells, EMPTY_ITEM, NULL};
 use super::fault::Fault;
 use super::footer::Pages;
 use super::leaf::{Levels, Width};
 use super::page::{Encoding, Page, PageKind};
 use super::values::Values;
+use crate::math::bit_packing::word;
+use crate::math::with_avx2;
 
 /// How many entries are decoded at once, where no caller asks for a number.
 const STEP: usize = 4096;
@@ -165,6 +167,14 @@ impl ColumnReader {
 
 impl DataPage {
     fn append(&mut self, count: usize, levels: Levels, out: &mut Vec<u32>) -> Result<(), Fault> {
+        with_avx2(
+            #[inline(always)]
+            || self.append_entries(count, levels, out),
+        )
+    }
+
+    #[inline(always)]
+    fn append_entries(&mut self, count: usize, levels: Levels, out: &mut Vec<u32>) -> Result<(), Fault> {
         self.left -= count;
         let defined = levels.definition;
         if defined == 0 || self.definitions.skip_run_of(defined, count)? {
@@ -174,22 +184,32 @@ impl DataPage {
         definitions.clear();
         values.clear();
         self.definitions.append(count, &mut definitions)?;
-        if definitions.iter().fold(0, |highest, &level| level.max(highest)) > defined {
+        let (mut highest, mut present) = (0, 0);
+        for &level in &definitions {
+            (highest, present) = (level.max(highest), present + u32::from(level == defined));
+        }
+        if highest > defined {
             return Err(Fault::damaged("a definition level is wrong"));
         }
-        self.append_values(definitions.iter().filter(|&&level| level == defined).count(), &mut values)?;
+        self.append_values(present as usize, &mut values)?;
         // Nulls come at random, so the loop reads a value for each entry, and does not branch.
         values.push(NULL);
-        let (mut next, list) = (0, levels.list.unwrap_or(u32::MAX));
-        out.extend(definitions.iter().map(|&level| {
-            let (value, absent) = (values[next], if level < list { NULL } else { EMPTY_ITEM });
+        let (start, mut next) = (out.len(), 0);
+        out.resize(start + count, NULL);
+        for (entry, &level) in out[start..].iter_mut().zip(&definitions) {
+            *entry = values[next];
             next += usize::from(level == defined);
-            std::hint::select_unpredictable(level == defined, value, absent)
-        }));
+        }
+        let list = levels.list.unwrap_or(u32::MAX);
+        for (entry, &level) in out[start..].iter_mut().zip(&definitions) {
+            let absent = if level < list { NULL } else { EMPTY_ITEM };
+            *entry = if level == defined { *entry } else { absent };
+        }
         self.scratch = [definitions, values];
         Ok(())
     }
 
+    #[inline(always)]
     fn append_values(&mut self, count: usize, out: &mut Vec<u32>) -> Result<(), Fault> {
         let Some(indices) = &mut self.indices else {
             let first = self.next_value;

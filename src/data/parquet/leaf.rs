@@ -59,6 +59,10 @@ impl Leaf {
         self.levels.list.is_some()
     }
 
+    pub fn is_text(&self) -> bool {
+        self.value_type == ValueType::Text
+    }
+
     /// Whether its text is a program's, and does not follow the marks that a net names for numbers.
     pub fn is_typed(&self) -> bool {
         !matches!(self.value_type, ValueType::Text | ValueType::Binary)

@@ -5,8 +5,8 @@ use std::io::Write;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
-use super::bits::word;
 use super::leaf::{Leaf, ValueType};
+use crate::math::bit_packing::word;
 use crate::math::f16;
 
 const SECOND_NS: i128 = 1_000_000_000;

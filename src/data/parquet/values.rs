@@ -37,6 +37,15 @@ impl Values {
         }
     }
 
+    /// The 8 bytes at the start of a value that has no more than those, and its length.
+    #[inline(always)]
+    pub fn short(&self, index: usize) -> Option<([u8; 8], usize)> {
+        let Places::Spans(spans) = &self.places else { return None };
+        let [start, end] = spans[index];
+        Some((*self.bytes.get(start as usize..)?.first_chunk()?, (end - start) as usize))
+            .filter(|&(_, length)| length <= 8)
+    }
+
     pub(super) fn dictionary(bytes: Vec<u8>, count: usize, width: Width) -> Result<Self, Fault> {
         let values = match width {
             Width::Bit => {

@@ -1,15 +1,17 @@
 //! Where the wanted columns stand in one Parquet file, and its rows as the encoder sees them.
 
-use super::coded::CodePlan;
+use super::coded::{CodePlan, CodedRows};
 use super::encoder::Encoder;
+use super::records::Chunk;
 use super::row::ELSEWHERE;
 use super::tokens::SortedTokens;
 use crate::data::parquet::{ColumnCells, Leaf, ParquetFile};
+use crate::math::hash;
 
 pub(super) struct ColumnarLayout {
     /// The columns that are decoded: their numbers in the file, and what they hold.
     pub numbers: Vec<usize>,
-    pub leaves: Vec<Leaf>,
+    leaves: Vec<Leaf>,
     /// For each wanted column, its place among those.
     places: Vec<usize>,
     pub codes: CodePlan,
@@ -24,11 +26,18 @@ impl ColumnarLayout {
         let places: Vec<usize> =
             in_file.iter().map(|number| numbers.binary_search(number).unwrap_or(ELSEWHERE)).collect();
         let leaves: Vec<Leaf> = numbers.iter().map(|&number| file.leaves[number].clone()).collect();
-        let mut codes = CodePlan::new(encoder, &places, &leaves);
-        codes.token_columns.extend(keys);
-        codes.token_columns.sort_unstable();
-        codes.token_columns.dedup();
+        let codes = CodePlan::new(encoder, &places, &leaves, keys);
         Self { numbers, leaves, places, codes }
+    }
+
+    /// Sees to it that `coded` has this row of the chunk, and gives its place there.
+    #[inline]
+    pub fn code_row(&self, encoder: &Encoder, chunk: &Chunk, row: usize, coded: &mut CodedRows) -> usize {
+        if !coded.rows.contains(&row) {
+            let turn = hash::mix(chunk.records[row].number) as usize;
+            self.codes.encode(encoder, (&self.leaves, &chunk.columns), row..chunk.records.len(), turn, coded);
+        }
+        row - coded.rows.start
     }
 
     /// Gives `tokens` those of the row's own columns that codes do not cover. Tells whether some text is not UTF-8.

@@ -1,7 +1,10 @@
 //! Turns one row's columns into the numbers and keys that a schema asks for.
 
+use std::ops::Range;
+
+use super::encode_ids::push_single_ids;
 use super::encoder::Encoder;
-use super::row::{RowColumns, keep};
+use super::row::{Codes, RowColumns, keep};
 use crate::batch::{Bags, Batch};
 use crate::data::message::{RowError, quoted};
 use crate::data::schema::Schema;
@@ -37,6 +40,17 @@ impl Encoder {
         }
         let (rows, kept) = (batch.rows, batch.kept.len());
         self.encode(row, batch).inspect_err(|_| self.truncate(batch, rows, kept))
+    }
+
+    /// Adds rows that are nothing but their codes. Lists of one id each need no check or cut for a sequence.
+    pub fn push_codes(&self, codes: &Codes, rows: Range<usize>, batch: &mut Batch) {
+        for (numbers, out) in codes.numbers.iter().zip(&mut batch.numbers) {
+            out.extend_from_slice(numbers.rows(rows.clone()));
+        }
+        for ((keys, (_, shape)), bags) in codes.keys.iter().zip(&self.ids).zip(&mut batch.ids) {
+            push_single_ids(keys.rows(rows.clone()), *shape, bags);
+        }
+        batch.rows += rows.len();
     }
 
     /// The same word in another encoding would silently be another id.
@@ -86,7 +100,7 @@ impl Encoder {
         let inputs = self.numbers.iter().zip(&self.number_spans).zip(&mut batch.numbers);
         for (input, ((encoding, spans), out)) in inputs.enumerate() {
             match row.coded().and_then(|coded| coded.numbers(input)) {
-                Some(numbers) => out.extend(numbers),
+                Some(numbers) => out.extend_from_slice(numbers),
                 None => self.encode_numbers(row, encoding, spans, out)?,
             }
         }

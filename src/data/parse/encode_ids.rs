@@ -26,11 +26,7 @@ impl Encoder {
         let ((encoding, shape), (earlier, rest)) = (&self.ids[input], batch.ids.split_at_mut(input));
         let bags = &mut rest[0];
         if let Some(keys) = row.coded().and_then(|coded| coded.keys(input)) {
-            let start = bags.keys.len() as u32;
-            bags.keys.extend(keys);
-            if shape.ragged {
-                bags.ends.extend(start + 1..bags.keys.len() as u32 + 1);
-            }
+            push_single_ids(keys, *shape, bags);
             return Ok(());
         }
         match encoding {
@@ -221,6 +217,16 @@ impl Encoder {
             return Err(format!("it holds {count} values, starting with {first}, for {} ids", values.len()));
         }
         result
+    }
+}
+
+/// Each key is a bag.
+#[inline]
+pub(super) fn push_single_ids(keys: &[u64], shape: BagShape, bags: &mut Bags) {
+    let start = bags.keys.len() as u32;
+    bags.keys.extend_from_slice(keys);
+    if shape.ragged {
+        bags.ends.extend(start + 1..bags.keys.len() as u32 + 1);
     }
 }
 

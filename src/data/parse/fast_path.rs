@@ -156,6 +156,15 @@ fn has_comma(bytes: [u8; 8], length: usize) -> bool {
     (zeros.trailing_zeros() as usize) < 8 * length
 }
 
+/// The key of an id that is the first `length` ≤ 8 of these bytes, if it has nothing to trim, mend or check.
+#[inline(always)]
+pub(super) fn plain_key(space: u64, bytes: [u8; 8], length: usize) -> Option<u64> {
+    // Spaces, commas and points come before the slash in ASCII. A borrow spoils only the bytes after it.
+    let word = u64::from_le_bytes(bytes);
+    let others = (word.wrapping_sub(ONES * u64::from(b'/')) | word) & (ONES * 0x80);
+    (others.trailing_zeros() as usize >= 8 * length).then(|| hash::short_key(space, bytes, length))
+}
+
 #[inline(always)]
 fn may_end_in_point_zero(bytes: [u8; 8], length: usize) -> bool {
     u64::from_le_bytes(bytes).rotate_right((8 * length as u32).wrapping_sub(16)) as u16
@@ -183,9 +192,26 @@ fn short_whole(bytes: [u8; 8], length: usize) -> (u32, bool) {
 
 #[cfg(test)]
 mod tests {
-    use super::short_whole;
+    use super::{id_key, plain_key, short_whole};
     use crate::data::cell::{NumberStyle, read_number};
     use crate::math::random;
+
+    #[test]
+    fn a_plain_key_is_that_of_an_id_with_nothing_to_trim_or_mend() {
+        const LETTERS: &[u8] = b"0000119azAZ_/~ \t\0,.-\x80\xc3\xff";
+        for case in 0..50_000 {
+            let letter = |at: usize| LETTERS[random::below(case, at as u64, LETTERS.len() as u64) as usize];
+            let (bytes, length) = (std::array::from_fn(letter), random::below(case, 8, 9) as usize);
+            let id = &bytes[..length];
+            let is_plain = id.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_/~".contains(byte));
+            assert_eq!(
+                plain_key(case, bytes, length),
+                is_plain.then(|| id_key(case, id)),
+                "{}",
+                id.escape_ascii()
+            );
+        }
+    }
 
     #[test]
     fn random_text_reads_as_the_standard_library_reads_it() {

@@ -25,6 +25,7 @@ mod sequences;
 mod side_files;
 mod text_head;
 mod tokens;
+mod value_codes;
 
 pub(super) use added::{AddedColumns, join_key, no_key};
 pub(super) use cells::{CellSplitter, MAX_COLUMNS};

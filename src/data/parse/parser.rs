@@ -5,12 +5,12 @@ use std::sync::{Arc, Once};
 
 use super::added::{AddedColumns, Additions};
 use super::cells::CellSplitter;
-use super::coded::Codes;
+use super::coded::CodedRows;
 use super::columnar::ColumnarLayout;
 use super::encoder::Encoder;
 use super::header::{TableLayout, check_width, places_of, unwanted_labels};
 use super::records::{Chunk, Records};
-use super::row::{ELSEWHERE, RowColumns};
+use super::row::{CodedRow, ELSEWHERE, RowColumns};
 use super::text_head::{FoundTable, check_text, lacking_weights};
 use super::tokens::{MixedRow, SortedTokens, TokenSorter};
 use crate::batch::Batch;
@@ -22,7 +22,6 @@ use crate::data::parquet::{ParquetFile, RowReader};
 use crate::data::reading::Reading;
 use crate::data::schema::{DataLayout, Format, Schema};
 use crate::error::{Error, Result};
-use crate::math::hash;
 
 /// Parses the records of one file.
 pub(crate) struct FileParser {
@@ -42,7 +41,7 @@ enum Syntax {
 pub(crate) struct ParseScratch {
     pub(super) cells: CellSplitter,
     tokens: SortedTokens,
-    codes: Codes,
+    coded: CodedRows,
     value_text: Vec<u8>,
     /// For each join that is used, whether the last row had no match.
     unmatched: Vec<bool>,
@@ -180,19 +179,35 @@ impl FileParser {
 
     /// To be called with the records of a chunk that are pushed next.
     pub fn prepare(&self, chunk: &Chunk, records: Range<usize>, scratch: &mut ParseScratch) {
-        let spans = &chunk.records[records.clone()];
-        let Syntax::Columns(layout) = &self.syntax else {
-            return scratch
+        let spans = &chunk.records[records];
+        if let Syntax::Columns(_) = &self.syntax {
+            scratch.coded.rows = 0..0;
+        } else {
+            scratch
                 .prepare(spans.first().zip(spans.last()).map_or(&[], |(a, b)| &chunk.text[a.start..b.end]));
-        };
-        let turn = hash::mix(spans.first().map_or(0, |first| first.number)) as usize;
-        layout.codes.encode(
-            &self.encoder,
-            (&layout.leaves, &chunk.columns),
-            records,
-            turn,
-            &mut scratch.codes,
-        );
+        }
+    }
+
+    /// Adds a chunk's first records at once, for as long as they are wanted and need only be copied. Gives their number.
+    pub fn push_run(
+        &self,
+        chunk: &Chunk,
+        records: Range<usize>,
+        is_wanted: impl Fn(usize) -> bool,
+        scratch: &mut ParseScratch,
+        batch: &mut Batch,
+    ) -> usize {
+        let Syntax::Columns(layout) = &self.syntax else { return 0 };
+        let first = layout.code_row(&self.encoder, chunk, records.start, &mut scratch.coded);
+        let rows = records.zip(&scratch.coded.is_uncoded[first..]);
+        let count = rows.take_while(|&(index, is_uncoded)| !is_uncoded && is_wanted(index)).count();
+        self.encoder.push_codes(&scratch.coded.codes, first..first + count, batch);
+        count
+    }
+
+    /// Whether `push_run` may be called.
+    pub fn has_runs(&self) -> bool {
+        matches!(&self.syntax, Syntax::Columns(layout) if layout.codes.covers_rows())
     }
 
     /// Adds one of a chunk's records. After an error the batch is as it was.
@@ -208,8 +223,9 @@ impl FileParser {
             let record = &chunk.records[index];
             return self.push(&chunk.text[record.start..], record.end - record.start, scratch, batch);
         };
-        let ParseScratch { tokens, codes, value_text, unmatched, .. } = scratch;
-        let (coded, mut has_invalid_utf8) = (codes.row(&layout.codes.inputs, index), false);
+        let ParseScratch { tokens, coded, value_text, unmatched, .. } = scratch;
+        let (at, mut has_invalid_utf8) = (layout.code_row(&self.encoder, chunk, index, coded), false);
+        let coded = (!coded.is_uncoded[at]).then_some(CodedRow { codes: &coded.codes, at });
         if coded.is_none() || !layout.codes.token_columns.is_empty() {
             has_invalid_utf8 = layout.fill(&chunk.columns, index, coded.is_some(), value_text, tokens)
                 || self.additions.has_invalid_utf8();

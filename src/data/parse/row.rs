@@ -48,32 +48,62 @@ impl RowColumns for (SplitRow<'_>, &[usize]) {
     }
 }
 
-/// For each input, where its numbers or keys stand among a row's codes, if they do.
+/// For each input, the numbers or keys of some rows, if they were worked out by column.
 #[derive(Default)]
-pub(super) struct CodedInputs {
-    pub numbers: Vec<Option<Range<usize>>>,
-    pub ids: Vec<Option<Range<usize>>>,
+pub(super) struct Codes {
+    pub numbers: Vec<InputCodes<f32>>,
+    pub keys: Vec<InputCodes<u64>>,
 }
 
-/// A row's numbers and keys that were worked out by column.
-#[derive(Clone, Copy)]
-pub(super) struct CodedRow<'a> {
-    pub inputs: &'a CodedInputs,
-    /// Its first code, and each `stride`th after that.
-    pub codes: &'a [u64],
-    pub stride: usize,
+#[derive(Default)]
+pub(super) struct InputCodes<T> {
+    items: Vec<T>,
+    /// Of a row. 0 if the input has no codes.
+    width: usize,
 }
 
-impl CodedRow<'_> {
-    #[inline]
-    pub fn numbers(self, input: usize) -> Option<impl Iterator<Item = f32>> {
-        let places = self.inputs.numbers[input].clone()?;
-        Some(places.map(move |place| f32::from_bits(self.codes[place * self.stride] as u32)))
+impl Codes {
+    pub fn resize(&mut self, number_widths: &[usize], id_widths: &[usize], rows: usize) {
+        fn resize<T: Copy + Default>(inputs: &mut Vec<InputCodes<T>>, widths: &[usize], rows: usize) {
+            inputs.resize_with(widths.len(), InputCodes::default);
+            for (input, &width) in inputs.iter_mut().zip(widths) {
+                input.items.resize(rows * width, T::default());
+                input.width = width;
+            }
+        }
+        resize(&mut self.numbers, number_widths, rows);
+        resize(&mut self.keys, id_widths, rows);
+    }
+}
+
+impl<T> InputCodes<T> {
+    /// The items from one cell on, and the step to the next row's.
+    pub fn column(&mut self, row: usize, place: usize) -> (&mut [T], usize) {
+        (self.items.get_mut(row * self.width + place..).unwrap_or_default(), self.width)
     }
 
     #[inline]
-    pub fn keys(self, input: usize) -> Option<impl Iterator<Item = u64>> {
-        Some(self.inputs.ids[input].clone()?.map(move |place| self.codes[place * self.stride]))
+    pub fn rows(&self, rows: Range<usize>) -> &[T] {
+        &self.items[rows.start * self.width..rows.end * self.width]
+    }
+}
+
+/// One of those rows.
+#[derive(Clone, Copy)]
+pub(super) struct CodedRow<'a> {
+    pub codes: &'a Codes,
+    pub at: usize,
+}
+
+impl<'a> CodedRow<'a> {
+    #[inline]
+    pub fn numbers(self, input: usize) -> Option<&'a [f32]> {
+        Some(self.codes.numbers[input].rows(self.at..self.at + 1)).filter(|it| !it.is_empty())
+    }
+
+    #[inline]
+    pub fn keys(self, input: usize) -> Option<&'a [u64]> {
+        Some(self.codes.keys[input].rows(self.at..self.at + 1)).filter(|it| !it.is_empty())
     }
 }
 

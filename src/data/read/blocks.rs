@@ -66,15 +66,23 @@ impl ParseJob {
         let (parser, scratch, mut rows) = (&file.parser, &mut self.scratch, std::mem::take(&mut self.rows));
         let sample = rules.schema.sample.as_ref().filter(|_| rules.is_training);
         let (mut bad_rows, mut rewritten) = (Vec::new(), Vec::new());
-        let records = &chunk.records[self.records.clone()];
         clear(&mut rows, &rules.schema);
         parser.prepare(chunk, self.records.clone(), scratch);
-        let split = file.planned.split;
-        parser.reserve(
-            &mut rows,
-            if split.by_range { records.len() } else { records.len().div_ceil(split.count as usize) },
-        );
-        for (index, record) in self.records.by_ref().zip(records) {
+        let (split, count) = (file.planned.split, self.records.len());
+        parser.reserve(&mut rows, if split.by_range { count } else { count.div_ceil(split.count as usize) });
+        let has_runs =
+            parser.has_runs() && rules.schema.group.is_none() && sample.is_none() && side_values.is_empty();
+        while let Some(index) = self.records.next() {
+            if has_runs {
+                let is_wanted = |index: usize| file.wants(records_before + chunk.records[index].number);
+                if let count @ 1.. =
+                    parser.push_run(chunk, index..self.records.end, is_wanted, scratch, &mut rows)
+                {
+                    self.records.start = index + count;
+                    continue;
+                }
+            }
+            let record = &chunk.records[index];
             let (number, kept) = (records_before + record.number, rows.kept.len());
             // A group shows only once its row is parsed.
             if rules.schema.group.is_none() && !file.wants(number) {

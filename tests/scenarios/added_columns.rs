@@ -101,16 +101,45 @@ fn a_files_own_column_comes_first_and_the_joined_one_has_a_longer_name() {
 }
 
 #[test]
+fn the_files_of_a_join_may_spell_names_and_keys_in_other_ways() {
+    let folder = folder();
+    let predict = |data: &str| folder.run(&format!("predict --model wide --data {data}")).ok();
+    folder.write("parts/1.csv", "item,Genre,Price,tags\n1.000,jazz,2.5,a|b\n");
+    folder.write("parts/2.csv", "TAGS,price,genre,item\nc,7,folk,3\n");
+    let output = predict("csv --join item=parts");
+    assert_eq!(output.stdout, predict("wide.csv").stdout);
+    assert!(!output.stderr.contains("has no column"), "{}", output.stderr);
+    folder.write("parts/0.csv", "item,genre,tags\n9,rock,\n");
+    predict("csv --join item=parts").logged(r#"0.csv has no column "Price""#);
+
+    folder.write("cases.csv", "item,v,V\n1,lower,upper\n");
+    let output = predict("wide.csv --join item=cases.csv --keep V,item.V,item.v");
+    assert!(output.stdout.starts_with("upper\tupper\tlower\t"), "{}", output.stdout);
+}
+
+#[test]
+fn a_folder_of_rows_that_is_left_out_for_its_name_is_named() {
+    let folder = folder();
+    folder.write("csv/dt=checkout.done/part-0.csv", "y,user,item,hour\n1,u1,1,0\n");
+    let eval = |data: &str| folder.run(&format!("eval --model wide --json {JOIN} --data {data}")).ok();
+    assert_eq!(eval("csv").logged("dt=checkout.done is left out").json()["examples"], 120);
+    assert_eq!(eval("csv csv/dt=checkout.done").json()["examples"], 121);
+}
+
+#[test]
 fn a_wrong_join_is_refused_with_its_cause() {
     let folder = folder();
     folder.write("twice.csv", format!("{ITEMS}rock;3.0;1;\n"));
     folder.write("bad.csv", ITEMS.replace("2.5", "cheap"));
+    folder.write("two-prices.csv", ITEMS.replace("Genre", "price"));
     folder.write("by-sku.csv", ITEMS.replace("ITEM", "sku"));
     for (join, cause) in [
         ("item=twice.csv", r#"twice.csv, line 7: column "item": the key "3.0" is repeated"#),
         ("item=by-sku.csv", r#"by-sku.csv: there is no column "item" for --join"#),
         ("sku=by-sku.csv", r#"part-0.csv: there is no column "sku" for --join"#),
         ("item=bad.csv", r#"column "price": "cheap" is not a number"#),
+        ("item=bad.csv", "the column is from --join item=bad.csv"),
+        ("item=two-prices.csv", r#"two-prices.csv, line 2: two columns are both named "price""#),
         ("item=absent.csv", "cannot read absent.csv"),
         ("items.csv", "COLUMN=FILE"),
     ] {

@@ -95,6 +95,39 @@ fn of_many_values_the_commonest_get_a_slice_and_the_rest_share_one() {
 }
 
 #[test]
+fn values_that_are_one_id_share_a_slice_and_no_slice_goes_unused() {
+    let mut rows = rows(131_073);
+    let folder = trained(&rows[..200]);
+    for (line, row) in rows.iter_mut().enumerate() {
+        (row[3], row[7]) = (["2", "2.0", "20", "2.00"][line % 4].into(), line.to_string());
+    }
+    let slices = &eval(&folder, csv(&rows[..200]), "--by shop")["by"];
+    assert_eq!([&slices["2"]["examples"], &slices["20"]["examples"]], [150, 50]);
+    // With just so many values, the count of each is back at 0.
+    folder.write("unique.csv", csv(&rows));
+    let found = folder.run("eval --model run --data unique.csv --by user --json").ok().json();
+    assert_eq!(found["by"].as_object().unwrap().len(), 1001);
+}
+
+#[test]
+fn importance_survives_long_crossed_lists_and_names_a_feature_that_is_the_weight() {
+    let (folder, long) = (Folder::new(), "x ".repeat(300));
+    folder.write("rows.csv", format!("1,{long},y,2\n0,y,{long},1\n").repeat(3));
+    folder.write(
+        "net",
+        r#"data(format=csv, columns=[y, a, b, w])
+        w = numbers(w)
+        score = sigmoid(add(linear(cross_ids(ids(a, split=" "), ids(b, split=" "))), fc(w, size=1)))
+        output(score)
+        minimize(log_loss(score, label(y), weight=w), adagrad(lr=0.001))"#,
+    );
+    folder.run("train --net net --train-data rows.csv --out run").ok();
+    let output = folder.run("eval --model run --data rows.csv --importance --json").ok();
+    let found = output.logged(r#""w" also weighs the rows"#).json();
+    assert_eq!(found["importance"].as_object().unwrap().len(), 2, "{found}");
+}
+
+#[test]
 fn a_columns_importance_is_what_shuffling_it_in_the_file_costs() {
     let rows = rows(12_000);
     let folder = trained(&rows);
@@ -117,6 +150,22 @@ fn a_columns_importance_is_what_shuffling_it_in_the_file_costs() {
         assert!((importance - rise).abs() < 0.002 + 0.12 * rise, "{name}: {importance} and {rise}");
         assert_eq!(importance > 0.01, !["shop", "noise"].contains(name), "{name}: {importance}");
     }
+}
+
+#[test]
+fn importance_is_the_same_where_only_some_batches_have_lists() {
+    let folder = Folder::new();
+    let rows = |tags: &str| format!("1,{tags}\n0,c\n").repeat(200);
+    folder.write("rows.csv", format!("y,tags\n{}{}", rows("a"), rows("a b")));
+    let importance = |format: &str| {
+        let layers = r#"score = sigmoid(linear(ids(tags, split=" ")))
+            output(score)
+            minimize(log_loss(score, label(y)), adagrad(lr=0.5))"#;
+        folder.write("net", format!("data(format={format})\n{layers}"));
+        folder.run("train --net net --train-data rows.csv --out run --fresh").ok();
+        eval(&folder, folder.text("rows.csv"), "--importance")["importance"].clone()
+    };
+    assert_eq!(importance("parquet"), importance("csv"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::{fs, io};
 
 use crate::error::{Error, Result};
@@ -83,18 +84,31 @@ fn collect(path: &Path, wild: &[String], depth: usize, files: &mut Vec<PathBuf>)
     for entry in entries {
         let file_name = entry.map_err(failed)?.file_name();
         let name = file_name.to_string_lossy();
-        let rest = match wild.split_first() {
-            Some((first, rest)) if !any_depth => {
-                // A pattern that itself looks like a marker, such as `*.tmp`, asks for such files.
-                (matches(first, &name) && (!is_marker(&name) || is_marker(first))).then_some(rest)
-            }
-            _ => (!is_marker(&name)).then_some(wild),
+        let (rest, wants_markers) = match wild.split_first() {
+            Some((first, _)) if !any_depth && !matches(first, &name) => continue,
+            // A pattern that itself looks like a marker, such as `*.tmp`, asks for such files.
+            Some((first, rest)) if !any_depth => (rest, is_marker(first)),
+            _ => (wild, false),
         };
-        if let Some(rest) = rest {
-            collect(&path.join(&file_name), rest, depth + 1, files)?;
+        let path = path.join(&file_name);
+        if wants_markers || !is_marker(&name) {
+            collect(&path, rest, depth + 1, files)?;
+        } else if name.contains('=') && !name.starts_with('.') && path.is_dir() {
+            warn_of_skipped_partition(&path);
         }
     }
     Ok(())
+}
+
+/// `event=checkout.done` may be a value, and `dt=1.tmp` a folder that is being written.
+fn warn_of_skipped_partition(folder: &Path) {
+    static WARNING: Once = Once::new();
+    WARNING.call_once(|| {
+        log::warn!(
+            "{} is left out, since it is named like a hidden or unfinished folder; to read such folders, give their paths too",
+            folder.display()
+        );
+    });
 }
 
 /// Hidden files, job markers, checksums, and the names that tools give to unfinished files.

@@ -15,6 +15,8 @@ use crate::error::Result;
 
 /// A slice is about this large, so that it stays in cache until it is parsed.
 const SLICE_BYTES: f64 = (512 << 10) as f64;
+/// Each column of a slice has a fixed cost, which a wide table must not pay for every row.
+const LEAST_COLUMN_BYTES: usize = 512;
 /// No power of two, which would put the same row of every column in one set of the cache.
 const MAX_SLICE_ROWS: u64 = 8000;
 
@@ -58,7 +60,8 @@ impl RowReader {
         if start < end {
             let (group, rows) = self.file.group_of(start);
             let row_bytes = self.file.group_bytes(group, &self.leaves) / (rows.end - rows.start) as f64;
-            let count = ((SLICE_BYTES / row_bytes) as u64).clamp(1, MAX_SLICE_ROWS);
+            let bytes = SLICE_BYTES.max((LEAST_COLUMN_BYTES * self.leaves.len()) as f64);
+            let count = ((bytes / row_bytes) as u64).clamp(1, MAX_SLICE_ROWS);
             slice.end = end.min(rows.end).min(start + count);
         }
         lock(&self.plan).slices.push_back(slice.clone());

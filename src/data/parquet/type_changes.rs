@@ -39,7 +39,12 @@ impl ColumnTypes {
             && let Some(first) = self.0.get_mut(&file.leaves[leaf].name)
             && !std::mem::replace(&mut first.has_warned, true)
         {
-            let outcome = if are_numbers { "equal numbers are read alike" } else { "no net can read it" };
+            let has_decimals = [Some(first.kind), kind_of(&file.leaves[leaf])].contains(&Some(DECIMALS));
+            let outcome = match (are_numbers, has_decimals) {
+                (true, true) => "equal numbers are read alike, but as ids 7.00 and 7 differ",
+                (true, false) => "equal numbers are read alike",
+                (false, _) => "no net can read it",
+            };
             log::warn!("{change}; {outcome}");
         }
     }

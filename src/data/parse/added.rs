@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::encode_ids::pointed_key;
 use super::fast_path::id_key;
 use super::header::{TableLayout, folded};
 use super::row::ELSEWHERE;
@@ -44,9 +45,15 @@ pub(super) struct UsedJoin {
     columns: Vec<(usize, usize)>,
 }
 
-/// Keys match as ids do, so `7.0` is `7`.
-pub(in crate::data) fn join_key(text: &[u8]) -> u64 {
-    id_key(0, text)
+/// The hash by which the keys of a join, or the values of a slice, are the same.
+/// They are when they would be one id. A decimal's `7.00` is `7` too.
+pub(crate) fn value_key(text: &[u8]) -> u64 {
+    let zeros = text.iter().rev().take_while(|&&byte| byte == b'0').count();
+    let is_digits = |text: &[u8]| text.strip_prefix(b"-").unwrap_or(text).iter().all(u8::is_ascii_digit);
+    match text[..text.len() - zeros].strip_suffix(b".") {
+        Some(whole @ [.., b'0'..=b'9']) if zeros > 0 && is_digits(whole) => id_key(0, whole),
+        _ => pointed_key(0, text).unwrap_or_else(|| id_key(0, text)),
+    }
 }
 
 fn are_alike(one: &str, other: &str) -> bool {
@@ -73,7 +80,9 @@ impl AddedColumns {
             let is_alike = |&column: &usize| {
                 are_alike(&table.columns[column], name) || are_alike(&table.full_name(column), name)
             };
-            let exact = table.columns.iter().position(|column| column == name);
+            let own_name = name.strip_prefix(&table.key).and_then(|rest| rest.strip_prefix('.'));
+            let exact = |name: &str| table.columns.iter().position(|column| column == name);
+            let exact = exact(name).or_else(|| exact(own_name?));
             exact
                 .or_else(|| (0..table.columns.len()).find(is_alike))
                 .map(|column| Supplier::Join { join, column })
@@ -173,6 +182,14 @@ impl Additions {
         self.folders.is_empty() && self.joins.is_empty()
     }
 
+    /// The wanted columns that joins supply, each with its flag.
+    pub fn joined(&self) -> Vec<(usize, String)> {
+        let of_join = |join: &UsedJoin| {
+            join.columns.iter().map(|it| (it.0, join.table.flag.clone())).collect::<Vec<_>>()
+        };
+        self.joins.iter().flat_map(of_join).collect()
+    }
+
     pub fn own_names(&self) -> Vec<String> {
         self.names.iter().zip(&self.is_own).filter(|it| *it.1).map(|it| it.0.clone()).collect()
     }
@@ -211,7 +228,7 @@ impl Additions {
                     table.flag
                 )
             })?;
-            let row = table.row(join_key(text));
+            let row = table.row(value_key(text));
             unmatched.push(row.is_none());
             for &(column, source) in columns {
                 tokens.supply(column, table.cell(row.unwrap_or_default(), source), empty);

@@ -33,6 +33,8 @@ pub(super) struct CodePlan {
 pub(super) struct CodedRows {
     pub codes: Codes,
     pub rows: Range<usize>,
+    /// No row from here on will be asked for.
+    pub last_end: usize,
     /// For each row, whether one of its cells has no code.
     pub is_uncoded: Vec<bool>,
     of_page: Vec<u64>,

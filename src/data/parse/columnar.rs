@@ -35,7 +35,7 @@ impl ColumnarLayout {
     pub fn code_row(&self, encoder: &Encoder, chunk: &Chunk, row: usize, coded: &mut CodedRows) -> usize {
         if !coded.rows.contains(&row) {
             let turn = hash::mix(chunk.records[row].number) as usize;
-            self.codes.encode(encoder, (&self.leaves, &chunk.columns), row..chunk.records.len(), turn, coded);
+            self.codes.encode(encoder, (&self.leaves, &chunk.columns), row..coded.last_end, turn, coded);
         }
         row - coded.rows.start
     }

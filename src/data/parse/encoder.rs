@@ -75,6 +75,8 @@ pub(super) struct BagShape {
 pub(super) struct Encoder {
     /// The columns that are read, each once.
     pub columns: Vec<String>,
+    /// Those that come from a join, each with its flag, for messages.
+    pub joined: Vec<(usize, String)>,
     pub style: NumberStyle,
     pub numbers: Vec<NumberEncoding>,
     pub ids: Vec<(IdEncoding, BagShape)>,
@@ -117,6 +119,7 @@ impl Encoder {
         Self {
             keep: schema.keep.iter().map(|name| columns.of(name)).collect(),
             columns: columns.0,
+            joined: Vec::new(),
             style: layout.number_style(),
             number_spans: vec![Vec::new(); numbers.len()],
             id_spans: vec![Vec::new(); ids.len()],
@@ -208,7 +211,11 @@ impl Encoder {
 
     /// Puts the column's name before an error.
     pub fn at(&self, column: usize) -> impl Fn(RowError) -> RowError {
-        move |error| format!("column {}: {error}", quoted(self.columns[column].as_bytes()))
+        move |error| {
+            let join = self.joined.iter().find(|it| it.0 == column);
+            let source = join.map(|(_, flag)| format!("; the column is from {flag}")).unwrap_or_default();
+            format!("column {}: {error}{source}", quoted(self.columns[column].as_bytes()))
+        }
     }
 }
 

@@ -2,10 +2,9 @@
 
 use super::cross::cross;
 use super::encode::clear;
-use super::encoder::{Encoder, IdEncoding, NumberEncoding};
+use super::encoder::{BagShape, Encoder, IdEncoding, NumberEncoding};
 use crate::batch::{Bags, Batch};
 use crate::data::schema::Schema;
-use crate::error::{Error, Result};
 
 pub(crate) struct ColumnMixer {
     schema: Schema,
@@ -59,11 +58,20 @@ impl ColumnMixer {
         features.chunk_by(|&one, &next| sets[one] == sets[next]).map(names).collect()
     }
 
+    /// The columns that layers read, but that also weigh the rows. A shuffle would change what the loss means.
+    pub fn weighing_features(&self) -> impl Iterator<Item = &String> {
+        let inputs = self.schema.weights.iter().filter(|weight| weight.is_feature);
+        inputs.filter_map(|weight| match &self.encoder.numbers[weight.input] {
+            NumberEncoding::Weight(it) => Some(&self.encoder.columns[it.column]),
+            _ => None,
+        })
+    }
+
     /// Gives what writes a batch's rows to another, each with these columns of its donor: a batch and a row of it.
     pub fn replacing<'a>(
         &'a self,
         columns: &[String],
-    ) -> impl Fn(&Batch, &[(&Batch, usize)], &mut Batch) -> Result<()> + use<'a> {
+    ) -> impl Fn(&Batch, &[(&Batch, usize)], &mut Batch) + use<'a> {
         let Self { schema, encoder } = self;
         let stays = encoder.shared_columns(|column| !columns.contains(&encoder.columns[column]));
         move |own, donors, out| {
@@ -83,17 +91,25 @@ impl ColumnMixer {
                 for (row, &donor) in donors.iter().enumerate() {
                     if let &IdEncoding::Cross(left, right) = encoding {
                         let sides = [left, right].map(|side| (&earlier[side], encoder.ids[side].1.bags));
-                        cross(sides, row, *shape, &mut bags[0]).map_err(Error::input)?;
+                        let (bags, before) = (&mut bags[0], row * shape.bags);
+                        let ids_before = bags.keys.len();
+                        // Two long lists that no real row has together may pass the limit of pairs.
+                        if cross(sides, row, *shape, bags).is_err() {
+                            bags.keys.truncate(ids_before);
+                            bags.values.truncate(ids_before);
+                            bags.ends.truncate(before);
+                            (before..before + shape.bags)
+                                .for_each(|bag| append(bags, *shape, &own.ids[input], bag));
+                        }
                         continue;
                     }
                     for (bag, &stays) in stays.ids[input].iter().enumerate() {
                         let (from, row) = if stays { (own, row) } else { donor };
-                        append(&mut bags[0], &from.ids[input], row * shape.bags + bag);
+                        append(&mut bags[0], *shape, &from.ids[input], row * shape.bags + bag);
                     }
                 }
             }
             out.find_keys(&schema.tables);
-            Ok(())
         }
     }
 }
@@ -104,9 +120,10 @@ fn distinct(mut columns: Vec<usize>) -> Vec<usize> {
     columns
 }
 
-fn append(to: &mut Bags, from: &Bags, bag: usize) {
+/// A batch from Parquet has no ends if its own bags are single, though those of another may not be.
+fn append(to: &mut Bags, shape: BagShape, from: &Bags, bag: usize) {
     let ids = from.range(bag);
     to.keys.extend(&from.keys[ids.clone()]);
     to.values.extend(from.values.get(ids).unwrap_or_default());
-    to.ends.extend((!from.ends.is_empty()).then_some(to.keys.len() as u32));
+    to.ends.extend(shape.ragged.then_some(to.keys.len() as u32));
 }

@@ -27,7 +27,8 @@ mod text_head;
 mod tokens;
 mod value_codes;
 
-pub(super) use added::{AddedColumns, join_key, no_key};
+pub(crate) use added::value_key;
+pub(super) use added::{AddedColumns, no_key};
 pub(super) use cells::{CellSplitter, MAX_COLUMNS};
 pub(crate) use encode::clear;
 pub(super) use header::{TableLayout, has_column};

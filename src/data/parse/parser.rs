@@ -56,6 +56,10 @@ impl ParseScratch {
 }
 
 impl FileParser {
+    fn new(encoder: Encoder, syntax: Syntax, additions: Additions) -> Self {
+        Self { encoder: Encoder { joined: additions.joined(), ..encoder }, syntax, additions }
+    }
+
     /// Looks at a file's head, and leaves `records` at its first row. `None` while a stream has shown too little.
     pub(in crate::data) fn open(
         schema: &Schema,
@@ -132,12 +136,12 @@ impl FileParser {
         let keys: Vec<usize> = additions.joins.iter().map(|join| join.key).collect();
         let layout = ColumnarLayout::new(&encoder, &file, &in_file, &keys);
         let reader = RowReader::new(file, layout.numbers.clone());
-        Ok((Self { encoder, syntax: Syntax::Columns(layout), additions }, reader))
+        Ok((Self::new(encoder, Syntax::Columns(layout), additions), reader))
     }
 
     pub(super) fn of_table(FoundTable { mut encoder, table, additions }: FoundTable) -> Self {
         encoder.bind(&table.places);
-        Self { encoder, syntax: Syntax::Table(table), additions }
+        Self::new(encoder, Syntax::Table(table), additions)
     }
 
     pub(super) fn of_tokens(
@@ -165,7 +169,7 @@ impl FileParser {
         optional.extend(schema.optional_weights());
         let is_json = is_json || layout.format == Format::Jsonl;
         let sorter = TokenSorter::new(layout, optional, &additions.names, is_json);
-        Ok(Self { encoder, syntax: Syntax::Tokens(sorter), additions })
+        Ok(Self::new(encoder, Syntax::Tokens(sorter), additions))
     }
 
     pub(super) fn table(&self) -> Option<&TableLayout> {
@@ -179,9 +183,9 @@ impl FileParser {
 
     /// To be called with the records of a chunk that are pushed next.
     pub fn prepare(&self, chunk: &Chunk, records: Range<usize>, scratch: &mut ParseScratch) {
-        let spans = &chunk.records[records];
+        let spans = &chunk.records[records.clone()];
         if let Syntax::Columns(_) = &self.syntax {
-            scratch.coded.rows = 0..0;
+            (scratch.coded.rows, scratch.coded.last_end) = (0..0, records.end);
         } else {
             scratch
                 .prepare(spans.first().zip(spans.last()).map_or(&[], |(a, b)| &chunk.text[a.start..b.end]));

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::file::{RawFile, RecordForm};
 use super::head::{Head, head_of};
 use super::visitor::{Cell, CellVisitor};
-use crate::data::files::DataSource;
+use crate::data::files::{DataSource, Location};
 use crate::data::formats::starts_with_object;
 use crate::data::join::{Join, JoinTable, JoinToken};
 use crate::data::message::{RowError, quoted};
 use crate::data::parquet::ColumnTypes;
-use crate::data::parse::{AddedColumns, MAX_COLUMNS, folded, join_key, no_key};
+use crate::data::parse::{AddedColumns, MAX_COLUMNS, folded, no_key, value_key};
 use crate::data::schema::{DataLayout, Format};
 use crate::error::{Error, Result};
 
@@ -41,7 +41,7 @@ fn read(join: &Join) -> Result<JoinTable> {
         let layout = DataLayout { format, columns, header: Some(true), ..DataLayout::default() };
         let mut file = RawFile::open(&source, &layout, (location, number), AddedColumns::new(location, &[]))?;
         file.compare_types(&mut types);
-        let syntax = file.syntax.clone();
+        let (syntax, first_row) = (file.syntax.clone(), builder.borrow().row);
         while file.read_some(|record, line| {
             visitor.visit(&syntax, record, Some(line))?;
             let mut builder = builder.borrow_mut();
@@ -50,7 +50,11 @@ fn read(join: &Join) -> Result<JoinTable> {
             }
             builder.end_row().map_err(|fault| syntax.error(line, &fault))
         })? {}
+        if !matches!(syntax.form, RecordForm::Tokens(_)) {
+            builder.borrow_mut().end_table(location, first_row);
+        }
     }
+    builder.borrow().warn_of_lacking_column();
     let TableBuilder { mut table, checksum, .. } = builder.into_inner();
     if table.rows.is_empty() {
         let key = quoted(table.key.as_bytes());
@@ -67,21 +71,31 @@ struct TableBuilder {
     table: JoinTable,
     /// Each name as a file spells it, with its column, or `None` for the key.
     places: HashMap<Vec<u8>, Option<usize>>,
-    /// Of the row that is being read: its first token, its key, and how many it has.
+    by_folded_name: HashMap<String, usize>,
+    /// For each column, the last row that had it.
+    last_rows: Vec<Option<u64>>,
+    /// Of the row that is being read: its number, a column that it has twice, its first token, its key, and how many it has.
+    row: u64,
+    repeated: Option<usize>,
     row_start: usize,
     key: Vec<u8>,
     keys: usize,
     checksum: crc32fast::Hasher,
+    /// The file with the fewest columns, and those. A line of JSON may leave out any.
+    narrowest: Option<(Location, Vec<usize>)>,
 }
 
 impl TableBuilder {
     fn add(&mut self, Cell { column, text, is_item, is_typed, .. }: Cell<'_>) {
+        let place = self.places.get(column).copied().unwrap_or_else(|| self.new_place(column));
+        if let Some(place) = place
+            && self.last_rows[place].replace(self.row) == Some(self.row)
+            && !is_item
+            && !column.is_empty()
+        {
+            self.repeated = Some(place);
+        }
         let table = &mut self.table;
-        let place = self.places.get(column).copied().unwrap_or_else(|| {
-            let is_key = folded(column) == folded(table.key.as_bytes());
-            table.columns.extend((!is_key).then(|| String::from_utf8_lossy(column).into_owned()));
-            *self.places.entry(column.into()).or_insert((!is_key).then(|| table.columns.len() - 1))
-        });
         [column, b"\0", text, b"\0"].iter().for_each(|bytes| self.checksum.update(bytes));
         match place {
             None => {
@@ -99,12 +113,57 @@ impl TableBuilder {
         }
     }
 
+    /// Another spelling of a name is the same column, unless one row has both.
+    fn new_place(&mut self, name: &[u8]) -> Option<usize> {
+        let (folded_name, columns) = (folded(name), &mut self.table.columns);
+        let place = (folded_name != folded(self.table.key.as_bytes())).then(|| {
+            let alike = *self.by_folded_name.entry(folded_name).or_insert(columns.len());
+            if self.last_rows.get(alike).is_some_and(|&last| last != Some(self.row)) {
+                return alike;
+            }
+            columns.push(String::from_utf8_lossy(name).into_owned());
+            self.last_rows.push(None);
+            columns.len() - 1
+        });
+        *self.places.entry(name.into()).or_insert(place)
+    }
+
+    fn end_table(&mut self, location: &Location, first_row: u64) {
+        let columns: Vec<_> =
+            (0..self.last_rows.len()).filter(|&at| self.last_rows[at] >= Some(first_row)).collect();
+        if self.row > first_row
+            && self.narrowest.as_ref().is_none_or(|(_, least)| columns.len() < least.len())
+        {
+            self.narrowest = Some((location.clone(), columns));
+        }
+    }
+
+    fn warn_of_lacking_column(&self) {
+        let JoinTable { flag, columns, .. } = &self.table;
+        if let Some((location, own)) = &self.narrowest
+            && let Some(lacking) = (0..columns.len()).find(|at| own.get(*at) != Some(at))
+        {
+            let name = quoted(columns[lacking].as_bytes());
+            log::warn!(
+                "{flag}: {location} has no column {name}, as another file has, so its rows get empty cells"
+            );
+        }
+    }
+
     fn end_row(&mut self) -> Result<(), RowError> {
+        self.row += 1;
         let (table, keys) = (&mut self.table, std::mem::take(&mut self.keys));
         let at_key = |problem: &str| format!("column {}: {problem}", quoted(table.key.as_bytes()));
         if table.columns.len() > MAX_COLUMNS || table.text.len().max(table.tokens.len()) > u32::MAX as usize {
             return Err(format!(
                 "{} passes the limit of {MAX_COLUMNS} columns or 4 GiB of text; join the files beforehand",
+                table.flag
+            ));
+        }
+        if let Some(column) = self.repeated {
+            let name = quoted(table.columns[column].as_bytes());
+            return Err(format!(
+                "two columns are both named {name}, but {} needs one; rename the other",
                 table.flag
             ));
         }
@@ -118,7 +177,7 @@ impl TableBuilder {
         }
         table.tokens[self.row_start..].sort_by_key(|token| token.column);
         let tokens = [std::mem::replace(&mut self.row_start, table.tokens.len()), table.tokens.len()];
-        match table.rows.insert(join_key(&self.key), tokens.map(|at| at as u32)) {
+        match table.rows.insert(value_key(&self.key), tokens.map(|at| at as u32)) {
             None => Ok(()),
             Some(_) => Err(at_key(&format!(
                 "the key {} is repeated, but {} needs one row for each; drop the others",

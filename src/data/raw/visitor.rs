@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::file::{RawSyntax, RecordForm};
 use super::packed::unpack;
 use crate::data::formats::DataToken;
-use crate::data::parse::{AddedColumns, CellSplitter, MAX_COLUMNS, folded, join_key, no_key, split_tokens};
+use crate::data::parse::{AddedColumns, CellSplitter, MAX_COLUMNS, folded, no_key, split_tokens, value_key};
 use crate::error::Result;
 
 /// One cell of a table, or one token of another format, where a column may have any number in a row.
@@ -91,7 +91,7 @@ impl<F: FnMut(u64, Cell<'_>)> CellVisitor<F> {
             if key.is_none() && token_format.is_none() {
                 return Err(no_key(table).at(origin));
             }
-            let tokens = key.and_then(|key| table.row(join_key(key))).unwrap_or_default();
+            let tokens = key.and_then(|key| table.row(value_key(key))).unwrap_or_default();
             for (column, name) in table.columns.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
                 let full = names.text(name.as_bytes(), row).map(|_| table.full_name(column));
                 let (name, mut tokens) =

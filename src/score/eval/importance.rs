@@ -33,6 +33,9 @@ pub(super) struct Importance {
 impl Importance {
     pub fn new(schema: &Schema) -> Self {
         let mixer = ColumnMixer::new(schema);
+        for column in mixer.weighing_features() {
+            log::warn!("--importance: column {column:?} also weighs the rows, so it is not shuffled");
+        }
         Self {
             feature_sets: mixer.feature_sets(),
             mixer,
@@ -72,7 +75,7 @@ impl Importance {
             for (columns, rise) in self.feature_sets.iter().zip(&mut rises) {
                 let (mix, mut left, mut shuffled) = (self.mixer.replacing(columns), &donors[..], 0.0);
                 for batch in self.sample.values() {
-                    mix(batch, left.split_off(..batch.rows).unwrap_or_default(), &mut mixed)?;
+                    mix(batch, left.split_off(..batch.rows).unwrap_or_default(), &mut mixed);
                     shuffled += loss(&mixed)?;
                 }
                 *rise += (shuffled - as_it_is) / (shuffles * self.rows) as f64;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use crate::batch::Batch;
-use crate::math::hash;
+use crate::data::value_key;
 use crate::metrics::{Figures, Metric, SliceMeters};
 
 /// Any further values share one slice.
@@ -15,9 +15,9 @@ const OTHERS: usize = 0;
 
 pub(super) struct Slices {
     pub meters: SliceMeters,
-    /// Numbered from 1.
-    values: HashMap<Vec<u8>, usize>,
-    /// The hashes of the values that get a slice. Without them, the first to come do.
+    /// By hash: the value as it was first spelled, and its slice, from 1.
+    values: HashMap<u64, (Vec<u8>, usize)>,
+    /// The hashes of the values that get a slice. The first to come get those that are left.
     chosen: Option<HashSet<u64>>,
     /// By hash, as Misra and Gries count: when there are too many, each loses one.
     counts: HashMap<u64, u64>,
@@ -39,14 +39,16 @@ impl Slices {
     }
 
     fn slice_of(&mut self, value: &[u8]) -> usize {
-        let (hash, known) = (hash::key(0, value), self.values.len());
-        if self.chosen.is_none() {
-            self.count(hash);
+        let (hash, known) = (value_key(value), self.values.len());
+        match &mut self.chosen {
+            None => self.count(hash),
+            Some(chosen) if chosen.len() < MOST_SLICES => _ = chosen.insert(hash),
+            Some(_) => {}
         }
-        if let Some(&slice) = self.values.get(value) {
+        if let Some(&(_, slice)) = self.values.get(&hash) {
             slice
         } else if known < MOST_SLICES && self.chosen.as_ref().is_none_or(|chosen| chosen.contains(&hash)) {
-            *self.values.entry(value.into()).or_insert(known + 1)
+            self.values.entry(hash).or_insert((value.into(), known + 1)).1
         } else {
             self.has_others = true;
             OTHERS
@@ -64,7 +66,7 @@ impl Slices {
     }
 
     pub fn is_all_empty(&self) -> bool {
-        self.values.keys().all(Vec::is_empty)
+        self.values.values().all(|(value, _)| value.is_empty())
     }
 
     /// The commonest values, to choose in another reading, if this one had no room for all.
@@ -81,12 +83,12 @@ impl Slices {
     pub fn figures(mut self) -> Vec<(String, Figures)> {
         let mut figures = |slice| self.meters.take(slice).unwrap_or_default().figures();
         let named =
-            |(value, &slice): (&Vec<u8>, _)| (String::from_utf8_lossy(value).into_owned(), figures(slice));
-        let mut all: Vec<_> = self.values.iter().map(named).collect();
+            |(value, slice): &(Vec<u8>, _)| (String::from_utf8_lossy(value).into_owned(), figures(*slice));
+        let mut all: Vec<_> = self.values.values().map(named).collect();
         all.sort_by(|one, other| other.1.examples().cmp(&one.1.examples()).then_with(|| one.0.cmp(&other.0)));
         if self.has_others {
             let mut name = String::from("(other)");
-            while self.values.contains_key(name.as_bytes()) {
+            while self.values.contains_key(&value_key(name.as_bytes())) {
                 name = format!("({name})");
             }
             all.push((name, figures(OTHERS)));

@@ -43,6 +43,8 @@ pub(super) struct JoinTable {
     pub key: String,
     /// All but the key.
     pub columns: Vec<String>,
+    /// Those whose name some row has twice, so that no net may read them.
+    pub repeated: HashSet<usize>,
     /// The tokens of each row, by the hash that its key has as an id. They are in the order of their columns.
     pub rows: HashMap<u64, [u32; 2]>,
     pub tokens: Vec<JoinToken>,

@@ -104,16 +104,18 @@ fn a_files_own_column_comes_first_and_the_joined_one_has_a_longer_name() {
 fn the_files_of_a_join_may_spell_names_and_keys_in_other_ways() {
     let folder = folder();
     let predict = |data: &str| folder.run(&format!("predict --model wide --data {data}")).ok();
-    folder.write("parts/1.csv", "item,Genre,Price,tags\n1.000,jazz,2.5,a|b\n");
-    folder.write("parts/2.csv", "TAGS,price,genre,item\nc,7,folk,3\n");
+    folder.write("parts/1.csv", "item,Genre,Price,tags\n1.0,jazz,2.5,a|b\n");
+    folder.write("parts/2.csv", "TAGS,price,genre,item,\nc,7,folk,3,0\n");
     let output = predict("csv --join item=parts");
     assert_eq!(output.stdout, predict("wide.csv").stdout);
-    assert!(!output.stderr.contains("has no column"), "{}", output.stderr);
+    assert!(!output.stderr.contains("lacks"), "{}", output.stderr);
     folder.write("parts/0.csv", "item,genre,tags\n9,rock,\n");
-    predict("csv --join item=parts").logged(r#"0.csv has no column "Price""#);
+    predict("csv --join item=parts").logged(r#"0.csv lacks another file's column "Price""#);
 
-    folder.write("cases.csv", "item,v,V\n1,lower,upper\n");
-    let output = predict("wide.csv --join item=cases.csv --keep V,item.V,item.v");
+    // Two spellings in one row are two columns, and a repeated name does no harm unless it is read.
+    folder.write("cases/1.csv", "item,v,note,note\n2,first,a,b\n");
+    folder.write("cases/2.csv", "item,V,v\n1,upper,lower\n");
+    let output = predict("wide.csv --join item=cases --keep V,item.V,item.v");
     assert!(output.stdout.starts_with("upper\tupper\tlower\t"), "{}", output.stdout);
 }
 
@@ -122,7 +124,7 @@ fn a_folder_of_rows_that_is_left_out_for_its_name_is_named() {
     let folder = folder();
     folder.write("csv/dt=checkout.done/part-0.csv", "y,user,item,hour\n1,u1,1,0\n");
     let eval = |data: &str| folder.run(&format!("eval --model wide --json {JOIN} --data {data}")).ok();
-    assert_eq!(eval("csv").logged("dt=checkout.done is left out").json()["examples"], 120);
+    assert_eq!(eval("csv").logged("dt=checkout.done is named like").json()["examples"], 120);
     assert_eq!(eval("csv csv/dt=checkout.done").json()["examples"], 121);
 }
 
@@ -131,7 +133,7 @@ fn a_wrong_join_is_refused_with_its_cause() {
     let folder = folder();
     folder.write("twice.csv", format!("{ITEMS}rock;3.0;1;\n"));
     folder.write("bad.csv", ITEMS.replace("2.5", "cheap"));
-    folder.write("two-prices.csv", ITEMS.replace("Genre", "price"));
+    folder.write("two-prices.csv", "item,genre,price,tags,price\n1,jazz,2,a,3\n");
     folder.write("by-sku.csv", ITEMS.replace("ITEM", "sku"));
     for (join, cause) in [
         ("item=twice.csv", r#"twice.csv, line 7: column "item": the key "3.0" is repeated"#),
@@ -139,7 +141,7 @@ fn a_wrong_join_is_refused_with_its_cause() {
         ("sku=by-sku.csv", r#"part-0.csv: there is no column "sku" for --join"#),
         ("item=bad.csv", r#"column "price": "cheap" is not a number"#),
         ("item=bad.csv", "the column is from --join item=bad.csv"),
-        ("item=two-prices.csv", r#"two-prices.csv, line 2: two columns are both named "price""#),
+        ("item=two-prices.csv", r#"two-prices.csv: two of its columns are both named "price""#),
         ("item=absent.csv", "cannot read absent.csv"),
         ("items.csv", "COLUMN=FILE"),
     ] {

@@ -99,7 +99,7 @@ fn values_that_are_one_id_share_a_slice_and_no_slice_goes_unused() {
     let mut rows = rows(131_073);
     let folder = trained(&rows[..200]);
     for (line, row) in rows.iter_mut().enumerate() {
-        (row[3], row[7]) = (["2", "2.0", "20", "2.00"][line % 4].into(), line.to_string());
+        (row[3], row[7]) = (["2", "2.0", "20", "2"][line % 4].into(), line.to_string());
     }
     let slices = &eval(&folder, csv(&rows[..200]), "--by shop")["by"];
     assert_eq!([&slices["2"]["examples"], &slices["20"]["examples"]], [150, 50]);

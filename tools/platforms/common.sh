@@ -22,6 +22,8 @@ finish() {
     set +e
     ((status == 0)) || tail -n 20 "$scratch"/*.log >&2
     for action in "${at_exit[@]}"; do "$action"; done
+    # A frozen process takes no other signal.
+    jobs -p | xargs kill -CONT 2> /dev/null
     for job in $(jobs -pr); do { pgrep -P "$job"; echo "$job"; } | xargs kill 2> /dev/null; done
     wait
     rm -rf "$scratch"

@@ -60,9 +60,7 @@ impl Trainers {
             return Some(format!("it runs another job: {difference}"));
         }
         // A server goes by the first `Attach`, and the first release's asks for no copies.
-        if (join.copies == 0 && self.job.copies > 1)
-            || (join.copies > 1 && self.joins().any(|it| it.copies == 0))
-        {
+        if self.joins().any(|it| it.copies.min(join.copies) == 0 && it.copies.max(join.copies) > 1) {
             return Some("one trainer has --copies, and another's sculler lacks it; run the same release on every host".into());
         }
         let Some(slot) = self.members.slots.get(join.trainer as usize) else {

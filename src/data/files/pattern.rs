@@ -105,7 +105,7 @@ fn warn_of_skipped_partition(folder: &Path) {
     static WARNING: Once = Once::new();
     WARNING.call_once(|| {
         log::warn!(
-            "{} is left out, since it is named like a hidden or unfinished folder; to read such folders, give their paths too",
+            "{} is named like a hidden or unfinished folder, so it is read only where its own path is given",
             folder.display()
         );
     });

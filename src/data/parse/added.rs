@@ -45,15 +45,9 @@ pub(super) struct UsedJoin {
     columns: Vec<(usize, usize)>,
 }
 
-/// The hash by which the keys of a join, or the values of a slice, are the same.
-/// They are when they would be one id. A decimal's `7.00` is `7` too.
+/// Two keys of a join, or values of a slice, match if they would be one id. So `7.0` is `7`.
 pub(crate) fn value_key(text: &[u8]) -> u64 {
-    let zeros = text.iter().rev().take_while(|&&byte| byte == b'0').count();
-    let is_digits = |text: &[u8]| text.strip_prefix(b"-").unwrap_or(text).iter().all(u8::is_ascii_digit);
-    match text[..text.len() - zeros].strip_suffix(b".") {
-        Some(whole @ [.., b'0'..=b'9']) if zeros > 0 && is_digits(whole) => id_key(0, whole),
-        _ => pointed_key(0, text).unwrap_or_else(|| id_key(0, text)),
-    }
+    pointed_key(0, text).unwrap_or_else(|| id_key(0, text))
 }
 
 fn are_alike(one: &str, other: &str) -> bool {
@@ -147,6 +141,13 @@ impl AddedColumns {
                     let table = &self.joins[join];
                     if has(&table.key) == Some(false) && !self.has(&table.key) {
                         return Err(no_key(table));
+                    }
+                    if table.repeated.contains(&column) {
+                        let name = quoted(table.columns[column].as_bytes());
+                        return Err(Error::input(format!(
+                            "{}: two of its columns are both named {name}; rename one",
+                            table.flag
+                        )));
                     }
                     let key = plan.names.iter().position(|name| are_alike(name, &table.key));
                     let key = key.unwrap_or_else(|| {

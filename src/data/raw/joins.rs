@@ -1,18 +1,18 @@
 //! Reads the files of `--join` into memory.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::file::{RawFile, RecordForm};
 use super::head::{Head, head_of};
+use super::join_names::JoinNames;
 use super::visitor::{Cell, CellVisitor};
-use crate::data::files::{DataSource, Location};
+use crate::data::files::DataSource;
 use crate::data::formats::starts_with_object;
 use crate::data::join::{Join, JoinTable, JoinToken};
 use crate::data::message::{RowError, quoted};
 use crate::data::parquet::ColumnTypes;
-use crate::data::parse::{AddedColumns, MAX_COLUMNS, folded, no_key, value_key};
+use crate::data::parse::{AddedColumns, MAX_COLUMNS, no_key, value_key};
 use crate::data::schema::{DataLayout, Format};
 use crate::error::{Error, Result};
 
@@ -50,16 +50,18 @@ fn read(join: &Join) -> Result<JoinTable> {
             }
             builder.end_row().map_err(|fault| syntax.error(line, &fault))
         })? {}
-        if !matches!(syntax.form, RecordForm::Tokens(_)) {
-            builder.borrow_mut().end_table(location, first_row);
+        let builder = &mut *builder.borrow_mut();
+        // A line of JSON may leave out any column.
+        if builder.row > first_row && !matches!(syntax.form, RecordForm::Tokens(_)) {
+            builder.names.end_file(location, first_row);
         }
     }
-    builder.borrow().warn_of_lacking_column();
-    let TableBuilder { mut table, checksum, .. } = builder.into_inner();
+    let TableBuilder { mut table, names, checksum, .. } = builder.into_inner();
     if table.rows.is_empty() {
         let key = quoted(table.key.as_bytes());
         return Err(Error::input(format!("{join:?}: it has no row with a key in a column {key}")));
     }
+    names.finish(&mut table);
     table.text.shrink_to_fit();
     table.tokens.shrink_to_fit();
     table.checksum = checksum.finalize();
@@ -69,33 +71,19 @@ fn read(join: &Join) -> Result<JoinTable> {
 #[derive(Default)]
 struct TableBuilder {
     table: JoinTable,
-    /// Each name as a file spells it, with its column, or `None` for the key.
-    places: HashMap<Vec<u8>, Option<usize>>,
-    by_folded_name: HashMap<String, usize>,
-    /// For each column, the last row that had it.
-    last_rows: Vec<Option<u64>>,
-    /// Of the row that is being read: its number, a column that it has twice, its first token, its key, and how many it has.
+    names: JoinNames,
+    /// Of the row that is being read: its number, its first token, its key, and how many it has.
     row: u64,
-    repeated: Option<usize>,
     row_start: usize,
     key: Vec<u8>,
     keys: usize,
     checksum: crc32fast::Hasher,
-    /// The file with the fewest columns, and those. A line of JSON may leave out any.
-    narrowest: Option<(Location, Vec<usize>)>,
 }
 
 impl TableBuilder {
     fn add(&mut self, Cell { column, text, is_item, is_typed, .. }: Cell<'_>) {
-        let place = self.places.get(column).copied().unwrap_or_else(|| self.new_place(column));
-        if let Some(place) = place
-            && self.last_rows[place].replace(self.row) == Some(self.row)
-            && !is_item
-            && !column.is_empty()
-        {
-            self.repeated = Some(place);
-        }
         let table = &mut self.table;
+        let place = self.names.place(column, self.row, is_item, table);
         [column, b"\0", text, b"\0"].iter().for_each(|bytes| self.checksum.update(bytes));
         match place {
             None => {
@@ -113,43 +101,6 @@ impl TableBuilder {
         }
     }
 
-    /// Another spelling of a name is the same column, unless one row has both.
-    fn new_place(&mut self, name: &[u8]) -> Option<usize> {
-        let (folded_name, columns) = (folded(name), &mut self.table.columns);
-        let place = (folded_name != folded(self.table.key.as_bytes())).then(|| {
-            let alike = *self.by_folded_name.entry(folded_name).or_insert(columns.len());
-            if self.last_rows.get(alike).is_some_and(|&last| last != Some(self.row)) {
-                return alike;
-            }
-            columns.push(String::from_utf8_lossy(name).into_owned());
-            self.last_rows.push(None);
-            columns.len() - 1
-        });
-        *self.places.entry(name.into()).or_insert(place)
-    }
-
-    fn end_table(&mut self, location: &Location, first_row: u64) {
-        let columns: Vec<_> =
-            (0..self.last_rows.len()).filter(|&at| self.last_rows[at] >= Some(first_row)).collect();
-        if self.row > first_row
-            && self.narrowest.as_ref().is_none_or(|(_, least)| columns.len() < least.len())
-        {
-            self.narrowest = Some((location.clone(), columns));
-        }
-    }
-
-    fn warn_of_lacking_column(&self) {
-        let JoinTable { flag, columns, .. } = &self.table;
-        if let Some((location, own)) = &self.narrowest
-            && let Some(lacking) = (0..columns.len()).find(|at| own.get(*at) != Some(at))
-        {
-            let name = quoted(columns[lacking].as_bytes());
-            log::warn!(
-                "{flag}: {location} has no column {name}, as another file has, so its rows get empty cells"
-            );
-        }
-    }
-
     fn end_row(&mut self) -> Result<(), RowError> {
         self.row += 1;
         let (table, keys) = (&mut self.table, std::mem::take(&mut self.keys));
@@ -157,13 +108,6 @@ impl TableBuilder {
         if table.columns.len() > MAX_COLUMNS || table.text.len().max(table.tokens.len()) > u32::MAX as usize {
             return Err(format!(
                 "{} passes the limit of {MAX_COLUMNS} columns or 4 GiB of text; join the files beforehand",
-                table.flag
-            ));
-        }
-        if let Some(column) = self.repeated {
-            let name = quoted(table.columns[column].as_bytes());
-            return Err(format!(
-                "two columns are both named {name}, but {} needs one; rename the other",
                 table.flag
             ));
         }

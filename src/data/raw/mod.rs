@@ -3,6 +3,7 @@
 mod added;
 mod file;
 mod head;
+mod join_names;
 mod joins;
 mod packed;
 mod reservoir;

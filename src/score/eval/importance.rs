@@ -33,17 +33,13 @@ pub(super) struct Importance {
 impl Importance {
     pub fn new(schema: &Schema) -> Self {
         let mixer = ColumnMixer::new(schema);
-        for column in mixer.weighing_features() {
+        let feature_sets = mixer.feature_sets();
+        for column in
+            mixer.weighing_features().filter(|it| !feature_sets.iter().flatten().any(|own| own == *it))
+        {
             log::warn!("--importance: column {column:?} also weighs the rows, so it is not shuffled");
         }
-        Self {
-            feature_sets: mixer.feature_sets(),
-            mixer,
-            sample: BTreeMap::new(),
-            batches_seen: 0,
-            rows: 0,
-            bytes: 0,
-        }
+        Self { feature_sets, mixer, sample: BTreeMap::new(), batches_seen: 0, rows: 0, bytes: 0 }
     }
 
     /// Takes the batch for the sample, and may leave another in its place.

@@ -86,12 +86,12 @@ pub(crate) fn write_net(source: &DataSource, request: &Request) -> Result<String
     let is_open = preset == Preset::WideDeep && request.preset.is_none();
     let preset =
         if is_open && hyperparameters::suits_factorisation(&features) { Preset::DeepFm } else { preset };
-    let findings = (preset == Preset::WideDeep)
-        .then(|| trial::run(&mut features.used, target, &profile))
-        .unwrap_or_default();
+    let findings = match preset {
+        Preset::WideDeep => trial::run(&mut features.used, target, &profile),
+        _ => trial::Findings::default(),
+    };
     let settings = Hyperparameters::choose(preset, &profile, target, &features);
-    let has_interactions = findings.has_interactions;
-    let settings = if has_interactions { settings.for_interactions() } else { settings };
+    let settings = if findings.has_interactions { settings.for_interactions() } else { settings };
     let which = if profile.is_whole() { "all" } else { "a sample of" };
     let (name, rows) = (preset.name(), profile.rows);
     let title = format!("# A {name} net, written by `sculler init` from {which} {rows} rows of the data.\n");

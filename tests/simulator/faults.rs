@@ -7,6 +7,7 @@ use super::network::{Host, TIMEOUT};
 use super::rng::Rng;
 
 pub const FINISH_TAG: u8 = 35;
+pub const START_TAG: u8 = 12;
 pub const VALUES_TAG: u8 = 21;
 /// The tags of the messages around which a fault is most dangerous: those of joining, barriers, saving and the end.
 const CRITICAL_TAGS: [u8; 22] =

@@ -146,6 +146,33 @@ fn trainers_that_die_are_replaced_with_no_rollback() {
 }
 
 #[test]
+fn a_replacement_that_freezes_as_it_attaches_and_wakes_after_the_next_changes_nothing() {
+    each_seed(200, |rng| {
+        let mut simulation = simulation(JobKind { trainers: 2, ..JobKind::default() }, 3, rng);
+        simulation.replaces = true;
+        let fault = |kind, ids: &[usize], duration, trigger| Fault {
+            kind,
+            hosts: ids.iter().copied().map(Host::Trainer).collect(),
+            duration,
+            trigger,
+        };
+        let (start, freeze) = (Trigger::Tagged(faults::START_TAG, 1), TIMEOUT * 4 / 10);
+        simulation.run(vec![
+            fault(FaultKind::Kill, &[1], TIMEOUT / 50, Trigger::Tagged(faults::VALUES_TAG, 12)),
+            // This hits nobody. The next fault's messages are counted from it.
+            fault(FaultKind::Kill, &[], Duration::ZERO, start),
+            // It outlasts the probe, and its connections outlast it.
+            fault(FaultKind::Freeze, &[1], freeze, Trigger::Messages(rng.below(12))),
+            fault(FaultKind::Zombie, &[1], TIMEOUT / 100, Trigger::Time(Duration::ZERO)),
+            // So the job is still running at the thaw.
+            fault(FaultKind::Freeze, &[0], TIMEOUT / 5, start),
+        ]);
+        assert_eq!(simulation.network.borrow().monitor.generations, 1, "the job rolled back");
+        outcome::check(&mut simulation);
+    });
+}
+
+#[test]
 fn a_job_outlives_as_many_disks_as_it_has_spare_copies() {
     let mut lost_disks = 0;
     let seeds = setting("SCULLER_SEEDS").unwrap_or(DEFAULT_SEEDS) / 5;

@@ -21,7 +21,7 @@ use crate::cluster::{
     Access, Client, EndpointMap, Folder, InProcess, Server, ServerOptions, Servers, StorageOptions, Tcp,
     TcpServer, Transport,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::math::Precision;
 use crate::options::Options;
 use crate::os;
@@ -172,15 +172,22 @@ fn run_in_cluster(
     })
 }
 
-/// A wait on the network blocks, so each trainer has a thread. Gives the first one's result, or the first error.
+/// A wait on the network blocks, so each trainer has a thread. Gives the first one's result, or else an error.
+/// One of input comes before any other, since the other trainers may hear of it and fail sooner.
 fn run_on_threads(
     mut joins: Vec<Join>,
     run: impl Fn(Join, &mut dyn FnMut(&Event<'_>)) -> Result<Progress> + Sync,
     handler: &mut dyn FnMut(&Event<'_>),
 ) -> Result<Progress> {
     let (first, failure) = (joins.remove(0), OnceLock::new());
-    // A process that has been replaced must not stay on for the sake of one trainer.
-    let fail = |error: &Error| _ = failure.set(error.clone()).map(|()| os::request_stop());
+    let wrong_input = OnceLock::new();
+    let fail = |error: &Error| {
+        if error.kind() == ErrorKind::Input {
+            _ = wrong_input.set(error.clone());
+        }
+        // A process that has been replaced must not stay on for the sake of one trainer.
+        _ = failure.set(error.clone()).map(|()| os::request_stop());
+    };
     if joins.is_empty() {
         return run(first, handler);
     }
@@ -194,7 +201,7 @@ fn run_on_threads(
         }
         run(first, handler).inspect_err(fail)
     });
-    failure.into_inner().map_or(result, Err)
+    wrong_input.into_inner().or(failure.into_inner()).map_or(result, Err)
 }
 
 fn storage(options: &Options) -> Result<StorageOptions> {

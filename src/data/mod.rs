@@ -31,7 +31,7 @@ pub(crate) use join::Join;
 pub(crate) use message::quoted;
 pub(crate) use parse::{
     ColumnMixer, LabelReader, LineParser, ObjectParser, Separator, check_width, clear, first_rows, folded,
-    value_key,
+    transform, value_key,
 };
 pub(crate) use profile::{Column, Entry, Profile};
 pub(crate) use read::{BatchReader, Holdout, Next, Position, ReadOptions, check_layout};

@@ -3,8 +3,7 @@
 
 use super::prelude::*;
 use super::site::checked_width;
-use crate::data::NumberInput;
-use crate::math::scalar;
+use crate::data::{NumberInput, transform};
 
 pub(super) static CALL: Signature = Signature {
     name: "piecewise_linear",
@@ -29,12 +28,9 @@ fn build(site: CallSite) -> Built {
         if edges.len() < 2 || !edges.is_sorted_by(|one, next| one < next) {
             return refuse("edges", format!("list {} needs two edges or more, and they must rise", at + 1));
         }
-        // The steps by which a cell is read, so that a number on an edge ends its range exactly.
-        let as_read = |edge: f64| {
-            let edge = edge as f32;
-            let edge = if numbers.log1p { scalar::log1p(edge.abs()).copysign(edge) } else { edge };
-            (edge - numbers.mean.get(at).unwrap_or(&0.0)) / numbers.std.get(at).unwrap_or(&1.0)
-        };
+        // As a cell is read, so that a number on an edge ends its range exactly.
+        let scale = (*numbers.mean.get(at).unwrap_or(&0.0), *numbers.std.get(at).unwrap_or(&1.0));
+        let as_read = |edge: f64| transform(edge, numbers.log1p, scale);
         op.ranges.push(edges.len() - 1);
         for pair in edges.windows(2) {
             let (start, slope) = (as_read(pair[0]), (as_read(pair[1]) - as_read(pair[0])).recip());

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::encode_ids::pointed_key;
-use super::fast_path::id_key;
+use super::encode_ids::cell_key;
 use super::header::{TableLayout, folded};
 use super::row::ELSEWHERE;
 use super::tokens::SortedTokens;
@@ -47,7 +46,7 @@ pub(super) struct UsedJoin {
 
 /// Two keys of a join, or values of a slice, match if they would be one id. So `7.0` is `7`.
 pub(crate) fn value_key(text: &[u8]) -> u64 {
-    pointed_key(0, text).unwrap_or_else(|| id_key(0, text))
+    cell_key(0, text, true)
 }
 
 fn are_alike(one: &str, other: &str) -> bool {

@@ -143,10 +143,7 @@ impl Encoder {
                 HashedIds { split: Some(_), .. } if !is_item => {
                     list.each_item(text, |id, _| bags.keys.push(id_key(space, id)));
                 }
-                _ if points_ids => {
-                    bags.keys.push(pointed_key(space, text).unwrap_or_else(|| id_key(space, text)))
-                }
-                _ => bags.keys.push(id_key(space, text)),
+                _ => bags.keys.push(cell_key(space, text, points_ids)),
             }
             if shape.valued {
                 bags.values.resize(bags.keys.len(), value.unwrap_or(1.0) as f32);
@@ -230,9 +227,15 @@ pub(super) fn push_single_ids(keys: &[u64], shape: BagShape, bags: &mut Bags) {
     }
 }
 
+/// The key of a cell that is one id. With `points_ids`, `3,9` is `3.9`.
+#[inline]
+pub(super) fn cell_key(space: u64, id: &[u8], points_ids: bool) -> u64 {
+    points_ids.then(|| pointed_key(space, id)).flatten().unwrap_or_else(|| id_key(space, id))
+}
+
 /// The key of a fraction that is written with a comma, which is that of the same digits with a point.
 #[inline]
-pub(super) fn pointed_key(space: u64, id: &[u8]) -> Option<u64> {
+fn pointed_key(space: u64, id: &[u8]) -> Option<u64> {
     let pointed = || id.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect::<Vec<u8>>();
     is_comma_fraction(id).then(|| id_key(space, &pointed()))
 }

@@ -150,8 +150,9 @@ impl Encoder {
     }
 }
 
+/// What `numbers(...)` makes of a cell's value.
 #[inline]
-pub(super) fn transform(value: f64, log1p: bool, (mean, std): (f32, f32)) -> f32 {
+pub(crate) fn transform(value: f64, log1p: bool, (mean, std): (f32, f32)) -> f32 {
     let value = value as f32;
     (if log1p { scalar::log1p(value.abs()).copysign(value) } else { value } - mean) / std
 }

@@ -31,6 +31,7 @@ pub(crate) use added::value_key;
 pub(super) use added::{AddedColumns, no_key};
 pub(super) use cells::{CellSplitter, MAX_COLUMNS};
 pub(crate) use encode::clear;
+pub(crate) use encode_numbers::transform;
 pub(super) use header::{TableLayout, has_column};
 pub(crate) use header::{check_width, first_rows, folded};
 pub(crate) use label::LabelReader;

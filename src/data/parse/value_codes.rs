@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::encode_ids::{bucket, pointed_key};
+use super::encode_ids::{bucket, cell_key};
 use super::encode_numbers::transform;
 use super::encoder::{Encoder, IdColumns, IdEncoding, NumberColumns, NumberEncoding};
-use super::fast_path::{id_key, log_of_count, plain_key};
+use super::fast_path::{log_of_count, plain_key};
 use crate::data::cell::read_number;
 use crate::data::formats::DataToken;
 use crate::data::parquet::{Leaf, Values};
@@ -49,10 +49,7 @@ impl Encoder {
                         let (bytes, length) = values.short(index).filter(|_| is_text)?;
                         plain_key(space, bytes, length).map(limited)
                     };
-                    cells.by_index(of_index, |text| {
-                        let pointed = points_ids.then(|| pointed_key(space, text)).flatten();
-                        Some(limited(pointed.unwrap_or_else(|| id_key(space, text))))
-                    });
+                    cells.by_index(of_index, |text| Some(limited(cell_key(space, text, points_ids))));
                 }
                 IdEncoding::Buckets(columns) => {
                     let (_, edges, keys) = &columns[place];
